@@ -1,0 +1,55 @@
+"""What the benchmarks share: the real data, a scratch folder, and measured commands."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+_DEFAULT_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+DATA = Path(os.environ.get("TAXASIEVE_TEST_DATA", _DEFAULT_DATA))
+# Benchmarks keep their data, runs and figures here, so that they resume and share models.
+WORK = Path(os.environ.get("TAXASIEVE_BENCHMARKS", Path(tempfile.gettempdir()) / "taxasieve-bench"))
+
+
+def unpacked(name: str) -> Path:
+    """The folder of `planktonset` or `fishcam`, unpacked on first use."""
+    if not (WORK / name).is_dir():
+        WORK.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=WORK) as scratch:
+            with zipfile.ZipFile(DATA / f"{name}.zip") as archive:
+                archive.extractall(scratch)
+            Path(scratch, name).rename(WORK / name)
+    return WORK / name
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    peak_gib: float
+
+
+def measure(*arguments: object) -> Cost:
+    """Run one taxasieve command in a process of its own, start-up included. Needs Linux."""
+    # A child inherits its parent's peak, so a small go-between starts the command and reports.
+    between = (
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], check=True, stdout=sys.stderr);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    command = [sys.executable, "-m", "taxasieve", *map(str, arguments)]
+    start = time.perf_counter()
+    peak_kib = subprocess.check_output([sys.executable, "-S", "-c", between, *command])
+    return Cost(time.perf_counter() - start, int(peak_kib) / 2**20)
+
+
+def publish(name: str, figures: dict[str, object]) -> None:
+    """Print a benchmark's figures and keep them in the scratch folder."""
+    text = json.dumps(figures, indent=1, default=float)
+    WORK.mkdir(parents=True, exist_ok=True)
+    (WORK / f"{name}.json").write_text(text)
+    print(text)

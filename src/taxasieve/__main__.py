@@ -1,0 +1,3 @@
+from taxasieve.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The command line: one thin module a command. Only this layer prints or exits."""

@@ -1,0 +1,39 @@
+"""Errors that a user can act on, and the logger for warnings and notes."""
+
+import difflib
+import importlib.util
+import logging
+from collections.abc import Iterable
+
+log = logging.getLogger("taxasieve")
+
+
+class TaxasieveError(Exception):
+    """Bad input or a failed step. The message says what to do about it."""
+
+
+class ImageError(TaxasieveError):
+    """One image cannot be read. It costs that image only."""
+
+
+def listing(names: Iterable[object], limit: int = 5) -> str:
+    """Quote the first few names for a message, and count the rest."""
+    quoted = [f"'{name}'" for name in names]
+    rest = f" and {len(quoted) - limit:,} more" if len(quoted) > limit else ""
+    return ", ".join(quoted[:limit]) + rest
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """Quote the known names that are most like `name`, ignoring case."""
+    folded = {candidate.casefold(): candidate for candidate in known}
+    matches = difflib.get_close_matches(name.casefold(), folded, n=3, cutoff=0)
+    return listing(folded[match] for match in matches)
+
+
+def require_extra(extra: str, purpose: str, *modules: str) -> None:
+    """Stop with the install command unless the modules of an optional extra are present."""
+    if any(importlib.util.find_spec(module) is None for module in modules):
+        raise TaxasieveError(
+            f"{purpose} needs the '{extra}' extra. "
+            f'In your copy of taxasieve, run: pip install ".[{extra}]"'
+        )

@@ -1,0 +1,1 @@
+"""Runs a stored model on images, without PyTorch."""

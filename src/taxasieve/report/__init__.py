@@ -1,0 +1,1 @@
+"""Plots and offline HTML pages."""

@@ -1,0 +1,1 @@
+"""What taxasieve saves, with its format versions."""

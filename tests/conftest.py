@@ -1,0 +1,44 @@
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real data. CI has it, so there its absence is a failure."""
+    default = Path(__file__).resolve().parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("TAXASIEVE_TEST_DATA", default))
+    if not folder.is_dir():
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop("the real data is absent: set TAXASIEVE_TEST_DATA to its folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def fishcam(real_data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fishcam")
+    with zipfile.ZipFile(real_data / "fishcam.zip") as archive:
+        archive.extractall(folder)
+    return folder / "fishcam"
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Run the command as a user does. `ok=False` expects an error message and no traceback."""
+
+    def run(*arguments, ok=True, **options):
+        command = [sys.executable, "-m", "taxasieve", *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, **options)
+        assert "Traceback" not in done.stderr, done.stderr
+        assert (done.returncode == 0) == ok, done.stderr
+        return done
+
+    return run
