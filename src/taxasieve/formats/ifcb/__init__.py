@@ -1,0 +1,1 @@
+"""Imaging FlowCytobot (IFCB) files: raw bins, manual annotations and class scores."""
