@@ -1,0 +1,173 @@
+"""Finds the header in a CSV, Excel or Parquet file, and yields the rows below it in batches."""
+
+import csv
+import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import TextIO
+
+import fastexcel
+import polars as pl
+
+from taxasieve.core.errors import TaxasieveError
+
+# The row's number as a spreadsheet shows it, for messages.
+ROW = "#row"
+EXCEL_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+MAX_COLUMNS = 20_000
+_SEPARATORS = ",;\t|"
+_HEADER_WITHIN = 50
+_BLOCK_CHARACTERS = 2**23
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Each batch has `ROW`, and a column named by the position of each header cell: "0", "1"..."""
+
+    header: list[str]
+    batches: Iterator[pl.DataFrame]
+
+
+def column_key(name: str) -> str:
+    """A column's name without its case and spacing: "Volume mL " gives "volume_ml"."""
+    return re.sub(r"[\s-]+", "_", name.strip().casefold())
+
+
+@contextmanager
+def open_sheet(path: Path, wanted: Collection[str]) -> Iterator[Sheet]:
+    """Open a table. Its header is the early row that has most of the `wanted` column keys."""
+    if not path.is_file():
+        state = "is a folder, not a table" if path.is_dir() else "does not exist"
+        raise TaxasieveError(f"{path} {state}. Check the path.")
+    try:
+        if path.suffix.lower() in EXCEL_SUFFIXES:
+            yield _excel(path, wanted)
+        elif path.suffix.lower() in (".parquet", ".pq"):
+            yield _parquet(path)
+        else:
+            with path.open(encoding="utf-8-sig") as file:
+                yield _text(file, path, wanted)
+    except UnicodeDecodeError as error:
+        raise TaxasieveError(
+            f"{path} is not UTF-8 text. Save it as 'CSV UTF-8' or as an Excel workbook."
+        ) from error
+    except (pl.exceptions.PolarsError, fastexcel.FastExcelError, csv.Error) as error:
+        reason = str(error).partition("\n")[0]
+        raise TaxasieveError(
+            f"{path} cannot be read as a table ({reason}). Save or export it again."
+        ) from error
+
+
+def _header_fit(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> tuple[int, int, int]:
+    """(wanted names, filled cells, -position) of the row that is most like a header."""
+    fits = [(0, 0, 0)]
+    for position, row in enumerate(rows):
+        keys = [column_key(cell) for cell in row if cell.strip()]
+        found = len(set(keys).intersection(wanted))
+        # With no name to go by, the first row that is more than a title wins.
+        fits.append((found, len(keys) if found else min(len(keys), 2), -position))
+    return max(fits)
+
+
+def _positions(count: int) -> list[str]:
+    if count > MAX_COLUMNS:
+        raise csv.Error(f"it has more than {MAX_COLUMNS:,} columns")
+    return [str(position) for position in range(count)]
+
+
+def _excel(path: Path, wanted: Collection[str]) -> Sheet:
+    book = fastexcel.read_excel(path)
+    found = []
+    for name in book.sheet_names:
+        cells = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
+        head = [[cell or "" for cell in row] for row in cells.head(_HEADER_WITHIN).rows()]
+        if head:
+            found.append((_header_fit(head, wanted), head, cells))
+    if not found:
+        return Sheet([], iter(()))
+    (_, _, above), head, cells = max(found, key=lambda sheet: sheet[0][0])
+    cells.columns = _positions(cells.width)
+    return Sheet(head[-above], iter([cells.with_row_index(ROW, 1).slice(1 - above)]))
+
+
+def _parquet(path: Path) -> Sheet:
+    table = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+    schema = table.collect_schema()
+    header = [name for name, kind in schema.items() if not kind.is_nested() and kind != pl.Binary]
+    renamed = table.select(
+        pl.nth(schema.names().index(name)).alias(position)
+        for name, position in zip(header, _positions(len(header)), strict=True)
+    )
+    return Sheet(header, iter(renamed.with_row_index(ROW, 1).collect_batches(chunk_size=50_000)))
+
+
+def _text(file: TextIO, path: Path, wanted: Collection[str]) -> Sheet:
+    head = list(islice(file, _HEADER_WITHIN))
+    splits = {separator: [_split(line, separator) for line in head] for separator in _SEPARATORS}
+    fits = {separator: _header_fit(rows, wanted) for separator, rows in splits.items()}
+    separator = max(fits, key=lambda each: fits[each])
+    above = -fits[separator][2]
+    if not head:
+        return Sheet([], iter(()))
+    header = splits[separator][above]
+    lines = chain(head[above + 1 :], file)
+    return Sheet(header, _text_batches(lines, path, separator, len(header), above + 2))
+
+
+def _split(line: str, separator: str) -> list[str]:
+    # A long line is one overlong cell under every separator but its own.
+    if len(line) > csv.field_size_limit() and separator not in line:
+        return []
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+
+
+def _text_batches(
+    lines: Iterator[str], path: Path, separator: str, width: int, row: int
+) -> Iterator[pl.DataFrame]:
+    """Parse a block at a time, so that a table of scores is never held as text."""
+    schema = dict.fromkeys(_positions(width), pl.String)
+    while block := _next_block(lines):
+        if all(line.count(separator) == width - 1 and '"' not in line for line in block):
+            # Ten times faster, but less forgiving of quotes and uneven rows.
+            data = "".join(block).encode()
+            batch = pl.read_csv(data, has_header=False, separator=separator, schema=schema)
+        else:
+            rows = _careful_rows(block, lines, path, separator, width, row)
+            batch = pl.DataFrame(list(rows), schema, orient="row")
+        yield batch.with_row_index(ROW, row)
+        row += batch.height
+
+
+def _next_block(lines: Iterator[str]) -> list[str]:
+    block, size = [], 0
+    for line in lines:
+        block.append(line)
+        size += len(line)
+        if size > _BLOCK_CHARACTERS or len(block) >= 50_000:
+            break
+    return block
+
+
+def _careful_rows(
+    block: list[str], rest: Iterator[str], path: Path, separator: str, width: int, row: int
+) -> Iterator[list[str]]:
+    """The block's rows at the header's width. A quoted cell may run on into the `rest`."""
+    reader = csv.reader(chain(block, rest), delimiter=separator, skipinitialspace=True, strict=True)
+    while reader.line_num < len(block):
+        try:
+            cells = next(reader)
+        except csv.Error as error:
+            raise TaxasieveError(
+                f"{path}, row {row}: a quotation mark is not closed at the end of its cell. "
+                "Close it or remove it."
+            ) from error
+        if any(cell.strip() for cell in cells[width:]):
+            raise TaxasieveError(
+                f"{path}, row {row} has {len(cells)} cells, but the header has {width}. Put cells "
+                f"that contain {separator!r} in double quotes, and give every column a name."
+            )
+        yield cells[:width] + [""] * (width - len(cells))
+        row += 1

@@ -1,0 +1,90 @@
+"""The one reader for every table that a user brings: CSV, TSV, Excel or Parquet."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from taxasieve.core.errors import TaxasieveError, listing, log
+from taxasieve.core.files import unguard_formulas
+from taxasieve.formats import cells
+from taxasieve.formats.sheets import ROW, column_key, open_sheet
+
+SCORE = "score_"
+_TOTAL = r"(?i)^(grand )?totals?:?$"
+
+
+def read_table(
+    path: Path,
+    required: Sequence[str] = (),
+    optional: Collection[str] | None = None,
+    scores: str | None = None,
+) -> pl.DataFrame:
+    """Read a table as trimmed text, null where a cell is empty, with its row numbers in `ROW`.
+
+    Columns are named by `column_key`. Given `optional`, only those and the `required` columns are
+    kept. Other columns whose names start with `scores` become Float32 and are named
+    `score_<label>`, with the label's own case. Empty rows and a row of totals are dropped.
+    """
+    needed = [column_key(name) for name in required]
+    known = {*needed, *map(column_key, optional or ())}
+    with open_sheet(path, known) as sheet:
+        names = _names(sheet.header, path, known, optional is None, scores)
+        if missing := [name for name in needed if name not in names.values()]:
+            found = [name.strip() for name in sheet.header if name.strip()]
+            has = f"Its columns are {listing(found, 12)}" if found else "It is empty"
+            raise TaxasieveError(
+                f"{path} has no column {listing(missing)}. {has}. "
+                f"It needs a header row with {listing(needed)}."
+            )
+        numeric = [n for n in names.values() if scores and n.startswith(SCORE) and n not in known]
+        batches = [_tidy(batch, names, numeric, path) for batch in sheet.batches if names]
+    if not any(batch.height for batch in batches):
+        raise TaxasieveError(f"{path} has no rows of data. Check that it was saved in full.")
+    return pl.concat(batches)
+
+
+def read_header(path: Path, wanted: Collection[str]) -> list[str]:
+    """The keys of a table's columns, without reading its rows."""
+    with open_sheet(path, set(map(column_key, wanted))) as sheet:
+        return [column_key(name) for name in sheet.header if name.strip()]
+
+
+def _names(
+    header: list[str], path: Path, known: set[str], keep_all: bool, scores: str | None
+) -> dict[str, str]:
+    """From the position of each column that is kept to its name."""
+    titles = unguard_formulas(pl.DataFrame({"title": header}, {"title": pl.String}))["title"]
+    names: dict[str, str] = {}
+    for position, title in enumerate(titles.str.strip_chars()):
+        key = column_key(title)
+        if scores and key not in known and title.casefold().startswith(scores.casefold()):
+            if label := cells.labels(pl.Series([title[len(scores) :].strip()]))[0]:
+                names[str(position)] = SCORE + label
+        elif key in known or (keep_all and key and key != ROW):
+            names[str(position)] = key
+    kept = pl.Series(list(names.values()), dtype=pl.String)
+    if twice := kept.filter(kept.is_duplicated()).unique(maintain_order=True).to_list():
+        raise TaxasieveError(f"{path} has two columns named {listing(twice)}. Rename one of them.")
+    return names
+
+
+def _tidy(
+    batch: pl.DataFrame, names: dict[str, str], numeric: list[str], path: Path
+) -> pl.DataFrame:
+    is_total = batch["0"].cast(pl.String).str.strip_chars().str.contains(_TOTAL).fill_null(False)
+    for row in batch[ROW].filter(is_total):
+        log.warning(f"{path}, row {row} holds totals, so it is left out.")
+    batch = batch.filter(~is_total).select(ROW, *names).rename(names)
+    as_numbers = {name: batch[name].cast(pl.Float32, strict=False) for name in numeric}
+    clean = {name: each for name, each in as_numbers.items() if not each.has_nulls()}
+    text = [batch[name].cast(pl.String) for name in names.values() if name not in clean]
+    trimmed = pl.col(pl.String).str.strip_chars().replace("", None)
+    batch = unguard_formulas(batch.with_columns(*clean.values(), *text).with_columns(trimmed))
+    if not clean:
+        batch = batch.filter(
+            batch.drop(ROW).select(pl.any_horizontal(pl.all().is_not_null()))[:, 0]
+        )
+    return batch.with_columns(
+        cells.numbers(batch, name, path).cast(pl.Float32) for name in numeric if name not in clean
+    )
