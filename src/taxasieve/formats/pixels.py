@@ -9,6 +9,9 @@ import polars as pl
 
 from taxasieve.core.errors import ImageError
 from taxasieve.core.images import MAX_FILE_BYTES, Pixels, decode
+from taxasieve.formats.ecotaxa.archive import FOLDER_READER, ZIP_READER, open_zipped_images
+from taxasieve.formats.ecotaxa.scale_bar import remove_scale_bar
+from taxasieve.formats.ifcb.roi import open_roi
 
 # Opens the file at a path, and yields a function from (member, grey) to pixels.
 Opener = Callable[[str], AbstractContextManager[Callable[[str, bool], Pixels]]]
@@ -24,7 +27,18 @@ def _open_file(path: str) -> Iterator[Callable[[str, bool], Pixels]]:
     yield lambda member, grey: decode(data, grey)
 
 
-_OPENERS: dict[str, Opener] = {"file": _open_file}
+@contextmanager
+def _open_vignette(path: str) -> Iterator[Callable[[str, bool], Pixels]]:
+    with _open_file(path) as load:
+        yield lambda member, grey: remove_scale_bar(load(member, grey))
+
+
+_OPENERS: dict[str, Opener] = {
+    "file": _open_file,
+    "ifcb": open_roi,
+    FOLDER_READER: _open_vignette,
+    ZIP_READER: open_zipped_images,
+}
 
 
 def load_images(items: pl.DataFrame, grey: bool = False) -> Iterator[Pixels | ImageError]:

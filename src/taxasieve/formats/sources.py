@@ -3,10 +3,15 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from taxasieve.core.errors import TaxasieveError
+import polars as pl
+
+from taxasieve.core.errors import TaxasieveError, log
 from taxasieve.core.images import IMAGE_SUFFIXES
 from taxasieve.core.items import Dataset, ReadOptions, Unit
-from taxasieve.formats import folders, image_tables
+from taxasieve.formats import finbenthic, folders, image_tables
+from taxasieve.formats.ecotaxa import reader as ecotaxa
+from taxasieve.formats.ifcb import bins
+from taxasieve.formats.survey import survey
 
 
 def _existing(path: Path) -> Path:
@@ -18,22 +23,55 @@ def _existing(path: Path) -> Path:
 def read_dataset(path: Path, options: ReadOptions) -> Dataset:
     """Read a whole input, with its labels where it has any."""
     path = _existing(path)
-    if path.is_dir():
-        return folders.read_dataset(path, options)
-    return image_tables.read_dataset(path, options)
+    if splits := finbenthic.find(path):
+        return finbenthic.read_dataset(splits, options)
+    found = survey(path)
+    parts = []
+    if found.bins:
+        parts.append(bins.read_dataset(bins.distinct(found.bins), found.annotations, options))
+    if found.archive:
+        parts.append(ecotaxa.read_dataset(found.archive, options))
+    if not parts:
+        for problem in found.problems:  # They may explain why the next reader finds nothing.
+            log.warning(problem)
+        return (folders if path.is_dir() else image_tables).read_dataset(path, options)
+    return Dataset(
+        pl.concat(part.items for part in parts),
+        pl.concat(part.samples for part in parts),
+        (*found.problems, *(problem for part in parts for problem in part.problems)),
+        parts[-1].taxonomy,
+    )
 
 
 def list_units(paths: Sequence[Path], options: ReadOptions) -> Iterator[Unit]:
-    """List the units of work in the inputs of a prediction, in a fixed order."""
+    """List the units of work in the inputs of a prediction, in a fixed order.
+
+    Bins and EcoTaxa objects come last and together, since several inputs can hold the same ones.
+    """
     inputs = list(dict.fromkeys(_existing(path) for path in paths))
+    instruments = []
     for path, name in zip(inputs, _distinct_names(inputs), strict=True):
         prefix = f"{name}/" if len(inputs) > 1 else ""
-        if path.is_dir():
+        if splits := finbenthic.find(path):
+            yield from finbenthic.list_units(splits, prefix, options)
+            continue
+        found = survey(path)
+        for problem in found.problems:
+            log.warning(problem)
+        if found.bins or found.archive:
+            instruments.append(found)
+        elif path.is_dir():
             yield from folders.list_units(path, prefix, options)
         elif path.suffix.lower() in IMAGE_SUFFIXES:
             yield folders.single_image(path, name, options)
         else:
             yield from image_tables.list_units(path, prefix, options)
+    yield from bins.list_units(bins.distinct(b for each in instruments for b in each.bins), options)
+    yield from ecotaxa.list_units([each.archive for each in instruments if each.archive], options)
+
+
+def holds_bins(path: Path) -> bool:
+    return bool(survey(_existing(path)).bins)
 
 
 def _distinct_names(paths: Sequence[Path]) -> list[str]:

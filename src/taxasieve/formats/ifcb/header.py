@@ -1,0 +1,43 @@
+"""The `.hdr` file of a bin, in any of its three layouts."""
+
+import math
+import re
+from dataclasses import dataclass
+
+_NUMBER = r"([-+]?(?:\d{1,12}(?:\.\d*)?|\.\d+)(?:e[-+]?\d{1,2})?)"
+
+
+@dataclass(frozen=True)
+class Header:
+    """Times are in seconds, and NaN where the header has none, as in the oldest layout."""
+
+    run_time: float = math.nan
+    inhibit_time: float = math.nan
+    images: float = math.nan
+    beads: bool = False
+    fast: bool = False
+
+
+def parse_header(text: str) -> Header:
+    """Read `key: value` lines, or the 2010 layout's `run time = 1200 s  inhibit time = 30 s`."""
+    text = text.lower()
+    pairs = (line.partition(":") for line in text.splitlines())
+    values = {key.strip(): value.strip() for key, _, value in pairs}
+
+    def number(key: str, spelled_out: str) -> float:
+        found = re.fullmatch(_NUMBER, values.get(key, "")) or re.search(
+            rf"{spelled_out} ?= {{0,9}}{_NUMBER}", text
+        )
+        return float(found[1]) if found else math.nan
+
+    def switched_on(key: str) -> bool:
+        return values.get(key) in ("true", "1")
+
+    kind = values.get("sampletype", "") + values.get("runtype", "")
+    return Header(
+        run_time=number("runtime", "run time"),
+        inhibit_time=number("inhibittime", "inhibit time"),
+        images=number("roicount", "roi count"),
+        beads="bead" in kind or switched_on("runbeads"),
+        fast=switched_on("runsamplefast"),
+    )
