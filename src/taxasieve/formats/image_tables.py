@@ -1,6 +1,5 @@
 """A table of images as an input: `image`, and optionally label, specimen, sample, time, split."""
 
-import os
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -12,6 +11,7 @@ from taxasieve.core.errors import TaxasieveError, listing
 from taxasieve.core.files import digest
 from taxasieve.core.items import Dataset, ReadOptions, Unit, make_items
 from taxasieve.formats import cells, naming
+from taxasieve.formats.folders import file_stamp
 from taxasieve.formats.sheets import ROW, column_key
 from taxasieve.formats.tables import read_header, read_table
 
@@ -42,7 +42,7 @@ def as_units(
     items = items.with_columns(id=prefix + pl.col("id"))
     items = naming.name_items(items, ReadOptions(), default_sample=path.stem)
     for index, chunk in enumerate(items.iter_slices(_UNIT_ROWS)):
-        stamp = digest(index, chunk.drop("path").write_csv(), *map(_file_state, chunk["path"]))
+        stamp = digest(index, chunk.drop("path").write_csv(), *map(file_stamp, chunk["path"]))
         read = partial(Dataset, chunk, naming.samples_of(chunk), () if index else problems)
         yield Unit(prefix or path.name, stamp, read, chunk.height)
 
@@ -65,14 +65,6 @@ def split_column(columns: list[str], fold: int, path: Path) -> str | None:
         has = f"It has {listing(numbered.values(), 12)}" if numbered else "Leave out --fold"
         raise TaxasieveError(f"{path} has no column 'split{fold}'. {has}.")
     return numbered[fold]
-
-
-def _file_state(path: str) -> tuple[int, int] | None:
-    try:
-        state = os.stat(path)
-    except (OSError, ValueError):
-        return None
-    return state.st_size, state.st_mtime_ns
 
 
 def _read_items(path: Path, options: ReadOptions) -> tuple[pl.DataFrame, tuple[str, ...]]:

@@ -1,0 +1,113 @@
+"""Scores any tool's predictions."""
+
+import io
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+import polars as pl
+
+from taxasieve.core.errors import TaxasieveError, log
+from taxasieve.core.files import StrPath, refuse_existing, write_bytes
+from taxasieve.formats import prediction_tables
+from taxasieve.formats.importance import read_importance
+from taxasieve.formats.prediction_tables import COUNTS, Columns
+from taxasieve.formats.taxonomy_table import read_taxonomy
+from taxasieve.report.score_plots import draw_all
+from taxasieve.report.trust import render_report
+from taxasieve.stats import answers
+from taxasieve.stats.assessment import Judging, assess_counts
+from taxasieve.stats.confusion import Counts
+from taxasieve.stats.voting import Pooling
+from taxasieve.workflows.scoring import describe, write_assessment, write_outputs
+
+# The answers without their scores, so that `compare` can take this folder.
+ANSWERS = "answers.parquet"
+
+
+def evaluate(
+    table: StrPath,
+    output: StrPath,
+    *,
+    truth: str | None = None,
+    predicted: str | None = None,
+    specimen: str | None = None,
+    fold: str | None = None,
+    scores: str | None = None,
+    taxonomy: StrPath | None = None,
+    importance: StrPath | None = None,
+    trust_level: float = 0.8,
+    beta: float = 1.0,
+    pooling: Pooling = "majority",
+    seed: int = 0,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Score a table of predictions or of counts. Write the report, and return its metrics.
+
+    `truth`, `predicted`, `specimen` and `fold` name columns; by default `label`, `prediction`,
+    `specimen` and `fold`. Score columns are named `scores` followed by a label, by default
+    `score_<label>`. A taxon is trusted when its precision and recall surely reach `trust_level`.
+    """
+    path, folder = Path(table), Path(output)
+    _check_choices(trust_level, beta, pooling)
+    refuse_existing(folder, overwrite)
+    tree = read_taxonomy(Path(taxonomy)) if taxonomy else None
+    columns = Columns(truth, predicted, specimen, fold, scores)
+    counted = prediction_tables.holds_counts(path, columns)
+    read = prediction_tables.read_counts if counted else prediction_tables.read_predictions
+    rows, warnings = read(path, columns)
+    labels = answers.in_order(rows["label"] if counted else answers.labels_in(rows))
+    if tree:
+        tree.require(labels)
+    if pooling == "mean" and not answers.scored_labels(rows):
+        raise TaxasieveError("--pooling mean needs score columns. Name them with --scores.")
+    weights = read_importance(Path(importance), labels) if importance else None
+    if counted:
+        how = Judging(tree, weights, trust_level, beta, seed)
+        metrics = _evaluate_counts(folder, rows, labels, how, warnings)
+        (folder / ANSWERS).unlink(missing_ok=True)
+    else:
+        metrics = write_assessment(
+            folder,
+            rows,
+            taxonomy=tree,
+            importance=weights,
+            trust_level=trust_level,
+            seed=seed,
+            beta=beta,
+            pooling=pooling,
+            warnings=warnings,
+        )
+        buffer = io.BytesIO()
+        rows.select(pl.col("^(id|label|prediction|specimen|fold)$")).write_parquet(buffer)
+        write_bytes(folder / ANSWERS, buffer.getvalue())
+    for warning in metrics["warnings"]:
+        log.warning(warning)
+    return metrics
+
+
+def _check_choices(trust_level: float, beta: float, pooling: str) -> None:
+    if not 0 < trust_level < 1:
+        raise TaxasieveError(f"--trust-level is {trust_level}. Give a share such as 0.8.")
+    if not 0 < beta <= 1000:
+        raise TaxasieveError(f"--beta is {beta}. Give a number above 0 and up to 1000, such as 2.")
+    if pooling not in get_args(Pooling):
+        raise TaxasieveError(f"--pooling is '{pooling}'. Choose majority or mean.")
+
+
+def _evaluate_counts(
+    folder: Path, rows: pl.DataFrame, labels: list[str], how: Judging, warnings: list[str]
+) -> dict[str, Any]:
+    folds = answers.in_order(rows["fold"])
+    places = answers.codes_of(rows["fold"], folds), answers.codes_of(rows["label"], labels)
+    cells = np.zeros((len(folds), len(labels), len(COUNTS)), np.int64)
+    # A class that a fold leaves out is a true negative for each of the fold's items.
+    cells[places[0], :, -1] = rows.select(pl.sum_horizontal(COUNTS)).to_numpy()
+    cells[places] = rows.select(COUNTS).to_numpy()
+    if how.taxonomy:
+        warnings.append("Counts do not say what was mistaken for what, so there is no LCSE.")
+    assessment = assess_counts(labels, Counts(*np.moveaxis(cells, -1, 0)), folds, how)
+    metrics = describe(assessment, how, warnings)
+    plots = draw_all(assessment, "images", how.trust_level, how.taxonomy)
+    write_outputs(folder, metrics, plots, render_report(metrics, plots))
+    return metrics
