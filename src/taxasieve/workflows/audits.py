@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from taxasieve.core.errors import TaxasieveError
+from taxasieve.core.errors import TaxasieveError, listing
 from taxasieve.stats import audit as stats
 from taxasieve.stores.decisions import Audit, Decisions
 from taxasieve.stores.results import Results, probabilities_of
@@ -120,6 +120,16 @@ class AuditProgress:
             self.draws["arrival"][waiting[0]] if len(waiting) else audit.design["end"]
         )
         self.usable = self.checks.height >= min(MIN_CHECKS, self.draws.height)
+
+    def problem(self, sizes: Mapping[str, int]) -> str | None:
+        """Why the audit no longer describes its pool, given each sample's present size."""
+        changed = [name for name, size in self.samples.items() if sizes.get(name, 0) != size]
+        if not changed:
+            return None
+        return (
+            f"The audit '{self.audit.name}' is not used: the images in {listing(changed)} have "
+            "changed since it was drawn. Start a new audit; it counts the decisions already made."
+        )
 
     def inclusion_probabilities(self) -> pl.DataFrame:
         """Each id that enters the estimate, with the chance that it had of doing so."""

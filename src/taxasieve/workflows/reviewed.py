@@ -1,6 +1,7 @@
 """What counting, training and export take from an expert's review."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 import polars as pl
 
@@ -8,9 +9,16 @@ from taxasieve.core.errors import listing, log
 from taxasieve.core.files import StrPath
 from taxasieve.core.items import ITEM_SCHEMA
 from taxasieve.stores.decisions import Decisions
-from taxasieve.stores.results import Results, open_results
+from taxasieve.stores.results import MANIFEST, Results, open_results
 from taxasieve.workflows.audits import MIN_CHECKS, AuditProgress, AuditResult
 from taxasieve.workflows.individuals import INDIVIDUAL, answered
+
+
+def open_reviewed(folder: Path) -> Results:
+    """Open a results folder, or the one inside a training run."""
+    inside = folder / "results"
+    is_run = not (folder / MANIFEST).exists() and (inside / MANIFEST).exists()
+    return open_results(inside if is_run else folder)
 
 
 def audits_of(results: Results) -> list[AuditProgress]:
@@ -65,7 +73,7 @@ def reviewed_items(results_folder: StrPath) -> pl.DataFrame:
 
     A detection is rejected where a detector named a target and the expert named no target.
     """
-    results = open_results(results_folder)
+    results = open_reviewed(Path(results_folder))
     targets = results.manifest.classes[:-1] if results.manifest.kind == "detector" else []
     rows = decided_rows(results).filter(~pl.col("unsure"), pl.col("error").is_null())
     return rows.with_columns(label="decision").select(
@@ -92,11 +100,8 @@ def audit_estimates(results: Results, groups: Mapping[str, str] | None = None) -
     estimates = []
     for audit in audits:
         name = audit.audit.name
-        if changed := [s for s, size in audit.samples.items() if sizes.get(s, 0) != size]:
-            log.warning(
-                f"The audit '{name}' is not used: the images in {listing(changed)} have changed "
-                "since it was drawn. Start a new audit; it counts the decisions already made."
-            )
+        if problem := audit.problem(sizes):
+            log.warning(problem)
         elif not audit.usable:
             log.warning(
                 f"The audit '{name}' is not used yet: it has {audit.checks.height} checks "

@@ -1,0 +1,24 @@
+"""taxasieve review"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import taxasieve
+
+
+def command(
+    results: Annotated[
+        Path, Argument(metavar="OUT", help="The results of `predict`, or a training run.")
+    ],
+    port: Annotated[
+        int | None, Option(min=0, max=65535, help="Default: 8765, or any free port.")
+    ] = None,
+    browser: Annotated[bool, Option(help="Open the page in your browser.")] = True,
+    reviewer: Annotated[
+        str | None, Option(help="The name saved with your decisions. Default: your login name.")
+    ] = None,
+) -> None:
+    """Check and correct predictions in a local page, and audit counts."""
+    taxasieve.review(results, port=port, browser=browser, reviewer=reviewer)

@@ -1,0 +1,154 @@
+"""The page's files and its calls. Each call is a POST of one JSON object to /api/NAME."""
+
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import polars as pl
+from pydantic import Field, ValidationError, validate_call
+from starlette.applications import Starlette
+from starlette.background import BackgroundTask
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import FileResponse, JSONResponse, Response
+from starlette.routing import Route
+from starlette.types import ASGIApp
+
+from taxasieve.core.errors import TaxasieveError
+from taxasieve.reviewing import pictures
+from taxasieve.reviewing.audit_view import AuditView
+from taxasieve.reviewing.guard import guarded
+from taxasieve.reviewing.session import PAGE_IMAGES, Json, Session
+from taxasieve.stores.decisions import ConflictError
+from taxasieve.workflows.audits import start_audit
+from taxasieve.workflows.export import ExportFormat, export
+
+_STATIC = Path(__file__).with_name("static")
+# Stated here because on Windows the registry can give scripts a type that browsers refuse.
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+_DOWNLOADS = {
+    "table": "decisions.csv",
+    "audits": "audits.csv",
+    "ecotaxa": "ecotaxa_validated.tsv",
+    "folders": "folders",
+}
+
+Number = Annotated[int, Field(ge=0, lt=2**62)]
+Text = Annotated[str, Field(max_length=10_000)]
+Ids = Annotated[list[Text], Field(max_length=PAGE_IMAGES)]
+
+
+class Calls:
+    """Each public method is a call. Its annotations check the request."""
+
+    def __init__(self, session: Session, reviewer: str) -> None:
+        self._session = session
+        self._reviewer = reviewer
+        self._audits = AuditView(session)
+        self._examples = session.results.examples()
+
+    def start(self) -> Json:
+        results, individuals = self._session.results, self._session.index.individuals
+        given = individuals["label"].drop_nulls().unique().to_list()
+        longer_side = pl.max_horizontal("width", "height")
+        return {
+            "name": str(results.folder.resolve()),
+            "reviewer": self._reviewer,
+            "classes": [*results.manifest.classes, *given],
+            "samples": self._session.index.samples.to_dicts(),
+            "usual_side": self._examples.select(longer_side.median()).item(),
+        }
+
+    def overview(self, queue: Text | None = None, sample: Text | None = None) -> Json:
+        audits = self._audits.known().values()
+        return self._session.overview() | {
+            "audits": [{"number": a.number, "name": a.name, "blind": a.blind} for a in audits],
+            "taxa": self._session.taxa(queue, sample) if queue else [],
+        }
+
+    def page(
+        self, queue: Text, taxon: Text | None = None, sample: Text | None = None, start: Number = 0
+    ) -> Json:
+        return self._session.page(queue, taxon, sample, start)
+
+    def pictures(self, ids: Ids, full: bool = False) -> Json:
+        return {"pictures": pictures.pictures(self._session.index.images(ids), full)}
+
+    def references(self, label: Text) -> Json:
+        return {"references": pictures.references(self._examples, label)}
+
+    def states(self, ids: Ids) -> Json:
+        return {"states": self._session.states_by_id(ids)}
+
+    def decide(
+        self,
+        seen: Annotated[dict[Text, Number], Field(min_length=1, max_length=PAGE_IMAGES)],
+        label: Text | None,
+        who: Text,
+        queue: Text = "",
+    ) -> Json:
+        return {"action": self._session.decide(seen, label, who, queue)} | self.states(list(seen))
+
+    def undo(self, action: Number, who: Text) -> Json:
+        return self.states(self._session.store.undo(action, who=who))
+
+    def start_audit(self, name: Text, samples: list[Text], blind: bool, who: Text) -> Json:
+        return {"audit": start_audit(self._session.results, name, samples, who=who, blind=blind)}
+
+    def audit_page(self, audit: Number) -> Json:
+        return self._audits.page(audit)
+
+    def audit_estimates(
+        self, audit: Number, within: Annotated[float, Field(gt=0, lt=1e9)], relative: bool
+    ) -> Json:
+        return self._audits.estimates(audit, within, relative)
+
+    def export(self, format: ExportFormat) -> Response:
+        # Beside the results, because the system's temporary folder may be small or in memory.
+        scratch = tempfile.TemporaryDirectory(dir=self._session.store.path.parent, prefix="export-")
+        path = Path(scratch.name, _DOWNLOADS[format])
+        try:
+            export(self._session.results.folder, path, format=format)
+            if path.is_dir():
+                path = Path(shutil.make_archive(str(path), "zip", path))
+        except BaseException:
+            scratch.cleanup()
+            raise
+        return FileResponse(path, filename=path.name, background=BackgroundTask(scratch.cleanup))
+
+
+def _call_route(name: str, method: Callable[..., Any]) -> Route:
+    checked = validate_call(method)
+
+    async def endpoint(request: Request) -> Response:
+        try:
+            arguments = dict(await request.json())
+        except (ValueError, TypeError, RecursionError):
+            return JSONResponse({"error": "The request is not a JSON object."}, 400)
+        try:
+            answer = await run_in_threadpool(lambda: checked(**arguments))
+        except ValidationError as error:
+            first = error.errors()[0]
+            return JSONResponse({"error": f"{first['loc'][0]!a}: {first['msg']}."}, 400)
+        except (TaxasieveError, OSError) as error:
+            status = 409 if isinstance(error, ConflictError) else 400
+            return JSONResponse({"error": str(error)}, status)
+        return answer if isinstance(answer, Response) else JSONResponse(answer)
+
+    return Route(f"/api/{name}", endpoint, methods=["POST"])
+
+
+def _file_route(path: Path) -> Route:
+    def endpoint(request: Request) -> Response:
+        return FileResponse(path, media_type=_TYPES[path.suffix])
+
+    return Route("/" if path.name == "index.html" else f"/{path.name}", endpoint)
+
+
+def make_app(session: Session, reviewer: str) -> ASGIApp:
+    calls = Calls(session, reviewer)
+    routes = [_call_route(n, getattr(calls, n)) for n in vars(Calls) if not n.startswith("_")]
+    routes += [_file_route(path) for path in _STATIC.iterdir() if path.suffix in _TYPES]
+    return guarded(Starlette(routes=routes))

@@ -1,0 +1,183 @@
+"""A rebuildable index of the results, so that a page costs the same however many there are.
+
+Ids and paths stay on the disk, in SQLite. Only a few numbers an individual are held in memory.
+"""
+
+import io
+import json
+import sqlite3
+import threading
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from taxasieve.core import progress
+from taxasieve.core.errors import TaxasieveError
+from taxasieve.core.files import atomic, digest
+from taxasieve.stats.queues import top_two
+from taxasieve.stores.decisions import REVIEW_FOLDER
+from taxasieve.stores.results import Results, probabilities_of
+from taxasieve.workflows.individuals import class_codes, individuals
+
+_LAYOUT = 1
+MAX_IMAGES = 20_000_000
+_IMAGE_SCHEMA = pl.Schema(
+    {
+        "id": pl.String(),
+        "view": pl.Int32(),
+        "reader": pl.String(),
+        "path": pl.String(),
+        "member": pl.String(),
+        "error": pl.String(),
+        "specimen": pl.String(),
+        "width": pl.Int32(),
+        "height": pl.Int32(),
+    }
+)
+_ANY = "IN (SELECT value FROM json_each(?))"
+
+
+class Index:
+    """`individuals` has one row an individual, and that row's position is its number."""
+
+    def __init__(self, results: Results) -> None:
+        path = results.folder / REVIEW_FOLDER / "index.sqlite"
+        files = [
+            (part.name, part.stat().st_size, part.stat().st_mtime_ns) for part in results.parts
+        ]
+        stamp = digest(_LAYOUT, results.manifest.model_fingerprint, *files)
+        if _stamp_of(path) != stamp:
+            _build(results, path, stamp)
+        self._lock = threading.Lock()
+        self._db = sqlite3.connect(path, check_same_thread=False)
+        tables = self._db.execute("SELECT individuals, samples FROM summary").fetchone()
+        self.individuals, self.samples = map(pl.read_parquet, tables)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _query(self, query: str, values: Iterable[Any]) -> list[Any]:
+        with self._lock:
+            return self._db.execute(query, (json.dumps(list(values)),)).fetchall()
+
+    def numbers_of(self, ids: Iterable[str]) -> dict[str, int]:
+        """The individual that each id belongs to. Unknown ids are left out."""
+        return dict(self._query(f"SELECT id, number FROM members WHERE id {_ANY}", ids))
+
+    def images_of(self, numbers: Iterable[int]) -> pl.DataFrame:
+        """Every image of these individuals, with their `number`."""
+        query = f"""SELECT number, images.* FROM members JOIN images USING (id)
+            WHERE number {_ANY} ORDER BY members.rowid, view"""
+        schema = {"number": pl.Int64, **_IMAGE_SCHEMA}
+        return pl.DataFrame(self._query(query, numbers), schema, orient="row")
+
+    def images(self, ids: Iterable[str]) -> pl.DataFrame:
+        """Every view of these ids, grouped by the file that holds it."""
+        query = f"SELECT * FROM images WHERE id {_ANY} ORDER BY path, rowid"
+        return pl.DataFrame(self._query(query, ids), _IMAGE_SCHEMA, orient="row")
+
+
+def _stamp_of(path: Path) -> str | None:
+    if not path.exists():
+        return None
+    try:
+        with closing(sqlite3.connect(path)) as db:
+            return str(db.execute("SELECT stamp FROM summary").fetchone()[0])
+    except sqlite3.Error:
+        return None
+
+
+def _build(results: Results, path: Path, stamp: str) -> None:
+    total = results.scan().select(pl.len()).collect().item()
+    if total > MAX_IMAGES:
+        raise TaxasieveError(
+            f"{results.folder} has {total:,} images, and a review takes up to {MAX_IMAGES:,}. "
+            "Predict a year or a site at a time."
+        )
+    try:
+        with (
+            progress.task("Indexing for review", 2 * total) as advance,
+            atomic(path) as temporary,
+            closing(sqlite3.connect(temporary)) as db,
+        ):
+            db.execute("PRAGMA journal_mode = OFF")
+            _add_images(db, results, advance)
+            table = _add_individuals(db, results, advance)
+            db.execute("CREATE TABLE summary (stamp, individuals, samples)")
+            summary = (stamp, _packed(table), _packed(_samples(results, table)))
+            db.execute("INSERT INTO summary VALUES (?, ?, ?)", summary)
+            db.commit()
+    except sqlite3.Error as error:
+        raise TaxasieveError(f"Cannot write {path}: {error}. Check the free space.") from error
+
+
+def _add_images(db: sqlite3.Connection, results: Results, advance: progress.Advance) -> None:
+    db.execute(f"CREATE TABLE images ({', '.join(_IMAGE_SCHEMA)})")
+    insert = f"INSERT INTO images VALUES ({', '.join('?' * len(_IMAGE_SCHEMA))})"
+    for part in results.tables(_IMAGE_SCHEMA.names()):
+        db.executemany(insert, part.filter(pl.col("error").is_null()).iter_rows())
+        advance(part.height)
+    db.execute("CREATE INDEX images_by_id ON images (id)")
+
+
+def _add_individuals(
+    db: sqlite3.Connection, results: Results, advance: progress.Advance
+) -> pl.DataFrame:
+    db.execute("CREATE TABLE members (number, id)")
+    pieces, count = [], 0
+    for table in individuals(results):
+        members = table.with_row_index("number", count).select("number", "ids").explode("ids")
+        db.executemany("INSERT INTO members VALUES (?, ?)", members.iter_rows())
+        pieces.append(_summarise(table, results))
+        count += table.height
+        advance(members.height)
+    if not pieces:
+        raise TaxasieveError(
+            f"{results.folder} holds no predictions, so there is nothing to review."
+        )
+    db.execute("CREATE INDEX members_by_id ON members (id)")
+    db.execute("CREATE INDEX members_by_number ON members (number)")
+    return pl.concat(pieces)
+
+
+def _summarise(table: pl.DataFrame, results: Results) -> pl.DataFrame:
+    classes, probabilities = results.manifest.classes, probabilities_of(table)
+    predicted = class_codes(table["prediction"], classes)
+    runner_up, margin = top_two(probabilities, predicted)
+    given = class_codes(table["label"], classes)
+    if results.manifest.kind == "detector":
+        given = np.where(given < 0, len(classes) - 1, given)
+    rows = np.arange(table.height)
+    lead = probabilities[rows, predicted] - probabilities[rows, given]
+    disputed = table["label"].is_not_null().to_numpy() & (given >= 0) & (given != predicted)
+    return table.select(
+        pl.col("sample", "label", "split").cast(pl.Categorical),
+        pl.col("prediction").cast(pl.Enum(classes)),
+        "confidence",
+        "needs_review",
+        "rejected",
+        "novelty",
+        runner_up=pl.Series(classes, dtype=pl.Enum(classes)).gather(runner_up),
+        margin=pl.Series(margin),
+        # How far the model prefers its own answer to the label that the item came with.
+        dispute=pl.Series(np.where(disputed, lead, np.nan), nan_to_null=True),
+    )
+
+
+def _samples(results: Results, table: pl.DataFrame) -> pl.DataFrame:
+    sizes = table.group_by("sample").len("size").cast({"sample": pl.String})
+    known = results.samples.select(pl.col("sample").fill_null(""), day=pl.col("time").dt.date())
+    merged = sizes.join(known, "sample", "full", coalesce=True)
+    return merged.with_columns(pl.col("size").fill_null(0), pl.col("day").cast(pl.String)).sort(
+        "sample"
+    )
+
+
+def _packed(table: pl.DataFrame) -> bytes:
+    buffer = io.BytesIO()
+    table.write_parquet(buffer, compression="lz4")
+    return buffer.getvalue()

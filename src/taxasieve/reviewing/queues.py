@@ -1,0 +1,100 @@
+"""The queues: which individuals each holds, in what order, and under which taxon."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from taxasieve.core.errors import TaxasieveError
+from taxasieve.core.files import unguard_formulas
+from taxasieve.reviewing.index import Index
+from taxasieve.stats.queues import learning_order
+from taxasieve.stores.results import Results
+
+BACKGROUND_WEIGHTS = "background-weights.csv"
+
+
+@dataclass(frozen=True)
+class Queue:
+    """`rows` has, in order: `number`, `sample`, the `taxon` to confirm and an `alternative`."""
+
+    title: str
+    hint: str
+    rows: pl.DataFrame
+
+
+def _queue(
+    title: str,
+    hint: str,
+    rows: pl.DataFrame,
+    taxon: pl.Expr | str = "prediction",
+    alternative: str = "runner_up",
+) -> Queue:
+    return Queue(title, hint, rows.select("number", "sample", taxon=taxon, alternative=alternative))
+
+
+def make_queues(results: Results, index: Index) -> dict[str, Queue]:
+    """The queues that have anything in them, the most useful first."""
+    every = index.individuals.with_row_index("number")
+    marked = every.filter("needs_review")
+    codes = marked["prediction"].to_physical().to_numpy()
+    surest = every.sort("confidence", descending=True, maintain_order=True)
+    # Correcting test labels only where the model disagrees would flatter the next test score.
+    outside_test = pl.col("split").ne_missing("test")
+    disputed = every.drop_nulls("dispute").filter(outside_test)
+    queues = {
+        "label-errors": _queue(
+            "Probable label errors",
+            "The model doubts these labels. Confirm to keep one, or press S for the model's.",
+            disputed.sort("dispute", descending=True, maintain_order=True),
+            "label",
+            "prediction",
+        ),
+        "negatives": _queue(
+            "Hardest negatives",
+            "Background images that look most like a target. Some may be one.",
+            _hardest_negatives(results, index, every).filter(outside_test),
+            pl.col("label").fill_null(results.manifest.classes[-1]),
+            "target",
+        ),
+        "detections": _queue(
+            "Target detections",
+            "What the detector accepted as a target, the surest first.",
+            surest.filter(~pl.col("rejected") & (results.manifest.kind == "detector")),
+        ),
+        "marked": _queue(
+            "Marked for review",
+            "Too uncertain to accept. Those that teach the next model most come first.",
+            marked[learning_order(codes, marked["margin"].to_numpy())],
+        ),
+        "novel": _queue(
+            "Most novel",
+            "Least like anything in training. Look here for taxa that the model lacks.",
+            every.drop_nulls("novelty").sort("novelty", descending=True, maintain_order=True),
+        ),
+        "all": _queue("Everything", "Every prediction, the surest first.", surest),
+    }
+    return {name: queue for name, queue in queues.items() if queue.rows.height}
+
+
+def _hardest_negatives(results: Results, index: Index, every: pl.DataFrame) -> pl.DataFrame:
+    weights = _read_weights(results.folder.parent / BACKGROUND_WEIGHTS)
+    numbers = weights["id"].replace_strict(
+        index.numbers_of(weights["id"]), default=None, return_dtype=pl.UInt32
+    )
+    hardest = weights.with_columns(number=numbers).sort("weight", descending=True, nulls_last=True)
+    hardest = hardest.unique("number", keep="first", maintain_order=True)
+    return hardest.join(every, "number", maintain_order="left")
+
+
+def _read_weights(path: Path) -> pl.DataFrame:
+    schema = {"id": pl.String, "target": pl.String, "weight": pl.Float64}
+    if not path.is_file():
+        return pl.DataFrame(schema=schema)
+    try:
+        table = pl.read_csv(path, infer_schema=False, glob=False)
+        return unguard_formulas(table).select(pl.col(n).cast(t) for n, t in schema.items())
+    except pl.exceptions.PolarsError as error:
+        raise TaxasieveError(
+            f"{path} is no longer as `train` wrote it. Restore it, or move it out of the run."
+        ) from error

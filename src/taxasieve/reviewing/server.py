@@ -1,0 +1,74 @@
+"""Serves the review page on this computer."""
+
+import getpass
+import socket
+import threading
+import webbrowser
+from contextlib import closing, suppress
+from pathlib import Path
+
+import uvicorn
+
+from taxasieve.core.errors import TaxasieveError, log
+from taxasieve.core.files import StrPath
+from taxasieve.reviewing.app import make_app
+from taxasieve.reviewing.session import Session
+from taxasieve.stores.decisions import clean_name
+from taxasieve.workflows.reviewed import open_reviewed
+
+_USUAL_PORT = 8765
+
+
+def review(
+    results: StrPath, *, port: int | None = None, browser: bool = True, reviewer: str | None = None
+) -> None:
+    """Serve the review page for a results folder or a training run, until interrupted.
+
+    Without `port`, 8765 is used or, if that is taken, any free port. `reviewer` is recorded with
+    each decision, and defaults to the login name.
+    """
+    who = _login_name() if reviewer is None else clean_name(reviewer, "reviewer's name")
+    session = Session(open_reviewed(Path(results)))
+    with closing(session.index), _listen(port) as listener:
+        app = make_app(session, who)
+        config = uvicorn.Config(
+            app, log_config=None, ws="none", lifespan="off", timeout_graceful_shutdown=5
+        )
+        # A thread of its own lets this run where an event loop already does, as in a notebook.
+        server = uvicorn.Server(config)
+        serving = threading.Thread(target=server.run, args=([listener],))
+        serving.start()
+        try:
+            with suppress(KeyboardInterrupt):
+                _announce(f"http://127.0.0.1:{listener.getsockname()[1]}/", browser)
+                while serving.is_alive():
+                    serving.join(0.5)
+        finally:
+            server.should_exit = True
+            serving.join()
+
+
+def _announce(address: str, browser: bool) -> None:
+    log.info(f"Review at {address}")
+    log.info("Each decision is saved as you make it. Press Ctrl+C here to stop.")
+    if browser:
+        webbrowser.open(address)
+
+
+def _login_name() -> str:
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError, ImportError):
+        return ""
+
+
+def _listen(port: int | None) -> socket.socket:
+    try:
+        return socket.create_server(("127.0.0.1", _USUAL_PORT if port is None else port))
+    except (OSError, OverflowError) as error:
+        if port is None:
+            return _listen(0)
+        raise TaxasieveError(
+            f"Cannot listen on port {port}; another program may be using it. "
+            "Choose another --port, or leave it out."
+        ) from error

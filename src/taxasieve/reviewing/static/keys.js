@@ -1,0 +1,62 @@
+// The keyboard. Buttons name a key in `data-key`, so they always do what that key does.
+
+import { $, element } from "./page.js";
+
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+
+// Each line: the keys, how the help writes them, what they do, and whether holding them repeats.
+const bindings = (act) => [
+  [Object.keys(ARROWS), "Arrows", "Move; with Shift, select on the way", (key, shift) => act.move(...ARROWS[key], shift), true],
+  [[" "], "Space", "Select or deselect (or click, drag, Shift-click)", act.toggle],
+  [["g"], "G", "Select the rest of this taxon", act.selectGroup],
+  [["a"], "A", "Select the rest of the page", act.selectAll],
+  [["Escape"], "Esc", "Select nothing", act.clear],
+  [["Enter"], "Enter", "Confirm the selection, or the image under the cursor", act.confirm],
+  [["r", "/"], "R", "Give a label, or a new taxon, by typing", act.relabel],
+  [["s"], "S", "Give the alternative: the model's second choice", act.alternative],
+  [[..."123456789"], "1 to 9", "Give a recent label", (key) => act.shortcut(+key)],
+  [["u"], "U", "Mark as unsure", act.unsure],
+  [["z"], "Z", "Undo", act.undo],
+  [["v"], "V", "View large (or double-click)", act.enlarge],
+  [["+", "=", "-"], "+ and −", "Zoom", (key) => act.zoom(key === "-" ? -1 : 1), true],
+  [["n", "p"], "N and P", "Next and previous page", (key) => (key === "n" ? act.nextPage() : act.previousPage())],
+  [["j", "k"], "J and K", "Next and previous taxon", (key) => act.stepTaxon(key === "j" ? 1 : -1)],
+  [["f"], "F", "Find a taxon", act.findTaxon],
+  [["l"], "L", "Limit to one sample", act.findSample],
+  [["q"], "Q", "Next queue; with Shift, the previous one", (key, shift) => act.stepQueue(shift ? -1 : 1)],
+  [["d"], "D", "Draw a new audit", act.newAudit],
+  [["e"], "E", "Export", () => $("export").showModal()],
+  [["?"], "?", "This list", () => $("help").showModal()],
+];
+
+export function listen(actions) {
+  const lines = bindings(actions);
+  const find = (key) => lines.find(([keys]) => keys.includes(key)) ?? [];
+  $("keys").replaceChildren(...lines.flatMap(([, keys, what]) => [element("dt", {}, keys), element("dd", {}, what)]));
+
+  addEventListener("keydown", (event) => {
+    const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
+    if ($("viewer").open && key === "v" && !event.repeat) return $("viewer").close();
+    if (document.querySelector("dialog[open]")) return;
+    if (event.target.matches("input, select") && !event.target.closest("dialog")) {
+      if (key === "Enter" || key === "Escape") $("grid").focus();
+      return;
+    }
+    if (event.target.matches("button") && (key === "Enter" || key === " ")) return;
+    if (event.altKey || ((event.ctrlKey || event.metaKey) && key !== "a" && key !== "z")) return;
+    const [, , , run, repeats] = find(key);
+    if (!run) return;
+    event.preventDefault();
+    // A held Enter would confirm images that nobody has looked at.
+    if (repeats || !event.repeat) run(key, event.shiftKey);
+  });
+
+  addEventListener("click", ({ target, clientX, clientY }) => {
+    const button = target.closest("button");
+    if (button && !button.closest("dialog")) $("grid").focus();
+    if (button?.dataset.key) find(button.dataset.key)[3](button.dataset.key, false);
+    const { left, right, top, bottom } = target.getBoundingClientRect();
+    const outside = clientX < left || clientX > right || clientY < top || clientY > bottom;
+    if (target.matches("[data-close]") || (target.matches("dialog") && outside)) target.closest("dialog").close();
+  });
+}
