@@ -1,0 +1,1 @@
+"""From class probabilities to counts and concentrations with 95% intervals."""
