@@ -23,7 +23,9 @@ def browser():
     if not program:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+        yield playwright.chromium.launch(
+            executable_path=program, args=["--disable-background-networking"]
+        )
 
 
 @pytest.fixture

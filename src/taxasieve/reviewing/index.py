@@ -72,7 +72,7 @@ class Index:
         """Every image of these individuals, with their `number`."""
         query = f"""SELECT number, images.* FROM members JOIN images USING (id)
             WHERE number {_ANY} ORDER BY members.rowid, view"""
-        schema = {"number": pl.Int64, **_IMAGE_SCHEMA}
+        schema = pl.Schema({"number": pl.Int64(), **_IMAGE_SCHEMA})
         return pl.DataFrame(self._query(query, numbers), schema, orient="row")
 
     def images(self, ids: Iterable[str]) -> pl.DataFrame:

@@ -64,7 +64,7 @@ def _login_name() -> str:
 
 def _listen(port: int | None) -> socket.socket:
     try:
-        return socket.create_server(("127.0.0.1", _USUAL_PORT if port is None else port))
+        listener = socket.create_server(("127.0.0.1", _USUAL_PORT if port is None else port))
     except (OSError, OverflowError) as error:
         if port is None:
             return _listen(0)
@@ -72,3 +72,6 @@ def _listen(port: int | None) -> socket.socket:
             f"Cannot listen on port {port}; another program may be using it. "
             "Choose another --port, or leave it out."
         ) from error
+    # Connections inherit this. Without it each small answer waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -132,10 +132,12 @@ class Session:
             rows["number"]
         ]
         states = self._states_of(numbers)
-        items, shown = [], 0
+        items: list[Json] = []
+        shown = 0
         for row, fact in zip(rows.iter_rows(named=True), facts.iter_rows(named=True), strict=True):
             views = images[row["number"]]
-            if items and (shown := shown + len(views)) > PAGE_IMAGES:
+            shown += len(views)
+            if items and shown > PAGE_IMAGES:
                 break
             answer = {**fact, "taxon": row["taxon"], "alternative": row["alternative"]}
             items.append(

@@ -7,6 +7,7 @@ what makes the interval valid, so it holds whatever has changed in the images.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 CONFIDENCE_EDGES = (0.5, 0.85)
 BANDS = len(CONFIDENCE_EDGES) + 1
@@ -29,10 +30,10 @@ def strata_of(predicted: np.ndarray, confidence: np.ndarray) -> np.ndarray:
 
 def doubt_by_stratum(strata: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     """The (strata, classes) sums of p(1 - p). Those of the pieces of a pool add up."""
-    classes = probabilities.shape[1]
-    doubt = np.zeros((classes * BANDS, classes))
-    np.add.at(doubt, strata, probabilities * (1 - probabilities))
-    return doubt
+    items, classes = probabilities.shape
+    entries = np.ones(items, probabilities.dtype), (strata, np.arange(items))
+    membership = sparse.csr_array(entries, shape=(classes * BANDS, items))
+    return np.asarray(membership @ (probabilities * (1 - probabilities)))
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,7 @@ export function newAudit(samples, who, onStarted) {
   $("new-audit").querySelector("form").onsubmit = async (event) => {
     event.preventDefault();
     $("pool-start").disabled = true;
+    $("pool-size").textContent = "Drawing the sample…";
     try {
       const request = { name: $("pool-name").value, blind: $("pool-blind").checked, who };
       const { audit } = await call("start_audit", { ...request, samples: pool().map((each) => each.sample) });
@@ -50,7 +51,7 @@ export function newAudit(samples, who, onStarted) {
       onStarted(audit);
     } catch (error) {
       $("pool-problem").textContent = error.message;
-      $("pool-start").disabled = false;
+      summarise();
     }
   };
   $("pool-problem").textContent = "";
