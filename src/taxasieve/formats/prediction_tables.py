@@ -97,8 +97,7 @@ def read_predictions(path: Path, columns: Columns) -> tuple[pl.DataFrame, list[s
     for name in scored:
         cells.filled(table, name, path)
         cells.refuse_rows(table, ~table[name].is_finite(), name, path, "is not a usable score.")
-    found = table.select(table[name] for name in scored) if scored else pl.DataFrame()
-    found = found.hstack(_answer_columns(table, names, scored, path))
+    found = _answer_columns(table, names, scored, path).hstack([table[name] for name in scored])
     return found, warnings + _check_labels(found, path)
 
 

@@ -27,6 +27,7 @@ BLUE, ORANGE, GREEN, RED, SKY, PINK = (
 )
 INK, GREY, PALE = "#1c2733", "#8a949e", "#e3e8ec"
 COLOURS = (BLUE, ORANGE, GREEN, RED, SKY, PINK, INK)
+SCORE_RANGE = (-0.03, 1.03)
 PLOTS = "plots"
 # Beyond this many, names would not fit on any page.
 MAX_NAMES = 250
@@ -78,8 +79,14 @@ def plot(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Plot]:
     return export
 
 
-def save_plots(folder: Path, plots: Mapping[str, Plot]) -> None:
-    """Write each plot to `plots/<name>.svg` and `.png`."""
+def save_plots(folder: Path, plots: Mapping[str, Plot], replacing: tuple[str, ...] = ()) -> None:
+    """Write each plot to `plots/<name>.svg` and `.png`.
+
+    An earlier run's plots whose names start with one of `replacing` are removed.
+    """
+    for old in (folder / PLOTS).glob("*"):
+        if old.suffix in (".svg", ".png") and old.name.startswith(replacing):
+            old.unlink()
     for name, each in plots.items():
         write_bytes(folder / PLOTS / f"{name}.svg", each.svg)
         write_bytes(folder / PLOTS / f"{name}.png", each.png)

@@ -11,14 +11,23 @@ from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
 from taxasieve.core.taxonomy import Taxonomy
 from taxasieve.report import figures
-from taxasieve.report.figures import BLUE, GREY, INK, ORANGE, Plot, named_axes, plain_axes, plot
+from taxasieve.report.figures import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    SCORE_RANGE,
+    Plot,
+    named_axes,
+    plain_axes,
+    plot,
+)
 from taxasieve.report.taxonomy_plot import taxonomic_resolution
 from taxasieve.stats.assessment import CHECK, TOO_FEW, TRUST, Assessment
 from taxasieve.stats.curves import Curve
 
 Rows = Mapping[str, Mapping[str, Any]]
 
-SCORE_RANGE = (-0.03, 1.03)
 _SCORES = {"precision": ("Precision", BLUE), "recall": ("Recall", ORANGE), "f1": ("F1", INK)}
 _VERDICTS = {TRUST: (BLUE, "o"), CHECK: (figures.RED, "s"), TOO_FEW: (GREY, "^")}
 _ORDERS = {
@@ -55,13 +64,13 @@ def draw_all(
     return plots
 
 
-def count_axis(axes: Axes, largest: float) -> None:
+def count_axis(axes: Axes, low: float, high: float) -> None:
     """A logarithmic x axis with plain numbers on it."""
-    steps = (1,) if largest > 500 else (1, 3) if largest > 50 else (1, 2, 5)
+    steps = (1,) if high / low > 500 else (1, 3) if high / low > 50 else (1, 2, 5)
     axes.set_xscale("log")
     axes.set_xticks([step * 10**power for power in range(10) for step in steps])
     axes.xaxis.set(major_formatter=StrMethodFormatter("{x:,.0f}"), minor_formatter=NullFormatter())
-    axes.set(xlim=(0.7, max(largest, 2) * 1.4))
+    axes.set(xlim=(low, high))
     axes.minorticks_off()
 
 
@@ -74,7 +83,7 @@ def class_sizes(sizes: Mapping[str, int], rows: Rows, measure: str, unit: str | 
     tested = [rows[name]["support"] or np.nan for name in names]
     if unit:
         axes.plot(tested, places, "o", color=INK, markersize=3, label=f"Test {unit}")
-    count_axis(axes, np.nanmax([*values, *tested]))
+    count_axis(axes, 0.7, 1.4 * np.nanmax([2, *values, *tested]))
     axes.set_xlabel("Number (log scale)")
     figures.legend_above(figure, axes)
     return figure
@@ -104,9 +113,9 @@ def size_against_score(sizes: Mapping[str, int], rows: Rows, measure: str) -> Fi
             x, y = np.transpose(chosen)
             axes.scatter(x, y, 22, colour, marker=marker, label=verdict.capitalize())
     sizes_shown = [size for size, _ in points.values()]
-    count_axis(axes, max(sizes_shown))
     limits = min(sizes_shown) / 1.4, max(sizes_shown) * 2.5
-    axes.set(xlim=limits, ylim=SCORE_RANGE, xlabel=f"{measure} (log scale)", ylabel="F1")
+    count_axis(axes, *limits)
+    axes.set(ylim=SCORE_RANGE, xlabel=f"{measure} (log scale)", ylabel="F1")
     _name_points(axes, points, limits)
     figure.legend(loc="outside upper center", ncols=3)
     return figure

@@ -29,7 +29,8 @@ def taxonomic_resolution(taxonomy: Taxonomy, sizes: Mapping[str, int]) -> Figure
     wedges = []
     for depth in range(depths):
         start = 90.0
-        for path, members in groupby(leaves, lambda leaf: leaf[0][: depth + 1]):
+        cut = [(lineage[: depth + 1], size) for lineage, size in leaves]
+        for path, members in groupby(cut, lambda leaf: leaf[0]):
             angle = 360 * sum(size for _, size in members) / total
             if len(path) > depth:
                 colour = COLOURS[roots.index(path[0]) % 6], 0.55 - 0.35 * depth / depths

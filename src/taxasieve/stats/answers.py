@@ -96,6 +96,20 @@ def encode(table: pl.DataFrame, more_classes: Iterable[str] = ()) -> Answers:
     )
 
 
+def encode_counts(table: pl.DataFrame) -> tuple[list[str], list[str], Counts]:
+    """The classes, folds and (folds, classes) counts of a table of label, fold, tp, fp, fn, tn."""
+    classes, folds = in_order(table["label"]), in_order(table["fold"])
+    places = codes_of(table["fold"], folds), codes_of(table["label"], classes)
+    given = table.select("tp", "fp", "fn", "tn").to_numpy()
+    cells = np.zeros((len(folds), len(classes), 4), np.int64)
+    # A class that a fold leaves out is a true negative for each of the fold's items.
+    items = np.zeros(len(folds), np.int64)
+    items[places[0]] = given.sum(axis=1)
+    cells[..., -1] = items[:, None]
+    cells[places] = given
+    return classes, folds, Counts(*np.moveaxis(cells, -1, 0))
+
+
 def _specimen_codes(table: pl.DataFrame) -> np.ndarray:
     """A row without a specimen is a specimen of its own, shared only by rows with its id."""
     rows = len(table)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,8 +30,7 @@ class Judging:
     training_specimens: Mapping[str, int] | None = None
 
     def metrics(self) -> dict[str, Metric]:
-        weighted = {"f_beta": partial(confusion.f_beta, beta=self.beta)} if self.beta != 1 else {}
-        return {**confusion.METRICS, **weighted}
+        return confusion.METRICS if self.beta == 1 else confusion.with_beta(self.beta)
 
 
 @dataclass(frozen=True)

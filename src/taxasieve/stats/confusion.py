@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -111,6 +112,10 @@ METRICS: dict[str, Metric] = {
     "mcc": mcc,
     "one_vs_rest_accuracy": one_vs_rest_accuracy,
 }
+
+
+def with_beta(beta: float) -> dict[str, Metric]:
+    return {**METRICS, "f_beta": partial(f_beta, beta=beta)}
 
 
 def accuracy(counts: Counts) -> np.ndarray:

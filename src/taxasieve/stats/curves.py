@@ -1,4 +1,4 @@
-"""One-vs-rest precision-recall and ROC curves, exact, and in memory that grows with the rows only."""
+"""One-vs-rest precision-recall and ROC curves, exact, and computed one class at a time."""
 
 from dataclasses import dataclass
 

@@ -60,7 +60,7 @@ def bounds_by_group(
     groups: np.ndarray, count: int, specimens: np.ndarray, right: np.ndarray, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """(count, 2) bounds of the share of right items in each group, and each group's specimens."""
-    base = len(specimens) and int(specimens.max()) + 1
+    base = int(specimens.max()) + 1
     pairs, members = np.unique(groups * base + specimens, return_inverse=True)
     hits, sizes = np.bincount(members[right], minlength=len(pairs)), np.bincount(members)
     edges = pairs.searchsorted(np.arange(count + 1) * base)
@@ -126,7 +126,7 @@ class Imagined:
 
 @dataclass(frozen=True)
 class Draws:
-    """(draws, ...) values of a score: as resampled, and pushed each way by the imagined specimen."""
+    """(draws, ...) values of a score: as resampled, and with the imagined specimen."""
 
     plain: np.ndarray
     low: np.ndarray

@@ -4,20 +4,18 @@ import io
 from pathlib import Path
 from typing import Any, get_args
 
-import numpy as np
 import polars as pl
 
 from taxasieve.core.errors import TaxasieveError, log
 from taxasieve.core.files import StrPath, refuse_existing, write_bytes
 from taxasieve.formats import prediction_tables
 from taxasieve.formats.importance import read_importance
-from taxasieve.formats.prediction_tables import COUNTS, Columns
+from taxasieve.formats.prediction_tables import Columns
 from taxasieve.formats.taxonomy_table import read_taxonomy
 from taxasieve.report.score_plots import draw_all
 from taxasieve.report.trust import render_report
 from taxasieve.stats import answers
 from taxasieve.stats.assessment import Judging, assess_counts
-from taxasieve.stats.confusion import Counts
 from taxasieve.stats.voting import Pooling
 from taxasieve.workflows.scoring import describe, write_assessment, write_outputs
 
@@ -64,7 +62,7 @@ def evaluate(
     weights = read_importance(Path(importance), labels) if importance else None
     if counted:
         how = Judging(tree, weights, trust_level, beta, seed)
-        metrics = _evaluate_counts(folder, rows, labels, how, warnings)
+        metrics = _evaluate_counts(folder, rows, how, warnings)
         (folder / ANSWERS).unlink(missing_ok=True)
     else:
         metrics = write_assessment(
@@ -96,17 +94,12 @@ def _check_choices(trust_level: float, beta: float, pooling: str) -> None:
 
 
 def _evaluate_counts(
-    folder: Path, rows: pl.DataFrame, labels: list[str], how: Judging, warnings: list[str]
+    folder: Path, rows: pl.DataFrame, how: Judging, warnings: list[str]
 ) -> dict[str, Any]:
-    folds = answers.in_order(rows["fold"])
-    places = answers.codes_of(rows["fold"], folds), answers.codes_of(rows["label"], labels)
-    cells = np.zeros((len(folds), len(labels), len(COUNTS)), np.int64)
-    # A class that a fold leaves out is a true negative for each of the fold's items.
-    cells[places[0], :, -1] = rows.select(pl.sum_horizontal(COUNTS)).to_numpy()
-    cells[places] = rows.select(COUNTS).to_numpy()
+    labels, folds, counts = answers.encode_counts(rows)
     if how.taxonomy:
         warnings.append("Counts do not say what was mistaken for what, so there is no LCSE.")
-    assessment = assess_counts(labels, Counts(*np.moveaxis(cells, -1, 0)), folds, how)
+    assessment = assess_counts(labels, counts, folds, how)
     metrics = describe(assessment, how, warnings)
     plots = draw_all(assessment, "images", how.trust_level, how.taxonomy)
     write_outputs(folder, metrics, plots, render_report(metrics, plots))

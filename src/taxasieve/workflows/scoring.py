@@ -12,7 +12,7 @@ from taxasieve.core import files
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.core.taxonomy import Taxonomy
 from taxasieve.report import score_plots
-from taxasieve.report.figures import PLOTS, Plot, save_plots
+from taxasieve.report.figures import Plot, save_plots
 from taxasieve.report.trust import Training, choose_pictures, render_report
 from taxasieve.stats.answers import Answers, encode
 from taxasieve.stats.assessment import Assessment, Judging, assess, calibration_error
@@ -92,10 +92,7 @@ def describe(assessment: Assessment, how: Judging, warnings: Sequence[str]) -> d
 def write_outputs(
     folder: Path, metrics: Mapping[str, Any], plots: Mapping[str, Plot], page: str
 ) -> None:
-    for stale in (folder / PLOTS).glob("*.[sp][vn]g"):
-        if stale.name.startswith(_OCCASIONAL) and stale.stem not in plots:
-            stale.unlink()
-    save_plots(folder, plots)
+    save_plots(folder, plots, replacing=_OCCASIONAL)
     files.write_csv(folder / "per_class.csv", _class_table(metrics["per_class"]))
     files.write_text(folder / "report.html", page)
     files.write_json(folder / "metrics.json", metrics)

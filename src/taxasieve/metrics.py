@@ -1,0 +1,265 @@
+"""The scores of `taxasieve evaluate`, as functions of labels and scores in memory.
+
+`counts` turns labels into a table of one-vs-rest counts, which most of the others take. Labels are
+compared and returned as text, with 3.0 the same as 3. A ratio with a zero denominator is 0.
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
+
+from taxasieve.core.errors import TaxasieveError, listing
+from taxasieve.core.files import StrPath
+from taxasieve.formats import cells
+from taxasieve.formats.taxonomy_table import read_taxonomy
+from taxasieve.stats import answers, confusion, curves, ranks, voting
+from taxasieve.stats.confusion import Counts
+
+__all__ = [
+    "accuracy",
+    "accuracy_by_rank",
+    "average",
+    "average_precision",
+    "counts",
+    "cumulative",
+    "cumulative_auc",
+    "curve",
+    "lcse",
+    "per_class",
+    "roc_auc",
+    "vote",
+]
+
+Labels = Iterable[Any]
+Order = Literal["metric", "size"] | Sequence[Any]
+
+
+def counts(truth: Labels, predicted: Labels, folds: Labels | None = None) -> pl.DataFrame:
+    """A table of `label`, `tp`, `fp`, `fn` and `tn`; with `folds`, also `fold`."""
+    coded = answers.encode(_table(label=truth, prediction=predicted, fold=folds))
+    table = pl.DataFrame(
+        {
+            "label": coded.classes * len(coded.fold_names),
+            "fold": np.repeat(coded.fold_names, len(coded.classes)),
+            **vars(coded.counts().apply(np.ravel)),
+        }
+    )
+    return table.drop("fold") if folds is None else table
+
+
+def per_class(counts: pl.DataFrame, *, beta: float = 1.0) -> pl.DataFrame:
+    """Each class's counts, summed over folds, and a column for each metric.
+
+    The metrics are `precision`, `recall`, `f1`, `f_beta`, `specificity`, `npv`, `g_mean`,
+    `g_measure`, `mcc` and `one_vs_rest_accuracy`.
+    """
+    classes, coded = _coded(counts)
+    total = coded.pooled(0)
+    scores = {name: metric(total) for name, metric in confusion.with_beta(beta).items()}
+    return pl.DataFrame({"label": classes, **vars(total), **scores})
+
+
+def accuracy(counts: pl.DataFrame) -> float:
+    """The share of items that are right. The error is 1 minus this."""
+    return float(confusion.accuracy(_coded(counts)[1].pooled(0)))
+
+
+def average(
+    counts: pl.DataFrame,
+    metric: str = "f1",
+    *,
+    classes: Literal["micro", "macro", "geometric", "harmonic"] = "macro",
+    folds: Literal["micro", "macro"] = "micro",
+    beta: float = 1.0,
+) -> float:
+    """Average a metric of `per_class` over classes and folds.
+
+    Micro adds up the counts and then scores them. The others score first, and take that mean.
+    The geometric and harmonic means of negative scores are NaN.
+    """
+    _choice("classes", classes, ("micro", "macro", "geometric", "harmonic"))
+    coded = _coded(counts)[1]
+    each = [coded.pooled(0)]
+    if _choice("folds", folds, ("micro", "macro")) == "macro":
+        each = [coded.take(fold) for fold in range(len(coded.tp))]
+    means = [confusion.averages(_metric(metric, beta), one)[classes] for one in each]
+    return float(np.array(means, float).mean())
+
+
+def cumulative(
+    counts: pl.DataFrame, metric: str = "f1", *, order: Order = "metric", beta: float = 1.0
+) -> pl.DataFrame:
+    """`label` and `value`: the micro-average of that class and all before it.
+
+    The classes ascend by the metric or by size, or follow a list of all the labels.
+    """
+    classes, coded = _coded(counts)
+    total, score = coded.pooled(0), _metric(metric, beta)
+    if isinstance(order, str):
+        key = (
+            score(total)
+            if _choice("order", order, ("metric", "size")) == "metric"
+            else total.support
+        )
+    else:
+        key = _positions(pl.Series(classes), order, "order")
+    codes = confusion.ascending(key, total)[: total.present.sum()]
+    values = confusion.cumulative(score, total, codes)
+    return pl.DataFrame({"label": [classes[code] for code in codes], "value": values})
+
+
+def cumulative_auc(
+    counts: pl.DataFrame, metric: str = "f1", *, order: Order = "metric", beta: float = 1.0
+) -> float:
+    """The trapezoid area under `cumulative`, with steps of 1 / C. It is at most (C - 1) / C."""
+    values = cumulative(counts, metric, order=order, beta=beta)["value"].to_numpy()
+    return float(confusion.area(values, len(values)))
+
+
+def curve(truth: Labels, scores: ArrayLike, classes: Labels, label: Any = None) -> pl.DataFrame:
+    """The precision-recall and ROC curve of one label, or of all of them pooled.
+
+    `scores` is (items, classes), and `classes` names its columns. There is a row of `threshold`,
+    `recall`, `precision` and `false_positive_rate` for each threshold at which recall rises.
+    """
+    names = _text(classes, "classes")
+    by_code, found = _curves(truth, scores, names)
+    if label is not None:
+        code = _positions(_text([label], "label"), names, "classes")[0]
+        if code not in by_code:
+            raise TaxasieveError(f"No item's true label is '{label}', so it has no curve.")
+        found = by_code[code]
+    columns = {
+        name: getattr(found, name) for name in ("recall", "precision", "false_positive_rate")
+    }
+    return pl.DataFrame({"threshold": found.thresholds, **columns})
+
+
+def average_precision(
+    truth: Labels, scores: ArrayLike, classes: Labels, *, average: str = "micro"
+) -> float:
+    """The area under the precision-recall `curve`: pooled ("micro"), or its mean ("macro")."""
+    return _area("average_precision", truth, scores, classes, average)
+
+
+def roc_auc(truth: Labels, scores: ArrayLike, classes: Labels, *, average: str = "micro") -> float:
+    """The area under the ROC `curve`: pooled ("micro"), or its mean ("macro")."""
+    return _area("roc_auc", truth, scores, classes, average)
+
+
+def lcse(truth: Labels, predicted: Labels, taxonomy: StrPath) -> float:
+    """The mean of max(1, H - d) / H over wrong answers, and of 0 over right ones.
+
+    The true label has H ranks in the taxonomy table, and shares the first d with the prediction.
+    """
+    return float(ranks.lcse_costs(*_ranked(truth, predicted, taxonomy)).mean())
+
+
+def accuracy_by_rank(truth: Labels, predicted: Labels, taxonomy: StrPath) -> dict[str, float]:
+    """The accuracy at each rank, among the items whose true label reaches that rank."""
+    found = ranks.accuracy_by_rank(*_ranked(truth, predicted, taxonomy))
+    return {rank: share for rank, (share, _) in found.items()}
+
+
+def vote(
+    specimens: Labels,
+    predicted: Labels,
+    scores: ArrayLike | None = None,
+    classes: Labels | None = None,
+    *,
+    pooling: Literal["majority", "mean"] = "majority",
+) -> dict[str, str]:
+    """Each specimen's label, from the labels of its images.
+
+    Ties go to the higher mean score, and without `scores` to the first label in sorted order.
+    "mean" takes the class with the highest mean score.
+    """
+    table = _table(specimens=specimens, predicted=predicted)
+    if (scores is None) != (classes is None) or (pooling == "mean" and scores is None):
+        raise TaxasieveError("Give both scores and classes to vote by scores.")
+    _choice("pooling", pooling, ("majority", "mean"))
+    names = answers.in_order(table["predicted"]) if classes is None else _text(classes, "classes")
+    voters = answers.in_order(table["specimens"])
+    codes = answers.codes_of(table["specimens"], voters)
+    means = None
+    if scores is not None:
+        means = voting.mean_scores(codes, _matrix(scores, len(table), len(names)))
+    chosen = voting.vote(codes, _positions(table["predicted"], names, "classes"), means, pooling)
+    return {voter: names[code] for voter, code in zip(voters, chosen.tolist(), strict=True)}
+
+
+def _text(values: Labels, name: str) -> pl.Series:
+    given = values if isinstance(values, pl.Series | np.ndarray) else list(values)
+    text = cells.labels(pl.Series(given, strict=False).cast(pl.String))
+    if text.is_empty() or text.has_nulls():
+        raise TaxasieveError(f"{name} is empty or has missing values. Give one for each item.")
+    return text
+
+
+def _table(**columns: Labels | None) -> pl.DataFrame:
+    given = {name: _text(values, name) for name, values in columns.items() if values is not None}
+    lengths = [len(values) for values in given.values()]
+    if len(set(lengths)) > 1:
+        raise TaxasieveError(f"The sequences differ in length: {listing(lengths)}.")
+    return pl.DataFrame(given)
+
+
+def _choice(name: str, value: str, allowed: Collection[str]) -> str:
+    if value not in allowed:
+        raise TaxasieveError(f"{name} is '{value}'. Choose from {listing(allowed, 20)}.")
+    return value
+
+
+def _metric(name: str, beta: float) -> confusion.Metric:
+    known: Mapping[str, confusion.Metric] = confusion.with_beta(beta)
+    return known[_choice("metric", name, known)]
+
+
+def _coded(counts: pl.DataFrame) -> tuple[list[str], Counts]:
+    if missing := {"label", "tp", "fp", "fn", "tn"} - set(getattr(counts, "columns", ())):
+        raise TaxasieveError(f"The counts lack {listing(sorted(missing))}. Use metrics.counts().")
+    folds = _text(counts["fold"], "fold") if "fold" in counts else pl.lit("1")
+    table = counts.with_columns(label=_text(counts["label"], "label"), fold=folds)
+    if table.select("label", "fold").is_duplicated().any():
+        raise TaxasieveError("The counts have a label twice. Give folds a 'fold' column.")
+    classes, _, coded = answers.encode_counts(table)
+    return classes, coded
+
+
+def _positions(labels: pl.Series, among: Labels, name: str) -> np.ndarray:
+    known = _text(among, name)
+    if known.is_duplicated().any():
+        raise TaxasieveError(f"{name} has {listing(known.filter(known.is_duplicated()), 1)} twice.")
+    if missing := set(labels.unique()) - set(known):
+        raise TaxasieveError(f"{name} lacks {listing(sorted(missing))}. Name every label.")
+    return answers.codes_of(labels, known.to_list())
+
+
+def _matrix(scores: ArrayLike, items: int, classes: int) -> np.ndarray:
+    matrix = np.asarray(scores)
+    if matrix.shape != (items, classes) or not np.isfinite(matrix).all():
+        raise TaxasieveError(f"scores must be finite numbers in the shape ({items}, {classes}).")
+    return matrix if matrix.dtype == np.float32 else matrix.astype(float, copy=False)
+
+
+def _curves(
+    truth: Labels, scores: ArrayLike, classes: pl.Series
+) -> tuple[dict[int, curves.Curve], curves.Curve]:
+    codes = _positions(_text(truth, "truth"), classes, "classes")
+    return curves.curves(codes, _matrix(scores, len(codes), len(classes)))
+
+
+def _area(name: str, truth: Labels, scores: ArrayLike, classes: Labels, average: str) -> float:
+    by_code, overall = _curves(truth, scores, _text(classes, "classes"))
+    macro = _choice("average", average, ("micro", "macro")) == "macro"
+    areas = [getattr(each, name) for each in (by_code.values() if macro else [overall])]
+    return float(np.array(areas, float).mean())
+
+
+def _ranked(truth: Labels, predicted: Labels, taxonomy: StrPath) -> tuple[Any, ...]:
+    coded = answers.encode(_table(label=truth, prediction=predicted))
+    return read_taxonomy(Path(taxonomy)), coded.classes, coded.truth, coded.predicted
