@@ -1,0 +1,70 @@
+"""taxasieve count"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+import taxasieve
+from taxasieve.cli.console import out
+from taxasieve.cli.options import Overwrite, TaxonomyFile
+
+
+def command(
+    results: Annotated[
+        list[Path],
+        Argument(metavar="OUT...", help="The folder that `predict` wrote, or each shard's."),
+    ],
+    output: Annotated[Path, Option("--output", "-o", help="The CSV file to write.")],
+    samples: Annotated[
+        Path | None,
+        Option(
+            help="A table with sample, and any of time, site, volume_ml, fraction, area_m2, "
+            "latitude, longitude and depth_m."
+        ),
+    ] = None,
+    taxa: Annotated[
+        Path | None,
+        Option(
+            help="A table with label, and any of cells_per_image, carbon_pg, alert_cells_per_l, "
+            "alert_per_ml, alert_per_m2, scientific_name and scientific_name_id."
+        ),
+    ] = None,
+    by: Annotated[
+        Literal["sample", "day"], Option(help="Count each sample, or each UTC day.")
+    ] = "sample",
+    rank: Annotated[str | None, Option(help="Sum the taxa to this rank, such as family.")] = None,
+    taxonomy: TaxonomyFile = None,
+    wide: Annotated[
+        str | None,
+        Option(
+            metavar="COLUMN", help="Also write a sample-by-taxon table of a column, such as per_ml."
+        ),
+    ] = None,
+    page: Annotated[bool, Option("--page", help="Also draw time series in an HTML page.")] = False,
+    darwin_core: Annotated[
+        bool, Option("--darwin-core", help="Also write a Darwin Core archive.")
+    ] = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Turn predictions into corrected counts and concentrations, with 95% intervals."""
+    table = taxasieve.count(
+        results,
+        output,
+        samples=samples,
+        taxa=taxa,
+        by=by,
+        rank=rank,
+        taxonomy=taxonomy,
+        wide=wide,
+        page=page,
+        darwin_core=darwin_core,
+        overwrite=overwrite,
+    )
+    sizes = f"{by}s: {table['sample'].n_unique():,}, taxa: {table['label'].n_unique():,}"
+    out.print(f"Wrote {output} ({sizes})")
+    if "alert" in table.columns:
+        for state in ("certainly above", "possibly above", "unknown"):
+            marked = table.filter(alert=state)["label"].value_counts(sort=True)
+            for label, number in marked.iter_rows():
+                out.print(f"Alert: {label} is {state} in {number:,} of the {by}s")

@@ -1,0 +1,135 @@
+"""The user's tables of facts about samples and about taxa. A row named `*` holds defaults."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+import polars as pl
+
+from taxasieve.core.errors import TaxasieveError, listing, log, nearest
+from taxasieve.formats import cells
+from taxasieve.formats.sheets import ROW
+from taxasieve.formats.tables import read_table
+
+EVERY = "*"
+SAMPLE_FACTS = pl.Schema(
+    {
+        "sample": pl.String(),
+        "time": pl.Datetime("us", "UTC"),
+        "site": pl.String(),
+        **dict.fromkeys(("volume_ml", "fraction", "area_m2"), pl.Float64()),
+        **dict.fromkeys(("latitude", "longitude", "depth_m"), pl.Float64()),
+    }
+)
+# An alert level is given in the unit of one of these columns of the counts.
+ALERTS = {f"alert_{column}": column for column in ("cells_per_l", "per_ml", "per_m2")}
+TAXON_FACTS = pl.Schema(
+    {
+        "label": pl.String(),
+        **dict.fromkeys(("cells_per_image", "carbon_pg", *ALERTS), pl.Float64()),
+        "scientific_name": pl.String(),
+        "scientific_name_id": pl.String(),
+    }
+)
+_MILLILITRES = {"volume_ml": 1.0, "volume_l": 1e3, "volume_m3": 1e6}
+_RANGES = {"latitude": (-90, 90), "longitude": (-180, 180), "depth_m": (0, 11_000)}
+# Beyond these, a value is a typing error, and products of such values overflow.
+_SMALLEST, _LARGEST = 1e-12, 1e15
+_WORMS = "urn:lsid:marinespecies.org:taxname:"
+
+
+def read_samples(path: Path, samples: Collection[str]) -> pl.DataFrame:
+    """The rows about `samples` and the row of defaults, in `SAMPLE_FACTS`."""
+    table = _read(path, "sample", [*SAMPLE_FACTS, "date", *_MILLILITRES], samples)
+    volumes = [_positive(table, name, path) * scale for name, scale in _MILLILITRES.items()]
+    _at_most_one(table, list(_MILLILITRES), path, "volume")
+    # Spreadsheets often keep the date and the clock time apart.
+    moment = pl.concat_str("date", "time", separator=" ", ignore_nulls=True).replace("", None)
+    facts = table.with_columns(
+        *(_within(table, name, path) for name in _RANGES),
+        time=cells.times(table.with_columns(time=moment), "time", path),
+        volume_ml=pl.coalesce(volumes),
+        fraction=_fractions(table, path),
+        area_m2=_positive(table, "area_m2", path),
+    )
+    return facts.select(SAMPLE_FACTS.names()).cast(SAMPLE_FACTS).drop_nulls("sample")
+
+
+def read_taxa(path: Path, labels: Collection[str]) -> pl.DataFrame:
+    """The rows about `labels` and the row of defaults, in `TAXON_FACTS`."""
+    table = _read(path, "label", list(TAXON_FACTS), labels)
+    numeric = [name for name, kind in TAXON_FACTS.items() if kind == pl.Float64]
+    _at_most_one(table, list(ALERTS), path, "alert level")
+    named = table["scientific_name"].is_not_null() | table["scientific_name_id"].is_not_null()
+    fix = "stands for every taxon, so it cannot have a scientific name. Remove the name."
+    cells.refuse_rows(table, named & (table["label"] == EVERY), "label", path, fix)
+    facts = table.with_columns(
+        *(_positive(table, name, path, or_zero=True) for name in numeric),
+        pl.col("scientific_name_id").str.replace(r"^(\d+)$", _WORMS + "${1}"),
+    )
+    return facts.select(TAXON_FACTS.names()).cast(TAXON_FACTS).drop_nulls("label")
+
+
+def defaults(facts: pl.DataFrame, column: str) -> pl.Expr:
+    """The value that the row `*` gives a column; null if there is none."""
+    values = facts.filter(pl.first() == EVERY)[column]
+    return pl.lit(values[0] if len(values) else None, values.dtype)
+
+
+def _read(path: Path, key: str, columns: list[str], names: Collection[str]) -> pl.DataFrame:
+    """Every one of `columns` as text. `key` is spelled as in `names`, and null if not there."""
+    table = read_table(path, [key])
+    usable = f"Beside '{key}', it can have {listing(sorted(set(columns) - {key}), 20)}."
+    unused = [name for name in table.columns if name not in (ROW, *columns)]
+    if len(unused) == table.width - 2:
+        raise TaxasieveError(f"{path} has no column that `count` can use. {usable}")
+    if unused:
+        log.warning(f"{path}: these columns are not used: {listing(unused)}. {usable}")
+    absent = {name: pl.lit(None, pl.String) for name in columns if name not in table.columns}
+    table = table.with_columns(**absent)
+    table = table.with_columns(cells.labels(table[name]) for name in set(columns))
+    given = cells.filled(table, key, path)
+    cells.refuse_rows(table, ~given.is_first_distinct(), key, path, "is there twice. Keep one row.")
+    spellings = dict(zip(cells.labels(pl.Series(list(names), dtype=pl.String)), names, strict=True))
+    spellings |= {name: name for name in (*names, EVERY)}
+    if unknown := [name for name in given if name not in spellings]:
+        message = f"{path} names {listing(unknown)}, which the results do not have."
+        message += f" Nearest to '{unknown[0]}' are {nearest(unknown[0], names)}." if names else ""
+        if len(unknown) == table.height:
+            raise TaxasieveError(f"{message} Correct the column '{key}'.")
+        log.warning(message)
+    return table.with_columns(pl.Series(key, [spellings.get(name) for name in given], pl.String))
+
+
+def _at_most_one(table: pl.DataFrame, columns: list[str], path: Path, what: str) -> None:
+    for position, column in enumerate(columns[1:], 1):
+        earlier = pl.any_horizontal(pl.col(columns[:position]).is_not_null())
+        both = table.select(earlier & pl.col(column).is_not_null()).to_series()
+        cells.refuse_rows(table, both, column, path, f"is a second {what}. Give it in one unit.")
+
+
+def _positive(table: pl.DataFrame, column: str, path: Path, or_zero: bool = False) -> pl.Series:
+    values = cells.numbers(table, column, path)
+    least = "0 or more" if or_zero else "more than 0"
+    fix = f"must be {least}, and of a sensible size. Leave the cell empty if it is unknown."
+    bad = ~values.is_between(0 if or_zero else _SMALLEST, _LARGEST)
+    cells.refuse_rows(table, bad, column, path, fix)
+    return values
+
+
+def _within(table: pl.DataFrame, column: str, path: Path) -> pl.Series:
+    values, (low, high) = cells.numbers(table, column, path), _RANGES[column]
+    fix = f"must be from {low} to {high}. Give positions in decimal degrees, and depths in metres."
+    cells.refuse_rows(table, ~values.is_between(low, high), column, path, fix)
+    return values
+
+
+def _fractions(table: pl.DataFrame, path: Path) -> pl.Series:
+    """From 0.25, 1/4 or 25%."""
+    text = table["fraction"].str.replace(r"\s*%$", "/100")
+    parts = text.str.splitn("/", 2).struct.unnest()
+    above, below = (cells.numbers(table.with_columns(fraction=p), "fraction", path) for p in parts)
+    values = above / below.fill_null(1)
+    fix = "must be the share of the sample that was imaged: 0.25, 1/4 or 25% for a quarter."
+    bad = text.is_not_null() & ~values.is_between(_SMALLEST, 1).fill_null(False)
+    cells.refuse_rows(table, bad, "fraction", path, fix)
+    return values

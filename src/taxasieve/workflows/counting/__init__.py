@@ -1,0 +1,1 @@
+"""The steps of `count`: samples, expert labels, tallies, audits and concentrations."""
