@@ -1,0 +1,115 @@
+"""The target sets on planktonset that the detection benchmarks share."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import harness
+import numpy as np
+import polars as pl
+
+from taxasieve.core.config import Config
+from taxasieve.core.cores import allowed_cores
+from taxasieve.core.recipes import resolve
+from taxasieve.stats.detection_protocol import lay_out
+from taxasieve.stats.splits import TEST
+from taxasieve.stats.thresholds import acceptance_threshold
+from taxasieve.stores.trials import Arrays, Trials
+from taxasieve.training.corpus import Corpus
+from taxasieve.training.workbench import Workbench
+from taxasieve.workflows.detection_trials import Trial, fingerprint
+from taxasieve.workflows.labelled import choose_sides, load_labelled
+
+FOLDER = harness.WORK / "detection"
+# The default detector was chosen with seeds from 100 up, on validation images.
+REPORTED_SEEDS = range(5)
+
+
+@dataclass(frozen=True)
+class TargetSet:
+    seed: int
+    targets: list[str]
+    sides: np.ndarray
+    novel: np.ndarray
+
+    @property
+    def test(self) -> np.ndarray:
+        return np.flatnonzero(self.sides == TEST)
+
+    def config(self, **settings) -> Config:
+        detector = {"targets": self.targets, **settings.pop("detector", {})}
+        return resolve(None, {"seed": self.seed, "detector": detector, **settings})
+
+
+@cache
+def planktonset() -> pl.DataFrame:
+    path = FOLDER / "items.parquet"
+    if not path.exists():
+        config = resolve(None, {"data": harness.unpacked("planktonset") / "labels.csv"})
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        load_labelled(config, allowed_cores()).items.write_parquet(path)
+    return pl.read_parquet(path)
+
+
+def workbench(cache_folder) -> Workbench:
+    return Workbench(Corpus.of(planktonset()), cache_folder, allowed_cores())
+
+
+def target_set(seed: int, count: int = 4) -> TargetSet:
+    """Targets from the classes of 300-900 images, and 13 novel classes from those of 30-200."""
+    items = planktonset()
+    names, labels, sizes = np.unique(items["label"], return_inverse=True, return_counts=True)
+    rng = np.random.default_rng(seed)
+    targets = rng.permutation(np.flatnonzero((sizes >= 300) & (sizes <= 900)))[:count]
+    novel = rng.permutation(np.flatnonzero((sizes >= 30) & (sizes <= 200)))[:13]
+    given = choose_sides(items, Config()).sides
+    layout = lay_out(labels, given, targets, novel, None, 0, rng)
+    return TargetSet(seed, names[targets].tolist(), *layout)
+
+
+def answers(bench: Workbench, config: Config, sides: np.ndarray) -> Arrays:
+    """A trial's result, from an earlier run of the benchmark if there was one."""
+    trial = Trial.of(fingerprint(planktonset(), config), config, sides)
+    store = Trials(FOLDER, overwrite=True)
+    if (result := store.load(trial.name)) is None:
+        store.save(trial.name, result := trial.run(bench))
+    return result
+
+
+def at_equal_recall(
+    chosen: TargetSet, trials: dict[str, Arrays], recall: float = 0.93
+) -> dict[str, dict[str, float]]:
+    """What each method accepts when its threshold is moved to give `recall` on the test targets.
+
+    A target counts only with its own label, unless that is out of reach for any of the methods.
+    """
+    truth = Corpus.of(planktonset()).codes(chosen.targets)[chosen.test]
+    own, novel = truth >= 0, chosen.novel[chosen.test]
+    found = {name: (t["passed"] & (t["best"] == truth))[own] for name, t in trials.items()}
+    if min(each.mean() for each in found.values()) < recall:
+        found = {name: trial["passed"][own] for name, trial in trials.items()}
+    figures = {}
+    for name, trial in trials.items():
+        scores = np.where(trial["passed"], trial["score"], -1e6)
+        accepted = scores > acceptance_threshold(scores[own], found[name], recall)[0]
+        figures[name] = {
+            "novel_accepted": accepted[novel].mean(),
+            "known_accepted": accepted[~novel & ~own].mean(),
+            "recall_at_own_threshold": (trial["predicted"] == truth)[own].mean(),
+        }
+    return figures
+
+
+def concentration(trial: Arrays) -> dict[str, float]:
+    """How far phase 1's weights have collapsed, and the share that phase 2 kept."""
+    weights = np.sort(trial["weight"])[::-1]
+    return {
+        "weight_in_top_5_percent": weights[: len(weights) // 20].sum() / weights.sum(),
+        "kept": trial["kept"].mean(),
+    }
+
+
+def means(sets: list[dict[str, dict[str, float]]]) -> dict[str, dict[str, float]]:
+    return {
+        method: {name: round(float(np.mean([s[method][name] for s in sets])), 4) for name in row}
+        for method, row in sets[0].items()
+    }

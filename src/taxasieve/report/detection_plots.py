@@ -1,0 +1,70 @@
+"""Plots of a detector's background, and of a detection study."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter
+
+from taxasieve.report.figures import BLUE, COLOURS, GREY, named_axes, plain_axes, plot, short
+from taxasieve.stats.detection_protocol import RATIOS
+
+_MARKERS = "osD^vP*"
+_CLASSES_SHOWN = 30
+
+
+@plot
+def class_mix(everything: np.ndarray, subsets: Mapping[str, np.ndarray]) -> Figure:
+    """Each class's share of the background and of each subset. All are arrays of labels."""
+    names, sizes = np.unique(everything, return_counts=True)
+    shares = {
+        title: np.bincount(names.searchsorted(labels), minlength=len(names)) / len(labels)
+        for title, labels in subsets.items()
+    }
+    whole = sizes / sizes.sum()
+    shown = np.argsort(-np.max([whole, *shares.values()], axis=0), kind="stable")[:_CLASSES_SHOWN]
+    shown = shown[np.argsort(-whole[shown], kind="stable")]
+    figure, axes = named_axes(names[shown].tolist())
+    places = np.arange(len(shown))
+    axes.barh(places, whole[shown], 0.7, color=GREY, alpha=0.35, label="All background")
+    for (title, share), marker, colour in zip(shares.items(), _MARKERS, COLOURS, strict=False):
+        axes.plot(share[shown], places, marker, color=colour, ms=4, label=title, clip_on=False)
+    axes.set(xlabel="Share of the set", xlim=(0, None))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
+    figure.legend(loc="upper right", ncols=2, handletextpad=0.4)
+    return figure
+
+
+@plot
+def weights_by_day(daily: pl.DataFrame) -> Figure:
+    """One panel for each `label`, from its `day`, `mean` and `spread`."""
+    panels = daily.partition_by("label")
+    figure = Figure((7.5, 0.6 + 1.4 * len(panels)), layout="constrained")
+    grid = figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
+    for axes, rows in zip(grid, panels, strict=True):
+        mean, spread = rows["mean"].to_numpy(), rows["spread"].to_numpy()
+        reach = np.minimum(spread, mean), spread
+        axes.errorbar(rows["day"], mean, reach, fmt="o", ms=3, lw=0.8, color=BLUE)
+        axes.set_title(short(rows["label"][0]), loc="left", fontsize=9)
+        axes.set(ylim=(0, None), ylabel="Weight")
+        axes.grid()
+    locator = AutoDateLocator(minticks=2)
+    grid[-1].xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+    return figure
+
+
+@plot
+def by_ratio(curves: Mapping[str, Sequence[Mapping[str, Any]]], score: str, title: str) -> Figure:
+    """Each method's mean and standard deviation of one score, at each of `RATIOS`."""
+    figure, axes = plain_axes()
+    for index, (name, tests) in enumerate(curves.items()):
+        places = np.arange(len(RATIOS)) + 0.05 * (index - (len(curves) - 1) / 2)
+        means, spreads = ([test[score][key] or 0 for test in tests] for key in ("mean", "sd"))
+        axes.errorbar(places, means, spreads, marker=_MARKERS[index], ms=4, lw=1.2, label=name)
+    axes.set_xticks(range(len(RATIOS)), [f"1:{ratio}" for ratio in RATIOS])
+    axes.set(xlabel="Targets to novel images", ylabel=title, ylim=(0, 1.02))
+    figure.legend(loc="outside upper center", ncols=2)
+    return figure
