@@ -87,7 +87,7 @@ def read_audits(
 
 
 def apply_audits(tallies: pl.DataFrame, units: pl.DataFrame, audits: Audits) -> pl.DataFrame:
-    """An audit of exactly one unit replaces its estimates. A wider one flags what it contradicts."""
+    """An audit of just one unit replaces its estimates. A wider one flags what it contradicts."""
     for pool in audits.pools.iter_rows(named=True):
         own = audits.tallies.filter(unit=pool["unit"]).drop("unit", "count")
         outside = pl.col("samples").list.set_difference(pl.lit(pool["samples"])).list.len()

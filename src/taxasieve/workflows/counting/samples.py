@@ -51,7 +51,7 @@ def describe_samples(results: Results, table: Path | None) -> pl.DataFrame:
 
 
 def _sizes(results: Results) -> pl.DataFrame:
-    """`size`, `lost` and `novel` count individuals: read, unread, unfamiliar. `unreadable`: images."""
+    """Individuals read (`size`), unread (`lost`) and unfamiliar (`novel`); `unreadable` images."""
     first, failed = pl.col("view") == 0, pl.col("error").is_not_null()
     rows = results.scan().with_columns(pl.col("sample").fill_null(""))
     groups = rows.group_by("sample", "specimen").agg(
@@ -91,13 +91,13 @@ def _warn_of_gaps(facts: pl.DataFrame, given: pl.DataFrame, split: pl.Expr, tabl
 def by_day(samples: pl.DataFrame) -> pl.DataFrame:
     """Add `unit`: the UTC day, after the site if there is one.
 
-    A sample stays on its own if it has no time, or lacks a volume or area that others that day have.
+    A sample stays on its own if it has no time, or lacks a volume or area that the others have.
     """
     day = pl.concat_str("site", pl.col("time").dt.date(), separator=" ", ignore_nulls=True)
     samples = samples.with_columns(unit=pl.when(pl.col("time").is_not_null()).then(day))
     if samples["unit"].null_count() == samples.height:
         raise TaxasieveError(
-            "--by day needs times, and no sample has one. Give --samples a table with a time column."
+            "--by day needs times, and no sample has one. Give them in a --samples table."
         )
     measured = [pl.col(name).is_not_null() for name in ("volume_ml", "area_m2")]
     odd = pl.any_horizontal(~each & each.any().over("unit") for each in measured)
