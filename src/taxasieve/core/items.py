@@ -38,6 +38,8 @@ SAMPLE_SCHEMA = pl.Schema(
     }
 )
 SPLITS = ("train", "val", "test")
+# A detector's answer for whatever is not a target.
+OTHER = "other"
 
 
 def _conform(table: pl.DataFrame | Mapping[str, Any], schema: pl.Schema) -> pl.DataFrame:

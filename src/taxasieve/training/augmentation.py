@@ -1,0 +1,108 @@
+"""Random changes to an image that leave its taxon the same."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from taxasieve.core.images import Pixels
+from taxasieve.core.preprocessing import INK_LEVEL, SYMMETRIES, Particle, reorient, squares
+
+_CONTINUOUS = ("rotation", "brightness", "saturation")
+_BRIGHTNESS = 32
+_SATURATION = (0.5, 1.5)
+
+
+class View(NamedTuple):
+    """One repeatable look at an image: a symmetry, and a numbered draw of the other changes."""
+
+    symmetry: int = 0
+    changes: tuple[str, ...] = ()
+    draw: int = 0
+
+    @property
+    def name(self) -> str:
+        return "-".join(map(str, (self.symmetry, *self.changes, self.draw)))
+
+
+def _symmetries(augment: Collection[str]) -> tuple[int, ...]:
+    if "turns" in augment:
+        return SYMMETRIES if "flips" in augment else SYMMETRIES[:4]
+    return (0, 3, 1, 2) if "flips" in augment else (0,)
+
+
+def _changes(augment: Collection[str]) -> tuple[str, ...]:
+    return tuple(change for change in _CONTINUOUS if change in augment)
+
+
+def plan_views(augment: Collection[str], count: int) -> list[View]:
+    """Up to `count` different views. The first is the image as it is."""
+    symmetries, changes = _symmetries(augment), _changes(augment)
+    if not changes:
+        return [View(symmetry) for symmetry in symmetries[:count]]
+    return [View()] + [View(symmetries[k % len(symmetries)], changes, k) for k in range(1, count)]
+
+
+def render(particles: Sequence[Particle], keys: np.ndarray, view: View, size: int) -> Pixels:
+    """One view of each particle. Its key seeds the draw, so an image's view is always the same."""
+    if view.changes:
+        particles = [
+            alter(particle, view.changes, np.random.default_rng([int(key), view.draw]))
+            for particle, key in zip(particles, keys, strict=True)
+        ]
+    return reorient(squares(particles, size), view.symmetry)
+
+
+def render_at_random(
+    particle: Particle, augment: Collection[str], size: int, rng: np.random.Generator
+) -> Pixels:
+    """A fresh view: (1, size, size, channels)."""
+    symmetries = _symmetries(augment)
+    square = squares([alter(particle, _changes(augment), rng)], size)
+    return reorient(square, symmetries[rng.integers(len(symmetries))])
+
+
+def alter(particle: Particle, changes: Collection[str], rng: np.random.Generator) -> Particle:
+    """Rotate by any angle, add up to ±32 of 255 levels, scale saturation by 0.5 to 1.5."""
+    if "rotation" in changes:
+        particle = rotate(particle, rng.uniform(0, 2 * np.pi))
+    if "brightness" in changes:
+        table = np.clip(np.arange(256) + rng.integers(-_BRIGHTNESS, _BRIGHTNESS + 1), 0, 255)
+        particle = particle._replace(
+            pixels=cv2.LUT(particle.pixels, table.astype(np.uint8)),
+            fill=tuple(table[list(particle.fill)].tolist()),
+        )
+    if "saturation" in changes and particle.pixels.ndim == 3:
+        factor = rng.uniform(*_SATURATION)
+        fill = _saturate(np.array([[particle.fill]], np.uint8), factor)
+        particle = particle._replace(
+            pixels=_saturate(particle.pixels, factor), fill=tuple(fill.ravel().tolist())
+        )
+    return particle
+
+
+def _saturate(pixels: Pixels, factor: float) -> Pixels:
+    hsv = cv2.cvtColor(pixels.astype(np.float32), cv2.COLOR_RGB2HSV)
+    hsv[..., 1] = np.minimum(hsv[..., 1] * factor, 1)
+    return np.asarray(cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB) + 0.5, np.uint8)
+
+
+def rotate(particle: Particle, angle: float) -> Particle:
+    """Turn the organism and crop around it with the margin it had, as the instrument would."""
+    pixels = particle.pixels
+    height, width = pixels.shape[:2]
+    distance = np.abs(pixels.reshape(height, width, -1) - np.array(particle.fill, np.int16))
+    points = cv2.findNonZero((distance.max(2) > INK_LEVEL).view(np.uint8))
+    if points is None:
+        return particle
+    outline = cv2.convexHull(points).reshape(-1, 2)
+    margin = (width + height - 2 - np.ptp(outline, axis=0).sum()) / 4
+    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    turned = outline @ turn.T
+    low, high = turned.min(0) - margin, turned.max(0) + margin
+    shape = np.round(high - low + 1).astype(int).tolist()
+    rotated = cv2.warpAffine(
+        pixels, np.c_[turn, -low], shape, flags=cv2.INTER_CUBIC, borderValue=particle.fill
+    )
+    return particle._replace(pixels=rotated)

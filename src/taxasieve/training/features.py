@@ -1,0 +1,114 @@
+"""A trunk's features of every view of every image, computed once and kept on disk."""
+
+import tempfile
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from taxasieve.core import progress
+from taxasieve.core.cores import threaded
+from taxasieve.core.files import atomic, digest
+from taxasieve.inference.engine import Engine
+from taxasieve.training.augmentation import View, render
+from taxasieve.training.corpus import Corpus
+
+_BATCH = 64
+_CHUNK_IMAGES = 1024
+_MOST_BYTES_IN_MEMORY = 2**30
+
+
+class Features:
+    """Files are keyed by the images' pixels, so they serve any split, label or later run."""
+
+    def __init__(self, network: Path, size: int, corpus: Corpus, threads: int) -> None:
+        self.network, self.size, self.corpus = network, size, corpus
+        self._threads = threads
+        self._keys: dict[Path, np.ndarray] = {}
+
+    @cached_property
+    def _engine(self) -> Engine:
+        return Engine(self.network)
+
+    @cached_property
+    def width(self) -> int:
+        blank = np.zeros((1, self.size, self.size, 3 if self.corpus.colour else 1), np.uint8)
+        return int(self._engine.features(blank).shape[1])
+
+    def get(self, rows: np.ndarray, views: Sequence[View] = (View(),)) -> np.ndarray:
+        """(views, rows, width) float16."""
+        self.compute(rows, views)
+        shape = (len(views), len(rows), self.width)
+        if 2 * np.prod(shape) <= _MOST_BYTES_IN_MEMORY:
+            features = np.empty(shape, np.float16)
+        else:
+            with tempfile.TemporaryFile(dir=self.network.parent) as spill:
+                features = np.memmap(spill, np.float16, "w+", shape=shape)
+        order = np.argsort(self.corpus.keys[rows])
+        wanted = self.corpus.keys[rows][order]
+        for layer, view in zip(features, views, strict=True):
+            for path, keys in self._chunks(view).items():
+                first, last = np.searchsorted(wanted, keys), np.searchsorted(wanted, keys, "right")
+                # Identical images want the same stored row.
+                source = np.repeat(np.arange(len(keys)), last - first)
+                if len(source):
+                    places = first[source] + np.arange(len(source)) - np.searchsorted(source, source)
+                    with np.load(path) as chunk:
+                        layer[order[places]] = chunk["features"][source]
+        return features
+
+    def compute(self, rows: np.ndarray, views: Sequence[View]) -> None:
+        """Run the trunk on whatever is not stored yet."""
+        keys, first = np.unique(self.corpus.keys[rows], return_index=True)
+        order = np.argsort(first)
+        rows, keys = rows[first[order]], keys[order]
+        stored = [np.concatenate([keys[:0], *self._chunks(view).values()]) for view in views]
+        missing = np.array([~np.isin(keys, known) for known in stored])
+        rows, missing = rows[missing.any(0)], missing[:, missing.any(0)]
+        if len(rows) == 0:
+            return
+
+        def extract(start: int) -> list[np.ndarray]:
+            span = slice(start, start + _BATCH)
+            return self._extract(rows[span], views, missing[:, span])
+
+        with progress.task(f"Looking at images ({self.size} px)", int(missing.sum())) as advance:
+            batches = threaded(extract, range(0, len(rows), _BATCH), self._threads)
+            for start in range(0, len(rows), _CHUNK_IMAGES):
+                span = slice(start, start + _CHUNK_IMAGES)
+                done = []
+                for _ in range(0, len(rows[span]), _BATCH):
+                    done.append(next(batches))
+                    advance(sum(map(len, done[-1])))
+                for view, lacking, pieces in zip(views, missing, zip(*done, strict=True), strict=True):
+                    self._store(view, rows[span][lacking[span]], np.concatenate(pieces))
+
+    def _extract(self, rows: np.ndarray, views: Sequence[View], missing: np.ndarray) -> list[np.ndarray]:
+        particles, keys = self.corpus.particles(rows), self.corpus.keys[rows]
+        features = []
+        for view, lacking in zip(views, missing, strict=True):
+            if chosen := [particles[index] for index in np.flatnonzero(lacking)]:
+                features.append(self._engine.features(render(chosen, keys[lacking], view, self.size)))
+            else:
+                features.append(np.empty((0, self.width), np.float16))
+        return features
+
+    def _folder(self, view: View) -> Path:
+        return self.network.with_suffix("") / view.name
+
+    def _store(self, view: View, rows: np.ndarray, features: np.ndarray) -> None:
+        if len(rows):
+            keys = self.corpus.keys[rows]
+            path = self._folder(view) / f"{digest(keys.tobytes())}.npz"
+            with atomic(path) as temporary, temporary.open("wb") as file:
+                np.savez(file, keys=keys, features=features)
+
+    def _chunks(self, view: View) -> dict[Path, np.ndarray]:
+        """The view's files with their keys. Other processes may have added some."""
+        paths = sorted(self._folder(view).glob("*.npz"))
+        for path in paths:
+            if path not in self._keys:
+                with np.load(path) as chunk:
+                    self._keys[path] = chunk["keys"]
+        return {path: self._keys[path] for path in paths}

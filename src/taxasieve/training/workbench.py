@@ -1,0 +1,208 @@
+"""Trains networks on one corpus, sharing trunks and features through a cache folder."""
+
+import copy
+import hashlib
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+import taxasieve
+from taxasieve.core import progress
+from taxasieve.core.config import Config, FineTuning, Network, Schedule
+from taxasieve.core.errors import log
+from taxasieve.core.files import digest
+from taxasieve.stats.splits import TRAIN, VAL
+from taxasieve.training.corpus import Corpus
+from taxasieve.training.distributed import run_in_processes
+from taxasieve.training.features import Features
+from taxasieve.training.inputs import FeatureInputs, Inputs, PixelInputs
+from taxasieve.training.lessons import Lesson
+from taxasieve.training.loop import Job
+from taxasieve.training.networks import Head, Trunk, Whole, require_weights
+from taxasieve.training.trunks import RECORD, FrozenTrunk, expected_macro_f1, freeze
+
+_CHECK_IMAGES = 3000
+_LDA_SHRINKAGE = 0.3
+
+
+class Learnt(NamedTuple):
+    trunk: FrozenTrunk
+    head: Head
+
+
+class Workbench:
+    def __init__(self, corpus: Corpus, cache: Path, threads: int) -> None:
+        self.corpus, self.cache, self.threads = corpus, cache, threads
+        self._trunks: dict[str, FrozenTrunk] = {}
+        torch.set_num_threads(threads)
+
+    def learn(self, network: Network, lesson: Lesson, config: Config, sides: np.ndarray) -> Learnt:
+        """Teach a lesson to a network: to its head, or first to all of it if it is fine-tuned."""
+        if not network.fine_tuning.epochs:
+            trunk = self.pretrained(network, config, sides)
+            return Learnt(trunk, self.train_head(trunk, lesson, config))
+        whole, name = self.fine_tune(network, lesson, config)
+        if network.design == "plain":
+            judge = partial(self._judge_head, whole.head, lesson, sides)
+            return Learnt(self._frozen(name, network, sides, lambda: whole.trunk, judge), whole.head)
+        # A head trained on the int8 trunk's own features makes up for what quantising changes.
+        trunk = self._frozen(name, network, sides, lambda: whole.trunk, partial(self._probe, sides))
+        return Learnt(trunk, self.train_head(trunk, lesson, config))
+
+    def pretrained(self, network: Network, config: Config, sides: np.ndarray) -> FrozenTrunk:
+        """The network's trunk as it comes."""
+        build = partial(self._new_trunk, network, config.seed)
+        name = self._trunk_name(network, config.seed)
+        return self._frozen(name, network, sides, build, partial(self._probe, sides))
+
+    def train_head(
+        self,
+        trunk: FrozenTrunk,
+        lesson: Lesson,
+        config: Config,
+        start: Head | None = None,
+        schedule: Schedule | None = None,
+    ) -> Head:
+        """Train a new head on a frozen trunk, or go on from a copy of `start`."""
+        settings = config.head
+        inputs = FeatureInputs(trunk.features, lesson, config.augment, settings.views)
+        if start is None:
+            head = self._new_head(trunk.features.width, trunk.settings, lesson, config)
+            head.standardise(*_sample(inputs, lesson, 4096))
+        else:
+            head = copy.deepcopy(start)
+        if schedule is None:
+            steps = lesson.steps(settings.batch)
+            epochs = min(max(settings.epochs, settings.min_steps // steps), settings.max_steps // steps)
+            schedule = settings.model_copy(update={"epochs": max(1, epochs)})
+        job = Job(head, lesson, inputs, schedule, config.seed)
+        if lesson.open_ended:
+            job.checkpoint = self._checkpoint(trunk.folder.name, lesson, config, schedule)
+        with progress.task(_description(lesson, "Learning"), job.steps) as advance:
+            job.run(advance)
+        return head
+
+    def fine_tune(self, network: Network, lesson: Lesson, config: Config) -> tuple[Whole, str]:
+        """Train a trunk and a head together. Also returns a name for the result."""
+        schedule = _affordable(network.fine_tuning, lesson)
+        trunk = self._new_trunk(network, config.seed)
+        trunk.freeze(schedule.frozen_stages)
+        augment = [*config.augment, *schedule.augment]
+        inputs = PixelInputs(self.corpus, lesson, augment, network.size, self.threads)
+        head = self._new_head(trunk.width, network, lesson, config)
+        if not head.plain:
+            pixels, sizes = _sample(inputs, lesson, 256)
+            with torch.no_grad():
+                head.standardise(torch.cat([trunk(batch) for batch in pixels.split(16)]), sizes)
+        whole = Whole(trunk, head).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        checkpoint = self._checkpoint(self._trunk_name(network, config.seed), lesson, config, schedule)
+        job = Job(whole, lesson, inputs, schedule, config.seed, checkpoint)
+        # The weights of background images are learnt in one place, so that lesson is not shared out.
+        processes = 1 if lesson.open_ended else schedule.processes or torch.cuda.device_count()
+        with progress.task(_description(lesson, "Fine-tuning"), job.steps) as advance:
+            if processes > 1:
+                run_in_processes(job, processes, self.threads, advance)
+            else:
+                job.run(advance)
+        return whole, checkpoint.stem
+
+    def _new_trunk(self, network: Network, seed: int) -> Trunk:
+        torch.manual_seed(seed)
+        return Trunk(network, self.corpus.colour)
+
+    def _new_head(self, width: int, network: Network, lesson: Lesson, config: Config) -> Head:
+        torch.manual_seed(config.seed)
+        return Head(width, lesson.outputs, config.head, network.design == "plain")
+
+    def _trunk_name(self, network: Network, seed: int) -> str:
+        require_weights(network)
+        weights = network.weights and hashlib.sha256(Path(network.weights).read_bytes()).hexdigest()
+        settings = network.model_dump(exclude={"weights", "fine_tuning"})
+        luck = None if network.pretrained else seed
+        return digest(taxasieve.__version__, settings, weights, luck, self.corpus.colour)
+
+    def _checkpoint(self, trunk: str, lesson: Lesson, config: Config, schedule: Schedule) -> Path:
+        taught = config.model_dump(include={"seed", "augment", "head", "loss", "importance"})
+        name = digest(trunk, lesson.name(self.corpus.keys), taught, config.detector.alpha, schedule)
+        return self.cache / "checkpoints" / f"{name}.pt"
+
+    def _frozen(
+        self,
+        name: str,
+        network: Network,
+        sides: np.ndarray,
+        build: Callable[[], Trunk],
+        judge: Callable[[Features], float | None],
+    ) -> FrozenTrunk:
+        folder = self.cache / "trunks" / name
+        if name not in self._trunks:
+            if not (folder / RECORD).exists():
+                rows = np.flatnonzero(sides == TRAIN)
+                freeze(build(), folder, network, self.corpus, rows, self.threads, judge)
+            self._trunks[name] = FrozenTrunk.open(folder, network, self.corpus, self.threads)
+        return self._trunks[name]
+
+    def _check_rows(self, sides: np.ndarray, side: int) -> np.ndarray:
+        rows = np.flatnonzero(sides == side)
+        return np.sort(rows[np.argsort(self.corpus.keys[rows])[:_CHECK_IMAGES]])
+
+    def _probe(self, sides: np.ndarray, features: Features) -> float | None:
+        """The validation macro F1 of a linear discriminant, which has no luck of training."""
+        labels = self.corpus.items["label"].rank("dense").fill_null(0).to_numpy().astype(int)
+        train, val = self._check_rows(sides, TRAIN), self._check_rows(sides, VAL)
+        classes, truth = np.unique(labels[train], return_inverse=True)
+        val = val[np.isin(labels[val], classes)]
+        if len(val) == 0:
+            return None
+        known, new = (torch.from_numpy(features.get(rows)[0]).double() for rows in (train, val))
+        centre, spread = known.mean(0), known.std(0) + 0.05 * known.std(0).mean() + 1e-9
+        known, new = (known - centre) / spread, (new - centre) / spread
+        members = torch.eye(len(classes)).double()[truth]
+        means = members.T @ known / members.sum(0)[:, None]
+        within = known - members @ means
+        covariance = within.T @ within / len(known) + _LDA_SHRINKAGE * torch.eye(known.shape[1])
+        directions = torch.linalg.solve(covariance, means.T)
+        logits = new @ directions - (means * directions.T).sum(1) / 2
+        # A discriminant in this many dimensions is far too sure of itself.
+        probabilities = (logits / logits.std(1).mean().clamp(min=4) * 4).softmax(1).numpy()
+        return expected_macro_f1(probabilities, np.searchsorted(classes, labels[val]))
+
+    def _judge_head(self, head: Head, lesson: Lesson, sides: np.ndarray, features: Features) -> float | None:
+        """The validation macro F1 of a head that was trained with the float trunk."""
+        labels = self.corpus.items["label"].fill_null("").to_numpy()
+        answer = dict(zip(labels[lesson.rows], lesson.answers.tolist(), strict=True))
+        val = self._check_rows(sides, VAL)
+        val = val[[label in answer for label in labels[val]]] if len(val) else val
+        if len(val) == 0:
+            return None
+        with torch.no_grad():
+            logits = head(torch.from_numpy(features.get(val)[0]), torch.from_numpy(self.corpus.sizes[val]))
+        # Outlier Exposure has no output for background; it gets one here, at the mean or at 0.
+        rest = logits.mean(1, keepdim=True) * (lesson.outputs > 1) + 1
+        if lesson.answers.min() < 0:
+            logits = torch.cat([logits, rest], 1)
+        truth = np.array([answer[label] for label in labels[val]]) % logits.shape[1]
+        return expected_macro_f1(logits.softmax(1).numpy(), truth)
+
+
+def _description(lesson: Lesson, usual: str) -> str:
+    return "Weighing the background" if lesson.open_ended else usual
+
+
+def _sample(inputs: Inputs, lesson: Lesson, count: int) -> tuple[torch.Tensor, torch.Tensor]:
+    rng = np.random.default_rng(0)
+    return next(inputs.load([rng.permutation(len(lesson.rows))[:count]], rng))
+
+
+def _affordable(schedule: FineTuning, lesson: Lesson) -> FineTuning:
+    if not schedule.cpu_images or torch.cuda.is_available():
+        return schedule
+    epochs = max(1, schedule.cpu_images // (lesson.steps(schedule.batch) * schedule.batch))
+    if epochs >= schedule.epochs:
+        return schedule
+    log.info(f"Without a GPU, fine-tuning is cut from {schedule.epochs} to {epochs} epochs.")
+    return schedule.model_copy(update={"epochs": epochs})
