@@ -14,7 +14,7 @@ from starlette.testclient import TestClient
 from taxasieve.core.images import decode
 from taxasieve.reviewing.app import make_app
 from taxasieve.reviewing.session import PAGE_SIZE, Session
-from taxasieve.stats.queues import learning_order, top_two
+from taxasieve.stats.queues import learning_order, runner_up
 from taxasieve.workflows.reviewed import current_decisions, open_reviewed
 
 
@@ -43,10 +43,9 @@ def ids_of(page):
     return [item["id"] for item in page["items"]]
 
 
-def test_taxa_take_turns_with_their_closest_calls():
-    runner_up, margin = top_two(np.array([[0.5, 0.2, 0.3], [0.4, 0.6, 0.0]]), np.array([0, 0]))
-    assert runner_up.tolist() == [2, 1]
-    assert margin == pytest.approx([0.2, -0.2])
+def test_taxa_take_turns_with_their_least_confident_items():
+    second = runner_up(np.array([[0.5, 0.2, 0.3], [0.4, 0.6, 0.0]]), np.array([0, 0]))
+    assert second.tolist() == [2, 1]
     order = learning_order(np.array([0, 0, 0, 2]), np.array([0.2, 0.1, 0.3, 0.9]))
     assert order.tolist() == [1, 3, 0, 2]
 

@@ -18,7 +18,7 @@ import polars as pl
 from taxasieve.core import progress
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.core.files import atomic, digest
-from taxasieve.stats.queues import top_two
+from taxasieve.stats.queues import runner_up
 from taxasieve.stores.decisions import REVIEW_FOLDER
 from taxasieve.stores.results import Results, probabilities_of
 from taxasieve.workflows.individuals import class_codes, individuals
@@ -147,7 +147,6 @@ def _add_individuals(
 def _summarise(table: pl.DataFrame, results: Results) -> pl.DataFrame:
     classes, probabilities = results.manifest.classes, probabilities_of(table)
     predicted = class_codes(table["prediction"], classes)
-    runner_up, margin = top_two(probabilities, predicted)
     given = class_codes(table["label"], classes)
     if results.manifest.kind == "detector":
         given = np.where(given < 0, len(classes) - 1, given)
@@ -161,8 +160,9 @@ def _summarise(table: pl.DataFrame, results: Results) -> pl.DataFrame:
         "needs_review",
         "rejected",
         "novelty",
-        runner_up=pl.Series(classes, dtype=pl.Enum(classes)).gather(runner_up),
-        margin=pl.Series(margin),
+        runner_up=pl.Series(classes, dtype=pl.Enum(classes)).gather(
+            runner_up(probabilities, predicted)
+        ),
         # How far the model prefers its own answer to the label that the item came with.
         dispute=pl.Series(np.where(disputed, lead, np.nan), nan_to_null=True),
     )

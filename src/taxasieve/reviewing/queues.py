@@ -65,7 +65,7 @@ def make_queues(results: Results, index: Index) -> dict[str, Queue]:
         "marked": _queue(
             "Marked for review",
             "Too uncertain to accept. Those that teach the next model most come first.",
-            marked[learning_order(codes, marked["margin"].to_numpy())],
+            marked[learning_order(codes, marked["confidence"].to_numpy())],
         ),
         "novel": _queue(
             "Most novel",

@@ -14,13 +14,13 @@ BANDS = len(CONFIDENCE_EDGES) + 1
 Z = 1.959964
 # No stratum is sampled at much less than this share of the average rate, however sure the model
 # is, because new taxa hide among confident predictions too.
-_LEAST_RATE = 0.5
+_LEAST_RATE = 0.75
 # Checks go where they shrink the relative error of taxa above about this share of the pool.
 _COMMON_SHARE = 0.01
 # How many checks' worth of weight pulls a taxon's slope towards that of all taxa.
 _SLOPE_PRIOR = 4.0
-# The weight of the one unseen error that each end of an interval allows for, as in Jeffreys' prior.
-_UNSEEN_ERROR = 0.5
+# The weight of the one unseen error that each end of an interval allows for.
+_UNSEEN_ERROR = 1 / 3
 
 
 def strata_of(predicted: np.ndarray, confidence: np.ndarray) -> np.ndarray:

@@ -3,23 +3,21 @@
 import numpy as np
 
 
-def top_two(probabilities: np.ndarray, predicted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each item's runner-up class, and the prediction's lead over it in probability."""
-    rows = np.arange(len(predicted))
+def runner_up(probabilities: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """Each item's most probable class other than the predicted one."""
     others = probabilities.copy()
-    others[rows, predicted] = -1
-    runner_up = others.argmax(1)
-    return runner_up, probabilities[rows, predicted] - probabilities[rows, runner_up]
+    others[np.arange(len(predicted)), predicted] = -1
+    return np.asarray(others.argmax(1))
 
 
-def learning_order(predicted: np.ndarray, margin: np.ndarray) -> np.ndarray:
+def learning_order(predicted: np.ndarray, confidence: np.ndarray) -> np.ndarray:
     """Positions of the items, those that teach the next model most coming first.
 
-    The predicted taxa take turns, each offering its closest call. By margin alone, the commonest
-    taxa would fill the queue, although they have the least to gain.
+    The predicted taxa take turns, each offering its least confident item. By confidence alone, the
+    commonest taxa would fill the queue, although they have the least to gain.
     """
-    by_taxon = np.lexsort((margin, predicted))
+    by_taxon = np.lexsort((confidence, predicted))
     sizes = np.bincount(predicted)
     turn = np.empty(len(predicted))
     turn[by_taxon] = np.arange(len(predicted)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    return np.lexsort((margin, turn))
+    return np.lexsort((confidence, turn))
