@@ -171,6 +171,7 @@ def test_the_sample_table_overrules_the_files_and_its_defaults_do_not(made, coun
         ({"samples": "sample,site\ns1,a\ns1,b\n"}, "twice"),
         ({"taxa": "label,carbon_pg\nBeatis,3\n"}, "Nearest to 'Beatis' are 'Baetis'"),
         ({"taxa": "label,alert_cells_per_l\nBaetis,3\n"}, "cells_per_image"),
+        ({"taxa": "label;alert_per_ml\nBaetis;20,000\n"}, "thousands mark"),
         ({"rank": "order"}, "--taxonomy"),
         ({"rank": "family", "taxonomy": TAXONOMY}, "'order', 'genus'"),
         ({"wide": "low"}, "--wide takes"),

@@ -34,6 +34,7 @@ _MILLILITRES = {"volume_ml": 1.0, "volume_l": 1e3, "volume_m3": 1e6}
 _RANGES = {"latitude": (-90, 90), "longitude": (-180, 180), "depth_m": (0, 11_000)}
 # Beyond these, a value is a typing error, and products of such values overflow.
 _SMALLEST, _LARGEST = 1e-12, 1e15
+_TEXT = ("sample", "label", "site", "date", "time", "scientific_name", "scientific_name_id")
 _WORMS = "urn:lsid:marinespecies.org:taxname:"
 
 
@@ -47,6 +48,7 @@ def read_samples(path: Path, samples: Collection[str]) -> pl.DataFrame:
     facts = table.with_columns(
         *(_within(table, name, path) for name in _RANGES),
         time=cells.times(table.with_columns(time=moment), "time", path),
+        site=pl.col("site").first().over(pl.col("site").str.to_lowercase()),
         volume_ml=pl.coalesce(volumes),
         fraction=_fractions(table, path),
         area_m2=_positive(table, "area_m2", path),
@@ -86,7 +88,7 @@ def _read(path: Path, key: str, columns: list[str], names: Collection[str]) -> p
         log.warning(f"{path}: these columns are not used: {listing(unused)}. {usable}")
     absent = {name: pl.lit(None, pl.String) for name in columns if name not in table.columns}
     table = table.with_columns(**absent)
-    table = table.with_columns(cells.labels(table[name]) for name in set(columns))
+    table = table.with_columns(cells.labels(table[name]) for name in _TEXT if name in columns)
     given = cells.filled(table, key, path)
     cells.refuse_rows(table, ~given.is_first_distinct(), key, path, "is there twice. Keep one row.")
     spellings = dict(zip(cells.labels(pl.Series(list(names), dtype=pl.String)), names, strict=True))
@@ -125,7 +127,7 @@ def _within(table: pl.DataFrame, column: str, path: Path) -> pl.Series:
 
 def _fractions(table: pl.DataFrame, path: Path) -> pl.Series:
     """From 0.25, 1/4 or 25%."""
-    text = table["fraction"].str.replace(r"\s*%$", "/100")
+    text = cells.labels(table["fraction"]).str.replace(r"\s*%$", "/100")
     parts = text.str.splitn("/", 2).struct.unnest()
     above, below = (cells.numbers(table.with_columns(fraction=p), "fraction", path) for p in parts)
     values = above / below.fill_null(1)

@@ -17,7 +17,7 @@ _UNITS = {
     "per_m2": "individuals per m\u00b2",
     "estimate": "individuals imaged",
 }
-_PLOTS, _LISTED = 24, 200
+_PLOTS, _LISTED = 12, 200
 _ALARMS = ["certainly above", "possibly above", "unknown"]
 
 

@@ -50,7 +50,7 @@ def series(rows: pl.DataFrame, unit: str, level: float | None, timed: bool) -> F
     if (flagged := rows.filter("flagged")).height:
         place = {"transform": axes.get_xaxis_transform(), "clip_on": False, "rasterized": dense}
         axes.plot(
-            flagged["x"], np.ones(flagged.height), "x", color=INK, ms=4, label="note", **place
+            flagged["x"], np.ones(flagged.height), "x", color=INK, ms=4, label="see note", **place
         )
     if timed:
         locator = AutoDateLocator(minticks=3, maxticks=8)
@@ -78,6 +78,7 @@ def _draw(axes: Axes, rows: pl.DataFrame, colour: str, name: str | None, joined:
         axes.fill_between(x, low, high, alpha=0.2, linewidth=0, **style)
         axes.plot(x, value, linewidth=1.1, **style)
     alone = np.r_[True, breaks] & np.r_[breaks, True]
-    x, value, low, high = points[alone | (rows.height <= _MOST_DOTS)].T
+    x, _, low, high = points[alone].T
     axes.vlines(x, low, high, alpha=0.45, linewidth=1.5, **style)
+    x, value, _, _ = points[alone | (rows.height <= _MOST_DOTS)].T
     axes.plot(x, value, "o", markersize=3, label=name, clip_on=False, **style)

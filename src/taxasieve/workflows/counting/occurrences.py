@@ -87,7 +87,7 @@ def _parts(counts: pl.DataFrame) -> pl.DataFrame:
     counts = counts.drop_nulls("scientific_name").filter(examined).with_row_index("row")
     validated, method = pl.col("validated"), pl.col("method")
     rest = pl.col("estimate") - validated
-    share = pl.col("total_validated") / pl.col("total_estimate")
+    share = pl.col("total_validated") / pl.col("total_estimate").round(2)
     present = (rest >= 0.5) & ((pl.col("unreviewed") > 0) | (validated > 0))
     absent = (pl.col("estimate") < 0.5) & (method != "at least")
     by_people = counts.filter(validated > 0).with_columns(

@@ -1,0 +1,109 @@
+"""How well `count` corrects for a changed mix of classes, on planktonset.
+
+The quick model is calibrated on its validation images. Samples are then drawn, with replacement,
+from its test images, after multiplying each class's share by exp(sigma x a standard normal).
+The error is half the summed absolute error in shares.
+
+    python benchmarks/count_correction.py [--samples 200] [--size 2000] [--seed 0]
+"""
+
+import argparse
+
+import numpy as np
+import polars as pl
+from harness import publish, quick_run
+
+from taxasieve.stats.counting.concentration import with_counting_error
+from taxasieve.stats.counting.estimator import correct_counts
+from taxasieve.stores.results import open_results, probabilities_of
+from taxasieve.workflows.counting.references import fit_reference
+from taxasieve.workflows.individuals import class_codes
+
+SIGMAS = (0, 1, 2)
+BANDS = {"0": (0, 0), "1-9": (1, 9), "10-99": (10, 99), "100+": (100, np.inf)}
+
+
+def em(scores, shares, steps=100):
+    """Plain expectation maximisation, for comparison."""
+    ratio = np.ones(len(shares), np.float32)
+    for _ in range(steps):
+        counts = ratio * ((1 / (scores @ ratio)) @ scores)
+        ratio = (counts / len(scores) / shares + 1e-12).astype(np.float32)
+    return counts
+
+
+def simulate(reference, scores, truth, sigma, samples, size, rng):
+    """A row for each class in each sample."""
+    classes, tables = scores.shape[1], []
+    for number in range(samples):
+        chance = np.exp(sigma * rng.normal(size=classes))[truth]
+        chance /= chance.sum()
+        rows = rng.choice(len(truth), size, p=chance)
+        seen = scores[rows]
+        found = correct_counts(reference, seen, seen.argmax(1)).interval()
+        water = with_counting_error(found, np.ones(classes), np.ones(classes))
+        columns = {
+            "true": np.bincount(truth[rows], minlength=classes),
+            "rate": size * np.bincount(truth, chance, classes),
+            "raw": np.bincount(seen.argmax(1), minlength=classes),
+            "em": em(seen, reference.shares),
+            **vars(found),
+            "rate_low": water.low,
+            "rate_high": water.high,
+        }
+        tables.append(pl.DataFrame(columns).with_columns(sample=number))
+    return pl.concat(tables)
+
+
+def errors(table):
+    wrong = {n: (table[n] - table["true"]).abs().sum() for n in ("raw", "em", "estimate")}
+    figures = {name: round(total / 2 / table["true"].sum(), 4) for name, total in wrong.items()}
+    return figures | {"ratio_to_raw": round(wrong["estimate"] / wrong["raw"], 3)}
+
+
+def coverage(table):
+    figures = table.select(
+        counts=pl.len(),
+        covered=pl.col("true").is_between("low", "high").mean().round(3),
+        median_true=pl.col("true").median(),
+        median_width=(pl.col("high") - pl.col("low")).median().round(1),
+        concentration_covered=pl.col("rate").is_between("rate_low", "rate_high").mean().round(3),
+    )
+    return figures.row(0, named=True)
+
+
+def summarise(tables):
+    def bands(table):
+        return {n: coverage(table.filter(pl.col("true").is_between(*b))) for n, b in BANDS.items()}
+
+    figures = {f"sigma {sigma}": errors(t) | bands(t) for sigma, t in tables.items()}
+    return figures | {"all sigmas": bands(pl.concat(tables.values()))}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--samples", type=int, default=200)
+    parser.add_argument("--size", type=int, default=2000)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    results = open_results(quick_run() / "results")
+    reference = fit_reference(results, per_specimen=False)
+    test = (
+        results.scan()
+        .filter(split="test")
+        .drop_nulls("prediction")
+        .select("label", "probabilities")
+        .collect()
+    )
+    scores, truth = probabilities_of(test), class_codes(test["label"], results.manifest.classes)
+    rng = np.random.default_rng(options.seed)
+    tables = {
+        sigma: simulate(reference, scores, truth, sigma, options.samples, options.size, rng)
+        for sigma in SIGMAS
+    }
+    accuracy = round(float((scores.argmax(1) == truth).mean()), 4)
+    publish("count_correction", vars(options) | {"accuracy": accuracy} | summarise(tables))
+
+
+if __name__ == "__main__":
+    main()
