@@ -85,9 +85,9 @@ def summarise(
 ) -> dict[str, dict[str, Any]]:
     """By method and score: the mean, its bounds, each split's value, and the paired `change`."""
     scores = {name: [scoring.scores(each) for each in own] for name, own in outcomes.items()}
-    least = resolution(outcomes[reference])
     table: dict[str, dict[str, Any]] = {name: {} for name in outcomes}
     for key in scores[reference][0]:
+        least = resolution(outcomes[reference], scoring.rare if key.startswith("rare_") else None)
         values = {name: np.array([each[key] for each in own]) for name, own in scores.items()}
         for name, own in values.items():
             low, high = corrected_bounds(own, overlap, least).clip(0, 1).tolist()
@@ -98,9 +98,13 @@ def summarise(
     return table
 
 
-def resolution(outcomes: Sequence[Outcome]) -> float:
-    """One specimen's share of a test. A few small tests can agree exactly by chance."""
-    return 1 / float(np.mean([each.specimens for each in outcomes]))
+def resolution(outcomes: Sequence[Outcome], among: np.ndarray | None = None) -> float:
+    """One specimen's share of a test, or of the classes marked in `among`.
+
+    It is the least spread of a score, since a few small tests can agree exactly by chance.
+    """
+    shares = [1 if among is None else among[each.truth].mean() for each in outcomes]
+    return 1 / max(1, float(np.mean(np.multiply(shares, [each.specimens for each in outcomes]))))
 
 
 def paired(key: str, changes: np.ndarray, overlap: float, least: float) -> dict[str, Any]:
@@ -115,7 +119,8 @@ def changed_classes(
     old, new = ([scoring.counts(each) for each in own] for own in (before, after))
     changes = np.array([*map(confusion.f_beta, new)]) - np.array([*map(confusion.f_beta, old)])
     images = np.mean([each.support for each in old], axis=0)
-    low, high = corrected_bounds(changes, overlap, 1 / np.maximum(images, 1)).T
+    specimens = images / images.sum() / resolution(before)
+    low, high = corrected_bounds(changes, overlap, 1 / np.maximum(specimens, 1)).T
     return [scoring.classes[code] for code in np.flatnonzero((low > 0) | (high < 0))]
 
 

@@ -1,8 +1,8 @@
 """Losses for imbalanced classes, and the class weights that go with them.
 
 `logits` is (n, classes), `target` holds n class numbers, and `counts` is the number of training
-images in each class. q is softmax(logits) at the true class c. Every loss is the plain mean over the
-batch: it is not divided by the sum of the weights.
+images in each class. q is softmax(logits) at the true class c. Every loss is the plain mean over
+the batch: it is not divided by the sum of the weights.
 """
 
 import math
@@ -126,7 +126,7 @@ def outlier_exposure(
 def configured(
     settings: config.Loss, counts: ArrayLike, importance: ArrayLike | None = None
 ) -> Callable[[Tensor, Tensor], Tensor]:
-    """The loss that the settings name. Importance, scaled to a mean of 1, multiplies its weights."""
+    """The loss that the settings name. Importance, at a mean of 1, multiplies its weights."""
     weights = {
         "none": torch.ones_like(_sizes(counts)),
         "one-minus-frequency": one_minus_frequency_weights(counts),
