@@ -152,6 +152,15 @@ def test_bad_tables_are_refused(score, text, options, message):
         score(text, **options)
 
 
+@pytest.mark.parametrize(
+    "header", ["Score Baetis Rhodani,Score Nemoura", "SCORE_BAETIS.RHODANI,SCORE_NEMOURA"]
+)
+def test_score_columns_may_spell_labels_differently(score, header):
+    found = score(f"label,{header}\nBaetis rhodani,0.9,0.1\nNemoura,0.2,0.8\n")
+    assert list(found["per_class"]) == ["Baetis rhodani", "Nemoura"]
+    assert (found["average_precision"], found["warnings"]) == (1, [])
+
+
 def test_a_label_that_the_taxonomy_lacks_is_named(score, tmp_path):
     (tmp_path / "x.csv").write_text("label,genus\na,A\n")
     with pytest.raises(TaxasieveError, match="no row for 'Baetis'"):

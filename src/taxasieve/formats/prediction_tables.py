@@ -1,5 +1,7 @@
 """Any tool's table of predictions, and tables of one-vs-rest counts."""
 
+import re
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -94,6 +96,8 @@ def read_predictions(path: Path, columns: Columns) -> tuple[pl.DataFrame, list[s
             "or the start of the score columns with --scores."
         )
     table, warnings = _usable_rows(table, names, path)
+    spelled = _spelled_as_labels(table, names, scored)
+    table, scored = table.rename(spelled), [spelled.get(name, name) for name in scored]
     for name in scored:
         cells.filled(table, name, path)
         cells.refuse_rows(table, ~table[name].is_finite(), name, path, "is not a usable score.")
@@ -105,6 +109,22 @@ def _labels(table: pl.DataFrame, column: str, path: Path) -> pl.Series:
     names = cells.labels(table[column])
     cells.refuse_rows(table, names.is_null(), column, path, "needs a value. Fill it in.")
     return names
+
+
+def _spelled_as_labels(
+    table: pl.DataFrame, names: dict[str, str], scored: list[str]
+) -> dict[str, str]:
+    """New names for score columns that spell just one label in another case or spacing.
+
+    R, for one, turns "score_Baetis rhodani" into "score_Baetis.rhodani".
+    """
+    columns = [names[role] for role in ("label", "prediction") if names[role] in table]
+    used = {SCORE + x for name in columns for x in cells.labels(table[name].unique()).drop_nulls()}
+    alike = defaultdict(list)
+    for name in used.symmetric_difference(scored):
+        alike[re.sub(r"(?<=[^\W_])[\s_.-]+", "_", name.casefold())].append(name)
+    pairs = (sorted(each, key=used.__contains__) for each in alike.values() if len(each) == 2)
+    return {old: new for old, new in pairs if old not in used and new in used}
 
 
 def _usable_rows(

@@ -1,5 +1,6 @@
 """The one reader for every table that a user brings: CSV, TSV, Excel or Parquet."""
 
+import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from taxasieve.formats.sheets import ROW, column_key, open_sheet
 
 SCORE = "score_"
 _TOTAL = r"(?i)^(grand )?totals?:?$"
+# What ends a table that was copied out of a chat or a Markdown page.
+_FENCE = "```"
 
 
 def read_table(
@@ -56,10 +59,11 @@ def _names(
     """From the position of each column that is kept to its name."""
     titles = unguard_formulas(pl.DataFrame({"title": header}, {"title": pl.String}))["title"]
     names: dict[str, str] = {}
+    prefix = r"[\s_-]".join(map(re.escape, re.split(r"[\s_-]", scores or "")))
     for position, title in enumerate(titles.str.strip_chars()):
         key = column_key(title)
-        if scores and key not in known and title.casefold().startswith(scores.casefold()):
-            if label := cells.labels(pl.Series([title[len(scores) :].strip()]))[0]:
+        if scores and key not in known and (start := re.match(prefix, title, re.IGNORECASE)):
+            if label := cells.labels(pl.Series([title[start.end() :].strip()]))[0]:
                 names[str(position)] = SCORE + label
         elif key in known or (keep_all and key and key != ROW):
             names[str(position)] = key
@@ -72,10 +76,11 @@ def _names(
 def _tidy(
     batch: pl.DataFrame, names: dict[str, str], numeric: list[str], path: Path
 ) -> pl.DataFrame:
-    is_total = batch["0"].cast(pl.String).str.strip_chars().str.contains(_TOTAL).fill_null(False)
+    first = batch["0"].cast(pl.String).str.strip_chars().fill_null("")
+    is_total = first.str.contains(_TOTAL)
     for row in batch[ROW].filter(is_total):
         log.warning(f"{path}, row {row} holds totals, so it is left out.")
-    batch = batch.filter(~is_total).select(ROW, *names).rename(names)
+    batch = batch.filter(~is_total & (first != _FENCE)).select(ROW, *names).rename(names)
     as_numbers = {name: batch[name].cast(pl.Float32, strict=False) for name in numeric}
     clean = {name: each for name, each in as_numbers.items() if not each.has_nulls()}
     text = [batch[name].cast(pl.String) for name in names.values() if name not in clean]
