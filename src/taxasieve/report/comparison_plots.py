@@ -11,9 +11,11 @@ from matplotlib.ticker import MaxNLocator
 from taxasieve.report import figures
 from taxasieve.report.figures import BLUE, INK, RED, SCORE_RANGE, Plot, plot
 from taxasieve.stats import confusion
+from taxasieve.stats.comparison import BETTER, NOISE, WORSE
 from taxasieve.stats.confusion import Counts
 
 CANDLESTICK = "candlestick-"
+_VERDICTS = {BETTER: (BLUE, ">"), WORSE: (RED, "<"), NOISE: (figures.GREY, "o")}
 
 
 def draw_overlays(runs: Mapping[str, Counts]) -> dict[str, Plot]:
@@ -65,4 +67,25 @@ def candlestick(
     axes.plot(old, places, "|", color=INK, markersize=7, label="Reference")
     axes.set(xlim=SCORE_RANGE, xlabel="F1")
     figures.legend_above(figure, axes)
+    return figure
+
+
+@plot
+def changes(methods: Mapping[str, Mapping[str, Any]]) -> Figure:
+    """Each method's change from the reference with its interval, from `repeated.summarise`."""
+    figure = Figure((9.6, 1.1 + 0.26 * len(methods)), layout="constrained")
+    titles = {"macro_f1": "Macro F1", "rare_f1": "F1 of rare taxa", "accuracy": "Accuracy"}
+    panels = figure.subplots(1, len(titles), sharey=True)
+    for axes, (key, title) in zip(panels, titles.items(), strict=True):
+        axes.grid(axis="y")
+        axes.axvline(0, color=INK, linewidth=0.8)
+        for place, scores in enumerate(methods.values()):
+            change = scores[key]["change"]
+            colour, marker = _VERDICTS[change["verdict"]]
+            axes.hlines(place, change["low"], change["high"], color=colour, linewidth=2)
+            axes.plot(change["difference"], place, marker, color=colour)
+        axes.set(title=title, xlabel="Change from plain training")
+        axes.xaxis.set_major_locator(MaxNLocator(5))
+    panels[0].set_yticks(range(len(methods)), list(methods))
+    panels[0].set_ylim(len(methods) - 0.4, -0.6)
     return figure

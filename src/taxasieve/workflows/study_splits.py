@@ -1,0 +1,97 @@
+"""The several splits of one data set that a study trains on."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from taxasieve.core.config import Config
+from taxasieve.core.errors import TaxasieveError
+from taxasieve.formats.sources import read_dataset
+from taxasieve.stats.splits import TEST, TRAIN, VAL
+from taxasieve.workflows.labelled import choose_sides, grouping
+
+Scheme = Literal["repeated", "folds", "given"]
+
+
+@dataclass(frozen=True)
+class Splits:
+    """`sides` has one array a split, with an entry for each of `items`."""
+
+    items: pl.DataFrame
+    sides: list[np.ndarray]
+    description: str
+    left_out: int
+    warnings: list[str]
+
+    def overlap(self, side: int) -> float:
+        """The images on `side` for each training image."""
+        sizes = np.bincount(np.concatenate(self.sides), minlength=side + 1)
+        return float(sizes[side] / sizes[TRAIN])
+
+
+def make_splits(items: pl.DataFrame, config: Config, scheme: Scheme, count: int) -> Splits:
+    splits = (
+        _given(items, config, count) if scheme == "given" else _drawn(items, config, scheme, count)
+    )
+    for sides in splits.sides:
+        classes = splits.items["label"].filter(sides == TRAIN).n_unique()
+        if classes < 2 or not ((sides == VAL).any() and (sides == TEST).any()):
+            raise TaxasieveError(
+                "A study needs two classes to train on, and validation and test images, in every "
+                "split. Label more specimens, ask for fewer folds, or raise split.test."
+            )
+    return splits
+
+
+def _drawn(items: pl.DataFrame, config: Config, scheme: Scheme, count: int) -> Splits:
+    """Given test images stay unseen, so that they can still judge the method that is chosen."""
+    specimens = grouping(items).specimens
+    reserved = np.isin(specimens, specimens[items["split"].eq_missing("test").to_numpy()])
+    if reserved.all():
+        raise TaxasieveError(
+            "Every specimen has test images, and a study leaves those out. Remove the split column."
+        )
+    kept = items.filter(~reserved).with_columns(split=pl.lit(None, pl.String))
+    if scheme == "folds":
+        sides = grouping(kept).folds(count, config.split.val, config.seed)
+        description = f"{count} folds, each specimen whole and tested once."
+    else:
+        seeds = (seeded(config, index) for index in range(count))
+        drawn = [choose_sides(kept, each) for each in seeds]
+        sides = [each.sides for each in drawn]
+        description = f"{count} random splits. {drawn[0].kind}"
+    return Splits(kept, sides, description, int(reserved.sum()), [])
+
+
+def _given(items: pl.DataFrame, config: Config, count: int) -> Splits:
+    sides, warnings = [], []
+    for fold in range(1, count + 1):
+        try:
+            read = read_dataset(Path(str(config.data)), replace(config.read_options, fold=fold))
+        except TaxasieveError as error:
+            raise _too_few_columns(config, count) from error
+        columns = read.items.select("id", "split").unique("id")
+        marked = items.drop("split").join(columns, "id", "left", maintain_order="left")
+        if marked["split"].is_null().all():
+            raise _too_few_columns(config, count)
+        found = choose_sides(marked, seeded(config, fold - 1))
+        if any((found.sides == earlier).all() for earlier in sides):
+            raise _too_few_columns(config, count)
+        sides.append(found.sides)
+        warnings += [f"Split {fold}: {warning}" for warning in found.warnings]
+    return Splits(items, sides, f"The first {count} splits that came with the data.", 0, warnings)
+
+
+def _too_few_columns(config: Config, count: int) -> TaxasieveError:
+    return TaxasieveError(
+        f"--scheme given needs the different columns split1 to split{count} in {config.data}, "
+        "each with train, val or test. Ask for fewer --splits, or leave out --scheme."
+    )
+
+
+def seeded(config: Config, split: int) -> Config:
+    """Each split has a seed of its own, so that the luck of training shows in the intervals."""
+    return config.model_copy(update={"seed": (config.seed + split) % 2**32})
