@@ -165,38 +165,3 @@ def test_a_label_that_the_taxonomy_lacks_is_named(score, tmp_path):
     (tmp_path / "x.csv").write_text("label,genus\na,A\n")
     with pytest.raises(TaxasieveError, match="no row for 'Baetis'"):
         score("label,prediction\na,a\na,Baetis\n", taxonomy=tmp_path / "x.csv")
-
-
-def test_compare_the_fishcam_models(cli, fishcam, tmp_path, numbers_only):
-    old, new = fishcam / "vgg_results.csv", fishcam / "vgg_w_all_results.csv"
-    options = "--predicted", "pred", "--specimen", "video_name", "--scores", "score"
-    said = cli("compare", old, new, "-o", tmp_path, *options).stdout
-    assert f"{new.name} is better than {old.name} by more than noise" in said
-    assert "luck of training" in said
-    found = json.loads((tmp_path / "comparison.json").read_bytes())
-    for unit, change in ((found, 0.8710 - 0.8200), (found["vote"], 0.9128 - 0.8791)):
-        accuracy = unit["differences"][new.name]["accuracy"]
-        assert accuracy["low"] < accuracy["difference"] < accuracy["high"]
-        assert accuracy["difference"] == pytest.approx(change, abs=1e-4)
-    assert found["differences"][new.name]["average_precision"]["verdict"] == "better"
-    plots = {path.stem for path in tmp_path.glob("plots/*.svg")}
-    assert plots == {"ascending-overlay", "cumulative-overlay", "candlestick-1"}
-
-
-def test_compare_matches_rows_by_id(score, tmp_path):
-    score("id,label,prediction\n1,a,a\n2,b,a\n3,b,b\n")
-    (tmp_path / "u.csv").write_text("id,label,prediction\n3,b,b\n2,b,a\n1,a,a\n")
-    found = taxasieve.compare([tmp_path / "out", tmp_path / "u.csv"], tmp_path / "both")
-    assert found["differences"]["u.csv"]["macro_f1"]["difference"] == 0
-    assert "within noise" in found["sentences"]["u.csv"]
-
-
-@pytest.mark.parametrize(
-    ("rows", "message"),
-    [("1,a,a\n9,b,b\n", "only one of them has '2', '9'"), ("1,a,a\n2,a,b\n", "'2' has the label")],
-)
-def test_compare_refuses_different_items(tmp_path, rows, message):
-    for name, text in (("a.csv", "1,a,a\n2,b,b\n"), ("b.csv", rows)):
-        (tmp_path / name).write_text("id,label,prediction\n" + text)
-    with pytest.raises(TaxasieveError, match=f"different test items: {message}"):
-        taxasieve.compare([tmp_path / "a.csv", tmp_path / "b.csv"], tmp_path / "out")

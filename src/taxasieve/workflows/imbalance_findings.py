@@ -87,7 +87,7 @@ def write_findings(
 def recommend(
     validation: Mapping[str, Any], criterion: str, overlap: float, resolution: float
 ) -> dict[str, Any]:
-    """The method with the best mean, and those that cannot be told from it. Ties go to the first."""
+    """The method with the best mean (of equals, the first), and those within noise of it."""
     values = {name: np.array(row[criterion]["splits"]) for name, row in validation.items()}
     best, *others = sorted(values, key=lambda name: -values[name].mean())
     behind = {
