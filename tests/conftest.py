@@ -42,3 +42,39 @@ def cli():
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def shapes(tmp_path_factory):
+    """Synthetic class folders. Tests that change them work on a copy."""
+    from taxasieve.workflows.synthetic import write_classes
+
+    folder = tmp_path_factory.mktemp("shapes")
+    sizes = {"detritus": 120, "needle": 60, "round cell": 60, "chain": 40, "star": 2}
+    write_classes(folder, sizes, seed=0)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    """Settings that train in seconds and download nothing."""
+    return {
+        "network": {"backbone": "test_resnet", "pretrained": False, "size": 32, "int8": False},
+        "head": {
+            "hidden": 32,
+            "epochs": 5,
+            "min_steps": 120,
+            "batch": 32,
+            "views": 2,
+            "rate": 0.01,
+        },
+    }
+
+
+@pytest.fixture(scope="session")
+def run(shapes, tiny, tmp_path_factory):
+    import taxasieve
+
+    folder = tmp_path_factory.mktemp("trained") / "run"
+    taxasieve.train(shapes, folder, config=tiny, threads=1)
+    return folder

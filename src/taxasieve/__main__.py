@@ -1,3 +1,5 @@
 from taxasieve.cli.main import main
 
-main()
+# Training processes import this module again as they start.
+if __name__ == "__main__":
+    main()

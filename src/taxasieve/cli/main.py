@@ -1,14 +1,25 @@
 """The `taxasieve` command."""
 
 import sys
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
 import taxasieve
-from taxasieve.cli import console
+from taxasieve.cli import (
+    compare,
+    console,
+    count,
+    demo,
+    evaluate,
+    export,
+    inspect,
+    predict,
+    review,
+    study_detection,
+    study_imbalance,
+    train,
+)
 from taxasieve.core.errors import TaxasieveError
 
 app = typer.Typer(
@@ -20,15 +31,10 @@ app = typer.Typer(
 study = typer.Typer(no_args_is_help=True, help="Compare methods on your own data.")
 app.add_typer(study, name="study")
 
-for _name in ("demo", "inspect", "train", "predict", "count", "review", "export"):
-    if find_spec(f"taxasieve.cli.{_name}"):
-        app.command(_name)(import_module(f"taxasieve.cli.{_name}").command)
-for _name in ("evaluate", "compare"):
-    if find_spec(f"taxasieve.cli.{_name}"):
-        app.command(_name)(import_module(f"taxasieve.cli.{_name}").command)
-for _name in ("imbalance", "detection"):
-    if find_spec(f"taxasieve.cli.study_{_name}"):
-        study.command(_name)(import_module(f"taxasieve.cli.study_{_name}").command)
+for _module in (demo, inspect, train, predict, count, review, export, evaluate, compare):
+    app.command(_module.__name__.rpartition(".")[2])(_module.command)
+study.command("imbalance")(study_imbalance.command)
+study.command("detection")(study_detection.command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,9 +1,21 @@
 """Options that several commands share."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
+
+from taxasieve.core.cores import allowed_cores
+
+
+def _limit_libraries(threads: int | None) -> int | None:
+    """The libraries size their thread pools as they load, and would take the whole machine."""
+    for name in ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        if threads or name not in os.environ:
+            os.environ[name] = str(threads or allowed_cores())
+    return threads
+
 
 Output = Annotated[Path, Option("--output", "-o", help="The folder to write.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results in the output.")]
@@ -19,8 +31,17 @@ Sample = Annotated[
     str | None,
     Option(metavar="COLUMN_OR_REGEX", help="The column, or part of the path, naming the sample."),
 ]
+Fold = Annotated[
+    int | None, Option(min=1, help="Which of several split columns to use. Default: the first.")
+]
 Threads = Annotated[
-    int | None, Option(min=1, help="Cores to use. Default: all that this process is allowed.")
+    int | None,
+    Option(
+        min=1,
+        max=1024,
+        callback=_limit_libraries,
+        help="Cores to use. Default: all that this process is allowed.",
+    ),
 ]
 Ray = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run on the Ray cluster at this address.")

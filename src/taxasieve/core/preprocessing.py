@@ -46,7 +46,12 @@ def _background(plane: np.ndarray) -> int:
     bottom, right = plane.shape[0] - 1, plane.shape[1] - 1
     at = plane.item
     levels = [at(0, 0), at(0, right), at(bottom, 0), at(bottom, right)] * 2
-    levels += [at(0, right // 2), at(bottom, right // 2), at(bottom // 2, 0), at(bottom // 2, right)]
+    levels += [
+        at(0, right // 2),
+        at(bottom, right // 2),
+        at(bottom // 2, 0),
+        at(bottom // 2, right),
+    ]
     return int(sorted(levels)[6])
 
 

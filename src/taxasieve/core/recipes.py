@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,7 @@ RECIPES: dict[str, dict[str, Any]] = {
     },
     "inception-reference": {
         **_PAPER,
+        "detector": {"gate_size": 0},
         "head": {"hidden": 256, "dropout": 0.0},
         "network": {
             **_PAPER_NETWORK,
@@ -80,11 +81,28 @@ def resolve(file: StrPath | Mapping[str, Any] | None, options: Mapping[str, Any]
         written = _absolute(file or {}, Path.cwd())
     else:
         written = _absolute(_read(Path(file)), Path(file).parent)
+    if "recipe" in written and options.get("recipe") not in (None, written["recipe"]):
+        # A run's saved file spells out its whole recipe, which would leave nothing of the new one.
+        written = _differences(written, _saved(_validate(_recipe(written))))
     given = _merge(written, _absolute(options, Path.cwd()))
-    name = str(given.get("recipe", "quick"))
+    return _validate(_merge(_recipe(given), given))
+
+
+def _recipe(settings: Mapping[str, Any]) -> dict[str, Any]:
+    name = str(settings.get("recipe", "quick"))
     if name not in RECIPES:
         raise TaxasieveError(f"There is no recipe '{name}'. Choose from {listing(RECIPES)}.")
-    return _validate(_merge(RECIPES[name], given))
+    return RECIPES[name]
+
+
+def _differences(settings: Mapping[str, Any], usual: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        key: _differences(value, usual[key])
+        if isinstance(value, Mapping) and isinstance(usual.get(key), Mapping)
+        else value
+        for key, value in settings.items()
+        if value != usual.get(key)
+    }
 
 
 def changed(config: Config, changes: Mapping[str, Any]) -> Config:
@@ -93,7 +111,16 @@ def changed(config: Config, changes: Mapping[str, Any]) -> Config:
 
 
 def to_toml(config: Config) -> str:
-    return tomli_w.dumps(config.model_dump(mode="json", exclude_none=True))
+    return tomli_w.dumps(_saved(config))
+
+
+def _saved(config: Config) -> dict[str, Any]:
+    return config.model_dump(mode="json", exclude_none=True)
+
+
+def without_paths(config: Config) -> dict[str, Any]:
+    """The settings with file names in place of paths, for a model that may be passed on."""
+    return dict(_with_paths(_saved(config), lambda path: path.name))
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -128,13 +155,15 @@ def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
     return merged
 
 
-def _absolute(value: Any, folder: Path, key: str = "") -> Any:
-    """Make the paths in some settings absolute, so that the saved file works from anywhere."""
+def _absolute(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Make the paths absolute, so that the saved file works from anywhere."""
+    return dict(_with_paths(settings, lambda path: str((folder / path.expanduser()).resolve())))
+
+
+def _with_paths(value: Any, change: Callable[[Path], str], key: str = "") -> Any:
     if isinstance(value, Mapping):
         # A loss has `weights` too, but those are not a file.
-        return {k: v if k == "loss" else _absolute(v, folder, k) for k, v in value.items()}
+        return {k: v if k == "loss" else _with_paths(v, change, k) for k, v in value.items()}
     if isinstance(value, list | tuple):
-        return [_absolute(each, folder, key) for each in value]
-    if key in _PATHS and isinstance(value, str | os.PathLike):
-        return str((folder / Path(value).expanduser()).resolve())
-    return value
+        return [_with_paths(each, change, key) for each in value]
+    return change(Path(value)) if key in _PATHS and isinstance(value, str | os.PathLike) else value

@@ -169,12 +169,13 @@ def file_stamp(path: str) -> str:
 def _unit(folder: Path, start: str, names: list[str], options: ReadOptions, top: str) -> Unit:
     base = os.path.join(folder, "")
     stamp = digest(start, *names, *(file_stamp(base + name) for name in names))
-    read = partial(_read_chunk, folder, start, names, options, top)
+    # Packed, since the units of millions of images are listed before any is read.
+    packed = zlib.compress("/".join(names).encode(), 1)
+    read = partial(_read_chunk, folder, start, packed, options, top)
     return Unit(str(folder), stamp, read, len(names))
 
 
-def _read_chunk(
-    folder: Path, start: str, names: list[str], options: ReadOptions, top: str
-) -> Dataset:
+def _read_chunk(folder: Path, start: str, packed: bytes, options: ReadOptions, top: str) -> Dataset:
+    names = zlib.decompress(packed).decode().split("/")
     items = name_items(_items(folder, start, pl.Series(names)), options, default_sample=top)
     return Dataset(items, samples_of(items))

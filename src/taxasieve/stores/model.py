@@ -12,8 +12,7 @@ from pydantic import BaseModel
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.core.files import StrPath, write_bytes, write_text
 from taxasieve.core.taxonomy import Taxonomy
-from taxasieve.stores.results import MANIFEST
-from taxasieve.stores.versions import read_manifest
+from taxasieve.stores.versions import MANIFEST, read_manifest
 
 FORMAT_VERSION = 1
 

@@ -2,11 +2,12 @@
 
 import io
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -16,10 +17,11 @@ from taxasieve.core.errors import TaxasieveError, listing
 from taxasieve.core.files import StrPath, write_bytes, write_text
 from taxasieve.core.items import ITEM_SCHEMA, SAMPLE_SCHEMA, Dataset
 from taxasieve.core.taxonomy import Taxonomy
+from taxasieve.stores.model import StoredModel
+from taxasieve.stores.versions import MANIFEST as MANIFEST
 from taxasieve.stores.versions import read_manifest
 
 FORMAT_VERSION = 1
-MANIFEST = "manifest.json"
 # Copied from the model folder. Validation: label, specimen, sample, prediction, needs_review and
 # probabilities, one row an image. Examples: label, png, and the original width and height.
 VALIDATION = "validation.parquet"
@@ -74,19 +76,55 @@ class ResultsManifest(BaseModel):
         return read_manifest(cls, folder / MANIFEST, "results folder", FORMAT_VERSION)
 
 
-def write_part(path: Path, rows: pl.DataFrame, source: Dataset) -> None:
+def begin_results(folder: Path, model: StoredModel, inputs: Sequence[str]) -> ResultsManifest:
+    """Copy what counting and review need from a model. The manifest is still to be saved."""
+    for name in (VALIDATION, EXAMPLES):
+        write_bytes(folder / name, (model.folder / name).read_bytes())
+    return ResultsManifest(
+        model_fingerprint=model.manifest.fingerprint,
+        model_path=str(model.folder),
+        kind=model.manifest.kind,
+        classes=model.manifest.classes,
+        thresholds=model.manifest.rule.thresholds,
+        taxonomy=model.manifest.taxonomy,
+        inputs=list(inputs),
+    )
+
+
+def write_part(
+    path: Path, rows: pl.DataFrame, source: Dataset, unlike: Mapping[str, int] | None = None
+) -> None:
     """Save one unit's rows. Its samples and problems go into the same file, to land together."""
     samples = source.samples.with_columns(pl.col("time").cast(pl.Int64)).rows()
-    notes = json.dumps({"samples": samples, "problems": source.problems})
+    notes = json.dumps({"samples": samples, "problems": source.problems, "unlike": unlike or {}})
     buffer = io.BytesIO()
     rows.write_parquet(buffer, metadata={"taxasieve": notes}, compression_level=1)
     write_bytes(path, buffer.getvalue())
 
 
+@contextmanager
+def _reading(part: Path) -> Iterator[None]:
+    try:
+        yield
+    except pl.exceptions.PolarsError as error:
+        raise TaxasieveError(
+            f"{part} is damaged. Delete it, and run `taxasieve predict` again to remake it."
+        ) from error
+
+
+def _notes(path: Path) -> dict[str, Any]:
+    with _reading(path), path.open("rb") as file:
+        return dict(json.loads(pl.read_parquet_metadata(file)["taxasieve"]))
+
+
+def read_part_unlike(path: Path) -> dict[str, int]:
+    """How many of a part's images differ from the training images in each way."""
+    return dict(_notes(path)["unlike"])
+
+
 def read_part_notes(path: Path) -> tuple[pl.DataFrame, list[str]]:
     """The samples and problems that were saved with a part."""
-    with path.open("rb") as file:
-        notes = json.loads(pl.read_parquet_metadata(file)["taxasieve"])
+    notes = _notes(path)
     samples = pl.DataFrame(notes["samples"], {**SAMPLE_SCHEMA, "time": pl.Int64}, orient="row")
     return samples.cast(SAMPLE_SCHEMA), notes["problems"]
 
@@ -113,7 +151,9 @@ class Results:
     def tables(self, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
         """Every row, a part at a time. A bin is one part; a large folder is several."""
         for part in self.parts:
-            yield pl.read_parquet(part, columns=list(columns) if columns else None, glob=False)
+            with _reading(part):
+                rows = pl.read_parquet(part, columns=list(columns) if columns else None, glob=False)
+            yield rows
 
     @cached_property
     def samples(self) -> pl.DataFrame:

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from taxasieve.core.errors import TaxasieveError
 
+MANIFEST = "manifest.json"
 Manifest = TypeVar("Manifest", bound=BaseModel)
 
 

@@ -15,6 +15,7 @@ from taxasieve.core import progress
 from taxasieve.core.config import Config, FineTuning, Network, Schedule
 from taxasieve.core.errors import log
 from taxasieve.core.files import digest
+from taxasieve.stats.calibration import fit_scale
 from taxasieve.stats.splits import TRAIN, VAL
 from taxasieve.training.corpus import Corpus
 from taxasieve.training.distributed import run_in_processes
@@ -48,7 +49,9 @@ class Workbench:
         whole, name = self.fine_tune(network, lesson, config)
         if network.design == "plain":
             judge = partial(self._judge_head, whole.head, lesson, sides)
-            return Learnt(self._frozen(name, network, sides, lambda: whole.trunk, judge), whole.head)
+            return Learnt(
+                self._frozen(name, network, sides, lambda: whole.trunk, judge), whole.head
+            )
         # A head trained on the int8 trunk's own features makes up for what quantising changes.
         trunk = self._frozen(name, network, sides, lambda: whole.trunk, partial(self._probe, sides))
         return Learnt(trunk, self.train_head(trunk, lesson, config))
@@ -77,7 +80,9 @@ class Workbench:
             head = copy.deepcopy(start)
         if schedule is None:
             steps = lesson.steps(settings.batch)
-            epochs = min(max(settings.epochs, settings.min_steps // steps), settings.max_steps // steps)
+            epochs = min(
+                max(settings.epochs, settings.min_steps // steps), settings.max_steps // steps
+            )
             schedule = settings.model_copy(update={"epochs": max(1, epochs)})
         job = Job(head, lesson, inputs, schedule, config.seed)
         if lesson.open_ended:
@@ -99,7 +104,9 @@ class Workbench:
             with torch.no_grad():
                 head.standardise(torch.cat([trunk(batch) for batch in pixels.split(16)]), sizes)
         whole = Whole(trunk, head).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        checkpoint = self._checkpoint(self._trunk_name(network, config.seed), lesson, config, schedule)
+        checkpoint = self._checkpoint(
+            self._trunk_name(network, config.seed), lesson, config, schedule
+        )
         job = Job(whole, lesson, inputs, schedule, config.seed, checkpoint)
         # The weights of background images are learnt in one place, so that lesson is not shared out.
         processes = 1 if lesson.open_ended else schedule.processes or torch.cuda.device_count()
@@ -168,10 +175,13 @@ class Workbench:
         directions = torch.linalg.solve(covariance, means.T)
         logits = new @ directions - (means * directions.T).sum(1) / 2
         # A discriminant in this many dimensions is far too sure of itself.
-        probabilities = (logits / logits.std(1).mean().clamp(min=4) * 4).softmax(1).numpy()
-        return expected_macro_f1(probabilities, np.searchsorted(classes, labels[val]))
+        answers, logits = np.searchsorted(classes, labels[val]), logits / 4
+        probabilities = (logits * fit_scale(logits.numpy(), answers)).softmax(1).numpy()
+        return expected_macro_f1(probabilities, answers)
 
-    def _judge_head(self, head: Head, lesson: Lesson, sides: np.ndarray, features: Features) -> float | None:
+    def _judge_head(
+        self, head: Head, lesson: Lesson, sides: np.ndarray, features: Features
+    ) -> float | None:
         """The validation macro F1 of a head that was trained with the float trunk."""
         labels = self.corpus.items["label"].fill_null("").to_numpy()
         answer = dict(zip(labels[lesson.rows], lesson.answers.tolist(), strict=True))
@@ -180,7 +190,9 @@ class Workbench:
         if len(val) == 0:
             return None
         with torch.no_grad():
-            logits = head(torch.from_numpy(features.get(val)[0]), torch.from_numpy(self.corpus.sizes[val]))
+            logits = head(
+                torch.from_numpy(features.get(val)[0]), torch.from_numpy(self.corpus.sizes[val])
+            )
         # Outlier Exposure has no output for background; it gets one here, at the mean or at 0.
         rest = logits.mean(1, keepdim=True) * (lesson.outputs > 1) + 1
         if lesson.answers.min() < 0:

@@ -22,7 +22,9 @@ def identical_images(items: pl.DataFrame) -> pl.DataFrame:
     sets = copies.group_by("pixels", maintain_order=True).agg(
         ids="id", labels=pl.col("label").drop_nulls().unique().sort()
     )
-    return sets.sort(pl.col("labels").list.len(), descending=True, maintain_order=True).drop("pixels")
+    return sets.sort(pl.col("labels").list.len(), descending=True, maintain_order=True).drop(
+        "pixels"
+    )
 
 
 def similar_labels(items: pl.DataFrame) -> list[list[str]]:
@@ -51,11 +53,21 @@ def warnings(items: pl.DataFrame) -> list[str]:
         f"The labels {listing(labels)} differ only in case or spacing, and count as separate classes."
         for labels in similar_labels(items)
     ]
+    return found + specimen_warnings(items)
+
+
+def specimen_warnings(items: pl.DataFrame) -> list[str]:
+    found = []
     named = items.drop_nulls(["specimen", "label"])
-    mixed = named.filter(pl.col("label").n_unique().over("specimen") > 1)["specimen"].unique().sort()
+    mixed = (
+        named.filter(pl.col("label").n_unique().over("specimen") > 1)["specimen"].unique().sort()
+    )
     if len(mixed):
         found.append(f"{len(mixed):,} specimen(s) have more than one label: {listing(mixed, 3)}.")
-    if named.height and (lone := items.drop_nulls("label").filter(pl.col("specimen").is_null())).height:
+    if (
+        named.height
+        and (lone := items.drop_nulls("label").filter(pl.col("specimen").is_null())).height
+    ):
         found.append(
             f"{lone.height:,} image(s) have no specimen, such as {listing(lone['id'][:1])}. "
             "Each counts as a specimen of its own."

@@ -42,7 +42,9 @@ def load_labelled(config: Config, threads: int) -> Labelled:
     for folder in config.reviews:
         items = add_reviews(items, Path(folder))
     items = items.with_columns(
-        error=pl.coalesce("error", pl.when(pl.col("label").is_null()).then(pl.lit(findings.NO_LABEL)))
+        error=pl.coalesce(
+            "error", pl.when(pl.col("label").is_null()).then(pl.lit(findings.NO_LABEL))
+        )
     )
     labels = _require_classes(items, config)
     taxonomy = read_taxonomy(Path(config.taxonomy)) if config.taxonomy else dataset.taxonomy
@@ -59,7 +61,9 @@ def load_labelled(config: Config, threads: int) -> Labelled:
     return Labelled(readable, left_out, taxonomy, importance, warnings)
 
 
-def _require_classes(items: pl.DataFrame, config: Config, surveyed: pl.DataFrame | None = None) -> list[str]:
+def _require_classes(
+    items: pl.DataFrame, config: Config, surveyed: pl.DataFrame | None = None
+) -> list[str]:
     labels = sorted(items["label"].drop_nulls().unique())
     if not labels and surveyed is not None:
         first = surveyed.row(0, named=True)
@@ -100,7 +104,9 @@ def _drop_relabelled_background(items: pl.DataFrame) -> pl.DataFrame:
     """Labelled examples are often picked out of the very images that serve as background."""
     labelled = items.drop_nulls(["label", "pixels"])["pixels"].implode()
     copy = pl.col("label").is_null() & pl.col("pixels").is_in(labelled)
-    return items.with_columns(error=pl.when(copy).then(pl.lit(findings.LABELLED_COPY)).otherwise("error"))
+    return items.with_columns(
+        error=pl.when(copy).then(pl.lit(findings.LABELLED_COPY)).otherwise("error")
+    )
 
 
 def _numbered(values: pl.Series) -> np.ndarray:
@@ -134,29 +140,48 @@ def choose_sides(items: pl.DataFrame, config: Config, earlier: bool = False) -> 
     """Use the items' `split` where they have one. `earlier` says that it is a previous run's."""
     groups = grouping(items)
     shares = config.split
+    # What an expert picked out for review is no fair test, so it is only trained on.
+    added = np.zeros(items.height, bool)
+    if "added" in items and not items["added"].fill_null(False).all():
+        added = items["added"].fill_null(False).to_numpy()
     if items["split"].null_count() == items.height:
-        sides, whole = groups.split(shares.test, shares.val, config.seed)
-        return Sides(sides, _describe(items, groups, whole), [])
+        ordinary = grouping(items.filter(~added)) if added.any() else groups
+        sides = np.full(items.height, UNUSED, np.int8)
+        sides[~added], whole = ordinary.split(shares.test, shares.val, config.seed)
+        _train_on(added, sides, groups)
+        return Sides(sides, _describe(items, ordinary, whole), [])
     given = items["split"].replace_strict(SPLITS, (TRAIN, VAL, TEST), default=UNUSED)
     sides = given.fill_null(UNUSED).to_numpy().astype(np.int8)
     blank = sides == UNUSED
     background = blank & (groups.labels == 0)
     if background.any():
-        sides[background] = grouping(items.filter(background)).split(shares.test, shares.val, config.seed)[0]
-    # A new image of a held-out specimen can neither be trained on nor change the test set.
-    held_out = np.isin(groups.specimens, groups.specimens[(sides == VAL) | (sides == TEST)])
-    sides[blank & ~background & ~held_out] = TRAIN
-    kind = "The test images are those of the previous run." if earlier else "The split came with the data."
+        sides[background] = grouping(items.filter(background)).split(
+            shares.test, shares.val, config.seed
+        )[0]
+    _train_on(blank & ~background, sides, groups)
+    kind = (
+        "The test images are those of the previous run."
+        if earlier
+        else "The split came with the data."
+    )
     if not (sides[groups.labels > 0] == VAL).any():
         groups.hold_out(sides, VAL, shares.val / (1 - shares.test), config.seed)
         kind += " It has no validation images, so some training images were set aside for that."
     return Sides(sides, kind, _faults(items, groups, sides))
 
 
+def _train_on(new: np.ndarray, sides: np.ndarray, groups: Grouping) -> None:
+    """A new image of a held-out specimen can neither be trained on nor change the test set."""
+    held_out = np.isin(groups.specimens, groups.specimens[(sides == VAL) | (sides == TEST)])
+    sides[new & ~held_out] = TRAIN
+
+
 def _describe(items: pl.DataFrame, groups: Grouping, whole_samples: bool) -> str:
     if whole_samples:
         occasions = "samples" if items["sample"].null_count() < items.height else "days"
-        return f"Whole {occasions} were held out for testing, so the scores hold for new {occasions}."
+        return (
+            f"Whole {occasions} were held out for testing, so the scores hold for new {occasions}."
+        )
     unit = "specimens" if items["specimen"].null_count() < items.height else "images"
     reason = "No samples or dates are known"
     if groups.samples is not None:
@@ -183,5 +208,7 @@ def _faults(items: pl.DataFrame, groups: Grouping, sides: np.ndarray) -> list[st
     ]
     untrained = items.filter(~np.isin(groups.labels, groups.labels[sides == TRAIN]))["label"]
     if len(untrained := untrained.drop_nulls().unique().sort()):
-        warnings.append(f"The split has no training images of {listing(untrained)}: never predicted.")
+        warnings.append(
+            f"The split has no training images of {listing(untrained)}: never predicted."
+        )
     return warnings

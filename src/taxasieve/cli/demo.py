@@ -1,0 +1,26 @@
+"""`taxasieve demo`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import taxasieve
+from taxasieve.cli import predict, train
+from taxasieve.cli.console import out
+from taxasieve.cli.options import Output, Overwrite, Threads
+
+
+def command(
+    output: Output = Path("taxasieve-demo"),
+    weights: Annotated[
+        Path | None, Option(help="ResNet-18's weights, so that nothing is downloaded.")
+    ] = None,
+    threads: Threads = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train, report and predict on synthetic images, in about two minutes."""
+    done = taxasieve.demo(output, weights=weights, threads=threads, overwrite=overwrite)
+    train.show(done["train"], output / "run")
+    predict.show(done["predict"], output / "out")
+    out.print(f"Next, try `taxasieve review` or `taxasieve count` on {output / 'out'}")

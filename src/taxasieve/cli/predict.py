@@ -1,0 +1,63 @@
+"""`taxasieve predict`"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import taxasieve
+from taxasieve.cli.console import out
+from taxasieve.cli.options import Output, Overwrite, Ray, Sample, Specimen, Threads
+
+Formats = Annotated[
+    list[str] | None,
+    Option("--format", metavar="csv|parquet|ifcb-h5|ecotaxa", help="Also write this. Repeatable."),
+]
+
+
+def command(
+    model: Annotated[Path, Argument(help="A training run, or its model folder.")],
+    inputs: Annotated[
+        list[Path], Argument(help="Folders, images, tables, IFCB bins or EcoTaxa archives.")
+    ],
+    output: Output,
+    formats: Formats = None,
+    sample: Sample = None,
+    specimen: Specimen = None,
+    shard: Annotated[
+        str | None, Option(metavar="I/N", help="Do the I-th of N shares, counted from 1.")
+    ] = None,
+    ray: Ray = None,
+    device: Annotated[str, Option(metavar="cpu|cuda", help="Where the network runs.")] = "cpu",
+    threads: Threads = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Classify new images. Run it again to resume, or to add what is new."""
+    summary = taxasieve.predict(
+        model,
+        inputs,
+        output,
+        formats=formats or (),
+        sample=sample,
+        specimen=specimen,
+        shard=shard,
+        ray=ray,
+        device=device,
+        threads=threads,
+        overwrite=overwrite,
+    )
+    show(summary, output)
+
+
+def show(summary: Mapping[str, Any], output: Path) -> None:
+    if not summary["finished"]:
+        out.print(f"Classified {summary['classified']:,} images. Other shards are still to come.")
+        return
+    earlier = summary["images"] - summary["classified"]
+    out.print(
+        f"{summary['images']:,} images in {summary['samples']:,} sample(s)"
+        + (f", {earlier:,} of them done earlier" if earlier > 0 else "")
+        + f": {summary['needs_review']:,} marked for review, {summary['unreadable']:,} unreadable"
+    )
+    out.print(f"Predictions: {output / 'predictions.csv'}")
