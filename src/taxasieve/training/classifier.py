@@ -16,8 +16,6 @@ from taxasieve.training.lessons import Lesson
 from taxasieve.training.readout import Classes, Voice
 from taxasieve.training.workbench import Learnt, Workbench
 
-_CONTINUATION = Schedule(epochs=20, rate=3e-4)
-
 
 def fit_classifier(
     bench: Workbench,
@@ -45,9 +43,11 @@ def fit_classifier(
     for trunk, head in learnt:
         if continued:
             again = _lesson(train, truth, len(classes), worth, config, "oversample")
-            head = bench.train_head(trunk, again, config, head, _CONTINUATION)
+            schedule = Schedule(epochs=max(1, config.head.epochs * 2 // 3), rate=3e-4)
+            head = bench.train_head(trunk, again, config, head, schedule)
         voice = Voice(head, Classes(), torch.eye(len(classes)) / len(learnt))
-        members.append(FittedMember(trunk, [voice], lesson.rows, config.seed))
+        familiar = lesson.rows[:: bench.familiar_stride]
+        members.append(FittedMember(trunk, [voice], familiar, config.seed))
     networks = Networks(members, Cascade(views=config.views))
     evidence = networks.evidence(val)
     lift = -config.prior_strength * np.log(np.bincount(truth[train], minlength=len(classes)).clip(1))

@@ -60,6 +60,8 @@ class _SharingBench(Workbench):
     """Teaches each network once for a group of trials."""
 
     learnt: dict[Network, Learnt]
+    # A study never looks at novelty, so its prototypes may come from few images.
+    familiar_stride = 32
 
     def learn(self, network: Network, lesson: Lesson, config: Config, sides: np.ndarray) -> Learnt:
         if network not in self.learnt:

@@ -36,6 +36,9 @@ class Learnt(NamedTuple):
 
 
 class Workbench:
+    # One in this many training images goes into a classifier's prototypes for novelty.
+    familiar_stride = 1
+
     def __init__(self, corpus: Corpus, cache: Path, threads: int) -> None:
         self.corpus, self.cache, self.threads = corpus, cache, threads
         self._trunks: dict[str, FrozenTrunk] = {}
