@@ -44,7 +44,7 @@ def as_units(
     for index, chunk in enumerate(items.iter_slices(_UNIT_ROWS)):
         stamp = digest(index, chunk.drop("path").write_csv(), *map(file_stamp, chunk["path"]))
         read = partial(Dataset, chunk, naming.samples_of(chunk), () if index else problems)
-        yield Unit(prefix or path.name, stamp, read, chunk.height)
+        yield Unit(str(path), stamp, read, chunk.height)
 
 
 def read_splits(table: pl.DataFrame, column: str, path: Path) -> pl.Series:
