@@ -50,8 +50,9 @@ def planktonset() -> pl.DataFrame:
     return pl.read_parquet(path)
 
 
-def workbench(cache_folder) -> Workbench:
-    return Workbench(Corpus.of(planktonset()), cache_folder, allowed_cores())
+def workbench() -> Workbench:
+    """It shares the features of the `quick` run."""
+    return Workbench(Corpus.of(planktonset()), harness.WORK / "quick" / "cache", allowed_cores())
 
 
 def target_set(seed: int, count: int = 4) -> TargetSet:
@@ -68,7 +69,7 @@ def target_set(seed: int, count: int = 4) -> TargetSet:
 
 def answers(bench: Workbench, config: Config, sides: np.ndarray) -> Arrays:
     """A trial's result, from an earlier run of the benchmark if there was one."""
-    trial = Trial.of(fingerprint(planktonset(), config), config, sides)
+    trial = Trial.of(fingerprint(bench.corpus.items, config), config, sides)
     store = Trials(FOLDER, overwrite=True)
     if (result := store.load(trial.name)) is None:
         store.save(trial.name, result := trial.run(bench))
@@ -87,6 +88,8 @@ def at_equal_recall(
     found = {name: (t["passed"] & (t["best"] == truth))[own] for name, t in trials.items()}
     if min(each.mean() for each in found.values()) < recall:
         found = {name: trial["passed"][own] for name, trial in trials.items()}
+    labels = planktonset()["label"].to_numpy()
+    ordinary = np.isin(labels[chosen.test], _lighter_classes(trials["hard"]))
     figures = {}
     for name, trial in trials.items():
         scores = np.where(trial["passed"], trial["score"], -1e6)
@@ -94,9 +97,17 @@ def at_equal_recall(
         figures[name] = {
             "novel_accepted": accepted[novel].mean(),
             "known_accepted": accepted[~novel & ~own].mean(),
+            "ordinary_accepted": accepted[ordinary].mean(),
             "recall_at_own_threshold": (trial["predicted"] == truth)[own].mean(),
         }
     return figures
+
+
+def _lighter_classes(mined: Arrays) -> list[str]:
+    """The half of the background classes to which phase 1 gave the lowest mean weights."""
+    table = planktonset()[mined["background"]].with_columns(weight=mined["weight"])
+    classes = table.group_by("label").agg(pl.col("weight").mean()).sort("weight", "label")
+    return classes["label"].head(classes.height // 2).to_list()
 
 
 def concentration(trial: Arrays) -> dict[str, float]:
