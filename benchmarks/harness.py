@@ -31,6 +31,7 @@ def unpacked(name: str) -> Path:
 class Cost:
     seconds: float
     peak_gib: float
+    cpu_seconds: float
 
 
 def measure(*arguments: object) -> Cost:
@@ -39,12 +40,20 @@ def measure(*arguments: object) -> Cost:
     between = (
         "import resource, subprocess, sys;"
         "subprocess.run(sys.argv[1:], check=True, stdout=sys.stderr);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+        "used = resource.getrusage(resource.RUSAGE_CHILDREN);"
+        "print(used.ru_maxrss, used.ru_utime + used.ru_stime)"
     )
     command = [sys.executable, "-m", "taxasieve", *map(str, arguments)]
     start = time.perf_counter()
-    peak_kib = subprocess.check_output([sys.executable, "-S", "-c", between, *command])
-    return Cost(time.perf_counter() - start, int(peak_kib) / 2**20)
+    peak_kib, cpu = subprocess.check_output([sys.executable, "-S", "-c", between, *command]).split()
+    return Cost(time.perf_counter() - start, int(peak_kib) / 2**20, float(cpu))
+
+
+def quick_run() -> Path:
+    """A finished `quick` run on planktonset's given split. quick.py makes and times it."""
+    if not (WORK / "quick" / "metrics.json").exists():
+        subprocess.run([sys.executable, Path(__file__).with_name("quick.py")], check=True)
+    return WORK / "quick"
 
 
 def publish(name: str, figures: dict[str, object]) -> None:

@@ -1,5 +1,6 @@
 """From PyTorch modules to the ONNX files that prediction runs."""
 
+import copy
 import io
 import logging
 import tempfile
@@ -12,6 +13,8 @@ import onnx
 import torch
 from onnx import helper, numpy_helper
 from onnxruntime import quantization
+
+from taxasieve.training.rounding import compensate, narrow_ranges
 
 # Not Concat: the pooled layers differ widely in range, and must not share one scale.
 _QUANTISED = ["Conv", "Add", "Relu", "Clip", "MaxPool", "GlobalAveragePool", "MatMul"]
@@ -52,6 +55,10 @@ def quantise(trunk: bytes, squares: np.ndarray) -> bytes:
     model = onnx.load_from_string(trunk)
     if squares.shape[1] % 2 == 0:
         _fold_stem(model.graph)
+    ranges = {
+        name: [{"rmin": np.float32(low), "rmax": np.float32(high)}]
+        for name, (low, high) in narrow_ranges(model, squares).items()
+    }
     # The quantiser gives advice on the root logger.
     level = logging.root.manager.disable
     logging.disable(logging.WARNING)
@@ -59,17 +66,20 @@ def quantise(trunk: bytes, squares: np.ndarray) -> bytes:
         with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
             path = Path(folder, "int8.onnx")
             quantization.quantize_static(
-                model,
+                copy.deepcopy(model),
                 path,
                 _Squares(squares),
                 op_types_to_quantize=_QUANTISED,
                 per_channel=True,
                 reduce_range=True,
                 activation_type=quantization.QuantType.QUInt8,
+                extra_options={"TensorQuantOverrides": ranges},
             )
-            return path.read_bytes()
+            rounded = onnx.load(path)
     finally:
         logging.disable(level)
+    compensate(model, rounded, squares)
+    return bytes(rounded.SerializeToString())
 
 
 def _fold_stem(graph: onnx.GraphProto) -> None:
@@ -90,7 +100,9 @@ def _fold_stem(graph: onnx.GraphProto) -> None:
         return
     widen = (pad % 2, 1 - pad % 2)
     half = (side + 1) // 2
-    blocks = np.pad(kernel, ((0, 0), (0, 0), widen, widen)).reshape(outputs, channels, half, 2, half, 2)
+    blocks = np.pad(kernel, ((0, 0), (0, 0), widen, widen)).reshape(
+        outputs, channels, half, 2, half, 2
+    )
     folded = blocks.transpose(0, 3, 5, 1, 2, 4).reshape(outputs, 4 * channels, half, half)
     weights[conv.input[1]].CopyFrom(numpy_helper.from_array(folded, conv.input[1]))
     before = (pad + 1) // 2
