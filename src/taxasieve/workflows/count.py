@@ -16,7 +16,7 @@ from taxasieve.workflows.counting import layout
 from taxasieve.workflows.counting.concentrations import concentrations, facts_of
 from taxasieve.workflows.counting.experts import apply_audits, expert_labels, read_audits
 from taxasieve.workflows.counting.occurrences import require_facts, write_darwin_core
-from taxasieve.workflows.counting.samples import add_up, by_day, describe_samples
+from taxasieve.workflows.counting.samples import add_up, appearance_warning, by_day, describe_samples
 from taxasieve.workflows.counting.tallies import tally
 from taxasieve.workflows.counting.taxa import list_taxa
 from taxasieve.workflows.reviewed import open_reviewed
@@ -73,7 +73,8 @@ def count(
         tallies = apply_audits(tallies, units, audits)
     counts = concentrations(tallies, units, facts)
     pools = concentrations(audits.tallies, audits.pools, facts) if audits else None
-    table, warnings = layout.long_form(counts), layout.warnings(counts)
+    table = layout.long_form(counts)
+    warnings = list(filter(None, [appearance_warning(opened), *layout.warnings(counts)]))
     for warning in warnings:
         log.warning(warning)
     if wide:

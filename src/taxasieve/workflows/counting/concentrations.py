@@ -110,7 +110,7 @@ def _alert() -> pl.Expr:
     return (
         pl.when(level.is_null())
         .then(None)
-        .when(limit("").is_null())
+        .when(limit("_low").is_null())
         .then(pl.lit("unknown"))
         .when(limit("_low") > level)
         .then(pl.lit("certainly above"))

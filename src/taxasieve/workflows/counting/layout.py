@@ -58,6 +58,11 @@ def warnings(counts: pl.DataFrame) -> list[str]:
     cases = [
         (
             "unit",
+            pl.col("noted"),
+            "Something is amiss in the files of {}. Read the column 'note' before you use them.",
+        ),
+        (
+            "unit",
             pl.col("unreadable") > 0,
             "Some images of {} are unreadable and not counted, so those figures may be too low.",
         ),

@@ -1,12 +1,14 @@
 """What is known about each sample, and about the days and audited pools that they add up to."""
 
+from collections import Counter
 from pathlib import Path
 
 import polars as pl
 
 from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.formats.count_tables import EVERY, SAMPLE_FACTS, defaults, read_samples
-from taxasieve.stores.results import Results
+from taxasieve.inference.appearance import describe_unlike
+from taxasieve.stores.results import Results, read_part_unlike
 
 # By construction, 5% of the validation images are more novel than this.
 _NOVEL = 0.95
@@ -88,6 +90,15 @@ def _warn_of_gaps(facts: pl.DataFrame, given: pl.DataFrame, split: pl.Expr, tabl
         log.warning(f"{table} gives no fraction for {whole}, so all of each is taken to be imaged.")
 
 
+def appearance_warning(results: Results) -> str | None:
+    """What `predict` said if the images differ grossly, since counts are often read without it."""
+    unlike: Counter[str] = Counter()
+    for part in results.parts:
+        unlike.update(read_part_unlike(part))
+    images = results.scan().select(pl.col("error").null_count()).collect().item()
+    return describe_unlike(unlike, images) if images else None
+
+
 def by_day(samples: pl.DataFrame) -> pl.DataFrame:
     """Add `unit`: the UTC day, after the site if there is one.
 
@@ -137,6 +148,7 @@ def add_up(samples: pl.DataFrame) -> pl.DataFrame:
         *map(whole, ("volume_ml", "area_m2")),
         pl.col("volume_source").drop_nulls().unique(maintain_order=True).str.join("; "),
         samples="sample",
+        noted=pl.col("note").count() > 0,
         fraction=pl.when(fractions.n_unique() == 1).then(fractions.first()),
         least_fraction=fractions.min(),
         note=note.filter(pl.col("note").is_not_null()).str.join("; "),
