@@ -98,7 +98,7 @@ def summary(taxa: pl.DataFrame) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--split", choices=SIZES, default="test")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
     parser.add_argument("--audits", type=int, default=300)
     options = parser.parse_args()
     taxa = pl.concat(

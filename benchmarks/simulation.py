@@ -55,13 +55,15 @@ def partly_blurred(items: pl.DataFrame) -> pl.DataFrame:
     """The items in the same order, `BLURRED` of them now pointing to blurred copies."""
     ranked = items.with_row_index().sort("luck")
     count = round(BLURRED * items.height)
-    copies = ranked.head(count).with_columns(
-        path=pl.Series([_blurred(Path(path)) for path in ranked["path"][:count]])
-    )
-    return pl.concat([survey(copies, threads=1), ranked[count:]]).sort("index").drop("index")
+    return pl.concat([blurred(ranked[:count]), ranked[count:]]).sort("index").drop("index")
 
 
-def _blurred(path: Path) -> str:
+def blurred(items: pl.DataFrame) -> pl.DataFrame:
+    paths = pl.Series([_blurred_copy(Path(path)) for path in items["path"]])
+    return survey(items.with_columns(path=paths), threads=1)
+
+
+def _blurred_copy(path: Path) -> str:
     copy = WORK / "planktonset-blurred" / path.parent.name / f"{path.stem}.png"
     if not copy.exists():
         smooth = gaussian_filter(decode(path.read_bytes(), grey=True).astype(float), SIGMA)

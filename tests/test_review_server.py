@@ -82,6 +82,17 @@ def test_a_specimen_is_shown_and_decided_whole_even_across_parts(tmp_path, conne
     assert set(current_decisions(results)["id"]) == set(own["id"])
 
 
+def test_a_confident_specimen_of_unfamiliar_images_is_marked(tmp_path, connect):
+    def sure(rows):
+        return rows.with_columns(
+            probabilities=pl.lit([1.0, 0.0, 0.0]),
+            needs_review=pl.col("id").is_in(["s1/0.png", "s1/1.png", "s1/3.png"]),
+        )
+
+    call = connect(make_results(tmp_path / "out", ["s1"], size=3, views=3, edit=sure)[0])
+    assert [item["specimen"] for item in call("page", queue="marked")["items"]] == ["x0"]
+
+
 def test_a_training_run_offers_label_errors_and_hard_negatives(tmp_path, connect):
     def labelled(rows):
         wrong = pl.col("id").is_in(["s1/0.png", "s2/0.png"])
@@ -101,10 +112,12 @@ def test_a_training_run_offers_label_errors_and_hard_negatives(tmp_path, connect
         "id,label,time,target,weight\ns1/3.png,,,Elmis,1\ns1/5.png,,,Baetis,9\ngone,,,Elmis,5\n"
     )
     (run / "background-weights.csv").write_text(weights)
+    (run / "config.toml").touch()
     call = connect(open_reviewed(run))
     (error,) = call("page", queue="label-errors")["items"]
     assert error["id"] == "s1/0.png"
     assert error["alternative"] == error["prediction"] != error["taxon"]
+    assert error in call("page", queue="all")["items"]
     negatives = call("page", queue="negatives")["items"]
     assert [(n["id"], n["alternative"]) for n in negatives] == [
         ("s1/5.png", "Baetis"),

@@ -52,13 +52,15 @@ class Calls:
     def start(self) -> Json:
         results, individuals = self._session.results, self._session.index.individuals
         given = individuals["label"].drop_nulls().unique().to_list()
-        longer_side = pl.max_horizontal("width", "height")
+        some = self._session.index.images_of(
+            range(0, len(individuals), len(individuals) // 200 + 1)
+        )
         return {
             "name": str(results.folder.resolve()),
             "reviewer": self._reviewer,
             "classes": [*results.manifest.classes, *given],
             "samples": self._session.index.samples.to_dicts(),
-            "usual_side": self._examples.select(longer_side.median()).item(),
+            "usual_side": some.select(pl.max_horizontal("width", "height").median()).item(),
         }
 
     def overview(self, queue: Text | None = None, sample: Text | None = None) -> Json:

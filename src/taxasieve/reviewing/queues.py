@@ -10,6 +10,7 @@ from taxasieve.core.files import unguard_formulas
 from taxasieve.reviewing.index import Index
 from taxasieve.stats.queues import learning_order
 from taxasieve.stores.results import Results
+from taxasieve.stores.runs import CONFIG, RESULTS
 
 BACKGROUND_WEIGHTS = "background-weights.csv"
 
@@ -27,15 +28,26 @@ def _queue(
     title: str,
     hint: str,
     rows: pl.DataFrame,
-    taxon: pl.Expr | str = "prediction",
-    alternative: str = "runner_up",
+    taxon: pl.Expr | str = "taxon",
+    alternative: str = "alternative",
 ) -> Queue:
     return Queue(title, hint, rows.select("number", "sample", taxon=taxon, alternative=alternative))
 
 
+def _with_choices(results: Results, rows: pl.DataFrame) -> pl.DataFrame:
+    """In a training run, confirming must keep a given label rather than put the model's over it."""
+    if not (results.folder.parent / CONFIG).is_file() or results.folder.name != RESULTS:
+        return rows.with_columns(taxon="prediction", alternative="runner_up")
+    label, prediction = pl.col("label").cast(pl.String), pl.col("prediction").cast(pl.String)
+    return rows.with_columns(
+        taxon=pl.coalesce(label, prediction),
+        alternative=pl.when(label != prediction).then("prediction").otherwise("runner_up"),
+    )
+
+
 def make_queues(results: Results, index: Index) -> dict[str, Queue]:
     """The queues that have anything in them, the most useful first."""
-    every = index.individuals.with_row_index("number")
+    every = _with_choices(results, index.individuals.with_row_index("number"))
     marked = every.filter("needs_review")
     codes = marked["prediction"].to_physical().to_numpy()
     surest = every.sort("confidence", descending=True, maintain_order=True)
@@ -64,7 +76,7 @@ def make_queues(results: Results, index: Index) -> dict[str, Queue]:
         ),
         "marked": _queue(
             "Marked for review",
-            "Too uncertain to accept. Those that teach the next model most come first.",
+            "Uncertain or unfamiliar. Those that teach the next model most come first.",
             marked[learning_order(codes, marked["confidence"].to_numpy())],
         ),
         "novel": _queue(

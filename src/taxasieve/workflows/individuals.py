@@ -62,6 +62,7 @@ class _Specimens:
                 pl.col("id", "label", "split").first(),
                 pl.col("prediction").mode().min(),
                 pl.col("novelty").mean(),
+                mostly_marked=pl.col("needs_review").mean() > 0.5,
                 ids="id",
             )
         )
@@ -72,10 +73,12 @@ class _Specimens:
         # A detector answers by thresholds, so its images vote instead.
         codes = class_codes(table["prediction"], classes.to_list()) if detector else means.argmax(1)
         confidence = means[np.arange(len(means)), codes]
+        doubtful = pl.Series(confidence < np.array(self.manifest.thresholds)[codes])
         return table.with_columns(
             prediction=classes.gather(codes),
             confidence=confidence,
-            needs_review=confidence < np.array(self.manifest.thresholds)[codes],
+            # Its images may be marked for being unfamiliar, which no confidence makes up for.
+            needs_review=pl.col("mostly_marked") | doubtful,
             rejected=(codes == len(classes) - 1) & detector,
             probabilities=pl.Series(means),
         ).select(*_COLUMNS, "ids")

@@ -94,7 +94,7 @@ export async function showEstimates(audit) {
   }
   const notes = rows.length
     ? [`A taxon not listed: at most ${count(unseen_high)}.`]
-    : [`Counts appear once the first ${minimum} are answered.`];
+    : [`Counts appear after ${plural(minimum, "check")}.`];
   if (unsure) {
     notes.push(`Every upper limit allows for ${plural(unsure, "unsure answer")}. If nobody could name them, give them a label such as “unidentifiable”.`);
   }

@@ -30,7 +30,7 @@ export function zoom(steps) {
 }
 
 export function fitScale(usualSide) {
-  step = Math.max(0, SCALES.findLastIndex((scale) => scale * (usualSide ?? 100) <= 96));
+  step = Math.max(0, SCALES.findLastIndex((scale) => scale * usualSide <= 96));
   zoom(0);
 }
 
