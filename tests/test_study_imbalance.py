@@ -1,4 +1,5 @@
 import json
+import pickle
 import shutil
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.metrics import f1_score
 import taxasieve
 from taxasieve import TaxasieveError
 from taxasieve.core.recipes import changed, resolve
+from taxasieve.execution import pool
 from taxasieve.stats.splits import TEST, TRAIN
 from taxasieve.training import trials
 from taxasieve.training.classifier import fit_classifier
@@ -119,7 +121,7 @@ def test_the_recommendation_comes_from_validation_data(finished, table):
 
 def test_the_short_schedule_gives_way_to_the_users():
     head = imbalance_methods.shortened(resolve({"head": {"epochs": 30}}, {})).head
-    assert (head.epochs, head.views) == (30, 4)
+    assert (head.epochs, head.views) == (30, 3)
 
 
 @pytest.mark.parametrize("scheme", ["repeated", "folds"])
@@ -165,6 +167,30 @@ def test_an_interrupted_study_resumes(study, tmp_path, finished, trained, monkey
     next(tmp_path.glob("trials/*.npz")).write_bytes(b"PK\x03\x04 cut short")
     assert study(tmp_path, methods=methods) == found
     assert len(trained) == 5
+
+
+def test_trials_can_be_sent_to_other_machines(study, tmp_path, finished, monkeypatch):
+    def cluster(setup, tasks, threads, ray, gpu):
+        assert ray == "auto"
+        for task in reversed(tasks):
+            own_setup, own_task = pickle.loads(pickle.dumps((setup, task)))
+            yield own_setup(1)(own_task)
+
+    monkeypatch.setattr(pool, "run", cluster)
+    found = study(tmp_path, methods=["focal"], ray="auto")["test"]["focal"]
+    assert found["average_precision"] == finished["test"]["focal"]["average_precision"]
+
+
+def test_a_fine_tuned_network_follows_the_method(study, tmp_path):
+    network = {"design": "plain", "fine_tuning": {"epochs": 1, "batch": 32}}
+    config = CONFIG | {"network": CONFIG["network"] | network}
+    found = study(tmp_path, methods=["inverse-frequency", "oversample"], config=config)
+    assert len({row["average_precision"]["mean"] for row in found["test"].values()}) == 3
+
+
+def test_an_output_inside_the_data_is_refused(tmp_path):
+    with pytest.raises(TaxasieveError, match="inside the data"):
+        taxasieve.study_imbalance(tmp_path, tmp_path / "study")
 
 
 def test_another_study_needs_overwrite_and_reuses_what_applies(

@@ -63,7 +63,7 @@ _PLAIN = {
     "sampling": "none",
     "loss": {"name": "cross-entropy", "weights": "none"},
 }
-_SHORT_HEAD = {"epochs": 8, "views": 4}
+_SHORT_HEAD = {"epochs": 5, "views": 3}
 
 
 def chosen(names: Iterable[str]) -> list[str]:

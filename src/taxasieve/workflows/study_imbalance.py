@@ -54,13 +54,18 @@ def study_imbalance(
     data's own columns split1, split2... The first two leave out images that are marked `test`.
     `cache` is a folder of features to share, such as an earlier run's. Calling again resumes.
     """
-    require_extra("train", "A study", "torch", "timm")
+    require_extra("train", "A study", "torch", "timm", "accelerate", "onnx", "safetensors")
     names = imbalance_methods.chosen(methods)
     options = {"data": data, "recipe": recipe, "taxonomy": taxonomy, "importance": importance}
     base = resolve(config, options | {"specimen": specimen, "sample": sample, "seed": seed})
     _check(base, scheme, splits)
     folder, threads = Path(output), threads or allowed_cores()
     store = Trials(folder, overwrite)
+    if folder.resolve().is_relative_to(str(base.data)):
+        raise TaxasieveError(
+            f"{folder} is inside the data, where its plots would count as a taxon. "
+            "Choose an output elsewhere."
+        )
     labelled = load_labelled(base, threads)
     drawn = make_splits(labelled.items, base, scheme, splits)
     warnings = [*labelled.warnings, *drawn.warnings]
