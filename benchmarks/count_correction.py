@@ -32,11 +32,11 @@ def em(scores, shares, steps=100):
     return counts
 
 
-def simulate(reference, scores, truth, sigma, samples, size, rng):
-    """A row for each class in each sample."""
+def simulate(reference, scores, truth, factors, size, rng):
+    """A row for each class in each sample. `factors` (samples, classes) multiply the shares."""
     classes, tables = scores.shape[1], []
-    for number in range(samples):
-        chance = np.exp(sigma * rng.normal(size=classes))[truth]
+    for factor in factors:
+        chance = factor[truth]
         chance /= chance.sum()
         rows = rng.choice(len(truth), size, p=chance)
         seen = scores[rows]
@@ -51,7 +51,7 @@ def simulate(reference, scores, truth, sigma, samples, size, rng):
             "rate_low": water.low,
             "rate_high": water.high,
         }
-        tables.append(pl.DataFrame(columns).with_columns(sample=number))
+        tables.append(pl.DataFrame(columns).with_columns(factor=factor))
     return pl.concat(tables)
 
 
@@ -80,6 +80,14 @@ def summarise(tables):
     return figures | {"all sigmas": bands(pl.concat(tables.values()))}
 
 
+def lone_bloom(reference, scores, truth, samples, size, rng):
+    """One taxon at a time rises tenfold. The figures are for that taxon alone."""
+    classes = scores.shape[1]
+    factors = 1 + 9 * np.eye(classes)[np.resize(rng.permutation(classes), samples)]
+    table = simulate(reference, scores, truth, factors, size, rng).filter(pl.col("factor") > 1)
+    return coverage(table) | {"ratio_to_raw": errors(table)["ratio_to_raw"]}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--samples", type=int, default=200)
@@ -97,12 +105,14 @@ def main():
     )
     scores, truth = probabilities_of(test), class_codes(test["label"], results.manifest.classes)
     rng = np.random.default_rng(options.seed)
-    tables = {
-        sigma: simulate(reference, scores, truth, sigma, options.samples, options.size, rng)
-        for sigma in SIGMAS
-    }
+    tables = {}
+    for sigma in SIGMAS:
+        factors = np.exp(sigma * rng.normal(size=(options.samples, scores.shape[1])))
+        tables[sigma] = simulate(reference, scores, truth, factors, options.size, rng)
+    bloom = lone_bloom(reference, scores, truth, options.samples, options.size, rng)
     accuracy = round(float((scores.argmax(1) == truth).mean()), 4)
-    publish("count_correction", vars(options) | {"accuracy": accuracy} | summarise(tables))
+    figures = {"accuracy": accuracy, **summarise(tables), "lone bloom": bloom}
+    publish("count_correction", vars(options) | figures)
 
 
 if __name__ == "__main__":

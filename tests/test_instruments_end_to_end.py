@@ -47,7 +47,12 @@ def test_damaged_bins_are_named_counted_and_made_good_later(run, real_data, tmp_
     summary, samples, scores = predict_and_count()
     assert (summary["images"], summary["unreadable"], summary["samples"]) == (48, 2, 6)
     assert all(name in " ".join(summary["warnings"]) for name in (NEW, EARLY, SMALL))
-    assert [samples[name][:2] for name in (OLD, NEW, EARLY, SMALL)] == [(5, 0), (16, 1), (19, 0), (6, 1)]
+    assert [samples[name][:2] for name in (OLD, NEW, EARLY, SMALL)] == [
+        (5, 0),
+        (16, 1),
+        (19, 0),
+        (6, 1),
+    ]
     assert samples["IFCB5_2017_001_033645"][:3] == (0, 0, None)
     assert len(scores) == 16 and scores.sum(axis=1) == pytest.approx(1, abs=1e-5)
 
@@ -57,7 +62,9 @@ def test_damaged_bins_are_named_counted_and_made_good_later(run, real_data, tmp_
     assert samples[NEW] == (17, 0, pytest.approx(4.174796), None)
 
 
-def test_a_validated_object_is_never_overwritten_and_counts_under_its_label(run, real_data, tmp_path):
+def test_a_validated_object_is_never_overwritten_and_counts_under_its_label(
+    run, real_data, tmp_path
+):
     archive = writable_copy(real_data / "ecotaxa" / "backup-export", tmp_path / "export")
     table = next(archive.glob("*n3*/*.tsv"))
     table.write_bytes(table.read_bytes().replace(b'"predicted"', b'"validated"', 1))
@@ -72,7 +79,9 @@ def test_a_validated_object_is_never_overwritten_and_counts_under_its_label(run,
     assert counts["per_ml"].count() == 0
 
 
-def test_training_on_stretched_exports_gives_a_warning_on_raw_bins(tiny, real_data, tmp_path, caplog):
+def test_training_on_stretched_exports_gives_a_warning_on_raw_bins(
+    tiny, real_data, tmp_path, caplog
+):
     raw = real_data / "ifcb-bins" / "raw"
     items = read_dataset(raw, ReadOptions()).items
     for number, (name, pixels) in enumerate(zip(items["id"], load_images(items), strict=True)):
@@ -82,7 +91,9 @@ def test_training_on_stretched_exports_gives_a_warning_on_raw_bins(tiny, real_da
     taxasieve.train(tmp_path / "exports", tmp_path / "run", config=tiny, threads=1)
 
     def warnings(inputs):
-        summary = taxasieve.predict(tmp_path / "run", inputs, tmp_path / "out", threads=1, overwrite=True)
+        summary = taxasieve.predict(
+            tmp_path / "run", inputs, tmp_path / "out", threads=1, overwrite=True
+        )
         return " ".join(summary["warnings"])
 
     assert "contrast" not in warnings(real_data / "ifcb-bins" / "extracted")

@@ -16,7 +16,12 @@ from taxasieve.workflows.counting import layout
 from taxasieve.workflows.counting.concentrations import concentrations, facts_of
 from taxasieve.workflows.counting.experts import apply_audits, expert_labels, read_audits
 from taxasieve.workflows.counting.occurrences import require_facts, write_darwin_core
-from taxasieve.workflows.counting.samples import add_up, appearance_warning, by_day, describe_samples
+from taxasieve.workflows.counting.samples import (
+    add_up,
+    appearance_warning,
+    by_day,
+    describe_samples,
+)
 from taxasieve.workflows.counting.tallies import tally
 from taxasieve.workflows.counting.taxa import list_taxa
 from taxasieve.workflows.reviewed import open_reviewed

@@ -10,7 +10,7 @@ from scipy.special import log_softmax, softmax
 _FLOOR = 1e-9
 # How far the slopes and the class biases are expected to stray, so a few rows move them little.
 _SLOPE_SPREAD, _LEAST_BIAS_SPREAD = 0.3, 0.1
-_SOFTENING = 0.025
+_SOFTENING = 0.02
 _MOST_ROWS_A_CLASS = 1000
 _TARGET_QUANTILES, _BACKGROUND_QUANTILES = (0.05, 0.2, 0.5), (0.9, 0.99)
 
@@ -62,7 +62,7 @@ def classifier_reference(scores: np.ndarray, truth: np.ndarray, examples: np.nda
         return softmax(np.float32(slope) * logits + offsets.astype(np.float32), axis=1)
 
     # Labels and summed probabilities are two noisy readings of the mix that the scores assume.
-    mix = np.sqrt(shares * (summed + 0.01))
+    mix = np.cbrt(shares * (summed + 0.01) ** 2)
     return Reference(calibrate, mix / mix.sum(), examples + 1.0, power)
 
 

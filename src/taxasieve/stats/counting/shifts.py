@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 _FREEDOM = 4.0
-# Two imaginary classes with a shift of 2 keep the scale from collapsing when classes are few.
-_PRIOR_CLASSES, _PRIOR_SHIFT = 2.0, 2.0
+# One imaginary class keeps the scale from collapsing. Its shift is 4 / classes, since few classes
+# say little about the scale, and no less than this.
+_LEAST_PRIOR_SHIFT = 0.5
 _FEWEST_STEPS, _MOST_STEPS, _LONGEST_STEP, _TOLERANCE = 3, 60, 2.0, 0.03
 
 
@@ -97,6 +98,7 @@ def _updated_prior(
 ) -> tuple[float, np.ndarray]:
     """The scale is the spread of the shifts, over the number that the data determine."""
     determined = np.clip(1 - doubt / variances - centre, 0, 1).sum()
-    spread = squared_scale * (deviations**2 / variances).sum() + _PRIOR_CLASSES * _PRIOR_SHIFT**2
-    squared_scale = spread / (determined + _PRIOR_CLASSES)
+    imaginary = max(4 / len(deviations), _LEAST_PRIOR_SHIFT)
+    spread = squared_scale * (deviations**2 / variances).sum() + imaginary**2
+    squared_scale = spread / (determined + 1)
     return squared_scale, (_FREEDOM * squared_scale + deviations**2 + doubt) / (_FREEDOM + 1)
