@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 import taxasieve
 from taxasieve.cli.console import out
-from taxasieve.cli.options import Sample, Specimen, Threads
+from taxasieve.cli.options import Sample, Specimen, Threads, Unvalidated
 from taxasieve.core.errors import listing, log
 
 _SHOWN = 20
@@ -22,9 +22,7 @@ def command(
     ],
     specimen: Specimen = None,
     sample: Sample = None,
-    unvalidated: Annotated[
-        bool, Option("--unvalidated", help="EcoTaxa: count predicted categories as labels too.")
-    ] = False,
+    unvalidated: Unvalidated = False,
     as_json: Annotated[bool, Option("--json", help="Print everything, as JSON.")] = False,
     threads: Threads = None,
 ) -> None:

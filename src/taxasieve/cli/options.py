@@ -31,6 +31,9 @@ Sample = Annotated[
     str | None,
     Option(metavar="COLUMN_OR_REGEX", help="The column, or part of the path, naming the sample."),
 ]
+Unvalidated = Annotated[
+    bool, Option("--unvalidated", help="EcoTaxa: take predicted categories as labels too.")
+]
 Fold = Annotated[
     int | None, Option(min=1, help="Which of several split columns to use. Default: the first.")
 ]

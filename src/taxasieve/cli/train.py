@@ -18,6 +18,7 @@ from taxasieve.cli.options import (
     Specimen,
     TaxonomyFile,
     Threads,
+    Unvalidated,
 )
 
 Data = Annotated[
@@ -52,6 +53,7 @@ def command(
     specimen: Specimen = None,
     sample: Sample = None,
     fold: Fold = None,
+    unvalidated: Unvalidated = False,
     seed: Seed = None,
     precision: Annotated[
         float | None, Option(help="How often unmarked answers must be right. Default: 0.9.")
@@ -92,6 +94,7 @@ def command(
         specimen=specimen,
         sample=sample,
         fold=fold,
+        unvalidated=unvalidated,
         seed=seed,
         precision=precision,
         backbone=backbone,

@@ -20,15 +20,16 @@ RECIPES: dict[str, dict[str, Any]] = {
     "accurate": {
         "views": 8,
         "network": {
+            "size": 64,
             "fine_tuning": {
                 "epochs": 40,
                 "rate": 2e-3,
                 "frozen_stages": 1,
                 "augment": ["rotation"],
-                "cpu_images": 400_000,
-            }
+                "cpu_images": 200_000,
+            },
         },
-        "companions": [{"size": 128}],
+        "companions": [{"size": 80}],
     },
     "inception-reference": {
         **_PAPER,
@@ -85,7 +86,14 @@ def resolve(file: StrPath | Mapping[str, Any] | None, options: Mapping[str, Any]
         # A run's saved file spells out its whole recipe, which would leave nothing of the new one.
         written = _differences(written, _saved(_validate(_recipe(written))))
     given = _merge(written, _absolute(options, Path.cwd()))
-    return _validate(_merge(_recipe(given), given))
+    config = _validate(_merge(_recipe(given), given))
+    # Without this, an ensemble would still download when it is given a weights file.
+    source = config.network.model_dump(include={"backbone", "weights", "pretrained"})
+    companions = [
+        each if "backbone" in each.model_fields_set else each.model_copy(update=source)
+        for each in config.companions
+    ]
+    return config.model_copy(update={"companions": tuple(companions)})
 
 
 def _recipe(settings: Mapping[str, Any]) -> dict[str, Any]:

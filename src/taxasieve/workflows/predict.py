@@ -91,6 +91,8 @@ def _parse_shard(shard: str | None) -> tuple[int, int]:
 
 def _checked(units: Iterator[Unit], paths: list[Path], options: ReadOptions) -> Iterator[Unit]:
     """The units, after a look at the first: a wrong path or pattern should not cost a night."""
+    if absent := [path for path in paths if not path.exists()]:
+        raise TaxasieveError(f"{absent[0]} does not exist. Check the path.")
     first = next(units, None)
     if first is None:
         raise TaxasieveError(

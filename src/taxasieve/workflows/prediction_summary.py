@@ -76,7 +76,7 @@ def _summarise(results: Results) -> dict[str, Any]:
     predicted, failed, unlike = Counter[str](), Counter[str](), Counter[str]()
     images, unreadable = Counter[str | None](), Counter[str | None]()
     examples: dict[str, list[str]] = {}
-    problems, retry, present, marked = [], [], set(), 0
+    problems, retry, present, marked, seen = [], [], set(), 0, 0
     columns = ["id", "view", "sample", "specimen", "label", "prediction", "needs_review", "error"]
     for path, part in zip(results.parts, results.tables(columns), strict=True):
         rows = part.filter(pl.col("view") == 0)
@@ -85,6 +85,7 @@ def _summarise(results: Results) -> dict[str, Any]:
         marked += int(rows["needs_review"].sum())
         present |= {name for name in ("specimen", "label") if rows[name].count()}
         errors = part.drop_nulls("error")
+        seen += part.height - errors.height
         for name, view, sample, error in errors.select("id", "view", "sample", "error").iter_rows():
             unreadable[sample] += view == 0
             if error in examples or len(examples) < _MOST_REASONS:
@@ -105,7 +106,7 @@ def _summarise(results: Results) -> dict[str, Any]:
         + (" and others." if count > _NAMED else ".")
         for error, count in failed.items()
     ]
-    if advice := describe_unlike(unlike, max(1, predicted.total())):
+    if advice := describe_unlike(unlike, max(1, seen)):
         warnings.insert(0, advice)
     warnings += problems[:_MOST_PROBLEMS]
     if len(problems) > _MOST_PROBLEMS:

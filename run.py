@@ -1,0 +1,52 @@
+"""Runs taxasieve from a fresh clone, after installing it into .venv on first use.
+
+python run.py demo      any taxasieve command, with its arguments
+python run.py test      the tests; further arguments go to pytest
+python run.py setup     only install what the tests need
+"""
+
+import hashlib
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+HOME = ROOT / ".venv"
+PYTHON = HOME / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+
+def install(extras: str) -> None:
+    """Install, unless the same requirements already are."""
+    done = HOME / f"installed-{extras}"
+    requirements = hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()
+    if done.exists() and done.read_text() == requirements:
+        return
+    print(f"Installing into {HOME}. The first time, this takes a few minutes.", flush=True)
+    venv.create(HOME, with_pip=True, symlinks=os.name != "nt")
+    pip = [PYTHON, "-m", "pip", "install", "--quiet", "--no-compile", "-e", f"{ROOT}[{extras}]"]
+    if subprocess.run(pip).returncode:
+        sys.exit("The installation failed. Check the network and the free space, and try again.")
+    done.write_text(requirements)
+
+
+def main(arguments: list[str]) -> int:
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit("taxasieve needs Python 3.11 or newer.")
+    command = arguments[0] if arguments else "--help"
+    install("train,ray,dev" if command in ("test", "setup") else "train")
+    # Modules are compiled on first use, which is far quicker than compiling all of PyTorch.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    if command == "setup":
+        return 0
+    if command == "test":
+        return subprocess.run([PYTHON, "-m", "pytest", *arguments[1:]], cwd=ROOT).returncode
+    return subprocess.run([PYTHON, "-m", "taxasieve", command, *arguments[1:]]).returncode
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main(sys.argv[1:]))
+    except KeyboardInterrupt:
+        sys.exit(130)
