@@ -78,9 +78,9 @@ class Detector(Settings):
     gamma: float = Field(default=0.05, gt=0, le=1)
     alpha: float = Field(default=0.5, gt=0)
     target_cap: int = Field(default=0, ge=0)
-    mining_epochs: int = Field(default=50, ge=1, le=10_000)
+    mining_epochs: int = Field(default=15, ge=1, le=10_000)
     gate_size: int = Field(default=32, ge=0, le=1024)
-    views: Views = 8
+    views: Views = 4
 
 
 class Split(Settings):

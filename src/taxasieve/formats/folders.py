@@ -143,7 +143,7 @@ def single_image(path: Path, name: str, options: ReadOptions) -> Unit:
 
 
 def _chunks(names: pl.Series) -> Iterator[list[str]]:
-    """Cut where a name's hash says so: a new image then changes its own chunk, not all later ones."""
+    """Cut where a name's hash says so: a new image then changes only its own chunk."""
     chunk: list[str] = []
     for offset in range(0, len(names), 10_000):
         for name in names.slice(offset, 10_000).to_list():

@@ -20,7 +20,7 @@ def capture(ids: pl.Series, pattern: str, option: str) -> pl.Series:
             f"{option} '{pattern}' is neither a column nor a valid regular expression: {error}."
         ) from error
     matches = map(search, ids.to_list())
-    found = [m and ("_".join(filter(None, m.groups())) or m.group()) or None for m in matches]
+    found = [m and ("_".join(filter(None, m.groups())) or m.group() or None) for m in matches]
     return pl.Series(found, dtype=pl.String)
 
 

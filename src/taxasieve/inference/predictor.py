@@ -118,4 +118,6 @@ def _readable_view_first(items: pl.DataFrame) -> pl.DataFrame:
 def answer_table(answers: Answers, classes: Sequence[str]) -> pl.DataFrame:
     """Answers as the columns of a results part."""
     columns = answers._asdict()
-    return pl.DataFrame({"prediction": pl.Series(classes).gather(columns.pop("predicted")), **columns})
+    return pl.DataFrame(
+        {"prediction": pl.Series(classes).gather(columns.pop("predicted")), **columns}
+    )

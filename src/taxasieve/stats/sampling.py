@@ -8,7 +8,7 @@ def mean_class_size(labels: np.ndarray) -> int:
 
 
 def duplicates_up_to(labels: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-    """The extra copies that bring each smaller class up to `size`, spread evenly over its images."""
+    """The copies that bring each smaller class up to `size`, spread evenly over its images."""
     classes = (rng.permutation(np.flatnonzero(labels == label)) for label in np.unique(labels))
     return np.concatenate([np.resize(rows, max(0, size - len(rows))) for rows in classes])
 

@@ -46,7 +46,7 @@ class Rule(BaseModel):
     thresholds: list[float]
     # A detector accepts its best target if the evidence exceeds this; `other` has a logit of 0.
     acceptance: float | None = None
-    # Evenly spaced quantiles of the validation images' raw novelty, and the share marked for review.
+    # Evenly spaced quantiles of the validation images' raw novelty, and the share left unmarked.
     novelty_quantiles: list[float]
     novelty_limit: float
 

@@ -33,12 +33,16 @@ def fit_classifier(
     truth = bench.corpus.codes(classes)
     worth = [importance.get(name, 1.0) for name in classes] if importance else None
     continued = config.sampling == "oversample-continued"
-    lesson = _lesson(train, truth, len(classes), worth, config, "none" if continued else config.sampling)
+    lesson = _lesson(
+        train, truth, len(classes), worth, config, "none" if continued else config.sampling
+    )
     if like:
         trunk = like.networks.members[0].trunk
         learnt = [Learnt(trunk, bench.train_head(trunk, lesson, config))]
     else:
-        learnt = [bench.learn(n, lesson, config, sides) for n in (config.network, *config.companions)]
+        learnt = [
+            bench.learn(n, lesson, config, sides) for n in (config.network, *config.companions)
+        ]
     members = []
     for trunk, head in learnt:
         if continued:
@@ -50,7 +54,9 @@ def fit_classifier(
         members.append(FittedMember(trunk, [voice], familiar, config.seed))
     networks = Networks(members, Cascade(views=config.views))
     evidence = networks.evidence(val)
-    lift = -config.prior_strength * np.log(np.bincount(truth[train], minlength=len(classes)).clip(1))
+    lift = -config.prior_strength * np.log(
+        np.bincount(truth[train], minlength=len(classes)).clip(1)
+    )
     scale = fit_scale(evidence.scores + lift, truth[val])
     rule = complete_rule(evidence, truth[val], config.precision, scale, scale * lift)
     return Fitted(classes, networks, rule)
@@ -68,7 +74,11 @@ def _lesson(
     labels = truth[train]
     mean = sampling.mean_class_size(labels)
     originals = train[sampling.capped(labels, mean, rng)] if resampling == "undersample" else train
-    copies = train[sampling.duplicates_up_to(labels, mean, rng)] if resampling == "oversample" else train[:0]
+    copies = (
+        train[sampling.duplicates_up_to(labels, mean, rng)]
+        if resampling == "oversample"
+        else train[:0]
+    )
     rows = np.r_[originals, copies]
     counts = np.bincount(truth[rows], minlength=classes)
     return Lesson(

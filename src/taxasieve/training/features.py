@@ -53,7 +53,9 @@ class Features:
                 # Identical images want the same stored row.
                 source = np.repeat(np.arange(len(keys)), last - first)
                 if len(source):
-                    places = first[source] + np.arange(len(source)) - np.searchsorted(source, source)
+                    places = (
+                        first[source] + np.arange(len(source)) - np.searchsorted(source, source)
+                    )
                     with np.load(path) as chunk:
                         layer[order[places]] = chunk["features"][source]
         return features
@@ -81,15 +83,21 @@ class Features:
                 for _ in range(0, len(rows[span]), _BATCH):
                     done.append(next(batches))
                     advance(sum(map(len, done[-1])))
-                for view, lacking, pieces in zip(views, missing, zip(*done, strict=True), strict=True):
+                for view, lacking, pieces in zip(
+                    views, missing, zip(*done, strict=True), strict=True
+                ):
                     self._store(view, rows[span][lacking[span]], np.concatenate(pieces))
 
-    def _extract(self, rows: np.ndarray, views: Sequence[View], missing: np.ndarray) -> list[np.ndarray]:
+    def _extract(
+        self, rows: np.ndarray, views: Sequence[View], missing: np.ndarray
+    ) -> list[np.ndarray]:
         particles, keys = self.corpus.particles(rows), self.corpus.keys[rows]
         features = []
         for view, lacking in zip(views, missing, strict=True):
             if chosen := [particles[index] for index in np.flatnonzero(lacking)]:
-                features.append(self._engine.features(render(chosen, keys[lacking], view, self.size)))
+                features.append(
+                    self._engine.features(render(chosen, keys[lacking], view, self.size))
+                )
             else:
                 features.append(np.empty((0, self.width), np.float16))
         return features

@@ -44,7 +44,7 @@ def _accelerator() -> Accelerator:
 
 @dataclass
 class Job:
-    """Training one model. Each epoch has its own seed, so a resumed job ends where a whole one does."""
+    """Training one model. Each epoch has its own seed, so resuming changes nothing."""
 
     model: torch.nn.Module
     lesson: Lesson

@@ -87,7 +87,9 @@ class Trunk(nn.Module):
             ) from error
 
     def stages(self, pixels: Tensor) -> list[Tensor]:
-        scaled = (pixels.permute(0, 3, 1, 2).float() - self.get_buffer("mean")) / self.get_buffer("std")
+        scaled = (pixels.permute(0, 3, 1, 2).float() - self.get_buffer("mean")) / self.get_buffer(
+            "std"
+        )
         maps = self.backbone(scaled)
         if getattr(self.backbone, "output_fmt", None) == "NHWC":
             return [each.permute(0, 3, 1, 2) for each in maps]

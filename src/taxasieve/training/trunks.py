@@ -57,7 +57,9 @@ def freeze(
     if settings.int8:
         # Chosen by their pixels, so that the order of the files does not matter.
         sample = rows[np.argsort(corpus.keys[rows])[:_CALIBRATION_IMAGES]]
-        write_bytes(folder / INT8, quantise(exported, squares(corpus.particles(sample), settings.size)))
+        write_bytes(
+            folder / INT8, quantise(exported, squares(corpus.particles(sample), settings.size))
+        )
         exact, rounded = (
             judge(Features(folder / name, settings.size, corpus, threads)) for name in (FLOAT, INT8)
         )

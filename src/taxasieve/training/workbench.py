@@ -36,7 +36,7 @@ class Learnt(NamedTuple):
 
 
 class Workbench:
-    # One in this many training images goes into a classifier's prototypes for novelty.
+    # One in this many training images goes into a classifier's measure of novelty.
     familiar_stride = 1
 
     def __init__(self, corpus: Corpus, cache: Path, threads: int) -> None:
@@ -111,7 +111,7 @@ class Workbench:
             self._trunk_name(network, config.seed), lesson, config, schedule
         )
         job = Job(whole, lesson, inputs, schedule, config.seed, checkpoint)
-        # The weights of background images are learnt in one place, so that lesson is not shared out.
+        # Weights of background images are learnt in one place, so that lesson is not shared out.
         processes = 1 if lesson.open_ended else schedule.processes or torch.cuda.device_count()
         with progress.task(_description(lesson, "Fine-tuning"), job.steps) as advance:
             if processes > 1:

@@ -50,7 +50,7 @@ def warnings(items: pl.DataFrame) -> list[str]:
             f"{listing(conflicts['ids'][0], 3)}. Keep each under one."
         )
     found += [
-        f"The labels {listing(labels)} differ only in case or spacing, and count as separate classes."
+        f"The labels {listing(labels)} differ only in case or spacing, but are separate classes."
         for labels in similar_labels(items)
     ]
     return found + specimen_warnings(items)

@@ -77,7 +77,7 @@ def _require_classes(
         )
     if len(labels) > MAX_CLASSES:
         raise TaxasieveError(
-            f"{config.data} has {len(labels):,} different labels, and the limit is {MAX_CLASSES:,}. "
+            f"{config.data} has {len(labels):,} labels, and the limit is {MAX_CLASSES:,}. "
             "Check that its folders, or its label column, name taxa."
         )
     if config.detector.targets or config.detector.background:
@@ -187,8 +187,8 @@ def _describe(items: pl.DataFrame, groups: Grouping, whole_samples: bool) -> str
     if groups.samples is not None:
         reason = "Whole samples could not be held out while every class was still trained on"
     return (
-        f"Test {unit} were drawn at random within each class. {reason}, so test and training {unit} "
-        "may be neighbours from one sample, and the scores may be lower on new samples."
+        f"Test {unit} were drawn at random within each class. {reason}, so test and training "
+        f"{unit} may be neighbours from one sample, and the scores may be lower on new samples."
     )
 
 
