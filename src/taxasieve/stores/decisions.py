@@ -206,7 +206,10 @@ class Decisions:
         """The audits whose number is above `after`, the oldest first."""
         with self._transaction(write=False) as db:
             rows = db.execute("SELECT * FROM audits WHERE audit > ?", (after,)).fetchall()
-        return [Audit(*row[:4], blind=bool(row[4]), design=json.loads(row[5])) for row in rows]
+        return [
+            Audit(number, name, who, time, bool(blind), json.loads(design))
+            for number, name, who, time, blind, design in rows
+        ]
 
     def draws(self, audit: int) -> pl.DataFrame:
         """An audit's draws in order, with the `label` and `decided` that each has now."""
