@@ -27,7 +27,7 @@ METHODS = {
         "Common taxa count slightly less", {"loss": {"weights": "one-minus-frequency"}}
     ),
     "inverse-frequency": Method(
-        "Every taxon counts the same in all", {"loss": {"weights": "inverse-frequency"}}
+        "Each taxon as a whole counts the same", {"loss": {"weights": "inverse-frequency"}}
     ),
     "focal": Method("Easy images count less", {"loss": {"name": "focal"}}),
     "class-balanced": Method(
@@ -41,7 +41,7 @@ METHODS = {
         "Rare taxa must win by a margin in training", {"loss": {"name": "logit-adjusted"}}
     ),
     "balanced-softmax": Method(
-        "The same, with the full margin", {"loss": {"name": "balanced-softmax"}}
+        "Rare taxa must win by a wide margin", {"loss": {"name": "balanced-softmax"}}
     ),
     "oversample": Method(
         "Small classes are filled up to the mean with altered copies", {"sampling": "oversample"}
