@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
+from torch.nn import functional
 
 from taxasieve.core.config import Config, Schedule
 from taxasieve.training.augmentation import View
 from taxasieve.training.features import Features
 from taxasieve.training.lessons import WeightLearning
-from taxasieve.training.readout import k_means
 from taxasieve.training.workbench import Workbench
 
 _MOST_CLUSTERS = 100
@@ -46,9 +47,20 @@ def _clusters(features: Features, rows: np.ndarray, seed: int) -> np.ndarray:
     centre, spread = sample.mean(0), sample.std(0, correction=0)
     spread += 0.05 * spread.mean() + 1e-6
     count = int(np.clip(len(rows) // _IMAGES_PER_CLUSTER, 1, _MOST_CLUSTERS))
-    centres = k_means((sample - centre) / spread, count, seed)
+    centres = _k_means((sample - centre) / spread, count, seed)
     pieces = np.split(rows, range(_CLUSTERED_AT_ONCE, len(rows), _CLUSTERED_AT_ONCE))
     return torch.cat([((load(p) - centre) / spread @ centres.T).argmax(1) for p in pieces]).numpy()
+
+
+def _k_means(points: Tensor, count: int, seed: int) -> Tensor:
+    """Unit vectors at the centres of `count` clusters of the points' directions."""
+    points = functional.normalize(points)
+    order = torch.randperm(len(points), generator=torch.Generator().manual_seed(seed))
+    centres = points[order[:count]]
+    for _ in range(8):
+        sums = (1e-3 * centres).index_add(0, (points @ centres.T).argmax(1), points)
+        centres = functional.normalize(sums)
+    return centres
 
 
 def learn_weights(

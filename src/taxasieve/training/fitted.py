@@ -17,18 +17,20 @@ from taxasieve.training.export import to_onnx
 from taxasieve.training.readout import Readout, Voice
 from taxasieve.training.trunks import FLOAT, WEIGHTS, FrozenTrunk
 
-_PROTOTYPE_IMAGES = 20_000
+_FAMILIAR_IMAGES = 20_000
 _SCORED_AT_ONCE = 32_768
 # Of familiar images, this share is not marked for review as novel.
 NOVELTY_LIMIT = 0.95
 
 
 class FittedMember:
-    def __init__(self, trunk: FrozenTrunk, voices: Sequence[Voice], rows: np.ndarray, seed: int) -> None:
+    def __init__(
+        self, trunk: FrozenTrunk, voices: Sequence[Voice], rows: np.ndarray, seed: int
+    ) -> None:
         """`rows` are the training images, which say what is familiar."""
         self.trunk = trunk
-        rows = np.random.default_rng(seed).permutation(np.unique(rows))[:_PROTOTYPE_IMAGES]
-        self.readout = Readout(voices, *self._inputs(rows, 0), seed).eval()
+        rows = np.random.default_rng(seed).permutation(np.unique(rows))[:_FAMILIAR_IMAGES]
+        self.readout = Readout(voices, *self._inputs(rows, 0)).eval()
 
     def _inputs(self, rows: np.ndarray, view: int) -> tuple[torch.Tensor, torch.Tensor]:
         features = self.trunk.features
@@ -64,7 +66,10 @@ class FittedMember:
             member.head: to_onnx(self.readout, example, ["evidence", "novelty"]),
             f"{name}-trunk.safetensors": (self.trunk.folder / WEIGHTS).read_bytes(),
             f"{name}-head.safetensors": safetensors.torch.save(
-                {key: value.clone().contiguous() for key, value in self.readout.state_dict().items()}
+                {
+                    key: value.clone().contiguous()
+                    for key, value in self.readout.state_dict().items()
+                }
             ),
         }
 

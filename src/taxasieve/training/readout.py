@@ -4,22 +4,9 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from taxasieve.training.networks import Head
-
-_PROTOTYPES = 512
-
-
-def k_means(points: Tensor, count: int, seed: int) -> Tensor:
-    """Unit vectors at the centres of `count` clusters of the points' directions."""
-    points = functional.normalize(points)
-    order = torch.randperm(len(points), generator=torch.Generator().manual_seed(seed))
-    centres = points[order[:count]]
-    for _ in range(8):
-        sums = (1e-3 * centres).index_add(0, (points @ centres.T).argmax(1), points)
-        centres = functional.normalize(sums)
-    return centres
+from taxasieve.training.novelty import Novelty
 
 
 class Classes(nn.Module):
@@ -60,28 +47,25 @@ class Voice(nn.Module):
         self.head, self.evidence = head, evidence
         self.register_buffer("share", share)
 
-    def forward(self, embedding: Tensor) -> Tensor:
-        return self.evidence(self.head.output(embedding)) @ self.get_buffer("share")
+    def forward(self, features: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Its part of the model's evidence, its last layer, and its logits."""
+        embedding = self.head.embed(features, sizes)
+        logits = self.head.output(embedding)
+        return self.evidence(logits) @ self.get_buffer("share"), embedding, logits
 
 
 class Readout(nn.Module):
-    """All the heads on one trunk.
+    """All the heads on one trunk. The first one also judges novelty."""
 
-    Novelty is the cosine distance, in the first head's hidden layer, to the nearest of 512
-    prototypes of the training images.
-    """
-
-    def __init__(self, voices: Sequence[Voice], features: Tensor, sizes: Tensor, seed: int) -> None:
+    def __init__(self, voices: Sequence[Voice], features: Tensor, sizes: Tensor) -> None:
+        """`features` and `sizes` are those of training images."""
         super().__init__()
         self.voices = nn.ModuleList(voices).eval()
+        head = voices[0].head
         with torch.no_grad():
-            familiar = voices[0].head.embed(features, sizes)
-        self.register_buffer("centre", familiar.mean(0))
-        self.register_buffer("prototypes", k_means(familiar - familiar.mean(0), _PROTOTYPES, seed))
+            familiar = torch.cat(list(map(head.embed, features.split(2048), sizes.split(2048))))
+            self.novelty = Novelty(familiar, head.output(familiar))
 
     def forward(self, features: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
-        embeddings = [voice.head.embed(features, sizes) for voice in self.voices]  # type: ignore[union-attr, operator]
-        evidence = [voice(each) for voice, each in zip(self.voices, embeddings, strict=True)]
-        direction = functional.normalize(embeddings[0] - self.get_buffer("centre"))
-        novelty = 1 - (direction @ self.get_buffer("prototypes").T).amax(1)
-        return torch.stack(evidence).sum(0), novelty
+        evidence, embeddings, logits = zip(*(v(features, sizes) for v in self.voices), strict=True)
+        return torch.stack(evidence).sum(0), self.novelty(embeddings[0], logits[0])
