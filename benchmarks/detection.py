@@ -20,6 +20,7 @@ def cascade_figures(chosen, trial):
     known = (truth < 0) & ~chosen.novel[chosen.test]
     return {
         "recall": (trial["predicted"] == truth)[truth >= 0].mean(),
+        "recall_without_the_gate": (trial["ungated"] == truth)[truth >= 0].mean(),
         "known_accepted": (trial["predicted"] < len(chosen.targets))[known].mean(),
         "background_passing_the_gate": trial["passed"][known].mean(),
     }
@@ -30,7 +31,7 @@ for seed in sets.REPORTED_SEEDS:
     chosen = sets.target_set(seed)
     trials = {
         method: sets.answers(bench, with_method(chosen.config(), method), chosen.sides)
-        for method in ("default", "random", "balanced", "hard", "mixed")
+        for method in ("default", "random", "hard")
     }
     compared.append(sets.at_equal_recall(chosen, trials))
     compared[-1]["hard"] |= sets.concentration(trials["hard"])

@@ -15,7 +15,7 @@ from taxasieve.training.fitted import FittedMember, Networks
 # The recheck band reaches this many standard deviations of one view's error to each side.
 _BAND = 1.5
 # The share of otherwise accepted targets that the gate is meant to lose.
-_GATE_LOSS = 0.005
+_GATE_LOSS = 0.007
 _FEWEST_FOR_A_GATE = 20
 # A gate that passes more than this costs about as much time as it saves.
 _MOST_PASSED = 0.7
@@ -26,6 +26,7 @@ def gate_config(config: Config) -> Config:
     """A narrow head on the same backbone, frozen, for much smaller images."""
     network = {"size": config.detector.gate_size, "cut": 1, "design": "multilayer"}
     head = {"hidden": 128, "dropout": 0.1, "views": min(_GATE_VIEWS, config.head.views)}
+    head["epochs"] = config.head.epochs // 2
     return changed(config, {"network": {**network, "fine_tuning": {"epochs": 0}}, "head": head})
 
 
