@@ -32,12 +32,15 @@ def answers(rng, count):
 
 def test_thresholds_reach_the_precision_on_new_data():
     rng = np.random.default_rng(1)
-    thresholds = review_thresholds(*answers(rng, 3000), classes=4, precision=0.9)
+    validation = answers(rng, 3000)
+    thresholds = review_thresholds(*validation, classes=4, precision=0.9)
     predicted, confidence, right = answers(rng, 100_000)
     assert right[confidence >= thresholds[predicted]].mean() == pytest.approx(0.9, abs=0.02)
     assert thresholds[1] > thresholds[0] + 0.05
-    # Class 2 has a handful of validation answers, and class 3 none: both get about the common one.
-    assert thresholds[2] == pytest.approx(thresholds[3], abs=0.05)
+    # Class 3 has no answers and gets the common threshold. Class 2's handful have only their say.
+    few = (validation[0] == 2).sum()
+    assert 0 < few < 10
+    assert abs(thresholds[2] - thresholds[3]) <= (1 - 0.3) * few / (few + 30)
 
 
 def test_a_precision_out_of_reach_marks_everything():

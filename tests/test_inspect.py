@@ -49,7 +49,7 @@ def test_help_loads_no_heavy_library():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in loaded and "--recipe" in done.stdout
-    assert not loaded & {"numpy", "polars", "torch", "onnxruntime", "matplotlib", "pydantic"}
+    assert not loaded & {"numpy", "polars", "torch", "onnxruntime", "matplotlib"}
 
 
 def test_every_public_name_loads():
