@@ -88,8 +88,6 @@ def at_equal_recall(
     found = {name: (t["passed"] & (t["best"] == truth))[own] for name, t in trials.items()}
     if min(each.mean() for each in found.values()) < recall:
         found = {name: trial["passed"][own] for name, trial in trials.items()}
-    labels = planktonset()["label"].to_numpy()
-    ordinary = np.isin(labels[chosen.test], _lighter_classes(trials["hard"]))
     figures = {}
     for name, trial in trials.items():
         scores = np.where(trial["passed"], trial["score"], -1e6)
@@ -97,9 +95,11 @@ def at_equal_recall(
         figures[name] = {
             "novel_accepted": accepted[novel].mean(),
             "known_accepted": accepted[~novel & ~own].mean(),
-            "ordinary_accepted": accepted[ordinary].mean(),
             "recall_at_own_threshold": (trial["predicted"] == truth)[own].mean(),
         }
+        if "hard" in trials:
+            ordinary = planktonset()["label"][chosen.test].is_in(_lighter_classes(trials["hard"]))
+            figures[name]["ordinary_accepted"] = accepted[ordinary.to_numpy()].mean()
     return figures
 
 

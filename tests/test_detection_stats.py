@@ -29,6 +29,7 @@ def test_operating_point_matches_counts_and_exact_intervals():
     assert both["recall"]["interval"] == pytest.approx(tuple(binomtest(37, 40).proportion_ci()))
     assert both["precision"]["100"]["share"] == pytest.approx(0.925 / (0.95 + 99 * 0.02))
     # No false alarm in 200 images proves nothing about 1 in 10,000.
+    assert second["precision"]["10000"]["share"] is None
     worst = second["precision"]["10000"]["interval"][0]
     low, high = binomtest(20, 20).proportion_ci().low, binomtest(0, 200).proportion_ci().high
     assert worst == pytest.approx(low / (low + 9999 * high))

@@ -49,7 +49,7 @@ def weights_by_day(daily: pl.DataFrame) -> Figure:
         reach = np.minimum(spread, mean), spread
         axes.errorbar(rows["day"], mean, reach, fmt="o", ms=3, lw=0.8, color=BLUE)
         axes.set_title(short(rows["label"][0]), loc="left", fontsize=9)
-        axes.set(ylim=(0, None), ylabel="Weight")
+        axes.set(ylim=(0, 1.1 * (mean + spread).max() or 1), ylabel="Weight")
         axes.grid()
     locator = AutoDateLocator(minticks=2)
     grid[-1].xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))

@@ -70,6 +70,8 @@ def operating_point(
             cases += zip(recall["interval"], false["interval"][::-1], strict=True)
             for rarity in RARITIES:
                 likely, low, high = (precision_at(rarity, r, r + misnamed, f) for r, f in cases)
+                # Seeing no false alarm does not show that there are none: only the range is known.
+                likely = likely if false["hits"] else None
                 precision[str(rarity)] = {"share": likely, "interval": [low or 0.0, high or 0.0]}
         points.append({"recall": recall, "false_alarms": false, "precision": precision})
     return points
