@@ -36,7 +36,8 @@ def survey(items: pl.DataFrame, threads: int) -> pl.DataFrame:
 
 
 def _survey_batch(items: pl.DataFrame) -> pl.DataFrame:
-    rows, particles = [], []
+    rows: list[tuple[object, ...]] = []
+    particles = []
     for loaded in load_images(items):
         if isinstance(loaded, ImageError):
             rows.append((str(loaded), None, None, None, None))

@@ -1,6 +1,7 @@
 """One taxon's estimates with their 95% band: over time, or sample by sample."""
 
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -45,10 +46,19 @@ def series(rows: pl.DataFrame, unit: str, level: float | None, timed: bool) -> F
     for state, (colour, marker) in _MARKS.items():
         if (marked := rows.filter(alert=state)).height:
             size = 20 if rows.height <= _MOST_DOTS else 6
-            style = {"color": colour, "marker": marker, "zorder": 4, "rasterized": dense}
+            style: dict[str, Any] = {
+                "color": colour,
+                "marker": marker,
+                "zorder": 4,
+                "rasterized": dense,
+            }
             axes.scatter(marked["x"], marked["value"], size, label=state, clip_on=False, **style)
     if (flagged := rows.filter("flagged")).height:
-        place = {"transform": axes.get_xaxis_transform(), "clip_on": False, "rasterized": dense}
+        place: dict[str, Any] = {
+            "transform": axes.get_xaxis_transform(),
+            "clip_on": False,
+            "rasterized": dense,
+        }
         axes.plot(
             flagged["x"], np.ones(flagged.height), "x", color=INK, ms=4, label="see note", **place
         )
@@ -72,7 +82,7 @@ def _draw(axes: Axes, rows: pl.DataFrame, colour: str, name: str | None, joined:
     steps = np.diff(points[:, 0])
     joined = joined and len(steps) > 0
     breaks = steps > _GAP * np.median(steps) if joined else np.ones(len(steps), bool)
-    style = {"color": colour, "rasterized": rows.height > _MOST_VECTORS}
+    style: dict[str, Any] = {"color": colour, "rasterized": rows.height > _MOST_VECTORS}
     if joined:
         x, value, low, high = np.insert(points, np.flatnonzero(breaks) + 1, np.nan, axis=0).T
         axes.fill_between(x, low, high, alpha=0.2, linewidth=0, **style)

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from taxasieve.stats.interval import Interval
+
 CONFIDENCE_EDGES = (0.5, 0.85)
 BANDS = len(CONFIDENCE_EDGES) + 1
 Z = 1.959964
@@ -100,15 +102,6 @@ class Checks:
     answers: np.ndarray
     unsure: np.ndarray
     members: np.ndarray
-
-
-@dataclass(frozen=True)
-class Interval:
-    """For each label, a number of items and its 95% limits."""
-
-    estimate: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
 
 
 @dataclass(frozen=True)

@@ -70,7 +70,7 @@ def alter(particle: Particle, changes: Collection[str], rng: np.random.Generator
     if "brightness" in changes:
         table = np.clip(np.arange(256) + rng.integers(-_BRIGHTNESS, _BRIGHTNESS + 1), 0, 255)
         particle = particle._replace(
-            pixels=cv2.LUT(particle.pixels, table.astype(np.uint8)),
+            pixels=np.asarray(cv2.LUT(particle.pixels, table.astype(np.uint8))),
             fill=tuple(table[list(particle.fill)].tolist()),
         )
     if "saturation" in changes and particle.pixels.ndim == 3:
@@ -105,4 +105,4 @@ def rotate(particle: Particle, angle: float) -> Particle:
     rotated = cv2.warpAffine(
         pixels, np.c_[turn, -low], shape, flags=cv2.INTER_CUBIC, borderValue=particle.fill
     )
-    return particle._replace(pixels=rotated)
+    return particle._replace(pixels=np.asarray(rotated))

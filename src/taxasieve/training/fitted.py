@@ -39,7 +39,7 @@ class FittedMember:
 
     def __call__(self, rows: np.ndarray, view: int) -> tuple[np.ndarray, np.ndarray]:
         """A `Scorer`."""
-        outputs = []
+        outputs: list[tuple[torch.Tensor, torch.Tensor]] = []
         for start in range(0, max(1, len(rows)), _SCORED_AT_ONCE):
             features, sizes = self._inputs(rows[start : start + _SCORED_AT_ONCE], view)
             with torch.no_grad():

@@ -1,6 +1,7 @@
 """Makes int8 networks more exact than plain rounding does, from a sample of images."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import onnx
@@ -81,11 +82,11 @@ def compensate(exact: onnx.ModelProto, rounded: onnx.ModelProto, squares: np.nda
         result.CopyFrom(numpy_helper.from_array(levels.numpy().astype(np.int8), result.name))
 
 
-def _settings(node: onnx.NodeProto) -> dict[str, list[int]]:
+def _settings(node: onnx.NodeProto) -> dict[str, Any]:
     return {each.name: helper.get_attribute_value(each) for each in node.attribute}
 
 
-def _patches(maps: torch.Tensor, settings: Mapping[str, list[int]]) -> torch.Tensor:
+def _patches(maps: torch.Tensor, settings: Mapping[str, Any]) -> torch.Tensor:
     """(places, inputs): what a convolution sees at each place."""
     top, left, bottom, right = settings.get("pads", [0] * 4)
     columns = functional.unfold(

@@ -106,7 +106,7 @@ class Workbench:
             pixels, sizes = _sample(inputs, lesson, 256)
             with torch.no_grad():
                 head.standardise(torch.cat([trunk(batch) for batch in pixels.split(16)]), sizes)
-        whole = Whole(trunk, head).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        whole = Whole(trunk, head).to(memory_format=torch.channels_last)
         checkpoint = self._checkpoint(
             self._trunk_name(network, config.seed), lesson, config, schedule
         )

@@ -12,7 +12,11 @@ from taxasieve.formats.ecotaxa.archive import FOLDER_READER, ZIP_READER
 
 # EcoTaxa has no column for a score, so it goes into a free one.
 OWN_COLUMN = "object_taxasieve_confidence"
-_OPTIONAL = {"confidence": pl.Float32, "person": pl.String, "decided": pl.Datetime("us", "UTC")}
+_OPTIONAL: dict[str, type[pl.DataType]] = {
+    "confidence": pl.Float32,
+    "person": pl.String,
+    "decided": pl.Datetime("us", "UTC"),
+}
 
 
 def write_table(

@@ -176,7 +176,9 @@ def _dataset(
     name = pl.lit(found.name)
     volume_ml, source = volume or (None, None)
     known = {"volume_ml": volume_ml, "volume_source": source, "note": note or None}
-    samples = make_samples(pl.select(sample=name, time=time_of(name), **_literals(known)))
+    samples = make_samples(
+        pl.select(sample=name, time=time_of(name)).with_columns(**_literals(known))
+    )
     shared = {"reader": "ifcb", "path": found.roi, "sample": found.name, "time": samples["time"][0]}
     items = rows.with_columns(
         id=name + "_" + pl.col("roi").cast(pl.String).str.zfill(5), **_literals(shared)

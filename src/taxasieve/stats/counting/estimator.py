@@ -7,21 +7,13 @@ from scipy.special import gammaincinv, softmax
 
 from taxasieve.stats.counting.reference import Reference
 from taxasieve.stats.counting.shifts import Mix, fit_mix
+from taxasieve.stats.interval import Interval
 
 UNDECIDED = -1
 TAIL, _Z = 0.025, 1.96
 _TINY = 1e-12
 # Changes to a class's log rate, over which its upper limit is sought.
 _CHANGES = np.linspace(-8, 16, 241)
-
-
-@dataclass(frozen=True)
-class Interval:
-    """Estimates with their 95% limits, as arrays of one length."""
-
-    estimate: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
 
 
 @dataclass(frozen=True)

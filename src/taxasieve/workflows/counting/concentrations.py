@@ -69,7 +69,8 @@ def concentrations(tallies: pl.DataFrame, units: pl.DataFrame, facts: pl.DataFra
     # Unreadable individuals are not guessed at, but the upper limit leaves room for them.
     size, lost = pl.col("size"), pl.col("lost")
     room = pl.when(lost == 0).then(1).otherwise((size + lost) / size)
-    limits = pl.Series(water.estimate).round(2), pl.Series(water.low), pl.Series(water.high) * room
+    estimate, low, high = (pl.lit(pl.Series(x)) for x in (water.estimate, water.low, water.high))
+    limits = estimate.round(2), low, high * room
     table = table.with_columns(
         pl.when(room.is_finite()).then(values / pl.col(divisor)).fill_nan(None).alias(name + side)
         for name, divisor in _DIVISORS.items()
