@@ -71,6 +71,8 @@ def test_a_failed_overwrite_leaves_the_earlier_run(run, shapes, tiny, tmp_path, 
     with pytest.raises(ZeroDivisionError):
         taxasieve.train(shapes, copy, config=tiny, seed=9, overwrite=True)
     assert fingerprint(copy) == fingerprint(run)
+    with pytest.raises(TaxasieveError, match="--overwrite"):
+        taxasieve.train(shapes, copy, config=tiny)
     assert (copy / "config.toml").read_text() == (run / "config.toml").read_text()
 
 

@@ -22,7 +22,7 @@ def require_free(folder: Path, overwrite: bool) -> None:
     """Stop unless the folder is new, holds an unfinished run, or may be overwritten."""
     if folder.is_file() or (folder / MANIFEST).exists():
         raise TaxasieveError(f"{folder} is in use for something else. Choose another output.")
-    if not (folder / _STAGING).is_dir():
+    if (folder / "model").exists() or not (folder / _STAGING).is_dir():
         refuse_existing(folder, overwrite)
 
 

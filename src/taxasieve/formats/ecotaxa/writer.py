@@ -12,7 +12,7 @@ from taxasieve.formats.ecotaxa.archive import FOLDER_READER, ZIP_READER
 
 # EcoTaxa has no column for a score, so it goes into a free one.
 OWN_COLUMN = "object_taxasieve_confidence"
-_OPTIONAL: dict[str, type[pl.DataType]] = {
+_OPTIONAL: dict[str, pl.DataType | type[pl.DataType]] = {
     "confidence": pl.Float32,
     "person": pl.String,
     "decided": pl.Datetime("us", "UTC"),
