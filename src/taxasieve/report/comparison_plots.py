@@ -61,7 +61,7 @@ def candlestick(
     places, solid = np.arange(len(order)), np.array([classes[code] in sure for code in order])
     axes.hlines(places, *SCORE_RANGE, color=figures.PALE, linewidth=0.5, zorder=0)
     for title, colour, moved in (("Better", BLUE, new > old), ("Worse", RED, new < old)):
-        for chosen, alpha, label in ((moved & solid, 1, title), (moved & ~solid, 0.35, None)):
+        for chosen, alpha, label in ((moved & solid, 1, title), (moved & ~solid, 0.35, "")):
             spans = places[chosen], old[chosen], new[chosen]
             axes.hlines(*spans, color=colour, alpha=alpha, linewidth=6, label=label)
     axes.plot(old, places, "|", color=INK, markersize=7, label="Reference")

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import Context
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -80,14 +79,14 @@ def worker(
         return {trial.name: _run(bench, material, trial) for trial in group}
 
     # An empty context has no progress display.
-    return partial(Context().run, run) if quiet else run
+    return (lambda group: Context().run(run, group)) if quiet else run
 
 
 def _run(bench: Workbench, material: Material, trial: Trial) -> Result:
     fitted = fit_classifier(bench, trial.config, trial.sides, material.importance)
     classes, truth = material.classes, material.corpus.codes(material.classes)
     known = np.array([classes.index(name) for name in fitted.classes])
-    result = {}
+    result: Result = {}
     for part, side in (("validation", VAL), ("test", TEST)):
         rows = np.flatnonzero(trial.sides == side)
         said = fitted.answers(rows)

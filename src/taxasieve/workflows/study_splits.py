@@ -67,7 +67,8 @@ def _drawn(items: pl.DataFrame, config: Config, scheme: Scheme, count: int) -> S
 
 
 def _given(items: pl.DataFrame, config: Config, count: int) -> Splits:
-    sides, warnings = [], []
+    sides: list[np.ndarray] = []
+    warnings = []
     for fold in range(1, count + 1):
         try:
             read = read_dataset(Path(str(config.data)), replace(config.read_options, fold=fold))
