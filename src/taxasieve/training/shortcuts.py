@@ -19,6 +19,8 @@ _GATE_LOSS = 0.007
 _FEWEST_FOR_A_GATE = 20
 # A gate that passes more than this costs about as much time as it saves.
 _MOST_PASSED = 0.7
+# Passing less would save almost no time, and a few dozen targets cannot show that it is safe.
+_LEAST_PASSED = 0.05
 _GATE_VIEWS = 4
 
 
@@ -75,8 +77,9 @@ def add_gate(
         log.info("There are too few validation images to set the fast first stage, so it is off.")
         return networks
     looks = np.concatenate([gate(found, view)[0].max(1) for view in range(_GATE_VIEWS)])
-    level = min(lower_tail(looks, _GATE_LOSS), float(np.median(looks)))
-    if (gate(others, 0)[0].max(1) >= level).mean() > _MOST_PASSED:
+    background = gate(others, 0)[0].max(1)
+    level = min(lower_tail(looks, _GATE_LOSS), float(np.quantile(background, 1 - _LEAST_PASSED)))
+    if (background >= level).mean() > _MOST_PASSED:
         log.info("The fast first stage would reject too little to save time, so it is off.")
         return networks
     cascade = networks.cascade.model_copy(update={"gate_level": level})
