@@ -1,9 +1,12 @@
 """`predict` from disk to table, start-up included, beside the usual networks and the bare engine.
 
+    python benchmarks/predict_speed.py [quick] [detector]
+
 The `quick` model classifies planktonset's JPEG files. A detector of four taxa classifies a stream
 that is 99% background, as IFCB bins, drawn from the images that it was not trained on.
 """
 
+import sys
 import tempfile
 from pathlib import Path
 
@@ -23,7 +26,7 @@ def predict(model, inputs):
     return {"rate": images / cost.seconds, "images": images, **vars(cost)}
 
 
-def detector(table):
+def trained_detector(table):
     """A default detector of classes with 300 to 900 images, and its targets."""
     sizes = table["label"].value_counts().filter(pl.col("count").is_between(300, 900))
     targets = sizes["label"].sort().sample(TARGETS, seed=0).to_list()
@@ -34,35 +37,34 @@ def detector(table):
     return run, targets
 
 
-def main():
-    table, model = streams.planktonset(), harness.quick_run() / "model"
-    run, targets = detector(table)
-    images = streams.decoded(table["path"][:2048])
+def quick(table):
+    model, images = harness.quick_run() / "model", streams.decoded(table["path"][:1024])
     before = baselines.bare_engine_rate(model, images)
-    quick = predict(model, harness.unpacked("planktonset") / "images")
+    figures = predict(model, harness.unpacked("planktonset") / "images")
     rates = {
         "bare_engine": (before + baselines.bare_engine_rate(model, images)) / 2,
         "inception": baselines.inception_rate(),
         "resnet": baselines.resnet_rate(),
         "plain_pytorch": baselines.plain_pytorch_rate(model, table["path"][:512].to_list()),
     }
+    figures |= {f"times_{name}": figures["rate"] / rate for name, rate in rates.items()}
+    return figures | {"rates": rates, "matrix_gflops": baselines.matrix_gflops()}
+
+
+def detector(table):
+    run, targets = trained_detector(table)
     unseen, wanted = table.filter(pl.col("split") != "train"), pl.col("label").is_in(targets)
     rare = streams.ROIS // 100
-    stream = pl.concat(
-        [unseen.filter(wanted)[:rare], unseen.filter(~wanted)[: streams.ROIS - rare]]
-    )
+    parts = [unseen.filter(wanted)[:rare], unseen.filter(~wanted)[: streams.ROIS - rare]]
     with tempfile.TemporaryDirectory() as folder:
-        paths = stream["path"].shuffle(0)
-        streams.write_bins(Path(folder), streams.decoded(paths), range(BINS))
-        detection = predict(run, folder)
-    figures = {
-        "rates": rates,
-        "matrix_gflops": baselines.matrix_gflops(),
-        "quick": quick | {f"times_{name}": quick["rate"] / rate for name, rate in rates.items()},
-        "detector": detection | {"times_inception": detection["rate"] / rates["inception"]},
-    }
-    harness.publish("predict_speed", figures)
+        images = streams.decoded(pl.concat(parts)["path"].shuffle(0))
+        streams.write_bins(Path(folder), images, range(BINS))
+        figures = predict(run, folder)
+    inception = baselines.inception_rate()
+    return figures | {"inception": inception, "times_inception": figures["rate"] / inception}
 
 
 if __name__ == "__main__":
-    main()
+    for part in sys.argv[1:] or ("quick", "detector"):
+        measured = {"quick": quick, "detector": detector}[part](streams.planktonset())
+        harness.publish(f"predict_speed_{part}", measured)

@@ -54,12 +54,15 @@ def test_damaged_bins_are_named_counted_and_made_good_later(run, real_data, tmp_
         (6, 1),
     ]
     assert samples["IFCB5_2017_001_033645"][:3] == (0, 0, None)
+    assert "truncated" in samples[NEW][3]
     assert len(scores) == 16 and scores.sum(axis=1) == pytest.approx(1, abs=1e-5)
 
     shutil.copyfile(raw / f"{NEW}.roi", bins / f"{NEW}.roi")
     summary, samples, scores = predict_and_count()
     assert (summary["classified"], len(scores)) == (17, 17)
-    assert samples[NEW] == (17, 0, pytest.approx(4.174796), None)
+    assert samples[NEW][:3] == (17, 0, pytest.approx(4.174796))
+    # What remains is that real plankton looks unlike the drawings that this model learnt from.
+    assert "truncated" not in samples[NEW][3] and "look unlike" in samples[NEW][3]
 
 
 def test_a_validated_object_is_never_overwritten_and_counts_under_its_label(
