@@ -1,13 +1,14 @@
 """`predict` from disk to table, start-up included, beside the usual networks and the bare engine.
 
-    python benchmarks/predict_speed.py [quick] [detector]
+    python benchmarks/predict_speed.py [quick] [one-target] [four-targets]
 
-The `quick` model classifies planktonset's JPEG files. A detector of four taxa classifies a stream
-that is 99% background, as IFCB bins, drawn from the images that it was not trained on.
+The `quick` model classifies planktonset's JPEG files. A detector classifies a stream that is 99%
+background, as IFCB bins, drawn from the images that it was not trained on.
 """
 
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import baselines
@@ -15,7 +16,6 @@ import harness
 import polars as pl
 import streams
 
-TARGETS = 4
 BINS = 12
 
 
@@ -26,11 +26,11 @@ def predict(model, inputs):
     return {"rate": images / cost.seconds, "images": images, **vars(cost)}
 
 
-def trained_detector(table):
+def trained_detector(table, count):
     """A default detector of classes with 300 to 900 images, and its targets."""
     sizes = table["label"].value_counts().filter(pl.col("count").is_between(300, 900))
-    targets = sizes["label"].sort().sample(TARGETS, seed=0).to_list()
-    run = harness.WORK / "speed-detector"
+    targets = sizes["label"].sort().sample(4, seed=0)[:count].to_list()
+    run = harness.WORK / f"speed-detector-{count}"
     if not (run / "metrics.json").exists():
         options = [part for target in targets for part in ("--target", target)]
         harness.measure("train", "-o", run, "--previous", harness.quick_run(), *options)
@@ -51,8 +51,8 @@ def quick(table):
     return figures | {"rates": rates, "matrix_gflops": baselines.matrix_gflops()}
 
 
-def detector(table):
-    run, targets = trained_detector(table)
+def detector(count, table):
+    run, targets = trained_detector(table, count)
     unseen, wanted = table.filter(pl.col("split") != "train"), pl.col("label").is_in(targets)
     rare = streams.ROIS // 100
     parts = [unseen.filter(wanted)[:rare], unseen.filter(~wanted)[: streams.ROIS - rare]]
@@ -64,7 +64,8 @@ def detector(table):
     return figures | {"inception": inception, "times_inception": figures["rate"] / inception}
 
 
+PARTS = {"quick": quick, "one-target": partial(detector, 1), "four-targets": partial(detector, 4)}
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("quick", "detector"):
-        measured = {"quick": quick, "detector": detector}[part](streams.planktonset())
-        harness.publish(f"predict_speed_{part}", measured)
+    for part in sys.argv[1:] or PARTS:
+        harness.publish(f"predict_speed_{part}", PARTS[part](streams.planktonset()))
