@@ -1,9 +1,9 @@
-"""The default detector against the paper's, and the recall that it really reaches.
+"""The default detector against the paper's.
 
     python benchmarks/detection.py
 
-Five sets of four targets on planktonset, and the first target of each set alone. Thirteen novel
-classes are withheld from each. A rerun reuses the finished trials.
+Five sets of four targets on planktonset, with thirteen novel classes withheld from each.
+A rerun reuses the finished trials.
 """
 
 import detection_sets as sets
@@ -14,19 +14,7 @@ from taxasieve.workflows.detection_trials import with_method
 
 bench = sets.workbench()
 
-
-def cascade_figures(chosen, trial):
-    truth = bench.corpus.codes(chosen.targets)[chosen.test]
-    known = (truth < 0) & ~chosen.novel[chosen.test]
-    return {
-        "recall": (trial["predicted"] == truth)[truth >= 0].mean(),
-        "recall_without_the_gate": (trial["ungated"] == truth)[truth >= 0].mean(),
-        "known_accepted": (trial["predicted"] < len(chosen.targets))[known].mean(),
-        "background_passing_the_gate": trial["passed"][known].mean(),
-    }
-
-
-compared, cascades = [], []
+compared = []
 for seed in sets.REPORTED_SEEDS:
     chosen = sets.target_set(seed)
     trials = {
@@ -35,12 +23,7 @@ for seed in sets.REPORTED_SEEDS:
     }
     compared.append(sets.at_equal_recall(chosen, trials))
     compared[-1]["hard"] |= sets.concentration(trials["hard"])
-    cascades.append({"four": cascade_figures(chosen, trials["default"])})
-    print(chosen.targets, sets.means(compared[-1:]), sets.means(cascades[-1:]), flush=True)
-for seed, row in zip(sets.REPORTED_SEEDS, cascades, strict=True):
-    alone = sets.target_set(seed, 1)
-    row["one"] = cascade_figures(alone, sets.answers(bench, alone.config(), alone.sides))
-    print(alone.targets, sets.means([row])["one"], flush=True)
+    print(chosen.targets, sets.means(compared[-1:]), flush=True)
 
 mean = sets.means(compared)
 ratios = {
@@ -50,4 +33,4 @@ ratios = {
     }
     for method in ("random", "hard")
 }
-harness.publish("detection", {"equal_recall": mean, **ratios, "asked_0.95": sets.means(cascades)})
+harness.publish("detection", {"equal_recall": mean, **ratios})

@@ -14,7 +14,7 @@ from pathlib import Path
 import harness
 import streams
 
-RAY_BINS = 4
+RAY_BINS = 12
 SMALL = "[network]\nsize = 24\ncut = 3\nint8 = false\n[head]\nviews = 1\nepochs = 2\nhidden = 64\n"
 
 
@@ -52,9 +52,10 @@ def growth(scratch, images):
 
 def ray(scratch, images):
     """The `quick` model on one node of one core, and then on two."""
+    # The second setting keeps Ray on loopback. It is read on import.
+    os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
     from ray.cluster_utils import Cluster
 
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     streams.write_bins(scratch / "bins", images, range(RAY_BINS))
     node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 100 * 2**20}
     cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})

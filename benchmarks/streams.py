@@ -1,6 +1,8 @@
 """Inputs of any size for the speed benchmarks: planktonset's images, no two with equal pixels."""
 
+import tempfile
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import cv2
 import harness
@@ -42,3 +44,11 @@ def write_bins(folder, images, numbers):
         stem.with_suffix(".roi").write_bytes(pixels.tobytes())
         stem.with_suffix(".adc").write_text("".join(lines))
         stem.with_suffix(".hdr").write_bytes(_HEADER.read_bytes())
+
+
+def predict(model, inputs):
+    """The cost of the whole command, and its images a second."""
+    with tempfile.TemporaryDirectory() as out:
+        cost = harness.measure("predict", model, inputs, "-o", out)
+        images = pl.read_csv(Path(out, "predictions.csv"))["prediction"].count()
+    return {"rate": images / cost.seconds, "images": images, **vars(cost)}

@@ -47,13 +47,15 @@ def gather(
         passed = scores.max(1) >= cascade.gate_level
         if passed.any():
             scores[passed] = look(passed, 0)[0]
-    close = passed
-    if cascade.recheck is not None:
-        low, high = cascade.recheck
-        close = passed & (low <= scores.max(1)) & (scores.max(1) <= high)
-    if cascade.views > 1 and close.any():
-        others = sum(look(close, view)[0] for view in range(1, cascade.views))
-        scores[close] = (scores[close] + others) / cascade.views
+    close = passed.copy()
+    for seen in range(1, cascade.views):
+        if cascade.recheck is not None:
+            low, high = cascade.recheck
+            # The mean of the views seen so far strays ever less from the mean of them all.
+            reach = (high - low) / 2 * np.sqrt((cascade.views / seen - 1) / (cascade.views - 1))
+            close &= np.abs(scores.max(1) - (low + high) / 2) <= reach
+        if close.any():
+            scores[close] = (seen * scores[close] + look(close, seen)[0]) / (seen + 1)
     return Evidence(scores, novelty, passed)
 
 

@@ -33,7 +33,7 @@ class Cascade(BaseModel):
     views: int = 1
     # The gate, a small network, rejects what it scores below this level.
     gate_level: float | None = None
-    # Only images whose first view lies between these levels get the other views.
+    # An image gets a second view only between these levels, which narrow with each further view.
     recheck: tuple[float, float] | None = None
 
 

@@ -61,6 +61,8 @@ def fit_detector(
             networks = shortcuts.add_gate(
                 networks, gate, config.detector, judged, val, course.truth
             )
+            # Making up for what the gate loses moves the threshold, and the band must follow it.
+            networks = shortcuts.add_views(networks, config.detector, judged, course.truth)
     acceptance, reachable = shortcuts.acceptance(networks, config.detector, judged, course.truth)
     if not reachable:
         warnings.append(

@@ -53,12 +53,16 @@ def add_views(
     """Average several views, but only where they could carry an image across the threshold."""
     if detector.views == 1:
         return networks
-    thorough = replace(networks, cascade=Cascade(views=detector.views))
+    gate_level = networks.cascade.gate_level
+    hasty, thorough = (
+        replace(networks, cascade=Cascade(views=views, gate_level=gate_level))
+        for views in (1, detector.views)
+    )
     level = acceptance(thorough, detector, targets, truth)[0]
-    first, mean = (each.evidence(targets).scores.max(1) for each in (networks, thorough))
+    first, mean = (each.evidence(targets).scores.max(1) for each in (hasty, thorough))
     reach = _BAND * float(np.std(first - mean))
     band = level - reach, level + reach
-    return replace(networks, cascade=Cascade(views=detector.views, recheck=band))
+    return replace(networks, cascade=thorough.cascade.model_copy(update={"recheck": band}))
 
 
 def add_gate(

@@ -1,7 +1,7 @@
 """One trial of a detection study: train one detector, and keep what it answered."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -61,21 +61,18 @@ class Trial:
     def run(self, bench: "Workbench") -> Arrays:
         """Train and test.
 
-        The test `rows` have what was `predicted`, and would be if `ungated`; the `best` target, its
-        `score`, and whether they `passed` the gate. The `background` rows of training have their
-        `weight` and `kept`.
+        The test `rows` have what was `predicted`, the `best` target, its `score`, and whether they
+        `passed` the gate. The `background` rows of training have their `weight` and `kept`.
         """
         from taxasieve.training.detector import fit_detector
 
         fitted = fit_detector(bench, self.config, self.sides)
         rows = np.flatnonzero(self.sides == TEST)
         evidence = fitted.networks.evidence(rows)
-        ungated = replace(fitted.networks, gate=None).evidence(rows)
         assert fitted.background is not None
         return {
             "rows": rows,
             "predicted": decide(evidence, fitted.rule).predicted,
-            "ungated": decide(ungated, fitted.rule).predicted,
             "best": evidence.scores.argmax(1),
             "score": evidence.scores.max(1),
             "passed": evidence.passed,

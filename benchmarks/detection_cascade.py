@@ -1,0 +1,75 @@
+"""The default detector's recall and speed, with four targets and with one.
+
+Each of detection.py's sets is trained, and then its first target alone. Speed is that of `predict`
+on IFCB bins of the set's test images, 99% of them background. A rerun reuses the finished sets.
+"""
+
+import json
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import baselines
+import detection_sets as sets
+import harness
+import numpy as np
+import streams
+
+from taxasieve.stores.model import Cascade, ModelManifest, open_model, save_model
+from taxasieve.stores.results import EXAMPLES, VALIDATION
+from taxasieve.training.detector import fit_detector
+
+BINS = 8
+
+
+def save(fitted, folder):
+    """A model folder with the detector's networks and levels, and the `quick` run's other parts."""
+    quick = open_model(harness.quick_run())
+    member, files = fitted.networks.members[0].export("member1")
+    gate, more = fitted.networks.gate.export("gate") if fitted.networks.gate else (None, {})
+    files |= more | {name: (quick.folder / name).read_bytes() for name in (EXAMPLES, VALIDATION)}
+    own = {"kind": "detector", "classes": fitted.classes, "members": [member], "gate": gate}
+    own |= {"cascade": fitted.networks.cascade, "rule": fitted.rule}
+    return save_model(folder, ModelManifest(**dict(quick.manifest) | own), files).folder
+
+
+def speed(fitted, chosen, is_target):
+    rng, rare = np.random.default_rng(0), streams.ROIS // 100
+    rows = np.r_[
+        rng.choice(chosen.test[is_target], rare),
+        rng.choice(chosen.test[~is_target], streams.ROIS - rare),
+    ]
+    images = streams.decoded(sets.planktonset()["path"][rng.permutation(rows)])
+    with tempfile.TemporaryDirectory() as scratch:
+        streams.write_bins(Path(scratch, "bins"), images, range(BINS))
+        return streams.predict(save(fitted, Path(scratch, "model")), Path(scratch, "bins"))["rate"]
+
+
+def measured(bench, chosen):
+    fitted = fit_detector(bench, chosen.config(), chosen.sides)
+    truth = bench.corpus.codes(chosen.targets)[chosen.test]
+    every_view = Cascade(views=fitted.networks.cascade.views)
+    thorough = replace(fitted, networks=replace(fitted.networks, gate=None, cascade=every_view))
+    own = chosen.test[truth >= 0]
+    return {
+        "recall": (fitted.answers(own).predicted == truth[truth >= 0]).mean(),
+        "recall_without_shortcuts": (thorough.answers(own).predicted == truth[truth >= 0]).mean(),
+        "background_passing_the_gate": fitted.networks.evidence(chosen.test)
+        .passed[truth < 0]
+        .mean(),
+        "rate": speed(fitted, chosen, truth >= 0),
+    }
+
+
+bench, rows = sets.workbench(), []
+inception = baselines.inception_rate()
+for seed in sets.REPORTED_SEEDS:
+    rows.append({})
+    for name, count in (("four", 4), ("one", 1)):
+        chosen, kept = sets.target_set(seed, count), sets.FOLDER / f"cascade-{seed}-{name}.json"
+        if not kept.exists():
+            figures = measured(bench, chosen)
+            kept.write_text(json.dumps(figures | {"times_inception": figures["rate"] / inception}))
+        rows[-1][name] = json.loads(kept.read_text())
+        print(chosen.targets, rows[-1][name], flush=True)
+harness.publish("detection_cascade", {"means": sets.means(rows), "sets": rows})
