@@ -3,13 +3,16 @@
     python benchmarks/detection.py
 
 Five sets of four targets on planktonset, with thirteen novel classes withheld from each.
-A rerun reuses the finished trials.
+"unlabelled" is the default without the background's labels. A rerun reuses the finished trials.
 """
 
 import detection_sets as sets
 import harness
 import numpy as np
+import polars as pl
 
+from taxasieve.training.corpus import Corpus
+from taxasieve.training.workbench import Workbench
 from taxasieve.workflows.detection_trials import with_method
 
 bench = sets.workbench()
@@ -19,8 +22,13 @@ for seed in sets.REPORTED_SEEDS:
     chosen = sets.target_set(seed)
     trials = {
         method: sets.answers(bench, with_method(chosen.config(), method), chosen.sides)
-        for method in ("default", "random", "hard")
+        for method in ("default", "background-class", "random", "hard")
     }
+    labels = pl.when(pl.col("label").is_in(chosen.targets)).then("label")
+    blind = Workbench(
+        Corpus.of(sets.planktonset().with_columns(labels)), bench.cache, bench.threads
+    )
+    trials["unlabelled"] = sets.answers(blind, chosen.config(), chosen.sides)
     compared.append(sets.at_equal_recall(chosen, trials))
     compared[-1]["hard"] |= sets.concentration(trials["hard"])
     print(chosen.targets, sets.means(compared[-1:]), flush=True)

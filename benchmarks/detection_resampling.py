@@ -2,7 +2,7 @@
 
     python benchmarks/detection_resampling.py
 
-ResNet-18 without its last stage at 32 px, on 4,000 background images and 4 targets of at most 300.
+ResNet-18 without its last stage at 32 px, on detection.py's first two sets, with capped targets.
 Also: does phase 1 find look-alikes, here target images planted in the background?
 """
 
@@ -10,7 +10,7 @@ import detection_sets as sets
 import harness
 import numpy as np
 
-from taxasieve.stats.splits import TRAIN, UNUSED, VAL
+from taxasieve.stats.splits import TRAIN
 from taxasieve.training.corpus import Corpus
 from taxasieve.training.workbench import Workbench
 from taxasieve.workflows.detection_trials import with_method
@@ -23,28 +23,29 @@ TRUNKS = {
         "network": {
             **SMALL,
             "design": "plain",
-            "fine_tuning": {"epochs": 12, "batch": 128, "rate": 1e-3, "frozen_stages": 1},
+            "fine_tuning": {"epochs": 50, "batch": 128, "rate": 1e-3, "frozen_stages": 1},
         },
     },
 }
-DETECTOR = {"target_cap": 300, "mining_epochs": 8}
+DETECTOR = {"target_cap": 300, "mining_epochs": 4}
 
 bench = sets.workbench()
-chosen, rng = sets.target_set(0), np.random.default_rng(0)
-sides, others = chosen.sides.copy(), bench.corpus.codes(chosen.targets) < 0
-for side, count in ((TRAIN, 4000), (VAL, 200)):
-    sides[rng.permutation(np.flatnonzero(others & (sides == side)))[count:]] = UNUSED
-
 figures = {}
 for trunk, settings in TRUNKS.items():
-    config = chosen.config(detector=DETECTOR, **settings)
-    trials = {
-        method: sets.answers(bench, with_method(config, method), sides)
-        for method in ("random", "hard")
-    }
-    figures[trunk] = sets.at_equal_recall(chosen, trials)
-    figures[trunk]["hard"] |= sets.concentration(trials["hard"])
+    compared = []
+    for chosen in map(sets.target_set, sets.REPORTED_SEEDS[:2]):
+        config = chosen.config(detector=DETECTOR, **settings)
+        trials = {
+            method: sets.answers(bench, with_method(config, method), chosen.sides)
+            for method in ("random", "hard")
+        }
+        compared.append(sets.at_equal_recall(chosen, trials))
+        compared[-1]["hard"] |= sets.concentration(trials["hard"])
+        print(trunk, chosen.targets, sets.means(compared[-1:]), flush=True)
+    figures[trunk] = sets.means(compared)
 
+chosen, rng = sets.target_set(0), np.random.default_rng(0)
+sides, others = chosen.sides, bench.corpus.codes(chosen.targets) < 0
 planted = rng.permutation(np.flatnonzero(~others & (sides == TRAIN)))[:40]
 items = sets.planktonset().with_columns(sets.planktonset()["label"].clone().scatter(planted, None))
 config = with_method(chosen.config(detector=DETECTOR, **TRUNKS["frozen"]), "hard")
