@@ -26,7 +26,7 @@ RECIPES: dict[str, dict[str, Any]] = {
                 "rate": 2e-3,
                 "frozen_stages": 1,
                 "augment": ["rotation"],
-                "cpu_images": 200_000,
+                "cpu_images": 340_000,
             },
         },
         "companions": [{"size": 80}],
