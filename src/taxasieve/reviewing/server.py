@@ -3,6 +3,7 @@
 import getpass
 import socket
 import threading
+import time
 import webbrowser
 from contextlib import closing, suppress
 from pathlib import Path
@@ -41,8 +42,9 @@ def review(
         try:
             with suppress(KeyboardInterrupt):
                 _announce(f"http://127.0.0.1:{listener.getsockname()[1]}/", browser)
+                # Not `join`: interrupting it makes Python 3.11 take the thread for finished.
                 while serving.is_alive():
-                    serving.join(0.5)
+                    time.sleep(0.5)
         finally:
             server.should_exit = True
             serving.join()
