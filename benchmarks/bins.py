@@ -14,9 +14,9 @@ from datetime import datetime, timedelta
 from itertools import cycle, islice
 from pathlib import Path
 
-import polars as pl
+import streams
 from baselines import bare_engine_rate
-from harness import DATA, measure, publish, quick_run
+from harness import DATA, publish, quick_run
 
 from taxasieve.core.items import ReadOptions
 from taxasieve.formats.pixels import load_images
@@ -59,12 +59,10 @@ def write_bins(folder, images, bins, rois):
 
 def predict(model, images, bins, rois):
     with tempfile.TemporaryDirectory() as scratch:
-        inputs, output = Path(scratch, "bins"), Path(scratch, "out")
+        inputs = Path(scratch, "bins")
         write_bins(inputs, images, bins, rois)
-        cost = measure(
-            "predict", model, inputs, "-o", output, "--format", "csv", "--format", "ifcb-h5"
-        )
-        assert pl.read_csv(output / "predictions.csv")["prediction"].count() == bins * rois
+        cost = streams.predict(model, inputs, "--format", "csv", "--format", "ifcb-h5")
+    assert cost["images"] == bins * rois
     return cost
 
 
@@ -80,13 +78,15 @@ def main():
     before = bare_engine_rate(model, sample)
     cost = predict(model, images, options.bins, options.rois)
     bare = (before + bare_engine_rate(model, sample)) / 2
-    rate = options.bins * options.rois / cost.seconds
-    few, many = (predict(model, images, bins, options.memory_rois).peak_gib for bins in (10, 100))
+    rate = cost["rate"]
+    few, many = (
+        predict(model, images, bins, options.memory_rois)["peak_gib"] for bins in (10, 100)
+    )
     figures = {
         "images_per_second": rate,
         "bare_engine_images_per_second": bare,
         "share_of_bare_engine": rate / bare,
-        "peak_gib": cost.peak_gib,
+        "peak_gib": cost["peak_gib"],
         "peak_gib_10_bins": few,
         "peak_gib_100_bins": many,
         "memory_ratio": many / few,

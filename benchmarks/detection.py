@@ -11,8 +11,6 @@ import harness
 import numpy as np
 import polars as pl
 
-from taxasieve.training.corpus import Corpus
-from taxasieve.training.workbench import Workbench
 from taxasieve.workflows.detection_trials import with_method
 
 bench = sets.workbench()
@@ -25,9 +23,7 @@ for seed in sets.REPORTED_SEEDS:
         for method in ("default", "background-class", "random", "hard")
     }
     labels = pl.when(pl.col("label").is_in(chosen.targets)).then("label")
-    blind = Workbench(
-        Corpus.of(sets.planktonset().with_columns(labels)), bench.cache, bench.threads
-    )
+    blind = sets.workbench(sets.planktonset().with_columns(labels))
     trials["unlabelled"] = sets.answers(blind, chosen.config(), chosen.sides)
     compared.append(sets.at_equal_recall(chosen, trials))
     compared[-1]["hard"] |= sets.concentration(trials["hard"])

@@ -11,8 +11,6 @@ import harness
 import numpy as np
 
 from taxasieve.stats.splits import TRAIN
-from taxasieve.training.corpus import Corpus
-from taxasieve.training.workbench import Workbench
 from taxasieve.workflows.detection_trials import with_method
 
 SMALL = {"size": 32, "int8": False}
@@ -49,7 +47,7 @@ sides, others = chosen.sides, bench.corpus.codes(chosen.targets) < 0
 planted = rng.permutation(np.flatnonzero(~others & (sides == TRAIN)))[:40]
 items = sets.planktonset().with_columns(sets.planktonset()["label"].clone().scatter(planted, None))
 config = with_method(chosen.config(detector=DETECTOR, **TRUNKS["frozen"]), "hard")
-trial = sets.answers(Workbench(Corpus.of(items), bench.cache, bench.threads), config, sides)
+trial = sets.answers(sets.workbench(items), config, sides)
 found = np.isin(trial["background"], planted)
 ranks = (-trial["weight"]).argsort().argsort()[found] / len(found)
 figures["planted"] = {

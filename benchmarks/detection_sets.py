@@ -50,9 +50,10 @@ def planktonset() -> pl.DataFrame:
     return pl.read_parquet(path)
 
 
-def workbench() -> Workbench:
-    """It shares the features of the `quick` run."""
-    return Workbench(Corpus.of(planktonset()), harness.WORK / "quick" / "cache", allowed_cores())
+def workbench(items: pl.DataFrame | None = None) -> Workbench:
+    """On planktonset, or on its relabelled `items`. It shares the features of the `quick` run."""
+    corpus = Corpus.of(planktonset() if items is None else items)
+    return Workbench(corpus, harness.WORK / "quick" / "cache", allowed_cores())
 
 
 def target_set(seed: int, count: int = 4) -> TargetSet:

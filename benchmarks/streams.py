@@ -46,9 +46,9 @@ def write_bins(folder, images, numbers):
         stem.with_suffix(".hdr").write_bytes(_HEADER.read_bytes())
 
 
-def predict(model, inputs):
+def predict(model, inputs, *options):
     """The cost of the whole command, and its images a second."""
     with tempfile.TemporaryDirectory() as out:
-        cost = harness.measure("predict", model, inputs, "-o", out)
+        cost = harness.measure("predict", model, inputs, "-o", out, *options)
         images = pl.read_csv(Path(out, "predictions.csv"))["prediction"].count()
     return {"rate": images / cost.seconds, "images": images, **vars(cost)}
