@@ -12,9 +12,9 @@ import polars as pl
 from harness import WORK, publish, quick_run
 from simulation import POOL, draw_pool, planktonset, unseen_classes
 
-from taxasieve.core.recipes import resolve
-from taxasieve.stats import audit
-from taxasieve.stats.splits import TRAIN, UNUSED, VAL
+from taxasieve.counting.audits import design as audit
+from taxasieve.training.recipes import resolve
+from taxasieve.training.splits import TRAIN, UNUSED, VAL
 
 CHECKS = 500
 # The validation split is too small for a whole pool. Checks are scaled down with it.
@@ -25,20 +25,20 @@ def predicted_pool(split: str, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The pool's true class numbers, the unseen classes last, and the model's probabilities."""
     path = WORK / f"audit-pool-{split}-{seed}.npz"
     if not path.exists():
-        from taxasieve.training.classifier import fit_classifier
-        from taxasieve.training.corpus import Corpus
-        from taxasieve.training.workbench import Workbench
+        from taxasieve.training.image_set import ImageSet
+        from taxasieve.training.torch.classifier import fit_classifier
+        from taxasieve.training.torch.trainer import Trainer
 
         items = planktonset()
         unseen = unseen_classes(items.filter(split=split), seed)
         pool = draw_pool(items.filter(split=split), unseen, seed, SIZES[split])
         known = items.filter(pl.col("split") != "test", ~pl.col("label").is_in(unseen))
-        sides = np.r_[np.where(known["split"] == "val", VAL, TRAIN), np.full(pool.height, UNUSED)]
-        corpus = Corpus.of(pl.concat([known, pool]))
-        bench = Workbench(corpus, quick_run() / "cache", threads=1)
-        model = fit_classifier(bench, resolve(None, {"seed": seed}), sides)
-        rows = np.flatnonzero(sides == UNUSED)
-        truth = corpus.codes([*model.classes, *unseen])[rows]
+        subsets = np.r_[np.where(known["split"] == "val", VAL, TRAIN), np.full(pool.height, UNUSED)]
+        image_set = ImageSet.of(pl.concat([known, pool]))
+        trainer = Trainer(image_set, quick_run() / "cache", threads=1)
+        model = fit_classifier(trainer, resolve(None, {"seed": seed}), subsets)
+        rows = np.flatnonzero(subsets == UNUSED)
+        truth = image_set.codes([*model.classes, *unseen])[rows]
         np.savez(path, truth=truth, probabilities=model.answers(rows).probabilities)
     with np.load(path) as saved:
         return saved["truth"], saved["probabilities"]

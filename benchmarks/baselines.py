@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from taxasieve.core.cores import allowed_cores
+from taxasieve.data.threads import allowed_cores
 
 
 def _rate(step, images, seconds=8):
@@ -59,7 +59,7 @@ def inception_rate():
     import onnxruntime as ort
     import torch
 
-    from taxasieve.training.export import to_onnx
+    from taxasieve.training.torch.export import to_onnx
 
     pixels = torch.rand(8, 3, 299, 299)
     options = ort.SessionOptions()
@@ -80,9 +80,9 @@ def matrix_gflops():
 
 def bare_engine_rate(model_folder, images):
     """The model's first trunk and head, on decoded `images` that are already squared in memory."""
-    from taxasieve.core.preprocessing import SIZE_FEATURES, measure, prepare, squares
-    from taxasieve.inference.engine import Engine
-    from taxasieve.stores.model import open_model
+    from taxasieve.prediction.engine import Engine
+    from taxasieve.prediction.model_folder import open_model
+    from taxasieve.prediction.preprocessing import SIZE_FEATURES, measure, prepare, squares
 
     model = open_model(model_folder)
     member, cores = model.manifest.members[0], allowed_cores()
@@ -104,8 +104,8 @@ def plain_pytorch_rate(model_folder, paths):
     from PIL import Image, ImageOps
     from safetensors.torch import load_file
 
-    from taxasieve.core.config import Config
-    from taxasieve.training.networks import Head, Trunk, Whole
+    from taxasieve.training.config import Config
+    from taxasieve.training.torch.networks import Head, Trunk, Whole
 
     config = Config()
     weights = str(Path(model_folder, "member1-trunk.safetensors"))

@@ -18,7 +18,7 @@ import streams
 from baselines import bare_engine_rate
 from harness import DATA, publish, quick_run
 
-from taxasieve.core.items import ReadOptions
+from taxasieve.data.items import ReadOptions
 from taxasieve.formats.pixels import load_images
 from taxasieve.formats.sources import read_dataset
 

@@ -13,11 +13,11 @@ import numpy as np
 import polars as pl
 from harness import publish, quick_run
 
-from taxasieve.stats.counting.concentration import with_counting_error
-from taxasieve.stats.counting.estimator import correct_counts
-from taxasieve.stores.results import open_results, probabilities_of
-from taxasieve.workflows.counting.references import fit_reference
-from taxasieve.workflows.individuals import class_codes
+from taxasieve.counting.correction.estimator import correct_counts
+from taxasieve.counting.correction.validation import fit_reference
+from taxasieve.counting.poisson import with_counting_error
+from taxasieve.data.individuals import class_codes
+from taxasieve.data.results import open_results, probabilities_of
 
 SIGMAS = (0, 1, 2)
 BANDS = {"0": (0, 0), "1-9": (1, 9), "10-99": (10, 99), "100+": (100, np.inf)}

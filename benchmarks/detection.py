@@ -11,20 +11,20 @@ import harness
 import numpy as np
 import polars as pl
 
-from taxasieve.workflows.detection_trials import with_method
+from taxasieve.studies.detection.trials import with_method
 
-bench = sets.workbench()
+trainer = sets.workbench()
 
 compared = []
 for seed in sets.REPORTED_SEEDS:
     chosen = sets.target_set(seed)
     trials = {
-        method: sets.answers(bench, with_method(chosen.config(), method), chosen.sides)
+        method: sets.answers(trainer, with_method(chosen.config(), method), chosen.subsets)
         for method in ("default", "background-class", "random", "hard")
     }
     labels = pl.when(pl.col("label").is_in(chosen.targets)).then("label")
     blind = sets.workbench(sets.planktonset().with_columns(labels))
-    trials["unlabelled"] = sets.answers(blind, chosen.config(), chosen.sides)
+    trials["unlabelled"] = sets.answers(blind, chosen.config(), chosen.subsets)
     compared.append(sets.at_equal_recall(chosen, trials))
     compared[-1]["hard"] |= sets.concentration(trials["hard"])
     print(chosen.targets, sets.means(compared[-1:]), flush=True)

@@ -15,25 +15,25 @@ import harness
 import numpy as np
 import streams
 
-from taxasieve.stores.model import Cascade, ModelManifest, open_model, save_model
-from taxasieve.stores.results import EXAMPLES, VALIDATION
-from taxasieve.training.detector import fit_detector
+from taxasieve.data.results import EXAMPLES, VALIDATION
+from taxasieve.prediction.model_folder import Cascade, ModelManifest, open_model, save_model
+from taxasieve.training.torch.detector import fit_detector
 
 BINS = 8
 
 
-def save(fitted, folder):
+def save(model, folder):
     """A model folder with the detector's networks and levels, and the `quick` run's other parts."""
     quick = open_model(harness.quick_run())
-    member, files = fitted.networks.members[0].export("member1")
-    gate, more = fitted.networks.gate.export("gate") if fitted.networks.gate else (None, {})
+    member, files = model.networks.members[0].export("member1")
+    gate, more = model.networks.gate.export("gate") if model.networks.gate else (None, {})
     files |= more | {name: (quick.folder / name).read_bytes() for name in (EXAMPLES, VALIDATION)}
-    own = {"kind": "detector", "classes": fitted.classes, "members": [member], "gate": gate}
-    own |= {"cascade": fitted.networks.cascade, "rule": fitted.rule}
+    own = {"kind": "detector", "classes": model.classes, "members": [member], "gate": gate}
+    own |= {"cascade": model.networks.cascade, "rule": model.rule}
     return save_model(folder, ModelManifest(**dict(quick.manifest) | own), files).folder
 
 
-def speed(fitted, chosen, is_target):
+def speed(model, chosen, is_target):
     rng, rare = np.random.default_rng(0), streams.ROIS // 100
     rows = np.r_[
         rng.choice(chosen.test[is_target], rare),
@@ -42,33 +42,33 @@ def speed(fitted, chosen, is_target):
     images = streams.decoded(sets.planktonset()["path"][rng.permutation(rows)])
     with tempfile.TemporaryDirectory() as scratch:
         streams.write_bins(Path(scratch, "bins"), images, range(BINS))
-        return streams.predict(save(fitted, Path(scratch, "model")), Path(scratch, "bins"))["rate"]
+        return streams.predict(save(model, Path(scratch, "model")), Path(scratch, "bins"))["rate"]
 
 
-def measured(bench, chosen):
-    fitted = fit_detector(bench, chosen.config(), chosen.sides)
-    truth = bench.corpus.codes(chosen.targets)[chosen.test]
-    every_view = Cascade(views=fitted.networks.cascade.views)
-    thorough = replace(fitted, networks=replace(fitted.networks, gate=None, cascade=every_view))
+def measured(trainer, chosen):
+    model = fit_detector(trainer, chosen.config(), chosen.subsets)
+    truth = trainer.image_set.codes(chosen.targets)[chosen.test]
+    every_view = Cascade(views=model.networks.cascade.views)
+    thorough = replace(model, networks=replace(model.networks, gate=None, cascade=every_view))
     own = chosen.test[truth >= 0]
     return {
-        "recall": (fitted.answers(own).predicted == truth[truth >= 0]).mean(),
+        "recall": (model.answers(own).predicted == truth[truth >= 0]).mean(),
         "recall_without_shortcuts": (thorough.answers(own).predicted == truth[truth >= 0]).mean(),
-        "background_passing_the_gate": fitted.networks.evidence(chosen.test)
+        "background_passing_the_gate": model.networks.evidence(chosen.test)
         .passed[truth < 0]
         .mean(),
-        "rate": speed(fitted, chosen, truth >= 0),
+        "rate": speed(model, chosen, truth >= 0),
     }
 
 
-bench, rows = sets.workbench(), []
+trainer, rows = sets.workbench(), []
 inception = baselines.inception_rate()
 for seed in sets.REPORTED_SEEDS:
     rows.append({})
     for name, count in (("four", 4), ("one", 1)):
         chosen, kept = sets.target_set(seed, count), sets.FOLDER / f"cascade-{seed}-{name}.json"
         if not kept.exists():
-            figures = measured(bench, chosen)
+            figures = measured(trainer, chosen)
             kept.write_text(json.dumps(figures | {"times_inception": figures["rate"] / inception}))
         rows[-1][name] = json.loads(kept.read_text())
         print(chosen.targets, rows[-1][name], flush=True)

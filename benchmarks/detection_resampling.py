@@ -10,8 +10,8 @@ import detection_sets as sets
 import harness
 import numpy as np
 
-from taxasieve.stats.splits import TRAIN
-from taxasieve.workflows.detection_trials import with_method
+from taxasieve.studies.detection.trials import with_method
+from taxasieve.training.splits import TRAIN
 
 SMALL = {"size": 32, "int8": False}
 TRUNKS = {
@@ -27,14 +27,14 @@ TRUNKS = {
 }
 DETECTOR = {"target_cap": 300, "mining_epochs": 4}
 
-bench = sets.workbench()
+trainer = sets.workbench()
 figures = {}
 for trunk, settings in TRUNKS.items():
     compared = []
     for chosen in map(sets.target_set, sets.REPORTED_SEEDS[:2]):
         config = chosen.config(detector=DETECTOR, **settings)
         trials = {
-            method: sets.answers(bench, with_method(config, method), chosen.sides)
+            method: sets.answers(trainer, with_method(config, method), chosen.subsets)
             for method in ("random", "hard")
         }
         compared.append(sets.at_equal_recall(chosen, trials))
@@ -43,11 +43,11 @@ for trunk, settings in TRUNKS.items():
     figures[trunk] = sets.means(compared)
 
 chosen, rng = sets.target_set(0), np.random.default_rng(0)
-sides, others = chosen.sides, bench.corpus.codes(chosen.targets) < 0
-planted = rng.permutation(np.flatnonzero(~others & (sides == TRAIN)))[:40]
+subsets, others = chosen.subsets, trainer.image_set.codes(chosen.targets) < 0
+planted = rng.permutation(np.flatnonzero(~others & (subsets == TRAIN)))[:40]
 items = sets.planktonset().with_columns(sets.planktonset()["label"].clone().scatter(planted, None))
 config = with_method(chosen.config(detector=DETECTOR, **TRUNKS["frozen"]), "hard")
-trial = sets.answers(sets.workbench(items), config, sides)
+trial = sets.answers(sets.workbench(items), config, subsets)
 found = np.isin(trial["background"], planted)
 ranks = (-trial["weight"]).argsort().argsort()[found] / len(found)
 figures["planted"] = {

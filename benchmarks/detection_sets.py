@@ -7,17 +7,17 @@ import harness
 import numpy as np
 import polars as pl
 
-from taxasieve.core.config import Config
-from taxasieve.core.cores import allowed_cores
-from taxasieve.core.recipes import resolve
-from taxasieve.stats.detection_protocol import lay_out
-from taxasieve.stats.splits import TEST
-from taxasieve.stats.thresholds import acceptance_threshold
-from taxasieve.stores.trials import Arrays, Trials
-from taxasieve.training.corpus import Corpus
-from taxasieve.training.workbench import Workbench
-from taxasieve.workflows.detection_trials import Trial, fingerprint
-from taxasieve.workflows.labelled import choose_sides, load_labelled
+from taxasieve.data.threads import allowed_cores
+from taxasieve.studies.detection.protocol import lay_out
+from taxasieve.studies.detection.trials import Trial, fingerprint
+from taxasieve.studies.store import Arrays, Trials
+from taxasieve.training.config import Config
+from taxasieve.training.image_set import ImageSet
+from taxasieve.training.labelled import choose_subsets, load_labelled
+from taxasieve.training.recipes import resolve
+from taxasieve.training.splits import TEST
+from taxasieve.training.thresholds import acceptance_threshold
+from taxasieve.training.torch.trainer import Trainer
 
 FOLDER = harness.WORK / "detection"
 # The default detector was chosen with seeds from 100 up, on validation images.
@@ -28,12 +28,12 @@ REPORTED_SEEDS = range(5)
 class TargetSet:
     seed: int
     targets: list[str]
-    sides: np.ndarray
+    subsets: np.ndarray
     novel: np.ndarray
 
     @property
     def test(self) -> np.ndarray:
-        return np.flatnonzero(self.sides == TEST)
+        return np.flatnonzero(self.subsets == TEST)
 
     def config(self, **settings) -> Config:
         detector = {"targets": self.targets, **settings.pop("detector", {})}
@@ -50,10 +50,10 @@ def planktonset() -> pl.DataFrame:
     return pl.read_parquet(path)
 
 
-def workbench(items: pl.DataFrame | None = None) -> Workbench:
+def workbench(items: pl.DataFrame | None = None) -> Trainer:
     """On planktonset, or on its relabelled `items`. It shares the features of the `quick` run."""
-    corpus = Corpus.of(planktonset() if items is None else items)
-    return Workbench(corpus, harness.WORK / "quick" / "cache", allowed_cores())
+    image_set = ImageSet.of(planktonset() if items is None else items)
+    return Trainer(image_set, harness.WORK / "quick" / "cache", allowed_cores())
 
 
 def target_set(seed: int, count: int = 4) -> TargetSet:
@@ -63,17 +63,17 @@ def target_set(seed: int, count: int = 4) -> TargetSet:
     rng = np.random.default_rng(seed)
     targets = rng.permutation(np.flatnonzero((sizes >= 300) & (sizes <= 900)))[:count]
     novel = rng.permutation(np.flatnonzero((sizes >= 30) & (sizes <= 200)))[:13]
-    given = choose_sides(items, Config()).sides
+    given = choose_subsets(items, Config()).subsets
     layout = lay_out(labels, given, targets, novel, None, 0, rng)
     return TargetSet(seed, names[targets].tolist(), *layout)
 
 
-def answers(bench: Workbench, config: Config, sides: np.ndarray) -> Arrays:
+def answers(trainer: Trainer, config: Config, subsets: np.ndarray) -> Arrays:
     """A trial's result, from an earlier run of the benchmark if there was one."""
-    trial = Trial.of(fingerprint(bench.corpus.items, config), config, sides)
+    trial = Trial.of(fingerprint(trainer.image_set.items, config), config, subsets)
     store = Trials(FOLDER, overwrite=True)
     if (result := store.load(trial.name)) is None:
-        store.save(trial.name, result := trial.run(bench))
+        store.save(trial.name, result := trial.run(trainer))
     return result
 
 
@@ -84,7 +84,7 @@ def at_equal_recall(
 
     A target counts only with its own label, unless that is out of reach for any of the methods.
     """
-    truth = Corpus.of(planktonset()).codes(chosen.targets)[chosen.test]
+    truth = ImageSet.of(planktonset()).codes(chosen.targets)[chosen.test]
     own, novel = truth >= 0, chosen.novel[chosen.test]
     found = {name: (t["passed"] & (t["best"] == truth))[own] for name, t in trials.items()}
     if min(each.mean() for each in found.values()) < recall:

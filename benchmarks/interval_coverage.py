@@ -7,10 +7,10 @@ images wrong. The true values come from a test set of 400,000 specimens.
 import numpy as np
 from harness import publish
 
-from taxasieve.stats import confusion, resampling
-from taxasieve.stats.answers import Answers
-from taxasieve.stats.assessment import Judging, assess
-from taxasieve.stats.comparison import compare_answers
+from taxasieve.evaluation import confusion, resampling
+from taxasieve.evaluation.answers import Answers
+from taxasieve.evaluation.assessment import Judging, assess
+from taxasieve.evaluation.comparison import compare_answers
 
 REPEATS = 300
 CLASSES = 12

@@ -13,7 +13,7 @@ from harness import WORK, measure, publish, quick_run, unpacked
 from review_gain import DECISIONS, scenario
 from simulation import POOL, blurred, head_of_queue, planktonset
 
-from taxasieve.stores.decisions import Decisions
+from taxasieve.data.decisions import Decisions
 
 
 def write_table(path: Path, items: pl.DataFrame) -> Path:

@@ -22,13 +22,13 @@ from simulation import (
 )
 
 from taxasieve import metrics
-from taxasieve.core.recipes import resolve
-from taxasieve.stats.splits import TRAIN, UNUSED
-from taxasieve.training.classifier import fit_classifier
-from taxasieve.training.corpus import Corpus
-from taxasieve.training.fitted import Fitted
-from taxasieve.training.workbench import Workbench
-from taxasieve.workflows.labelled import choose_sides
+from taxasieve.training.image_set import ImageSet
+from taxasieve.training.labelled import choose_subsets
+from taxasieve.training.recipes import resolve
+from taxasieve.training.splits import TRAIN, UNUSED
+from taxasieve.training.torch.classifier import fit_classifier
+from taxasieve.training.torch.model import TrainedModel
+from taxasieve.training.torch.trainer import Trainer
 
 START = 20
 DECISIONS = 1000
@@ -45,7 +45,7 @@ def scenario(split: str, seed: int) -> tuple[pl.DataFrame, pl.DataFrame, pl.Data
     return start, pool, partly_blurred(items.filter(split=split))
 
 
-def queued(model: Fitted, pool: pl.DataFrame, rows: np.ndarray) -> np.ndarray:
+def queued(model: TrainedModel, pool: pl.DataFrame, rows: np.ndarray) -> np.ndarray:
     """The positions in the pool of the first items that the review page offers."""
     answers = model.answers(rows)._asdict()
     table = pool.with_columns(
@@ -64,16 +64,20 @@ def queued(model: Fitted, pool: pl.DataFrame, rows: np.ndarray) -> np.ndarray:
 def simulate(split: str, seed: int) -> dict[str, float]:
     start, pool, judged = scenario(split, seed)
     config = resolve(None, {"seed": seed})
-    sides = np.r_[choose_sides(start, config).sides, np.full(pool.height + judged.height, UNUSED)]
-    pool_rows, judged_rows = np.split(np.arange(start.height, len(sides)), [pool.height])
-    bench = Workbench(Corpus.of(pl.concat([start, pool, judged])), quick_run() / "cache", threads=1)
+    subsets = np.r_[
+        choose_subsets(start, config).subsets, np.full(pool.height + judged.height, UNUSED)
+    ]
+    pool_rows, judged_rows = np.split(np.arange(start.height, len(subsets)), [pool.height])
+    trainer = Trainer(
+        ImageSet.of(pl.concat([start, pool, judged])), quick_run() / "cache", threads=1
+    )
 
-    def trained(decided: np.ndarray) -> Fitted:
-        further = sides.copy()
+    def trained(decided: np.ndarray) -> TrainedModel:
+        further = subsets.copy()
         further[pool_rows[decided]] = TRAIN
-        return fit_classifier(bench, config, further)
+        return fit_classifier(trainer, config, further)
 
-    def macro_f1(model: Fitted) -> float:
+    def macro_f1(model: TrainedModel) -> float:
         predicted = pl.Series(model.classes).gather(model.answers(judged_rows).predicted)
         return metrics.average(metrics.counts(judged["label"], predicted), "f1")
 

@@ -18,7 +18,7 @@ import polars as pl
 from harness import WORK, publish
 from simulation import planktonset, write_results
 
-from taxasieve.core.items import make_items
+from taxasieve.data.items import make_items
 
 PART = 5_000
 QUEUES = ("marked", "novel", "all")

@@ -8,14 +8,14 @@ import polars as pl
 from harness import WORK, unpacked
 from scipy.ndimage import gaussian_filter
 
-from taxasieve.core.files import atomic, write_bytes
-from taxasieve.core.images import decode, encode_png
-from taxasieve.core.items import Dataset, ReadOptions
+from taxasieve.data.files import atomic, write_bytes
+from taxasieve.data.images import decode, encode_png
+from taxasieve.data.items import Dataset, ReadOptions
+from taxasieve.data.results import EXAMPLES, ResultsManifest, part_schema, write_part
+from taxasieve.data.reviewed import open_reviewed
 from taxasieve.formats.sources import read_dataset
-from taxasieve.inference.survey import survey
 from taxasieve.reviewing.session import Session
-from taxasieve.stores.results import EXAMPLES, ResultsManifest, part_schema, write_part
-from taxasieve.workflows.reviewed import open_reviewed
+from taxasieve.training.image_checks import check_images
 
 POOL = 4000
 UNSEEN = 0.1
@@ -28,7 +28,7 @@ def planktonset() -> pl.DataFrame:
     path = WORK / "planktonset-items.parquet"
     if not path.exists():
         table = unpacked("planktonset") / "labels.csv"
-        items = survey(read_dataset(table, ReadOptions()).items, threads=1)
+        items = check_images(read_dataset(table, ReadOptions()).items, threads=1)
         with atomic(path) as temporary:
             items.write_parquet(temporary)
     items = pl.read_parquet(path)
@@ -60,7 +60,7 @@ def partly_blurred(items: pl.DataFrame) -> pl.DataFrame:
 
 def blurred(items: pl.DataFrame) -> pl.DataFrame:
     paths = pl.Series([_blurred_copy(Path(path)) for path in items["path"]])
-    return survey(items.with_columns(path=paths), threads=1)
+    return check_images(items.with_columns(path=paths), threads=1)
 
 
 def _blurred_copy(path: Path) -> str:

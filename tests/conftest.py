@@ -47,7 +47,7 @@ def cli():
 @pytest.fixture(scope="session")
 def shapes(tmp_path_factory):
     """Synthetic class folders. Tests that change them work on a copy."""
-    from taxasieve.workflows.synthetic import write_classes
+    from taxasieve.data.synthetic import write_classes
 
     folder = tmp_path_factory.mktemp("shapes")
     sizes = {"detritus": 120, "needle": 60, "round cell": 60, "chain": 40, "star": 2}

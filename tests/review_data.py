@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from taxasieve.core.images import encode_png
-from taxasieve.core.items import Dataset, make_items, make_samples
-from taxasieve.stores.decisions import Decisions
-from taxasieve.stores.results import (
+from taxasieve.data.decisions import Decisions
+from taxasieve.data.images import encode_png
+from taxasieve.data.items import Dataset, make_items, make_samples
+from taxasieve.data.results import (
     EXAMPLES,
     VALIDATION,
     ResultsManifest,

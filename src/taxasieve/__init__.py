@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from taxasieve import losses as losses
     from taxasieve import metrics as metrics
-    from taxasieve.core.errors import TaxasieveError as TaxasieveError
+    from taxasieve.api.compare import compare as compare
+    from taxasieve.api.count import count as count
+    from taxasieve.api.demo import demo as demo
+    from taxasieve.api.evaluate import evaluate as evaluate
+    from taxasieve.api.inspect import inspect as inspect
+    from taxasieve.api.predict import predict as predict
+    from taxasieve.api.study_detection import study_detection as study_detection
+    from taxasieve.api.study_imbalance import study_imbalance as study_imbalance
+    from taxasieve.api.train import train as train
+    from taxasieve.data.errors import TaxasieveError as TaxasieveError
+    from taxasieve.reviewing.export import export as export
     from taxasieve.reviewing.server import review as review
-    from taxasieve.workflows.compare import compare as compare
-    from taxasieve.workflows.count import count as count
-    from taxasieve.workflows.demo import demo as demo
-    from taxasieve.workflows.evaluate import evaluate as evaluate
-    from taxasieve.workflows.export import export as export
-    from taxasieve.workflows.inspect import inspect as inspect
-    from taxasieve.workflows.predict import predict as predict
-    from taxasieve.workflows.study_detection import study_detection as study_detection
-    from taxasieve.workflows.study_imbalance import study_imbalance as study_imbalance
-    from taxasieve.workflows.train import train as train
 
 __version__ = "0.1.0"
 
@@ -38,9 +38,10 @@ _WORKFLOWS = (
     "train",
 )
 _HOMES = {
-    **{name: f"workflows.{name}" for name in _WORKFLOWS},
+    **{name: f"api.{name}" for name in _WORKFLOWS},
     "review": "reviewing.server",
-    "TaxasieveError": "core.errors",
+    "export": "reviewing.export",
+    "TaxasieveError": "data.errors",
 }
 __all__ = [*_HOMES, "losses", "metrics"]  # noqa: PLE0604
 

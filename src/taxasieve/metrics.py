@@ -12,12 +12,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from taxasieve.core.errors import TaxasieveError, listing
-from taxasieve.core.files import StrPath
+from taxasieve.data import voting
+from taxasieve.data.errors import TaxasieveError, listing
+from taxasieve.data.files import StrPath
+from taxasieve.evaluation import answers, confusion, curves, ranks
+from taxasieve.evaluation.confusion import Counts
 from taxasieve.formats import cells
 from taxasieve.formats.taxonomy_table import read_taxonomy
-from taxasieve.stats import answers, confusion, curves, ranks, voting
-from taxasieve.stats.confusion import Counts
 
 __all__ = [
     "accuracy",

@@ -20,7 +20,7 @@ from taxasieve.cli import (
     study_imbalance,
     train,
 )
-from taxasieve.core.errors import TaxasieveError
+from taxasieve.data.errors import TaxasieveError
 
 app = typer.Typer(
     no_args_is_help=True,

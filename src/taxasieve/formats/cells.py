@@ -8,7 +8,7 @@ from typing import Literal
 
 import polars as pl
 
-from taxasieve.core.errors import TaxasieveError
+from taxasieve.data.errors import TaxasieveError
 from taxasieve.formats.sheets import ROW
 
 DateOrder = Literal["day-first", "month-first"]

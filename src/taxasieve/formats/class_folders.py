@@ -9,10 +9,10 @@ from pathlib import Path
 
 import polars as pl
 
-from taxasieve.core import progress
-from taxasieve.core.errors import ImageError, TaxasieveError, listing, log
-from taxasieve.core.files import UNFINISHED, write_csv
-from taxasieve.core.images import encode_png
+from taxasieve.data import progress
+from taxasieve.data.errors import ImageError, TaxasieveError, listing, log
+from taxasieve.data.files import UNFINISHED, write_csv
+from taxasieve.data.images import encode_png
 from taxasieve.formats.pixels import load_images
 
 TABLE = "labels.csv"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from taxasieve.core.errors import TaxasieveError, listing, log, nearest
+from taxasieve.data.errors import TaxasieveError, listing, log, nearest
 from taxasieve.formats import cells
 from taxasieve.formats.sheets import ROW
 from taxasieve.formats.tables import read_table

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import polars as pl
 
-from taxasieve.core.files import atomic, guard_formulas
+from taxasieve.data.files import atomic, guard_formulas
 
 _DWC, _OBIS = "http://rs.tdwg.org/dwc/terms/", "http://rs.iobis.org/obis/terms/"
 _OBIS_TERMS = ("measurementTypeID", "measurementUnitID")

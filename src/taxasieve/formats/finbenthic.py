@@ -6,8 +6,8 @@ from pathlib import Path
 
 import polars as pl
 
-from taxasieve.core.errors import TaxasieveError, listing
-from taxasieve.core.items import Dataset, ReadOptions, Unit, make_items
+from taxasieve.data.errors import TaxasieveError, listing
+from taxasieve.data.items import Dataset, ReadOptions, Unit, make_items
 from taxasieve.formats import cells
 from taxasieve.formats.image_tables import as_units, read_splits, split_column
 from taxasieve.formats.sheets import ROW, column_key

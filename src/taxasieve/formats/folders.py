@@ -10,10 +10,10 @@ from pathlib import Path
 
 import polars as pl
 
-from taxasieve.core.errors import TaxasieveError, listing, log
-from taxasieve.core.files import digest
-from taxasieve.core.images import IMAGE_SUFFIXES
-from taxasieve.core.items import Dataset, ReadOptions, Unit, make_items
+from taxasieve.data.errors import TaxasieveError, listing, log
+from taxasieve.data.files import digest
+from taxasieve.data.images import IMAGE_SUFFIXES
+from taxasieve.data.items import Dataset, ReadOptions, Unit, make_items
 from taxasieve.formats.ifcb.names import bin_of, time_of
 from taxasieve.formats.naming import name_items, require_matches, samples_of
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import polars as pl
 
-from taxasieve.core.errors import TaxasieveError, listing
-from taxasieve.core.files import digest
-from taxasieve.core.items import Dataset, ReadOptions, Unit, make_items
+from taxasieve.data.errors import TaxasieveError, listing
+from taxasieve.data.files import digest
+from taxasieve.data.items import Dataset, ReadOptions, Unit, make_items
 from taxasieve.formats import cells, naming
 from taxasieve.formats.folders import file_stamp
 from taxasieve.formats.sheets import ROW, column_key

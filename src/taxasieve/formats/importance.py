@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from taxasieve.core.errors import TaxasieveError, listing, log, nearest
+from taxasieve.data.errors import TaxasieveError, listing, log, nearest
 from taxasieve.formats import cells
 from taxasieve.formats.tables import read_table
 

@@ -4,8 +4,8 @@ import re
 
 import polars as pl
 
-from taxasieve.core.errors import TaxasieveError
-from taxasieve.core.items import ReadOptions, make_samples
+from taxasieve.data.errors import TaxasieveError
+from taxasieve.data.items import ReadOptions, make_samples
 
 
 def capture(ids: pl.Series, pattern: str, option: str) -> pl.Series:

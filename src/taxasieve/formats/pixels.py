@@ -7,8 +7,8 @@ from itertools import groupby
 
 import polars as pl
 
-from taxasieve.core.errors import ImageError
-from taxasieve.core.images import MAX_FILE_BYTES, Pixels, decode
+from taxasieve.data.errors import ImageError
+from taxasieve.data.images import MAX_FILE_BYTES, Pixels, decode
 from taxasieve.formats.ecotaxa.archive import FOLDER_READER, ZIP_READER, open_zipped_images
 from taxasieve.formats.ecotaxa.scale_bar import remove_scale_bar
 from taxasieve.formats.ifcb.roi import open_roi

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from taxasieve.core.errors import TaxasieveError, listing
+from taxasieve.data.errors import TaxasieveError, listing
 from taxasieve.formats import cells
 from taxasieve.formats.sheets import ROW, column_key
 from taxasieve.formats.tables import SCORE, read_header, read_table

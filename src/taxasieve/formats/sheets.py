@@ -12,7 +12,7 @@ from typing import TextIO
 import fastexcel
 import polars as pl
 
-from taxasieve.core.errors import TaxasieveError
+from taxasieve.data.errors import TaxasieveError
 
 # The row's number as a spreadsheet shows it, for messages.
 ROW = "#row"

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import polars as pl
 
-from taxasieve.core.errors import TaxasieveError, log
-from taxasieve.core.images import IMAGE_SUFFIXES
-from taxasieve.core.items import Dataset, ReadOptions, Unit
+from taxasieve.data.errors import TaxasieveError, log
+from taxasieve.data.images import IMAGE_SUFFIXES
+from taxasieve.data.items import Dataset, ReadOptions, Unit
 from taxasieve.formats import finbenthic, folders, image_tables
+from taxasieve.formats.discovery import discover
 from taxasieve.formats.ecotaxa import reader as ecotaxa
 from taxasieve.formats.ifcb import bins
-from taxasieve.formats.survey import survey
 
 
 def _existing(path: Path) -> Path:
@@ -25,7 +25,7 @@ def read_dataset(path: Path, options: ReadOptions) -> Dataset:
     path = _existing(path)
     if splits := finbenthic.find(path):
         return finbenthic.read_dataset(splits, options)
-    found = survey(path)
+    found = discover(path)
     parts = []
     if found.bins:
         parts.append(bins.read_dataset(bins.distinct(found.bins), found.annotations, options))
@@ -55,7 +55,7 @@ def list_units(paths: Sequence[Path], options: ReadOptions) -> Iterator[Unit]:
         if splits := finbenthic.find(path):
             yield from finbenthic.list_units(splits, prefix, options)
             continue
-        found = survey(path)
+        found = discover(path)
         for problem in found.problems:
             log.warning(problem)
         if found.bins or found.archive:
@@ -71,7 +71,7 @@ def list_units(paths: Sequence[Path], options: ReadOptions) -> Iterator[Unit]:
 
 
 def holds_bins(path: Path) -> bool:
-    return bool(survey(_existing(path)).bins)
+    return bool(discover(_existing(path)).bins)
 
 
 def _distinct_names(paths: Sequence[Path]) -> list[str]:

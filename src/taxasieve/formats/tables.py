@@ -6,8 +6,8 @@ from pathlib import Path
 
 import polars as pl
 
-from taxasieve.core.errors import TaxasieveError, listing, log
-from taxasieve.core.files import unguard_formulas
+from taxasieve.data.errors import TaxasieveError, listing, log
+from taxasieve.data.files import unguard_formulas
 from taxasieve.formats import cells
 from taxasieve.formats.sheets import ROW, column_key, open_sheet
 

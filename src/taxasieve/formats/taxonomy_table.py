@@ -6,8 +6,8 @@ from pathlib import Path
 
 import polars as pl
 
-from taxasieve.core.errors import TaxasieveError, listing, log
-from taxasieve.core.taxonomy import Taxonomy
+from taxasieve.data.errors import TaxasieveError, listing, log
+from taxasieve.data.taxonomy import Taxonomy
 from taxasieve.formats import cells
 from taxasieve.formats.sheets import ROW
 from taxasieve.formats.tables import read_table

@@ -1,1 +1,1 @@
-"""The local review page."""
+"""The server and page in which an expert checks predictions."""

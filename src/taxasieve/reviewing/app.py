@@ -16,14 +16,14 @@ from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from taxasieve.core.errors import TaxasieveError
+from taxasieve.counting.audits.progress import start_audit
+from taxasieve.data.decisions import ConflictError
+from taxasieve.data.errors import TaxasieveError
 from taxasieve.reviewing import pictures
 from taxasieve.reviewing.audit_view import AuditView
+from taxasieve.reviewing.export import ExportFormat, export
 from taxasieve.reviewing.guard import guarded
 from taxasieve.reviewing.session import PAGE_IMAGES, Json, Session
-from taxasieve.stores.decisions import ConflictError
-from taxasieve.workflows.audits import start_audit
-from taxasieve.workflows.export import ExportFormat, export
 
 _STATIC = Path(__file__).with_name("static")
 # Stated here because on Windows the registry can give scripts a type that browsers refuse.

@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
-from taxasieve.core.errors import TaxasieveError
+from taxasieve.counting.audits.progress import MIN_CHECKS, AuditProgress
+from taxasieve.data.decisions import Audit
+from taxasieve.data.errors import TaxasieveError
 from taxasieve.reviewing.session import Json, Session
-from taxasieve.stores.decisions import Audit
-from taxasieve.workflows.audits import MIN_CHECKS, AuditProgress
 
 # Short pages, because only an unbroken run of answers counts.
 PAGE_SIZE = 30

@@ -15,13 +15,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from taxasieve.core import progress
-from taxasieve.core.errors import TaxasieveError
-from taxasieve.core.files import atomic, digest
-from taxasieve.stats.queues import runner_up
-from taxasieve.stores.decisions import REVIEW_FOLDER
-from taxasieve.stores.results import Results, probabilities_of
-from taxasieve.workflows.individuals import class_codes, individuals
+from taxasieve.data import progress
+from taxasieve.data.decisions import REVIEW_FOLDER
+from taxasieve.data.errors import TaxasieveError
+from taxasieve.data.files import atomic, digest
+from taxasieve.data.individuals import class_codes, individuals
+from taxasieve.data.results import Results, probabilities_of
+from taxasieve.reviewing.ordering import runner_up
 
 _LAYOUT = 1
 MAX_IMAGES = 20_000_000

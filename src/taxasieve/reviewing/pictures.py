@@ -4,8 +4,8 @@ import base64
 
 import polars as pl
 
-from taxasieve.core.errors import ImageError
-from taxasieve.core.images import encode_png
+from taxasieve.data.errors import ImageError
+from taxasieve.data.images import encode_png
 from taxasieve.formats.pixels import load_images
 from taxasieve.reviewing.session import Json
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import polars as pl
 
-from taxasieve.core.errors import TaxasieveError
-from taxasieve.core.files import unguard_formulas
+from taxasieve.data.errors import TaxasieveError
+from taxasieve.data.files import unguard_formulas
+from taxasieve.data.results import Results
 from taxasieve.reviewing.index import Index
-from taxasieve.stats.queues import learning_order
-from taxasieve.stores.results import Results
-from taxasieve.stores.runs import CONFIG, RESULTS
+from taxasieve.reviewing.ordering import learning_order
+from taxasieve.training.run_folder import CONFIG, RESULTS
 
 BACKGROUND_WEIGHTS = "background-weights.csv"
 

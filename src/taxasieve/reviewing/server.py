@@ -10,12 +10,12 @@ from pathlib import Path
 
 import uvicorn
 
-from taxasieve.core.errors import TaxasieveError, log
-from taxasieve.core.files import StrPath
+from taxasieve.data.decisions import clean_name
+from taxasieve.data.errors import TaxasieveError, log
+from taxasieve.data.files import StrPath
+from taxasieve.data.reviewed import open_reviewed
 from taxasieve.reviewing.app import make_app
 from taxasieve.reviewing.session import Session
-from taxasieve.stores.decisions import clean_name
-from taxasieve.workflows.reviewed import open_reviewed
 
 _USUAL_PORT = 8765
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from taxasieve.core.errors import TaxasieveError, listing
+from taxasieve.data.decisions import STATE_SCHEMA, Decisions
+from taxasieve.data.errors import TaxasieveError, listing
+from taxasieve.data.results import Results
 from taxasieve.reviewing.index import Index
 from taxasieve.reviewing.queues import Queue, make_queues
-from taxasieve.stores.decisions import STATE_SCHEMA, Decisions
-from taxasieve.stores.results import Results
 
 Json = dict[str, Any]
 

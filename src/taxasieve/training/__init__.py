@@ -1,1 +1,1 @@
-"""Everything that needs PyTorch."""
+"""From labelled images to a model: splits, heads, detectors and backtests."""

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from taxasieve.core.images import Pixels
-from taxasieve.core.preprocessing import INK_LEVEL, SYMMETRIES, Particle, reorient, squares
+from taxasieve.data.images import Pixels
+from taxasieve.prediction.preprocessing import INK_LEVEL, SYMMETRIES, Particle, reorient, squares
 
 _CONTINUOUS = ("rotation", "brightness", "saturation")
 _BRIGHTNESS = 32

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from taxasieve.core import progress
-from taxasieve.core.cores import threaded
-from taxasieve.core.files import atomic, digest
-from taxasieve.inference.engine import Engine
+from taxasieve.data import progress
+from taxasieve.data.files import atomic, digest
+from taxasieve.data.threads import threaded
+from taxasieve.prediction.engine import Engine
 from taxasieve.training.augmentation import View, render
-from taxasieve.training.corpus import Corpus
+from taxasieve.training.image_set import ImageSet
 
 _BATCH = 64
 _CHUNK_IMAGES = 1024
@@ -22,8 +22,8 @@ _MOST_BYTES_IN_MEMORY = 2**30
 class Features:
     """Files are keyed by the images' pixels, so they serve any split, label or later run."""
 
-    def __init__(self, network: Path, size: int, corpus: Corpus, threads: int) -> None:
-        self.network, self.size, self.corpus = network, size, corpus
+    def __init__(self, network: Path, size: int, image_set: ImageSet, threads: int) -> None:
+        self.network, self.size, self.image_set = network, size, image_set
         self._threads = threads
         self._keys: dict[Path, np.ndarray] = {}
 
@@ -33,7 +33,7 @@ class Features:
 
     @cached_property
     def width(self) -> int:
-        blank = np.zeros((1, self.size, self.size, 3 if self.corpus.colour else 1), np.uint8)
+        blank = np.zeros((1, self.size, self.size, 3 if self.image_set.colour else 1), np.uint8)
         return int(self._engine.features(blank).shape[1])
 
     def get(self, rows: np.ndarray, views: Sequence[View] = (View(),)) -> np.ndarray:
@@ -45,8 +45,8 @@ class Features:
         else:
             with tempfile.TemporaryFile(dir=self.network.parent) as spill:
                 features = np.memmap(spill, np.float16, "w+", shape=shape)
-        order = np.argsort(self.corpus.keys[rows])
-        wanted = self.corpus.keys[rows][order]
+        order = np.argsort(self.image_set.keys[rows])
+        wanted = self.image_set.keys[rows][order]
         for layer, view in zip(features, views, strict=True):
             for path, keys in self._chunks(view).items():
                 first, last = np.searchsorted(wanted, keys), np.searchsorted(wanted, keys, "right")
@@ -62,7 +62,7 @@ class Features:
 
     def compute(self, rows: np.ndarray, views: Sequence[View]) -> None:
         """Run the trunk on whatever is not stored yet."""
-        keys, first = np.unique(self.corpus.keys[rows], return_index=True)
+        keys, first = np.unique(self.image_set.keys[rows], return_index=True)
         order = np.argsort(first)
         rows, keys = rows[first[order]], keys[order]
         stored = [np.concatenate([keys[:0], *self._chunks(view).values()]) for view in views]
@@ -91,7 +91,7 @@ class Features:
     def _extract(
         self, rows: np.ndarray, views: Sequence[View], missing: np.ndarray
     ) -> list[np.ndarray]:
-        particles, keys = self.corpus.particles(rows), self.corpus.keys[rows]
+        particles, keys = self.image_set.particles(rows), self.image_set.keys[rows]
         features = []
         for view, lacking in zip(views, missing, strict=True):
             if chosen := [particles[index] for index in np.flatnonzero(lacking)]:
@@ -107,7 +107,7 @@ class Features:
 
     def _store(self, view: View, rows: np.ndarray, features: np.ndarray) -> None:
         if len(rows):
-            keys = self.corpus.keys[rows]
+            keys = self.image_set.keys[rows]
             path = self._folder(view) / f"{digest(keys.tobytes())}.npz"
             with atomic(path) as temporary, temporary.open("wb") as file:
                 np.savez(file, keys=keys, features=features)

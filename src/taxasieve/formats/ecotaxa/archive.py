@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 
-from taxasieve.core.errors import ImageError
-from taxasieve.core.images import MAX_FILE_BYTES, Pixels, decode
+from taxasieve.data.errors import ImageError
+from taxasieve.data.images import MAX_FILE_BYTES, Pixels, decode
 from taxasieve.formats.ecotaxa.scale_bar import remove_scale_bar
 from taxasieve.formats.folders import file_stamp
 

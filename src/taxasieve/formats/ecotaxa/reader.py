@@ -6,10 +6,10 @@ from functools import partial
 
 import polars as pl
 
-from taxasieve.core.errors import TaxasieveError, listing, log
-from taxasieve.core.files import digest
-from taxasieve.core.items import Dataset, ReadOptions, Unit, make_items, make_samples
-from taxasieve.core.taxonomy import Taxonomy
+from taxasieve.data.errors import TaxasieveError, listing, log
+from taxasieve.data.files import digest
+from taxasieve.data.items import Dataset, ReadOptions, Unit, make_items, make_samples
+from taxasieve.data.taxonomy import Taxonomy
 from taxasieve.formats.ecotaxa.archive import FOLDER_READER, ZIP_READER, Archive
 from taxasieve.formats.ecotaxa.table import parse_table
 from taxasieve.formats.naming import capture, require_matches

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from taxasieve.core.images import Pixels
+from taxasieve.data.images import Pixels
 
 # The customary fixed crop is 31 rows, but organisms reach into those. Here it is only a bound.
 _TALLEST_FOOTER = 31

@@ -5,8 +5,8 @@ import posixpath
 
 import polars as pl
 
-from taxasieve.core.errors import TaxasieveError
-from taxasieve.core.items import ReadOptions
+from taxasieve.data.errors import TaxasieveError
+from taxasieve.data.items import ReadOptions
 from taxasieve.formats.ecotaxa.archive import OUTSIDE, place_of
 
 _ANNOTATION = ("category", "category_id", "status", "hierarchy")

@@ -7,7 +7,7 @@ from typing import Literal
 
 import polars as pl
 
-from taxasieve.core.files import atomic, guard_formulas
+from taxasieve.data.files import atomic, guard_formulas
 from taxasieve.formats.ecotaxa.archive import FOLDER_READER, ZIP_READER
 
 # EcoTaxa has no column for a score, so it goes into a free one.

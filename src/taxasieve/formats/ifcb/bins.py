@@ -8,10 +8,10 @@ from pathlib import Path
 
 import polars as pl
 
-from taxasieve.core import progress
-from taxasieve.core.errors import TaxasieveError, listing, log
-from taxasieve.core.files import digest
-from taxasieve.core.items import Dataset, ReadOptions, Unit, make_items, make_samples
+from taxasieve.data import progress
+from taxasieve.data.errors import TaxasieveError, listing, log
+from taxasieve.data.files import digest
+from taxasieve.data.items import Dataset, ReadOptions, Unit, make_items, make_samples
 from taxasieve.formats.folders import file_stamp
 from taxasieve.formats.ifcb import manual
 from taxasieve.formats.ifcb.adc import image_rows, parse_adc

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from taxasieve.core.errors import TaxasieveError
+from taxasieve.data.errors import TaxasieveError
 
 
 def read_labels(path: Path, unvalidated: bool) -> pl.DataFrame:

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import cv2
 import numpy as np
 
-from taxasieve.core.errors import ImageError
-from taxasieve.core.images import MAX_PIXELS, Pixels
+from taxasieve.data.errors import ImageError
+from taxasieve.data.images import MAX_PIXELS, Pixels
 
 TRUNCATED = "the .roi file ends before this image"
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from taxasieve.core.files import atomic
+from taxasieve.data.files import atomic
 from taxasieve.formats.ifcb.names import is_old_style
 
 UNCLASSIFIED = "unclassified"

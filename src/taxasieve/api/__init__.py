@@ -1,0 +1,1 @@
+"""The objects in memory, and one short function a command: wiring only."""

@@ -1,0 +1,106 @@
+"""Scores any tool's predictions."""
+
+import io
+from pathlib import Path
+from typing import Any, get_args
+
+import polars as pl
+
+from taxasieve.data.errors import TaxasieveError, log
+from taxasieve.data.files import StrPath, refuse_existing, write_bytes
+from taxasieve.data.voting import Pooling
+from taxasieve.evaluation import answers
+from taxasieve.evaluation.assessment import Judging, assess_counts
+from taxasieve.evaluation.report import render_report
+from taxasieve.evaluation.score_plots import draw_all
+from taxasieve.evaluation.scoring import describe, write_assessment, write_outputs
+from taxasieve.formats import prediction_tables
+from taxasieve.formats.importance import read_importance
+from taxasieve.formats.prediction_tables import Columns
+from taxasieve.formats.taxonomy_table import read_taxonomy
+
+# The answers without their scores, so that `compare` can take this folder.
+ANSWERS = "answers.parquet"
+
+
+def evaluate(
+    table: StrPath,
+    output: StrPath,
+    *,
+    truth: str | None = None,
+    predicted: str | None = None,
+    specimen: str | None = None,
+    fold: str | None = None,
+    scores: str | None = None,
+    taxonomy: StrPath | None = None,
+    importance: StrPath | None = None,
+    trust_level: float = 0.8,
+    beta: float = 1.0,
+    pooling: Pooling = "majority",
+    seed: int = 0,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Score a table of predictions or of counts. Write the report, and return its metrics.
+
+    `truth`, `predicted`, `specimen` and `fold` name columns; by default `label`, `prediction`,
+    `specimen` and `fold`. Score columns are named `scores` followed by a label, by default
+    `score_<label>`. A taxon is trusted when its precision and recall surely reach `trust_level`.
+    """
+    path, folder = Path(table), Path(output)
+    _check_choices(trust_level, beta, pooling)
+    refuse_existing(folder, overwrite)
+    tree = read_taxonomy(Path(taxonomy)) if taxonomy else None
+    columns = Columns(truth, predicted, specimen, fold, scores)
+    counted = prediction_tables.holds_counts(path, columns)
+    read = prediction_tables.read_counts if counted else prediction_tables.read_predictions
+    rows, warnings = read(path, columns)
+    labels = answers.in_order(rows["label"] if counted else answers.labels_in(rows))
+    if tree:
+        tree.require(labels)
+    if pooling == "mean" and not answers.scored_labels(rows):
+        raise TaxasieveError("--pooling mean needs score columns. Name them with --scores.")
+    weights = read_importance(Path(importance), labels) if importance else None
+    if counted:
+        how = Judging(tree, weights, trust_level, beta, seed)
+        metrics = _evaluate_counts(folder, rows, how, warnings)
+        (folder / ANSWERS).unlink(missing_ok=True)
+    else:
+        metrics = write_assessment(
+            folder,
+            rows,
+            taxonomy=tree,
+            importance=weights,
+            trust_level=trust_level,
+            seed=seed,
+            beta=beta,
+            pooling=pooling,
+            warnings=warnings,
+        )
+        buffer = io.BytesIO()
+        rows.select(pl.col("^(id|label|prediction|specimen|fold)$")).write_parquet(buffer)
+        write_bytes(folder / ANSWERS, buffer.getvalue())
+    for warning in metrics["warnings"]:
+        log.warning(warning)
+    return metrics
+
+
+def _check_choices(trust_level: float, beta: float, pooling: str) -> None:
+    if not 0 < trust_level < 1:
+        raise TaxasieveError(f"--trust-level is {trust_level}. Give a share such as 0.8.")
+    if not 0 < beta <= 1000:
+        raise TaxasieveError(f"--beta is {beta}. Give a number above 0 and up to 1000, such as 2.")
+    if pooling not in get_args(Pooling):
+        raise TaxasieveError(f"--pooling is '{pooling}'. Choose majority or mean.")
+
+
+def _evaluate_counts(
+    folder: Path, rows: pl.DataFrame, how: Judging, warnings: list[str]
+) -> dict[str, Any]:
+    labels, folds, counts = answers.encode_counts(rows)
+    if how.taxonomy:
+        warnings.append("Counts do not say what was mistaken for what, so there is no LCSE.")
+    assessment = assess_counts(labels, counts, folds, how)
+    metrics = describe(assessment, how, warnings)
+    plots = draw_all(assessment, "images", how.trust_level, how.taxonomy)
+    write_outputs(folder, metrics, plots, render_report(metrics, plots))
+    return metrics

@@ -1,0 +1,60 @@
+"""Describes a data set, and what is wrong with it, before any training."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from taxasieve.data.files import StrPath
+from taxasieve.data.items import ReadOptions
+from taxasieve.data.threads import allowed_cores
+from taxasieve.evaluation.assessment import ENOUGH_SPECIMENS
+from taxasieve.formats.sources import read_dataset
+from taxasieve.training import label_checks
+from taxasieve.training.image_checks import check_images
+from taxasieve.training.splits import FEWEST_TO_JUDGE
+
+# The usual split tests on a fifth of the specimens.
+_SURE_OF_A_VERDICT = 5 * ENOUGH_SPECIMENS
+
+
+def inspect(
+    data: StrPath,
+    *,
+    specimen: str | None = None,
+    sample: str | None = None,
+    unvalidated: bool = False,
+    threads: int | None = None,
+) -> dict[str, Any]:
+    """Read every image, and return class sizes and faults as plain lists and dictionaries.
+
+    `too_small` names the classes that cannot be tested at all, and `small` those that may get no
+    verdict. `imbalance` is the size of the largest class over that of the smallest.
+    """
+    dataset = read_dataset(Path(data), ReadOptions(specimen, sample, unvalidated=unvalidated))
+    items = check_images(dataset.items, threads or allowed_cores())
+    readable = items.filter(pl.col("error").is_null())
+    sizes = label_checks.class_sizes(items)
+    images = sizes["images"].to_list()
+    sides = readable.select(pl.max_horizontal("width", "height")).to_series().to_numpy()
+    return {
+        "images": items.height,
+        "unlabelled": readable["label"].null_count(),
+        "specimens": readable["specimen"].drop_nulls().n_unique(),
+        "samples": dataset.samples.with_columns(
+            pl.col("time").dt.strftime("%Y-%m-%dT%H:%M:%SZ")
+        ).to_dicts(),
+        "classes": sizes.to_dicts(),
+        "imbalance": images[0] / images[-1] if images else None,
+        "median_side": float(np.median(sides)) if len(sides) else None,
+        "colour": int(readable["colour"].sum()),
+        "too_small": sizes.filter(pl.col("specimens") < FEWEST_TO_JUDGE)["label"].to_list(),
+        "small": sizes.filter(
+            pl.col("specimens").is_between(FEWEST_TO_JUDGE, _SURE_OF_A_VERDICT - 1)
+        )["label"].to_list(),
+        "unreadable": items.drop_nulls("error").select("id", "error").to_dicts(),
+        "identical": label_checks.identical_images(items).to_dicts(),
+        "similar_labels": label_checks.similar_labels(items),
+        "warnings": [*dataset.problems, *label_checks.specimen_warnings(items)],
+    }

@@ -1,1 +1,0 @@
-"""Types and functions that every layer shares."""

@@ -1,0 +1,1 @@
+"""From predictions to counts and concentrations with 95% intervals."""

@@ -1,0 +1,1 @@
+"""Random checks by an expert, and the counts that follow from them."""

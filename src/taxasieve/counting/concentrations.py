@@ -1,0 +1,121 @@
+"""From tallies to concentrations, cells, carbon and alerts."""
+
+import polars as pl
+
+from taxasieve.counting.correction.estimator import Interval
+from taxasieve.counting.poisson import with_counting_error
+from taxasieve.counting.taxa import Taxa
+from taxasieve.data.errors import TaxasieveError, listing
+from taxasieve.formats.count_tables import ALERTS, TAXON_FACTS, defaults
+
+SIDES = ("", "_low", "_high")
+# Each is a concentration, times a column of the taxon table, times a change of unit.
+CONVERSIONS = {
+    "cells_per_l": ("per_ml", "cells_per_image", 1e3),
+    "carbon_ug_per_l": ("per_ml", "carbon_pg", 1e-3),
+    "carbon_mg_per_m2": ("per_m2", "carbon_pg", 1e-9),
+}
+QUANTITIES = ("per_ml", "per_m2", *CONVERSIONS)
+_DIVISORS = {"per_ml": "volume_ml", "per_m2": "area_m2"}
+
+
+def facts_of(taxa: Taxa, given: pl.DataFrame) -> pl.DataFrame:
+    """`TAXON_FACTS` for each of `taxa.rows`, with `alert_level` and the `alert_on` column.
+
+    A group's factor is its members' if they agree. If they do not, it is converted by members.
+    """
+    facts = taxa.rows.join(given, "label", "left", maintain_order="left")
+    factors = ("cells_per_image", "carbon_pg")
+    no_level = pl.all_horizontal(pl.col(*ALERTS).is_null())
+    facts = facts.with_columns(
+        *(pl.when(no_level).then(defaults(given, n)).otherwise(n).alias(n) for n in ALERTS),
+        group=pl.when("grouped")
+        .then("label")
+        .otherwise(pl.col("label").replace(taxa.groups or {})),
+    )
+    for name in factors:
+        factor, member = pl.col(name), ~pl.col("grouped")
+        inherited = factor.filter(~member).first().over("group")
+        facts = facts.with_columns(pl.coalesce(factor, inherited, defaults(given, name)))
+        theirs = factor.filter(member)
+        agreed = pl.when(theirs.n_unique() == 1).then(theirs.first()).over("group")
+        facts = facts.with_columns(
+            pl.when(member).then(factor).otherwise(agreed).alias(name),
+            (theirs.null_count() == 0).over("group").alias(f"has_{name}"),
+        )
+    facts = facts.with_columns(
+        alert_level=pl.coalesce(*ALERTS),
+        alert_on=pl.coalesce(
+            pl.when(pl.col(name).is_not_null()).then(pl.lit(on)) for name, on in ALERTS.items()
+        ),
+    )
+    shown = facts.filter(grouped=taxa.groups is not None)
+    if len(bare := shown.filter(alert_on="cells_per_l", has_cells_per_image=False)["label"]):
+        raise TaxasieveError(
+            f"The alert level of {listing(bare)} is in cells, but cells_per_image is not given for "
+            "it, or for all its members. Fill that in: 1 for single cells, more for chains."
+        )
+    return facts.select(*TAXON_FACTS, "grouped", "group", "alert_level", "alert_on").drop(*ALERTS)
+
+
+def concentrations(tallies: pl.DataFrame, units: pl.DataFrame, facts: pl.DataFrame) -> pl.DataFrame:
+    """The rows that are shown, with their unit's and taxon's facts, `QUANTITIES` and `alert`."""
+    table = tallies.join(units.drop("samples"), "unit", maintain_order="left")
+    table = table.join(facts, ["label", "grouped"], maintain_order="left")
+    heaviest = 1 / table["least_fraction"]
+    total = Interval(*(table[f"total_{n}"].to_numpy() for n in ("estimate", "low", "high")))
+    usual = table["weight"].fill_null(heaviest)
+    water = with_counting_error(total, usual.to_numpy(), heaviest.to_numpy())
+    # Unreadable individuals are not guessed at, but the upper limit leaves room for them.
+    size, lost = pl.col("size"), pl.col("lost")
+    room = pl.when(lost == 0).then(1).otherwise((size + lost) / size)
+    estimate, low, high = (pl.lit(pl.Series(x)) for x in (water.estimate, water.low, water.high))
+    limits = estimate.round(2), low, high * room
+    table = table.with_columns(
+        pl.when(room.is_finite()).then(values / pl.col(divisor)).fill_nan(None).alias(name + side)
+        for name, divisor in _DIVISORS.items()
+        for side, values in zip(SIDES, limits, strict=True)
+    )
+    table = table.with_columns(
+        (pl.col(base + side) * pl.col(factor) * scale).alias(name + side)
+        for name, (base, factor, scale) in CONVERSIONS.items()
+        for side in SIDES
+    )
+    if facts["grouped"].any():
+        table = _groups_only(table)
+    return table.with_columns(
+        pl.col("estimate", "low", "high").round(2),
+        pl.col(name + side for name in QUANTITIES for side in SIDES).round_sig_figs(6),
+        pl.col("volume_ml", "area_m2").round_sig_figs(9),
+        note=pl.concat_str("note", "remark", separator="; ", ignore_nulls=True).replace("", None),
+    ).with_columns(alert=_alert())
+
+
+def _groups_only(table: pl.DataFrame) -> pl.DataFrame:
+    """Where members have different factors, their values and limits are added up."""
+    columns = [name + side for name in CONVERSIONS for side in SIDES]
+    sums = (
+        table.filter(~pl.col("grouped"))
+        .group_by("unit", "group")
+        .agg(pl.when(pl.col(c).null_count() == 0).then(pl.col(c).sum()) for c in columns)
+    )
+    groups = table.filter("grouped").join(sums, ["unit", "group"], maintain_order="left")
+    return groups.with_columns(pl.coalesce(c, f"{c}_right") for c in columns).drop("^.*_right$")
+
+
+def _alert() -> pl.Expr:
+    def limit(side: str) -> pl.Expr:
+        return pl.coalesce(pl.when(alert_on=on).then(on + side) for on in ALERTS.values())
+
+    level = pl.col("alert_level")
+    return (
+        pl.when(level.is_null())
+        .then(None)
+        .when(limit("_low").is_null())
+        .then(pl.lit("unknown"))
+        .when(limit("_low") > level)
+        .then(pl.lit("certainly above"))
+        .when(limit("_high") <= level)
+        .then(pl.lit("below"))
+        .otherwise(pl.lit("possibly above"))
+    )

@@ -1,0 +1,119 @@
+"""What people have decided: labels for single items, and audits of pools of samples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from taxasieve.counting.audits.estimates import audit_estimates
+from taxasieve.counting.samples import add_up
+from taxasieve.counting.taxa import Taxa
+from taxasieve.data.errors import listing, log
+from taxasieve.data.individuals import answered
+from taxasieve.data.items import OTHER
+from taxasieve.data.results import Results
+from taxasieve.data.reviewed import current_decisions
+from taxasieve.formats.ecotaxa.archive import FOLDER_READER, ZIP_READER
+
+AUDIT = "audit"
+_KEY = ("unit", "label", "grouped")
+_LIMITS = ("estimate", "low", "high")
+
+
+@dataclass(frozen=True)
+class Labels:
+    """`table` has `id`, `label` and `who`. `renamed` maps a detector's non-targets to `other`."""
+
+    table: pl.DataFrame
+    renamed: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Audits:
+    """The pools as `add_up` describes them, and their tallies."""
+
+    pools: pl.DataFrame
+    tallies: pl.DataFrame
+
+
+def expert_labels(stores: Sequence[Results]) -> Labels:
+    """Objects validated in EcoTaxa, overruled by decisions made in `review`, even by "unsure"."""
+    # A training run's labels have a split, and may have been taken unvalidated.
+    validated = answered(stores[0]).filter(
+        pl.col("reader").is_in([FOLDER_READER, ZIP_READER]),
+        pl.col("label").is_not_null(),
+        pl.col("split").is_null(),
+    )
+    decided = pl.concat(map(current_decisions, stores)).sort("time").select("id", "label", "who")
+    table = pl.concat([validated.select("id", "label").collect(), decided], how="diagonal")
+    table = table.unique("id", keep="last", maintain_order=True).drop_nulls("label")
+    manifest = stores[0].manifest
+    others = set(table["label"]) - set(manifest.classes) if manifest.kind == "detector" else set()
+    renamed = dict.fromkeys(others, OTHER)
+    return Labels(table.with_columns(pl.col("label").replace(renamed)), renamed)
+
+
+def read_audits(
+    stores: Sequence[Results], samples: pl.DataFrame, taxa: Taxa, labels: Labels
+) -> Audits | None:
+    """Every audit that has enough checks, in the columns of `tally`; None if there is none."""
+    members, tables = {}, []
+    for grouped in (False, True) if taxa.groups else (False,):
+        groups = (taxa.groups or {}) if grouped else {}
+        names = groups | {old: groups.get(new, new) for old, new in labels.renamed.items()}
+        for audit in (each for store in stores for each in audit_estimates(store, names)):
+            unit = f"audit: {audit.name}"
+            members[unit] = samples.filter(pl.col("sample").is_in(audit.samples))
+            rows = taxa.rows.filter(grouped=grouped).join(
+                audit.table, "label", "left", maintain_order="left"
+            )
+            tables.append(
+                rows.with_columns(
+                    pl.col("count", "estimate", "low").fill_null(0),
+                    pl.col("high").fill_null(audit.unseen_high),
+                    unit=pl.lit(unit),
+                    remark=pl.lit(f"{audit.checks} random checks of {audit.size}"),
+                )
+            )
+        if not tables:
+            return None
+    pools = add_up(pl.concat(rows.with_columns(unit=pl.lit(n)) for n, rows in members.items()))
+    # An audit counts items alike, so with unequal subsample fractions it gives no concentration.
+    weights = pools.select("unit", weight=1 / pl.col("fraction"))
+    tallies = pl.concat(tables).unique(_KEY, keep="last", maintain_order=True)
+    tallies = tallies.join(weights, "unit", maintain_order="left").with_columns(
+        (pl.col(_LIMITS) * pl.col("weight")).name.prefix("total_"), method=pl.lit(AUDIT)
+    )
+    return Audits(pools, tallies)
+
+
+def apply_audits(tallies: pl.DataFrame, units: pl.DataFrame, audits: Audits) -> pl.DataFrame:
+    """An audit of just one unit replaces its estimates. A wider one flags what it contradicts."""
+    for pool in audits.pools.iter_rows(named=True):
+        own = audits.tallies.filter(unit=pool["unit"]).drop("unit", "count")
+        outside = pl.col("samples").list.set_difference(pl.lit(pool["samples"])).list.len()
+        inside = units.filter(outside == 0)
+        if inside["samples"].list.len().sum() < len(pool["samples"]):
+            continue
+        rows = tallies.filter(pl.col("unit").is_in(inside["unit"].implode()))
+        if inside.height == 1 and pool["fraction"] is not None:
+            changes = rows.filter(pl.col("method") != "reviewed").select(_KEY).join(own, _KEY[1:])
+        else:
+            changes = _contradicted(rows, own, pool["unit"])
+        tallies = tallies.update(changes, on=_KEY)
+    return tallies
+
+
+def _contradicted(rows: pl.DataFrame, audit: pl.DataFrame, name: str) -> pl.DataFrame:
+    """The rows of taxa whose summed interval does not even touch the audit's."""
+    most = pl.when(pl.col("high").null_count() == 0).then(pl.col("high").sum())
+    summed = rows.group_by(_KEY[1:]).agg(least=pl.col("low").sum(), most=most)
+    apart = (pl.col("least") > pl.col("high")) | (pl.col("most") < pl.col("low"))
+    wrong = audit.join(summed, _KEY[1:], maintain_order="left").filter(apart)
+    if wrong.height:
+        log.warning(
+            f"The {name.replace(': ', ' ', 1)!r} contradicts its samples' counts of "
+            f"{listing(wrong['label'].unique(maintain_order=True))}. Use the audit's figures."
+        )
+    remark = pl.lit(f"contradicted by the {name}")
+    return rows.join(wrong, _KEY[1:], "semi").select(*_KEY, remark=remark)

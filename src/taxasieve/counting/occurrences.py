@@ -1,0 +1,153 @@
+"""Turns counts into Darwin Core events, occurrences and measurements."""
+
+from pathlib import Path
+
+import polars as pl
+
+import taxasieve
+from taxasieve.data.errors import TaxasieveError, listing, log
+from taxasieve.data.results import ResultsManifest
+from taxasieve.formats.darwin_core import write_archive
+
+_VOCABULARY = "http://vocab.nerc.ac.uk/collection/{}/current/{}/"
+# For each column: its name and NERC P01 code, its unit and P06 code, and the factor to that unit.
+_MEASUREMENTS = {
+    "volume_ml": ("volume", "VOLXXXXX", "mL", "VVML", 1.0),
+    "estimate": ("count among the imaged individuals", "OCOUNT01", "individuals", "UUUU", 1.0),
+    "per_ml": ("abundance", "SDBIOL01", "individuals per litre", "UCPL", 1e3),
+    "per_m2": ("abundance on the bed", "SDBIOL02", "individuals per km2", "NPKM", 1e6),
+    "cells_per_l": ("cell abundance", None, "cells per litre", "UCPL", 1.0),
+    "carbon_ug_per_l": ("carbon biomass", "MDMAP010", "micrograms per litre", "UGPL", 1.0),
+    "carbon_mg_per_m2": ("carbon biomass on the bed", None, "milligrams per m2", None, 1.0),
+}
+
+
+def require_facts(units: pl.DataFrame, taxa: pl.DataFrame) -> None:
+    """Stop, before any counting, unless events can be placed and some taxon can be named."""
+    unplaced = units.filter(pl.any_horizontal(pl.col("time", "latitude", "longitude").is_null()))
+    if unplaced.height:
+        raise TaxasieveError(
+            f"Darwin Core needs one time and one position for {listing(unplaced['unit'])}. Give "
+            "--samples a table with sample, latitude, longitude and, if the files lack it, time. "
+            "A row whose sample is * applies to all."
+        )
+    if not taxa["scientific_name"].count():
+        raise TaxasieveError(
+            "Darwin Core needs scientific names. Give --taxa a table with label, scientific_name "
+            f"and scientific_name_id, for labels such as {listing(taxa['label'], 3)}."
+        )
+
+
+def write_darwin_core(path: Path, counts: pl.DataFrame, manifest: ResultsManifest, by: str) -> None:
+    software = f"taxasieve {taxasieve.__version__}, model {manifest.model_fingerprint[:16]}"
+    if len(nameless := counts.filter(pl.col("scientific_name").is_null())["label"]):
+        names = listing(nameless.unique(maintain_order=True))
+        log.info(f"Left out of {path.name}, for lack of a scientific name: {names}.")
+    counts = counts.with_columns(eventID="unit")
+    units, parts = counts.unique("unit", maintain_order=True), _parts(counts)
+    measured = [_measurements(units.with_columns(occurrenceID=None, share=1), "volume_ml")]
+    measured += [_measurements(parts, column) for column in list(_MEASUREMENTS)[1:]]
+    abstract = (
+        f"Organisms were imaged, and identified by {software}. Occurrences marked "
+        "PredictedByMachine are statistical estimates that allow for the model's errors. Those "
+        "marked ValidatedByHuman are the individuals that a person identified. A taxon's abundance "
+        "in an event is the sum of the two. Absent means not detected."
+    )
+    measurements = pl.concat(measured, how="vertical_relaxed")
+    write_archive(path, _events(units, by), _occurrences(parts, software), measurements, abstract)
+
+
+def _events(units: pl.DataFrame, by: str) -> pl.DataFrame:
+    volume, area = pl.col("volume_ml"), pl.col("area_m2")
+    return units.select(
+        "eventID",
+        eventDate=pl.col("time").dt.to_string("%Y-%m-%d" if by == "day" else "%Y-%m-%dT%H:%M:%SZ"),
+        locality="site",
+        decimalLatitude="latitude",
+        decimalLongitude="longitude",
+        minimumDepthInMeters="depth_m",
+        maximumDepthInMeters="depth_m",
+        samplingProtocol=pl.lit("imaging, with automatic identification"),
+        sampleSizeValue=pl.coalesce(volume, area),
+        sampleSizeUnit=pl.coalesce(
+            pl.when(volume > 0).then(pl.lit("millilitre")),
+            pl.when(area > 0).then(pl.lit("square metre")),
+        ),
+    )
+
+
+def _parts(counts: pl.DataFrame) -> pl.DataFrame:
+    """Split each count into what people validated and the rest, each with its `share`.
+
+    The rest is present if the model named at least one such image and the estimate bears that out.
+    A taxon is absent if its estimate rounds to 0. Between the two, no claim is made.
+    """
+    # A sample in which nothing could be read shows no absence.
+    examined = (pl.col("size") > 0) | ((pl.col("lost") == 0) & pl.col("per_ml").is_not_null())
+    counts = counts.drop_nulls("scientific_name").filter(examined).with_row_index("row")
+    validated, method = pl.col("validated"), pl.col("method")
+    rest = pl.col("estimate") - validated
+    share = pl.col("total_validated") / pl.col("total_estimate").round(2)
+    present = (rest >= 0.5) & ((pl.col("unreviewed") > 0) | (validated > 0))
+    absent = (pl.col("estimate") < 0.5) & (method != "at least")
+    by_people = counts.filter(validated > 0).with_columns(
+        estimate=validated.cast(pl.Float64), share=share, present=True, human=True
+    )
+    others = counts.filter(present | absent).with_columns(
+        estimate=pl.when(present).then(rest).otherwise(0.0),
+        share=pl.when(present).then(1 - share).otherwise(0.0),
+        present=present,
+        human=method == "reviewed",
+    )
+    if unclear := counts.filter(~present, ~absent, validated == 0).height:
+        log.info(
+            f"For {unclear:,} pairs of sample and taxon, Darwin Core gets no record: no image was "
+            "given that name, yet the taxon cannot be called absent."
+        )
+    kind = pl.when("human").then(pl.lit("validated")).otherwise(pl.lit("predicted"))
+    parts = pl.concat([by_people, others]).sort("row", maintain_order=True)
+    return parts.with_columns(occurrenceID=pl.concat_str("unit", "label", kind, separator=":"))
+
+
+def _occurrences(parts: pl.DataFrame, software: str) -> pl.DataFrame:
+    def either(condition: str, yes: str, no: str) -> pl.Expr:
+        return pl.when(condition).then(pl.lit(yes)).otherwise(pl.lit(no))
+
+    doubtful = pl.col("present") & (pl.col("low").fill_null(0) < 1) & (pl.col("validated") == 0)
+    doubt = pl.when(doubtful).then(pl.lit("presence is uncertain: the 95% interval includes 0"))
+    return parts.select(
+        "eventID",
+        "occurrenceID",
+        basisOfRecord=pl.lit("MachineObservation"),
+        occurrenceStatus=either("present", "present", "absent"),
+        scientificName="scientific_name",
+        scientificNameID="scientific_name_id",
+        verbatimIdentification="label",
+        identificationVerificationStatus=either("human", "ValidatedByHuman", "PredictedByMachine"),
+        identifiedBy=pl.when("human").then("who"),
+        identificationReferences=pl.lit(software),
+        occurrenceRemarks=pl.concat_str(doubt, "note", separator="; ", ignore_nulls=True),
+    )
+
+
+def _measurements(rows: pl.DataFrame, column: str) -> pl.DataFrame:
+    name, name_code, unit, unit_code, scale = _MEASUREMENTS[column]
+    stem = "" if column == "estimate" else f"{column}_"
+    value = pl.col(column) * scale * (1 if column == "estimate" else pl.col("share"))
+    if column == "volume_ml":
+        method, remarks = pl.col("volume_source"), pl.lit(None, pl.String)
+    else:
+        low, high = ((pl.col(stem + side) * scale).round_sig_figs(4) for side in ("low", "high"))
+        method = pl.when("human").then(pl.lit("reviewed")).otherwise("method")
+        remarks = pl.format("95% interval, validated and predicted together: {} to {}", low, high)
+    return rows.drop_nulls(column).select(
+        "eventID",
+        "occurrenceID",
+        measurementType=pl.lit(name),
+        measurementTypeID=pl.lit(name_code and _VOCABULARY.format("P01", name_code), pl.String),
+        measurementValue=value.round_sig_figs(7),
+        measurementUnit=pl.lit(unit),
+        measurementUnitID=pl.lit(unit_code and _VOCABULARY.format("P06", unit_code), pl.String),
+        measurementMethod=method,
+        measurementRemarks=remarks,
+    )

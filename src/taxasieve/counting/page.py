@@ -1,0 +1,102 @@
+"""The page of counts: alerts first, then a time series for each taxon that matters most."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from taxasieve.counting.plots import series
+from taxasieve.data import progress
+from taxasieve.evaluation.pages import render
+
+# A taxon is shown in the unit of its alert level, or else in the first of these that it has.
+_UNITS = {
+    "cells_per_l": "cells per litre",
+    "per_ml": "individuals per mL",
+    "per_m2": "individuals per m\u00b2",
+    "estimate": "individuals imaged",
+}
+_PLOTS, _LISTED = 12, 200
+_ALARMS = ["certainly above", "possibly above", "unknown"]
+
+
+def count_page(
+    counts: pl.DataFrame,
+    audits: pl.DataFrame | None,
+    asked: Collection[str],
+    warnings: Sequence[str],
+    by: str,
+    table: str,
+) -> str:
+    """Taxa that are `asked` for are always drawn, and the most abundant others fill the page."""
+    rows = _with_values(counts)
+    units = rows.unique("unit", maintain_order=True)
+    timed = bool(units["time"].count())
+    taxa = rows.group_by("label", maintain_order=True).agg(
+        pl.col("count", "estimate", "validated").sum(),
+        pl.col("measure", "alert_level").first(),
+        pl.col("unit", "value", "lower", "upper").sort_by("value", nulls_last=False).last(),
+        alarmed=pl.col("alert").is_in(_ALARMS[:2]).any(),
+    )
+    taxa = taxa.with_columns(asked=pl.col("label").is_in(list(asked)))
+    taxa = taxa.sort("alarmed", "asked", "estimate", descending=True, maintain_order=True)
+    drawn = taxa.filter(pl.col("asked") | (pl.int_range(pl.len()) < _PLOTS))
+    plots = []
+    with progress.task("Drawing", drawn.height) as advance:
+        for label, measure, level in drawn.select("label", "measure", "alert_level").rows():
+            own = rows.filter(label=label).drop_nulls(["value", "time"] if timed else "value")
+            if own.height:
+                left_out = units.height - own.height
+                plots.append((label, series(own, measure, level, timed), left_out))
+            advance(1)
+    order = pl.col("alert").cast(pl.Enum(_ALARMS))
+    alerts = rows.filter(pl.col("alert").is_in(_ALARMS))
+    alerts = alerts.sort(order, "time", descending=[False, True], nulls_last=True)
+    values: dict[str, Any] = {
+        "units": units.height,
+        "individuals": units["size"].sum(),
+        "volume": units["volume_ml"].sum(),
+        "span": units["time"].drop_nulls().sort().to_list(),
+        "validated": taxa["validated"].sum(),
+        "watched": rows["alert"].count() > 0,
+        "alarmed": {state: alerts.filter(alert=state)["unit"].n_unique() for state in _ALARMS},
+        "alerts": _listed(alerts),
+        "notes": _listed(rows.drop_nulls("note").unique(["unit", "note"], maintain_order=True)),
+        "audits": _listed(_with_values(audits).filter(pl.col("high") > 0, pl.col("estimate") > 0))
+        if audits is not None
+        else None,
+        "taxa": taxa.sort("estimate", descending=True, maintain_order=True).to_dicts(),
+    }
+    return render(
+        "counts.html", **values, plots=plots, warnings=warnings, by=by, table=table, number=_number
+    )
+
+
+def _with_values(counts: pl.DataFrame) -> pl.DataFrame:
+    """Add `value`, `lower` and `upper` in each taxon's own unit, which `measure` names."""
+    usable = (pl.when(pl.col(n).count().over("label") > 0).then(pl.lit(n)) for n in _UNITS)
+    counts = counts.with_columns(
+        measure=pl.coalesce("alert_on", *usable), estimate_low="low", estimate_high="high"
+    )
+    return counts.with_columns(
+        pl.col("measure").replace(_UNITS),
+        flagged=pl.col("note").is_not_null() & (pl.col("method") != "audit"),
+        **{
+            name: pl.coalesce(pl.when(measure=column).then(column + side) for column in _UNITS)
+            for name, side in (("value", ""), ("lower", "_low"), ("upper", "_high"))
+        },
+    )
+
+
+def _listed(rows: pl.DataFrame) -> dict[str, Any]:
+    return {"rows": rows.head(_LISTED).to_dicts(), "more": max(rows.height - _LISTED, 0)}
+
+
+def _number(value: float | None) -> str:
+    """Three significant digits, or all of a whole part that has more."""
+    if value is None:
+        return "\u2013"
+    if value >= 100:
+        return f"{value:,.0f}"
+    return np.format_float_positional(value, 3, fractional=False, trim="-")

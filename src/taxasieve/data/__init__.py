@@ -1,0 +1,1 @@
+"""Items, images, the results folder, decisions, safe output and errors."""

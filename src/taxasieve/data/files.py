@@ -1,0 +1,89 @@
+"""Writing files so that nothing is lost and text stays text."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import polars as pl
+
+from taxasieve.data.errors import TaxasieveError
+
+StrPath = str | os.PathLike[str]
+Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
+
+UNFINISHED = ".unfinished"
+# Apostrophes are part of the pattern so that guarding and unguarding are exact inverses.
+_FORMULA = r"'*[=+\-@\t\r]"
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a temporary path that replaces `path` once it is written in full."""
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{UNFINISHED}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield temporary
+        with temporary.open("rb+") as written:
+            os.fsync(written.fileno())
+        temporary.replace(path)
+    except OSError as error:
+        raise TaxasieveError(
+            f"Cannot write {path}: {error.strerror or error}. "
+            "Check the free space and your permissions, then run the command again."
+        ) from error
+    finally:
+        if temporary.exists():
+            temporary.unlink()
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    with atomic(path) as temporary:
+        temporary.write_bytes(data)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def write_json(path: Path, value: object) -> None:
+    write_text(path, json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def guard_formulas(table: pl.DataFrame) -> pl.DataFrame:
+    """Put an apostrophe before text cells and headers that a spreadsheet would run."""
+    pattern = f"^({_FORMULA})"
+    headers = pl.Series(table.columns).str.replace(pattern, "'$1")
+    guarded = table.with_columns(pl.col(pl.String).str.replace(pattern, "'$1"))
+    return guarded.rename(dict(zip(table.columns, headers, strict=True)))
+
+
+def unguard_formulas(table: Frame) -> Frame:
+    """Undo `guard_formulas` in the cells of a table that was read back."""
+    return table.with_columns(pl.col(pl.String).str.replace(f"^'({_FORMULA})", "$1"))
+
+
+def write_csv(path: Path, tables: pl.DataFrame | Iterable[pl.DataFrame]) -> None:
+    """Write a table, or a stream of tables with the same columns, as spreadsheet-safe CSV."""
+    with atomic(path) as temporary, temporary.open("wb") as file:
+        for index, table in enumerate([tables] if isinstance(tables, pl.DataFrame) else tables):
+            text = guard_formulas(table).write_csv(
+                include_header=index == 0, datetime_format="%Y-%m-%dT%H:%M:%SZ"
+            )
+            file.write(text.encode())
+
+
+def refuse_existing(path: Path, overwrite: bool) -> None:
+    """Stop if `path` is a file or a folder with something in it, unless asked to overwrite."""
+    if not overwrite and (path.is_file() or (path.is_dir() and any(path.iterdir()))):
+        raise TaxasieveError(f"{path} already exists. Choose another output, or add --overwrite.")
+
+
+def digest(*parts: object) -> str:
+    """A short name that changes whenever the text of any part does."""
+    text = "\0".join(map(str, parts))
+    return hashlib.blake2b(text.encode(errors="surrogateescape"), digest_size=8).hexdigest()

@@ -1,0 +1,104 @@
+"""The table of items that every reader yields, and the units in which prediction gets it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from taxasieve.data.taxonomy import Taxonomy
+
+ITEM_SCHEMA = pl.Schema(
+    {
+        "id": pl.String(),
+        # Rows that share an id are pictures of one object; they are numbered from 0.
+        "view": pl.Int32(),
+        # Where the pixels are: the loader's name, an absolute path, and a place inside that file.
+        "reader": pl.String(),
+        "path": pl.String(),
+        "member": pl.String(),
+        "label": pl.String(),
+        "specimen": pl.String(),
+        "sample": pl.String(),
+        "time": pl.Datetime("us", "UTC"),
+        "split": pl.String(),
+        # The share of the sample that was imaged, where it differs between a sample's items.
+        "fraction": pl.Float64(),
+        # Set where the reader already knows that there are no pixels to load.
+        "error": pl.String(),
+    }
+)
+SAMPLE_SCHEMA = pl.Schema(
+    {
+        "sample": pl.String(),
+        "time": pl.Datetime("us", "UTC"),
+        "volume_ml": pl.Float64(),
+        "volume_source": pl.String(),
+        "note": pl.String(),
+    }
+)
+SPLITS = ("train", "val", "test")
+# A detector's answer for whatever is not a target.
+OTHER = "other"
+
+
+def _conform(table: pl.DataFrame | Mapping[str, Any], schema: pl.Schema) -> pl.DataFrame:
+    given = pl.DataFrame(table)
+    if given.is_empty():
+        return pl.DataFrame(schema=schema)
+    missing = [pl.lit(None).alias(name) for name in schema if name not in given.columns]
+    return given.with_columns(missing).select(pl.col(n).cast(t) for n, t in schema.items())
+
+
+def make_items(table: pl.DataFrame | Mapping[str, Any]) -> pl.DataFrame:
+    """Give a table exactly the columns of `ITEM_SCHEMA`; what it lacks is null."""
+    return _conform(table, ITEM_SCHEMA).with_columns(
+        pl.col("view").fill_null(0), pl.col("reader").fill_null("file")
+    )
+
+
+def make_samples(table: pl.DataFrame | Mapping[str, Any]) -> pl.DataFrame:
+    """Give a table exactly the columns of `SAMPLE_SCHEMA`; what it lacks is null."""
+    return _conform(table, SAMPLE_SCHEMA)
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read an input. `specimen` and `sample` name a column or hold a regex on the id."""
+
+    specimen: str | None = None
+    sample: str | None = None
+    # Which of a table's several split columns to use, counted from 1.
+    fold: int = 1
+    # EcoTaxa: take predicted and dubious categories as labels too.
+    unvalidated: bool = False
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Items, with what their source knows beside them.
+
+    `samples` has a row for every sample with a known time, volume or note, even one without items.
+    `problems` are sentences for the user about what could not be read.
+    """
+
+    items: pl.DataFrame
+    samples: pl.DataFrame = field(default_factory=lambda: make_samples({}))
+    problems: tuple[str, ...] = ()
+    taxonomy: Taxonomy | None = None
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A piece of an input that is classified and saved as a whole: a bin, or a chunk of images.
+
+    `group` names the bin, folder or table that it belongs to. `stamp` differs between a group's
+    units and changes whenever the unit's content does, so that a rerun redoes just that unit.
+    Listing units is cheap; `read` does the work, and can be pickled. All views of an id lie in
+    one unit.
+    """
+
+    group: str
+    stamp: str
+    read: Callable[[], Dataset]
+    size: int | None = None

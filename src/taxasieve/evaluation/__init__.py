@@ -1,0 +1,1 @@
+"""Scores and compares predictions, and writes the report."""

@@ -1,0 +1,131 @@
+"""From a table of predictions to metrics.json, the report and its plots."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from markupsafe import Markup
+
+from taxasieve.data import files
+from taxasieve.data.errors import TaxasieveError
+from taxasieve.data.taxonomy import Taxonomy
+from taxasieve.data.voting import Pooling
+from taxasieve.evaluation import score_plots
+from taxasieve.evaluation.answers import Answers, encode
+from taxasieve.evaluation.assessment import Assessment, Judging, assess, calibration_error
+from taxasieve.evaluation.figures import Plot, save_plots
+from taxasieve.evaluation.report import Training, choose_pictures, render_report
+
+METRICS_VERSION = 1
+_PER_SPECIMEN = "specimen-"
+# Plots that only some inputs have, and that an earlier run in the same folder may have left.
+_OCCASIONAL = (
+    _PER_SPECIMEN,
+    "confusion-",
+    "precision-recall-",
+    "roc-",
+    "taxonomic-",
+    "cumulative-",
+)
+
+
+def write_assessment(
+    folder: Path,
+    predictions: pl.DataFrame,
+    *,
+    taxonomy: Taxonomy | None = None,
+    importance: Mapping[str, float] | None = None,
+    trust_level: float = 0.8,
+    seed: int = 0,
+    training: Training | None = None,
+    extra_metrics: Mapping[str, Any] | None = None,
+    sections: Sequence[tuple[str, Markup]] = (),
+    beta: float = 1.0,
+    pooling: Pooling = "majority",
+    warnings: Sequence[str] = (),
+) -> dict[str, Any]:
+    """Write metrics.json, per_class.csv, report.html and plots/, and return the metrics.
+
+    `predictions` has `label` and `prediction` in every row, and optionally `id`, `confidence`,
+    `needs_review`, `specimen`, `fold` and `score_<label>`. `sections` go near the top of the page.
+    """
+    if predictions.is_empty():
+        raise TaxasieveError("There are no test or validation images to score. Label more images.")
+    sizes = (training.images, training.specimens) if training else (None, None)
+    how = Judging(taxonomy, importance, trust_level, beta, seed, *sizes)
+    answers = encode(predictions, training.images if training else ())
+    per_image = assess(answers, how)
+    plots = score_plots.draw_all(per_image, "images", trust_level, taxonomy)
+    metrics = _confidence_metrics(predictions, answers.right)
+    notes = [*warnings, *(training.warnings if training else ())]
+    if training:
+        metrics["scored_on"] = training.scored_on
+    if training and training.scored_on == "validation":
+        notes.insert(
+            0,
+            "There are no test images, so these scores come from the validation images. Those "
+            "also tuned the model, so expect new images to do somewhat worse.",
+        )
+    if "specimen" in predictions and predictions["specimen"].is_not_null().any():
+        per_specimen = assess(answers.voted(pooling), how)
+        metrics |= {"pooling": pooling, "vote": per_specimen.metrics}
+        notes += _mixed_specimens(answers)
+        if per_specimen.metrics["items"] < len(predictions):
+            more = score_plots.draw_all(per_specimen, "specimens", trust_level, taxonomy)
+            plots |= {_PER_SPECIMEN + name: each for name, each in more.items()}
+    metrics = describe(per_image, how, notes) | metrics | dict(extra_metrics or {})
+    pictures = choose_pictures(predictions, metrics["per_class"], training) if training else None
+    write_outputs(
+        folder, metrics, plots, render_report(metrics, plots, training, pictures, sections)
+    )
+    return metrics
+
+
+def describe(assessment: Assessment, how: Judging, warnings: Sequence[str]) -> dict[str, Any]:
+    """The metrics, with the version of their format and the choices behind them."""
+    choices = {"trust_level": how.trust_level, "beta": how.beta, "warnings": list(warnings)}
+    return {"format_version": METRICS_VERSION, **assessment.metrics, **choices}
+
+
+def write_outputs(
+    folder: Path, metrics: Mapping[str, Any], plots: Mapping[str, Plot], page: str
+) -> None:
+    save_plots(folder, plots, replacing=_OCCASIONAL)
+    files.write_csv(folder / "per_class.csv", _class_table(metrics["per_class"]))
+    files.write_text(folder / "report.html", page)
+    files.write_json(folder / "metrics.json", metrics)
+
+
+def _class_table(per_class: Mapping[str, Mapping[str, Any]]) -> pl.DataFrame:
+    rows = []
+    for label, scores in per_class.items():
+        row = {name: x for name, x in scores.items() if not isinstance(x, list | dict)}
+        for name in ("precision", "recall"):
+            row[f"{name}_low"], row[f"{name}_high"] = scores[f"{name}_interval"]
+        rows.append({"label": label, **row, **dict.fromkeys(scores["undefined"])})
+    return pl.DataFrame(rows, infer_schema_length=None)
+
+
+def _confidence_metrics(predictions: pl.DataFrame, right: np.ndarray) -> dict[str, Any]:
+    metrics: dict[str, Any] = {}
+    if "confidence" in predictions and not predictions["confidence"].has_nulls():
+        confidence = predictions["confidence"].to_numpy()
+        metrics["expected_calibration_error"] = calibration_error(confidence, right)
+    if "needs_review" in predictions:
+        kept = ~predictions["needs_review"].fill_null(True).to_numpy()
+        metrics["share_not_reviewed"] = float(kept.mean())
+        metrics["precision_not_reviewed"] = float(right[kept].mean()) if kept.any() else None
+    return metrics
+
+
+def _mixed_specimens(answers: Answers) -> list[str]:
+    classes = len(answers.classes)
+    labels = np.bincount(np.unique(answers.specimens * classes + answers.truth) // classes)
+    if mixed := int((labels > 1).sum()):
+        return [
+            f"{mixed:,} of the specimens have more than one true label. Each label of such a "
+            "specimen gets a vote of its own. Check that the specimens are named correctly."
+        ]
+    return []

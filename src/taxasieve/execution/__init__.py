@@ -1,1 +1,0 @@
-"""Runs units of work on local threads or on Ray."""

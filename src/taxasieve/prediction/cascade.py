@@ -1,0 +1,92 @@
+"""Spends work on an image in stages, and turns the evidence into an answer.
+
+Training feeds this from cached features and prediction from pixels, so both answer alike.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from taxasieve.prediction.model_folder import Cascade, Rule
+
+# From row numbers and a view number to (evidence (n, outputs), raw novelty (n,)).
+Scorer = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
+
+
+class Evidence(NamedTuple):
+    scores: np.ndarray
+    novelty: np.ndarray
+    # False where the gate rejected the image; its scores are then the gate's.
+    passed: np.ndarray
+
+
+class Answers(NamedTuple):
+    probabilities: np.ndarray
+    predicted: np.ndarray
+    confidence: np.ndarray
+    needs_review: np.ndarray
+    rejected: np.ndarray
+    novelty: np.ndarray
+
+
+def gather(
+    rows: np.ndarray, members: Sequence[Scorer], gate: Scorer | None, cascade: Cascade
+) -> Evidence:
+    """The members' summed evidence for `rows`, averaged over as many views as each deserves."""
+
+    def look(chosen: np.ndarray, view: int) -> tuple[np.ndarray, np.ndarray]:
+        scores, novelty = zip(*(member(rows[chosen], view) for member in members), strict=True)
+        return np.sum(scores, axis=0), np.mean(novelty, axis=0)
+
+    passed = np.ones(len(rows), bool)
+    if gate is None or cascade.gate_level is None:
+        scores, novelty = look(passed, 0)
+    else:
+        scores, novelty = gate(rows, 0)
+        passed = scores.max(1) >= cascade.gate_level
+        if passed.any():
+            scores[passed] = look(passed, 0)[0]
+    close = passed.copy()
+    for seen in range(1, cascade.views):
+        if cascade.recheck is not None:
+            low, high = cascade.recheck
+            # The mean of the views seen so far strays ever less from the mean of them all.
+            reach = (high - low) / 2 * np.sqrt((cascade.views / seen - 1) / (cascade.views - 1))
+            close &= np.abs(scores.max(1) - (low + high) / 2) <= reach
+        if close.any():
+            scores[close] = (seen * scores[close] + look(close, seen)[0]) / (seen + 1)
+    return Evidence(scores, novelty, passed)
+
+
+def pool(evidence: Evidence, objects: np.ndarray) -> Evidence:
+    """Give all pictures of one object (numbered from 0) their mean evidence."""
+    sizes = np.bincount(objects)
+    scores = np.zeros((len(sizes), evidence.scores.shape[1]), np.float32)
+    np.add.at(scores, objects, evidence.scores)
+    return Evidence(
+        (scores / sizes[:, None])[objects],
+        (np.bincount(objects, evidence.novelty) / sizes)[objects],
+        (np.bincount(objects, evidence.passed) > 0)[objects],
+    )
+
+
+def decide(evidence: Evidence, rule: Rule) -> Answers:
+    """Calibrated probabilities, the predicted class number, and whether an expert should look."""
+    logits = rule.scale * evidence.scores + np.asarray(rule.bias, np.float32)
+    rows = np.arange(len(logits))
+    if rule.acceptance is None:
+        predicted, rejected = logits.argmax(1), np.zeros(len(rows), bool)
+    else:
+        rejected = ~evidence.passed | (evidence.scores.max(1) <= rule.acceptance)
+        predicted = np.where(rejected, logits.shape[1], evidence.scores.argmax(1))
+        logits = np.c_[logits, np.zeros(len(rows))]
+    odds = np.exp(logits - logits.max(1, keepdims=True))
+    probabilities = (odds / odds.sum(1, keepdims=True)).astype(np.float32)
+    confidence = probabilities[rows, predicted]
+    levels = np.linspace(0, 1, len(rule.novelty_quantiles))
+    novelty = np.interp(evidence.novelty, rule.novelty_quantiles, levels).astype(np.float32)
+    # A strange particle that a detector rejects needs no second look for being strange.
+    strange = (novelty > rule.novelty_limit) & ~rejected
+    doubtful = confidence < np.asarray(rule.thresholds)[predicted]
+    return Answers(probabilities, predicted, confidence, doubtful | strange, rejected, novelty)

@@ -1,0 +1,137 @@
+"""The model folder: a manifest, ONNX networks, and what counting and review need from training."""
+
+import hashlib
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from taxasieve.data.errors import TaxasieveError
+from taxasieve.data.files import StrPath, write_bytes, write_text
+from taxasieve.data.manifests import MANIFEST, read_manifest
+from taxasieve.data.results import EXAMPLES, VALIDATION, ResultsManifest
+from taxasieve.data.taxonomy import Taxonomy
+
+FORMAT_VERSION = 1
+
+
+class Member(BaseModel):
+    """A trunk (uint8 squares to features) and a head (features and sizes to evidence, novelty)."""
+
+    size: int
+    # The trunk that a CPU runs: int8, unless that cost too much. A GPU runs the float one.
+    trunk: str
+    float_trunk: str
+    head: str
+
+
+class Cascade(BaseModel):
+    """How much work an image gets. The levels apply to its highest evidence."""
+
+    views: int = 1
+    # The gate, a small network, rejects what it scores below this level.
+    gate_level: float | None = None
+    # An image gets a second view only between these levels, which narrow with each further view.
+    recheck: tuple[float, float] | None = None
+
+
+class Rule(BaseModel):
+    """From evidence to an answer: probabilities are softmax(scale x evidence + bias)."""
+
+    scale: float
+    bias: list[float]
+    # For each class, the confidence below which a prediction is marked for review.
+    thresholds: list[float]
+    # A detector accepts its best target if the evidence exceeds this; `other` has a logit of 0.
+    acceptance: float | None = None
+    # Evenly spaced quantiles of the validation images' raw novelty, and the share left unmarked.
+    novelty_quantiles: list[float]
+    novelty_limit: float
+
+
+class ModelManifest(BaseModel):
+    format: Literal["taxasieve-model"] = "taxasieve-model"
+    format_version: int = FORMAT_VERSION
+    kind: Literal["classifier", "detector"]
+    classes: list[str]
+    taxonomy: Taxonomy | None = None
+    colour: bool
+    members: list[Member]
+    gate: Member | None = None
+    cascade: Cascade
+    rule: Rule
+    # The precision asked for; a taxonomic rank is given where it is at least this probable.
+    precision: float
+    # The range that each of the preprocessing measures had in the training images.
+    appearance: dict[str, tuple[float, float]]
+    provenance: dict[str, Any] = {}
+    checksums: dict[str, str] = {}
+    # The SHA-256 of this manifest's other fields, as saved.
+    fingerprint: str = ""
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    folder: Path
+    manifest: ModelManifest
+
+
+def _sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def save_model(folder: Path, manifest: ModelManifest, files: Mapping[str, bytes]) -> StoredModel:
+    """Write a model beside `folder`, and put it in place once it is whole."""
+    staging = folder.with_name(f".{folder.name}.unfinished")
+    shutil.rmtree(staging, ignore_errors=True)
+    for name, data in files.items():
+        write_bytes(staging / name, data)
+    checksums = {name: _sha256(data) for name, data in files.items()}
+    manifest = manifest.model_copy(update={"checksums": checksums, "fingerprint": ""})
+    manifest.fingerprint = _sha256(manifest.model_dump_json(indent=1).encode())
+    write_text(staging / MANIFEST, manifest.model_dump_json(indent=1))
+    shutil.rmtree(folder, ignore_errors=True)
+    staging.rename(folder)
+    return StoredModel(folder, manifest)
+
+
+def open_model(path: StrPath) -> StoredModel:
+    """Open `RUN` or `RUN/model`, checking every file against its checksum."""
+    folder = Path(path).resolve()
+    if (folder / "model").is_dir():
+        folder /= "model"
+    manifest = read_manifest(ModelManifest, folder / MANIFEST, "model folder", FORMAT_VERSION)
+    # Read as text, since version control on Windows may have changed the line ends.
+    unsigned = (folder / MANIFEST).read_text(encoding="utf-8").replace(manifest.fingerprint, "")
+    if _sha256(unsigned.encode()) != manifest.fingerprint:
+        raise _damaged(folder, f"{MANIFEST} was changed after training")
+    for name, checksum in manifest.checksums.items():
+        if Path(name).name != name or not (folder / name).is_file():
+            raise _damaged(folder, f"{name} is missing")
+        if _sha256((folder / name).read_bytes()) != checksum:
+            raise _damaged(folder, f"{name} does not match its checksum")
+    return StoredModel(folder, manifest)
+
+
+def _damaged(folder: Path, how: str) -> TaxasieveError:
+    return TaxasieveError(
+        f"The model folder {folder} is damaged: {how}. Restore it from a copy, or train again."
+    )
+
+
+def begin_results(folder: Path, model: StoredModel, inputs: Sequence[str]) -> ResultsManifest:
+    """Copy what counting and review need from a model. The manifest is still to be saved."""
+    for name in (VALIDATION, EXAMPLES):
+        write_bytes(folder / name, (model.folder / name).read_bytes())
+    return ResultsManifest(
+        model_fingerprint=model.manifest.fingerprint,
+        model_path=str(model.folder),
+        kind=model.manifest.kind,
+        classes=model.manifest.classes,
+        thresholds=model.manifest.rule.thresholds,
+        taxonomy=model.manifest.taxonomy,
+        inputs=list(inputs),
+    )

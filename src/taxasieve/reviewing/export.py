@@ -1,0 +1,87 @@
+"""Writes an expert's decisions out for other tools."""
+
+from pathlib import Path
+from typing import Literal, get_args
+
+import polars as pl
+
+from taxasieve.counting.audits.estimates import audits_of
+from taxasieve.data.decisions import REVIEW_FOLDER
+from taxasieve.data.errors import TaxasieveError, listing
+from taxasieve.data.files import StrPath, refuse_existing, write_csv
+from taxasieve.data.individuals import INDIVIDUAL
+from taxasieve.data.results import EXAMPLES, MANIFEST, VALIDATION, Results
+from taxasieve.data.reviewed import decided_rows, open_reviewed
+from taxasieve.formats.class_folders import write_class_folders
+from taxasieve.formats.ecotaxa.writer import write_table
+
+ExportFormat = Literal["table", "folders", "ecotaxa", "audits"]
+
+_OWN_FILES = (MANIFEST, VALIDATION, EXAMPLES, "parts", "predictions.csv", "predictions.parquet")
+
+
+def export(
+    results: StrPath, output: StrPath, *, format: ExportFormat = "table", overwrite: bool = False
+) -> pl.DataFrame:
+    """Write the decisions made in `review`, and return the rows that were written.
+
+    `table` is a CSV file of every decision, and `audits` one of every audit's checks with their
+    inclusion probabilities. `folders` (one a class) and `ecotaxa` leave out what is marked unsure.
+    """
+    if format not in get_args(ExportFormat):
+        raise TaxasieveError(f"The format must be one of {listing(get_args(ExportFormat))}.")
+    opened, path = open_reviewed(Path(results)), Path(output)
+    _refuse_own_files(opened, path)
+    refuse_existing(path, overwrite)
+    rows = decided_rows(opened)
+    if format in ("folders", "ecotaxa"):
+        rows = rows.filter(~pl.col("unsure"))
+    if rows.is_empty():
+        raise TaxasieveError(
+            f"There are no labels to export yet. Make some: taxasieve review {results}"
+        )
+    if format == "folders":
+        return write_class_folders(path, rows.with_columns(label="decision"))
+    if format == "ecotaxa":
+        columns = ("id", "view", "reader", "member", "sample", "decided")
+        table = rows.select(*columns, category="decision", person="who")
+        write_table(path, [table], "validated")
+        return table
+    table = _decision_table(opened, rows)
+    if format == "audits":
+        table = _audit_table(opened, table)
+    write_csv(path, table)
+    return table
+
+
+def _refuse_own_files(results: Results, path: Path) -> None:
+    own = [results.folder / name for name in _OWN_FILES]
+    own += (results.folder / REVIEW_FOLDER).glob("*.sqlite")
+    if any(path.resolve().is_relative_to(each.resolve()) for each in own):
+        raise TaxasieveError(f"{path} is part of the results. Choose another output.")
+
+
+def _decision_table(results: Results, rows: pl.DataFrame) -> pl.DataFrame:
+    drawn = [name for audit in audits_of(results) for name in audit.checks["id"]]
+    return rows.filter(pl.col("view") == 0).select(
+        "id",
+        "sample",
+        "specimen",
+        label="decision",
+        status=pl.when("unsure").then(pl.lit("unsure")).otherwise(pl.lit("validated")),
+        prediction="prediction",
+        confidence="confidence",
+        reviewer="who",
+        decided="decided",
+        audited=pl.col("id").is_in(drawn).any().over(INDIVIDUAL),
+    )
+
+
+def _audit_table(results: Results, decisions: pl.DataFrame) -> pl.DataFrame:
+    checks = [
+        audit.inclusion_probabilities().select(pl.lit(audit.audit.name).alias("audit"), pl.all())
+        for audit in audits_of(results)
+    ]
+    if not checks:
+        raise TaxasieveError("These results have no audit. Start one in the review page.")
+    return pl.concat(checks).join(decisions.drop("audited"), "id", "left", maintain_order="left")

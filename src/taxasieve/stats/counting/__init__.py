@@ -1,1 +1,0 @@
-"""From class probabilities to counts and concentrations with 95% intervals."""

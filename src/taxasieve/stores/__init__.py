@@ -1,1 +1,0 @@
-"""What taxasieve saves, with its format versions."""

@@ -1,0 +1,1 @@
+"""Compares methods by training each of them several times."""

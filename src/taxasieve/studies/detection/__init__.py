@@ -1,0 +1,1 @@
+"""The study of detectors on novel classes and a shifting background."""

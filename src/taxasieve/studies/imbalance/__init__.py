@@ -1,0 +1,1 @@
+"""The study of losses and sampling for imbalanced classes."""

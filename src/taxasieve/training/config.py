@@ -1,0 +1,126 @@
+"""The settings of a training run. docs/configuration.md describes each one."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from taxasieve.data.items import ReadOptions
+
+Share = Annotated[float, Field(gt=0, lt=1)]
+Augmentation = Literal["flips", "turns", "rotation", "brightness", "saturation"]
+Views = Annotated[int, Field(ge=1, le=8)]
+
+THESIS_AUGMENTATION: tuple[Augmentation, ...] = ("flips", "brightness", "saturation")
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Schedule(Settings):
+    epochs: int = Field(default=30, ge=0, le=10_000)
+    batch: int = Field(default=256, ge=2, le=8192)
+    rate: float = Field(default=3e-3, gt=0)
+    weight_decay: float = Field(default=0.05, ge=0)
+    decay: Literal["cosine", "halving", "inception"] = "cosine"
+
+
+class Head(Schedule):
+    hidden: int = Field(default=512, ge=0, le=8192)
+    dropout: float = Field(default=0.3, ge=0, lt=1)
+    views: int = Field(default=8, ge=1, le=32)
+    # Whatever the size of the data, the epochs are adjusted to keep the steps within these.
+    min_steps: int = Field(default=300, ge=1)
+    max_steps: int = Field(default=6000, ge=1)
+
+
+class FineTuning(Schedule):
+    epochs: int = Field(default=0, ge=0, le=10_000)
+    batch: int = Field(default=64, ge=2, le=8192)
+    rate: float = Field(default=1e-3, gt=0)
+    frozen_stages: int = Field(default=0, ge=0)
+    augment: tuple[Augmentation, ...] = ()
+    # Without a GPU, the epochs are cut so that no more images than this are shown. 0: no limit.
+    cpu_images: int = Field(default=0, ge=0)
+    # 0: one for each GPU, or a single one on the CPU.
+    processes: int = Field(default=0, ge=0, le=64)
+
+
+class Network(Settings):
+    backbone: str = "resnet18.a1_in1k"
+    weights: str | None = None
+    pretrained: bool = True
+    size: int = Field(default=80, ge=16, le=1024)
+    cut: int = Field(default=1, ge=0, le=3)
+    # "plain" is the papers' design: the mean of the last layer only, and no size features.
+    design: Literal["multilayer", "plain"] = "multilayer"
+    int8: bool = True
+    fine_tuning: FineTuning = FineTuning()
+
+
+class Loss(Settings):
+    name: Literal["cross-entropy", "focal", "logit-adjusted", "balanced-softmax"] = "cross-entropy"
+    weights: Literal["none", "one-minus-frequency", "inverse-frequency", "class-balanced"] = "none"
+    scaling: Literal["mean-one", "published"] = "mean-one"
+    gamma: float = Field(default=2.0, ge=0)
+    alpha: float = Field(default=1.0, gt=0)
+    beta: Share | None = None
+    tau: float = Field(default=0.5, ge=0)
+
+
+class Detector(Settings):
+    targets: tuple[str, ...] = ()
+    background: str | None = None
+    recall: Share = 0.95
+    method: Literal["background-taxa", "background-class", "outlier-exposure"] = "background-taxa"
+    sampling: Literal["all", "random", "balanced", "hard", "mixed"] = "all"
+    per_target: bool = False
+    gamma: float = Field(default=0.05, gt=0, le=1)
+    alpha: float = Field(default=0.5, gt=0)
+    target_cap: int = Field(default=0, ge=0)
+    mining_epochs: int = Field(default=15, ge=1, le=10_000)
+    gate_size: int = Field(default=32, ge=0, le=1024)
+    views: Views = 4
+
+
+class Split(Settings):
+    test: float = Field(default=0.2, ge=0, le=0.6)
+    val: float = Field(default=0.1, gt=0, le=0.35)
+
+
+class Config(Settings):
+    recipe: str = "quick"
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    data: str | None = None
+    specimen: str | None = None
+    sample: str | None = None
+    fold: int = Field(default=1, ge=1)
+    unvalidated: bool = False
+    taxonomy: str | None = None
+    importance: str | None = None
+    reviews: tuple[str, ...] = ()
+    previous: str | None = None
+    precision: Share = 0.9
+    trust_level: Share = 0.8
+    views: Views = 1
+    prior_adjustment: float | None = Field(default=None, ge=0, le=1)
+    sampling: Literal["none", "oversample", "undersample", "oversample-continued"] = "none"
+    augment: tuple[Augmentation, ...] = ("flips", "turns")
+    split: Split = Split()
+    loss: Loss = Loss()
+    head: Head = Head()
+    network: Network = Network()
+    companions: tuple[Network, ...] = ()
+    detector: Detector = Detector()
+
+    @property
+    def prior_strength(self) -> float:
+        """`prior_adjustment`. Unset, it is 0.3 unless a loss or sampling favours rare classes."""
+        if self.prior_adjustment is not None:
+            return self.prior_adjustment
+        neutral_loss = self.loss.name in ("cross-entropy", "focal") and self.loss.weights == "none"
+        return 0.3 if neutral_loss and self.sampling == "none" else 0.0
+
+    @property
+    def read_options(self) -> ReadOptions:
+        return ReadOptions(self.specimen, self.sample, self.fold, self.unvalidated)

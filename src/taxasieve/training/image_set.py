@@ -1,0 +1,53 @@
+"""The readable images that a model learns from and is judged on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from taxasieve.data.errors import ImageError, TaxasieveError
+from taxasieve.formats.pixels import load_images
+from taxasieve.prediction.preprocessing import SIZE_FEATURES, Particle, prepare
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    """Surveyed items. Everything in training refers to them by row number.
+
+    A null label marks unlabelled background.
+    """
+
+    items: pl.DataFrame
+    colour: bool
+
+    @classmethod
+    def of(cls, surveyed: pl.DataFrame) -> "ImageSet":
+        """Use colour if more than 2% of the images have any."""
+        return cls(surveyed, bool(surveyed["colour"].sum() > 0.02 * surveyed.height))
+
+    @cached_property
+    def keys(self) -> np.ndarray:
+        """A hash of each image's pixels."""
+        return self.items["pixels"].to_numpy()
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.ascontiguousarray(self.items["measures"].to_numpy()[:, :SIZE_FEATURES])
+
+    def codes(self, classes: list[str], otherwise: int = -1) -> np.ndarray:
+        """Each row's position in `classes`."""
+        labels = self.items["label"]
+        coded = labels.replace_strict(classes, range(len(classes)), default=otherwise)
+        return coded.fill_null(otherwise).to_numpy().astype(np.int64)
+
+    def particles(self, rows: np.ndarray) -> list[Particle]:
+        items = self.items[rows]
+        particles = []
+        for name, loaded in zip(items["id"], load_images(items, not self.colour), strict=True):
+            if isinstance(loaded, ImageError):
+                raise TaxasieveError(
+                    f"{name} changed during training: {loaded}. Run the command again to go on."
+                )
+            particles.append(prepare(loaded, self.colour))
+        return particles

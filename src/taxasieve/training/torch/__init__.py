@@ -1,0 +1,1 @@
+"""The only code that imports PyTorch: networks, losses, the loop and export."""

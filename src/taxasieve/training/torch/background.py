@@ -1,0 +1,82 @@
+"""Which background images a detector learns from, and how they fall into classes."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from taxasieve.training.augmentation import View
+from taxasieve.training.config import Config, Schedule
+from taxasieve.training.features import Features
+from taxasieve.training.torch.tasks import WeightLearning
+from taxasieve.training.torch.trainer import Trainer
+
+_MOST_CLUSTERS = 100
+_IMAGES_PER_CLUSTER = 50
+_CLUSTERED_AT_ONCE = 16_384
+
+
+class Choice(NamedTuple):
+    """One entry a background image. `weights` are those of phase 1, where it ran."""
+
+    kept: np.ndarray
+    weights: np.ndarray | None = None
+
+
+def classes_of(
+    trainer: Trainer, rows: np.ndarray, config: Config, subsets: np.ndarray
+) -> np.ndarray:
+    """Number the background's own labels from 0, and after them clusters of unlabelled images."""
+    classes = (
+        trainer.image_set.items["label"][rows].rank("dense").fill_null(0).to_numpy().astype(int) - 1
+    )
+    unlabelled = classes < 0
+    if unlabelled.any():
+        features = trainer.pretrained(config.network, config, subsets).features
+        classes[unlabelled] = classes.max() + 1 + _clusters(features, rows[unlabelled], config.seed)
+    return np.unique(classes, return_inverse=True)[1]
+
+
+def _clusters(features: Features, rows: np.ndarray, seed: int) -> np.ndarray:
+    features.compute(rows, [View()])
+
+    def load(chosen: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(features.get(chosen)[0]).float()
+
+    sample = load(np.random.default_rng(seed).permutation(rows)[:_CLUSTERED_AT_ONCE])
+    centre, spread = sample.mean(0), sample.std(0, correction=0)
+    spread += 0.05 * spread.mean() + 1e-6
+    count = int(np.clip(len(rows) // _IMAGES_PER_CLUSTER, 1, _MOST_CLUSTERS))
+    centres = _k_means((sample - centre) / spread, count, seed)
+    pieces = np.split(rows, range(_CLUSTERED_AT_ONCE, len(rows), _CLUSTERED_AT_ONCE))
+    return torch.cat([((load(p) - centre) / spread @ centres.T).argmax(1) for p in pieces]).numpy()
+
+
+def _k_means(points: Tensor, count: int, seed: int) -> Tensor:
+    """Unit vectors at the centres of `count` clusters of the points' directions."""
+    points = functional.normalize(points)
+    order = torch.randperm(len(points), generator=torch.Generator().manual_seed(seed))
+    centres = points[order[:count]]
+    for _ in range(8):
+        sums = (1e-3 * centres).index_add(0, (points @ centres.T).argmax(1), points)
+        centres = functional.normalize(sums)
+    return centres
+
+
+def learn_weights(
+    trainer: Trainer, task: WeightLearning, config: Config, subsets: np.ndarray
+) -> np.ndarray:
+    """Phase 1 of Background Resampling. Its network is thrown away; a checkpoint resumes it."""
+    network, epochs = config.network, config.detector.mining_epochs
+    if network.fine_tuning.epochs:
+        longer = network.fine_tuning.model_copy(update={"epochs": epochs})
+        trainer.fine_tune(network.model_copy(update={"fine_tuning": longer}), task, config)
+    else:
+        head = config.head
+        schedule = Schedule(epochs=epochs, rate=head.rate, weight_decay=head.weight_decay)
+        trainer.train_head(
+            trainer.pretrained(network, config, subsets), task, config, None, schedule
+        )
+    return task.weights

@@ -1,0 +1,288 @@
+"""Trains a detector on one split: a few targets against everything else."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+import torch
+from scipy.special import expit
+from torch import nn
+
+from taxasieve.data.errors import TaxasieveError, listing
+from taxasieve.data.items import OTHER
+from taxasieve.prediction.model_folder import Cascade, Rule
+from taxasieve.training import calibration, sampling
+from taxasieve.training.background_sampling import at_random, balanced, by_weight
+from taxasieve.training.config import Config
+from taxasieve.training.splits import TRAIN, UNUSED, VAL
+from taxasieve.training.thresholds import targets_needed
+from taxasieve.training.torch import background, detector_levels
+from taxasieve.training.torch.background import Choice
+from taxasieve.training.torch.model import Networks, TrainedModel, TrainedNetwork, complete_rule
+from taxasieve.training.torch.outputs import (
+    AgainstBackground,
+    AgainstOtherTargets,
+    Classes,
+    WeightedHead,
+)
+from taxasieve.training.torch.tasks import BACKGROUND, OutlierExposure, TrainingTask, WeightLearning
+from taxasieve.training.torch.trainer import Trainer, TrunkAndHead
+from taxasieve.training.torch.trunks import FrozenTrunk
+
+# Beside the whole background, each target is repeated until it is this large a share of it.
+_TARGET_SHARE = 0.05
+
+
+def fit_detector(
+    trainer: Trainer, config: Config, subsets: np.ndarray, like: TrainedModel | None = None
+) -> TrainedModel:
+    """Learn from the TRAIN rows, and set the threshold for the asked recall on the VAL rows.
+
+    The classes are the targets and then `other`. With `like`, only heads are trained, on that
+    model's first trunk and from the background that it kept.
+    """
+    problem = _Problem(trainer, config, subsets)
+    if like is None:
+        problem.require_examples()
+    count = len(problem.targets)
+    teams = (
+        [[each] for each in range(count)] if config.detector.per_target else [list(range(count))]
+    )
+    choices = [problem.choose(team, like) for team in teams]
+    members = _train(problem, teams, choices, like)
+
+    val = np.flatnonzero(subsets == VAL)
+    judged = val[problem.truth[val] < count]
+    warnings = _too_few(problem.truth[judged], problem.targets, config.detector.recall)
+    if len(judged) == 0:
+        judged = problem.examples
+    networks = Networks(members, Cascade())
+    if like is None:
+        networks = detector_levels.add_views(networks, config.detector, judged, problem.truth)
+        if 0 < config.detector.gate_size < config.network.size:
+            gate = _train_gate(problem)
+            networks = detector_levels.add_gate(
+                networks, gate, config.detector, judged, val, problem.truth
+            )
+            # Making up for what the gate loses moves the threshold, and the band must follow it.
+            networks = detector_levels.add_views(networks, config.detector, judged, problem.truth)
+    acceptance, reachable = detector_levels.acceptance(
+        networks, config.detector, judged, problem.truth
+    )
+    if not reachable:
+        warnings.append(
+            f"A recall of {config.detector.recall:g} is out of reach, because the targets are "
+            "mistaken for each other too often. The threshold accepts that share of them as some "
+            "target. Merge the targets that look alike, or label more of them."
+        )
+    rows = np.union1d(val, judged)
+    evidence = networks.evidence(rows)
+    scale, bias = calibration.fit_detector(evidence.scores, problem.truth[rows])
+    rule = complete_rule(evidence, problem.truth[rows], config.precision, scale, bias, acceptance)
+    table = None if like else _weights(problem, teams, choices, members, rule)
+    return TrainedModel([*problem.targets, OTHER], networks, rule, warnings, table)
+
+
+@dataclass(frozen=True)
+class _Problem:
+    """What a detector can learn from. A team is the target numbers that one head looks for."""
+
+    trainer: Trainer
+    config: Config
+    subsets: np.ndarray
+
+    @cached_property
+    def targets(self) -> list[str]:
+        return list(dict.fromkeys(self.config.detector.targets))
+
+    @cached_property
+    def truth(self) -> np.ndarray:
+        """Each row's target number; background comes after the last."""
+        return self.trainer.image_set.codes(self.targets, len(self.targets))
+
+    @cached_property
+    def examples(self) -> np.ndarray:
+        """The training rows of the targets. As in the paper, the cap applies before the split."""
+        rows = np.flatnonzero((self.truth < len(self.targets)) & (self.subsets != UNUSED))
+        if (cap := self.config.detector.target_cap) and len(rows):
+            rows = rows[sampling.capped(self.truth[rows], cap, self._rng())]
+        return rows[self.subsets[rows] == TRAIN]
+
+    @cached_property
+    def others(self) -> np.ndarray:
+        """The training rows of the background."""
+        return np.flatnonzero((self.truth == len(self.targets)) & (self.subsets == TRAIN))
+
+    @cached_property
+    def kinds(self) -> np.ndarray:
+        """The background class of each of `others`."""
+        return background.classes_of(self.trainer, self.others, self.config, self.subsets)
+
+    def _rng(self, *team: int) -> np.random.Generator:
+        return np.random.default_rng([self.config.seed, *team])
+
+    def require_examples(self) -> None:
+        present = set(self.truth[self.examples])
+        if missing := [name for number, name in enumerate(self.targets) if number not in present]:
+            raise TaxasieveError(
+                f"There are no training images of {listing(missing)}. Mark some as `train` in the "
+                "split, or raise detector.target_cap if it is set."
+            )
+        if len(self.others) == 0:
+            raise TaxasieveError(
+                "There are no background images to train on. Add other taxa to the training "
+                "split, or give ordinary unlabelled images or bins with --background PATH."
+            )
+
+    def choose(self, team: list[int], like: TrainedModel | None) -> Choice:
+        """Downsample the background. False alarms that an expert rejected always stay."""
+        method, gamma = self.config.detector.sampling, self.config.detector.gamma
+        count, rng, weights = len(self.others), self._rng(*team), None
+        if method == "all":
+            kept = np.ones(count, bool)
+        elif like is not None and like.background is not None:
+            kept = np.isin(self.others, like.background.filter("kept")["row"].to_numpy())
+        elif method == "random":
+            kept = at_random(count, gamma, rng)
+        elif method == "balanced":
+            kept = balanced(self.kinds, gamma, rng)
+        else:
+            entries = self._entries(team, self.others, BACKGROUND, gamma * count / len(team), True)
+            task = WeightLearning(**entries, outputs=len(team), alpha=self.config.detector.alpha)
+            weights = background.learn_weights(self.trainer, task, self.config, self.subsets)
+            if method == "hard":
+                kept = by_weight(weights, gamma, rng)
+            else:
+                kept = by_weight(weights, gamma / 2, rng)
+                kept |= at_random(count, gamma / 2, rng)
+        if "hard" in self.trainer.image_set.items:
+            kept |= self.trainer.image_set.items["hard"].fill_null(False).to_numpy()[self.others]
+        return Choice(kept, weights)
+
+    def task(
+        self, team: list[int], kept: np.ndarray, method: str
+    ) -> tuple[TrainingTask, nn.Module]:
+        """A head's task, and what turns its logits into evidence for each of its targets."""
+        rivals = self.examples[~np.isin(self.truth[self.examples], team)]
+        negatives, size = np.r_[self.others[kept], rivals], len(team)
+        if method == "outlier-exposure":
+            entries = self._entries(team, negatives, BACKGROUND, len(negatives) / size, True)
+            task = OutlierExposure(**entries, outputs=size, alpha=self.config.detector.alpha)
+            return task, Classes() if size == 1 else AgainstOtherTargets(size)
+        kinds = np.zeros(len(negatives), int)
+        if method == "background-taxa":
+            named = np.r_[self.kinds[kept], -1 - self.truth[rivals]]
+            kinds = np.unique(named, return_inverse=True)[1]
+        entries = self._entries(
+            team, negatives, size + kinds, _TARGET_SHARE * len(negatives), False
+        )
+        return TrainingTask(**entries, outputs=size + kinds.max(initial=0) + 1), AgainstBackground(
+            size
+        )
+
+    def _entries(
+        self,
+        team: list[int],
+        negatives: np.ndarray,
+        answers: np.ndarray | int,
+        each: float,
+        rotate: bool,
+    ) -> dict[str, Any]:
+        """The negatives, the team's images, and copies that bring each target up to `each`."""
+        own = self.examples[np.isin(self.truth[self.examples], team)]
+        if len(own):
+            size = max(round(each), np.bincount(self.truth[own]).max())
+            copies = own[sampling.duplicates_up_to(self.truth[own], size, self._rng(*team))]
+        else:
+            copies = own
+        positives = np.r_[own, copies]
+        return {
+            "rows": np.r_[negatives, positives],
+            "answers": np.r_[
+                np.broadcast_to(answers, len(negatives)),
+                np.searchsorted(team, self.truth[positives]),
+            ],
+            "originals": len(negatives) + len(own),
+            "copy_augment": ("rotation",) if rotate else (),
+        }
+
+
+def _train(
+    problem: _Problem, teams: list[list[int]], choices: list[Choice], like: TrainedModel | None
+) -> list[TrainedNetwork]:
+    """One head for each team and network. Heads on a frozen trunk share it."""
+    trainer, config = problem.trainer, problem.config
+    heard: dict[str, tuple[FrozenTrunk, list[WeightedHead], list[np.ndarray]]] = {}
+    for team, choice in zip(teams, choices, strict=True):
+        task, evidence = problem.task(team, choice.kept, config.detector.method)
+        if like:
+            trunk = like.networks.members[0].trunk
+            learnt = [TrunkAndHead(trunk, trainer.train_head(trunk, task, config))]
+        else:
+            networks = (config.network, *config.companions)
+            learnt = [trainer.learn(network, task, config, problem.subsets) for network in networks]
+        share = torch.eye(len(problem.targets))[team] / len(learnt)
+        for trunk, head in learnt:
+            _, heads, rows = heard.setdefault(trunk.folder.name, (trunk, [], []))
+            heads.append(WeightedHead(head, evidence, share))
+            rows.append(task.rows)
+    return [
+        TrainedNetwork(trunk, heads, np.concatenate(rows), config.seed)
+        for trunk, heads, rows in heard.values()
+    ]
+
+
+def _train_gate(problem: _Problem) -> TrainedNetwork:
+    """The gate learns from the whole background, whatever the detector behind it keeps."""
+    config = detector_levels.gate_config(problem.config)
+    team = list(range(len(problem.targets)))
+    task, evidence = problem.task(team, np.ones(len(problem.others), bool), "background-taxa")
+    trunk, head = problem.trainer.learn(config.network, task, config, problem.subsets)
+    weighted = WeightedHead(head, evidence, torch.eye(len(team)))
+    return TrainedNetwork(trunk, [weighted], task.rows, config.seed)
+
+
+def _too_few(truth: np.ndarray, targets: list[str], recall: float) -> list[str]:
+    needed = targets_needed(recall)
+    if len(truth) < needed:
+        source = (
+            "" if len(truth) else " The threshold comes from training images, and is too strict."
+        )
+        return [
+            f"A recall of {recall:g} needs at least {needed:,} validation images of the targets, "
+            f"and there are {len(truth):,}, so the real recall may be well below it.{source} "
+            "Label more target images, or ask for a lower --recall."
+        ]
+    if unseen := [name for number, name in enumerate(targets) if number not in truth]:
+        return [f"The threshold was set without validation images of {listing(unseen)}."]
+    return []
+
+
+def _weights(
+    problem: _Problem,
+    teams: list[list[int]],
+    choices: list[Choice],
+    members: list[TrainedNetwork],
+    rule: Rule,
+) -> pl.DataFrame:
+    """Each background image's weight, beside the target that it resembles most.
+
+    Without phase 1, the weight is the detector's probability that the image is that target.
+    """
+    scores = Networks(members, Cascade()).evidence(problem.others).scores
+    chances = expit(rule.scale * scores + np.asarray(rule.bias))
+    tables = []
+    for team, choice in zip(teams, choices, strict=True):
+        nearest = np.asarray(team)[scores[:, team].argmax(1)]
+        probability = chances[np.arange(len(nearest)), nearest]
+        columns = {
+            "row": problem.others,
+            "target": pl.Series(problem.targets).gather(nearest),
+            "weight": probability if choice.weights is None else choice.weights,
+            "kept": choice.kept,
+            "probability": probability,
+        }
+        tables.append(pl.DataFrame(columns))
+    return pl.concat(tables)

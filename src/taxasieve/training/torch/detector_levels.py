@@ -1,0 +1,90 @@
+"""Sets a detector's levels from held-out targets: acceptance, the recheck band and the gate."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from taxasieve.data.errors import log
+from taxasieve.evaluation.detection import lower_tail
+from taxasieve.prediction.model_folder import Cascade
+from taxasieve.training.config import Config, Detector
+from taxasieve.training.recipes import changed
+from taxasieve.training.thresholds import acceptance_threshold
+from taxasieve.training.torch.model import Networks, TrainedNetwork
+
+# The recheck band reaches this many standard deviations of one view's error to each side.
+_BAND = 1.5
+# The share of otherwise accepted targets that the gate is meant to lose.
+_GATE_LOSS = 0.007
+_FEWEST_FOR_A_GATE = 20
+# A gate that passes more than this costs about as much time as it saves.
+_MOST_PASSED = 0.7
+# Passing less would save almost no time, and a few dozen targets cannot show that it is safe.
+_LEAST_PASSED = 0.05
+_GATE_VIEWS = 4
+
+
+def gate_config(config: Config) -> Config:
+    """A narrow head on the same backbone, frozen, for much smaller images."""
+    network = {"size": config.detector.gate_size, "cut": 1, "design": "multilayer"}
+    head = {"hidden": 128, "dropout": 0.1, "views": min(_GATE_VIEWS, config.head.views)}
+    head["epochs"] = config.head.epochs // 2
+    return changed(config, {"network": {**network, "fine_tuning": {"epochs": 0}}, "head": head})
+
+
+def acceptance(
+    networks: Networks, detector: Detector, targets: np.ndarray, truth: np.ndarray
+) -> tuple[float, bool]:
+    """The threshold for the asked recall on the rows `targets`, and whether that is in reach.
+
+    What the gate loses is made up for behind it.
+    """
+    if len(targets) == 0:
+        return 0.0, True
+    scores, _, passed = networks.evidence(targets)
+    recall = min(1.0, detector.recall / passed.mean())
+    named = scores.argmax(1) == truth[targets]
+    return acceptance_threshold(scores.max(1)[passed], named[passed], recall)
+
+
+def add_views(
+    networks: Networks, detector: Detector, targets: np.ndarray, truth: np.ndarray
+) -> Networks:
+    """Average several views, but only where they could carry an image across the threshold."""
+    if detector.views == 1:
+        return networks
+    gate_level = networks.cascade.gate_level
+    hasty, thorough = (
+        replace(networks, cascade=Cascade(views=views, gate_level=gate_level))
+        for views in (1, detector.views)
+    )
+    level = acceptance(thorough, detector, targets, truth)[0]
+    first, mean = (each.evidence(targets).scores.max(1) for each in (hasty, thorough))
+    reach = _BAND * float(np.std(first - mean))
+    band = level - reach, level + reach
+    return replace(networks, cascade=thorough.cascade.model_copy(update={"recheck": band}))
+
+
+def add_gate(
+    networks: Networks,
+    gate: TrainedNetwork,
+    detector: Detector,
+    targets: np.ndarray,
+    val: np.ndarray,
+    truth: np.ndarray,
+) -> Networks:
+    """Put the gate in front, unless it cannot be set safely or would save no time."""
+    scores = networks.evidence(targets).scores
+    found = targets[scores.max(1) > acceptance(networks, detector, targets, truth)[0]]
+    found, others = np.intersect1d(found, val), val[truth[val] == scores.shape[1]]
+    if len(found) < _FEWEST_FOR_A_GATE or len(others) == 0:
+        log.info("There are too few validation images to set the fast first stage, so it is off.")
+        return networks
+    looks = np.concatenate([gate(found, view)[0].max(1) for view in range(_GATE_VIEWS)])
+    background = gate(others, 0)[0].max(1)
+    level = min(lower_tail(looks, _GATE_LOSS), float(np.quantile(background, 1 - _LEAST_PASSED)))
+    if (background >= level).mean() > _MOST_PASSED:
+        log.info("The fast first stage would reject too little to save time, so it is off.")
+        return networks
+    cascade = networks.cascade.model_copy(update={"gate_level": level})
+    return replace(networks, gate=gate, cascade=cascade)

@@ -1,0 +1,145 @@
+"""Losses for imbalanced classes, and the class weights that go with them.
+
+`logits` is (n, classes), `target` holds n class numbers, and `counts` is the number of training
+images in each class. q is softmax(logits) at the true class c. Every loss is the plain mean over
+the batch: it is not divided by the sum of the weights.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Literal
+
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+from torch.nn import functional
+
+from taxasieve.training import config
+
+Scaling = Literal["mean-one", "published"]
+
+
+def _sizes(counts: ArrayLike) -> Tensor:
+    """An empty class counts as the smallest class that has images."""
+    sizes = torch.as_tensor(counts, dtype=torch.float64)
+    return sizes.clamp(min=sizes[sizes > 0].min())
+
+
+def one_minus_frequency_weights(counts: ArrayLike) -> Tensor:
+    """w_c = 1 - n_c / sum(n)."""
+    sizes = torch.as_tensor(counts, dtype=torch.float64)
+    return 1 - sizes / sizes.sum()
+
+
+def inverse_frequency_weights(counts: ArrayLike, scaling: Scaling = "mean-one") -> Tensor:
+    """w_c = 1 / n_c, scaled to a mean of 1, or to a sum of 1 as published (Impiö 2020)."""
+    weights = 1 / _sizes(counts)
+    return weights / (weights.sum() if scaling == "published" else weights.mean())
+
+
+def class_balanced_weights(
+    counts: ArrayLike, beta: float | None = None, scaling: Scaling = "mean-one"
+) -> Tensor:
+    """w_c = (1 - beta) / (1 - beta^n_c) (Cui and others 2019), scaled to a mean of 1 or left so.
+
+    Without `beta`, it is (N - 1) / N for the size N of the largest class.
+    """
+    sizes = _sizes(counts)
+    beta = 1 - 1 / float(sizes.max()) if beta is None else beta
+    weights = (1 - beta) / (1 - beta**sizes)
+    return weights if scaling == "published" else weights / weights.mean()
+
+
+def _weighted_mean(losses: Tensor, target: Tensor, weights: Tensor | None) -> Tensor:
+    return (losses if weights is None else losses * weights.to(losses)[target]).mean()
+
+
+def cross_entropy(logits: Tensor, target: Tensor, weights: Tensor | None = None) -> Tensor:
+    """-w_c log q."""
+    return _weighted_mean(
+        functional.cross_entropy(logits, target, reduction="none"), target, weights
+    )
+
+
+def focal(
+    logits: Tensor,
+    target: Tensor,
+    weights: Tensor | None = None,
+    *,
+    gamma: float = 2.0,
+    alpha: float = 1.0,
+) -> Tensor:
+    """-alpha w_c (1 - q)^gamma log q (Lin and others 2017)."""
+    surprise = functional.cross_entropy(logits, target, reduction="none")
+    # The floor keeps the slope finite at q = 1 when gamma is below 1.
+    doubt = (-torch.expm1(-surprise)).clamp(min=1e-12)
+    return alpha * _weighted_mean(doubt**gamma * surprise, target, weights)
+
+
+def logit_adjusted(
+    logits: Tensor,
+    target: Tensor,
+    weights: Tensor | None = None,
+    *,
+    counts: ArrayLike,
+    tau: float = 1.0,
+) -> Tensor:
+    """Cross-entropy of logits + tau log(n / sum(n)) (Menon and others 2021)."""
+    sizes = _sizes(counts)
+    return cross_entropy(logits + tau * (sizes / sizes.sum()).log().to(logits), target, weights)
+
+
+def balanced_softmax(
+    logits: Tensor, target: Tensor, weights: Tensor | None = None, *, counts: ArrayLike
+) -> Tensor:
+    """-w_c log(n_c e^z_c / sum_k n_k e^z_k) (Ren and others 2020): logit adjustment at tau 1."""
+    return logit_adjusted(logits, target, weights, counts=counts, tau=1.0)
+
+
+def background_penalty(logits: Tensor) -> Tensor:
+    """KL(uniform ‖ softmax) of each background image; with one output, -log(1 - sigmoid)."""
+    if logits.shape[1] == 1:
+        return functional.softplus(logits[:, 0])
+    return -functional.log_softmax(logits, 1).mean(1) - math.log(logits.shape[1])
+
+
+def outlier_exposure(
+    logits: Tensor,
+    target: Tensor,
+    background_logits: Tensor,
+    background_weights: Tensor | None = None,
+    *,
+    alpha: float = 0.5,
+) -> Tensor:
+    """Cross-entropy on targets + alpha x the weighted mean of KL(uniform ‖ softmax) on background.
+
+    One output is a sigmoid, pushed to 1 on targets and to 0 on background.
+    """
+    penalty = background_penalty(background_logits)
+    weights = torch.ones_like(penalty) if background_weights is None else background_weights
+    single = logits.shape[1] == 1
+    fit = functional.softplus(-logits).mean() if single else cross_entropy(logits, target)
+    return fit + alpha * (weights * penalty).sum() / weights.sum()
+
+
+def configured(
+    settings: config.Loss, counts: ArrayLike, importance: ArrayLike | None = None
+) -> Callable[[Tensor, Tensor], Tensor]:
+    """The loss that the settings name. Importance, at a mean of 1, multiplies its weights."""
+    weights = {
+        "none": torch.ones_like(_sizes(counts)),
+        "one-minus-frequency": one_minus_frequency_weights(counts),
+        "inverse-frequency": inverse_frequency_weights(counts, settings.scaling),
+        "class-balanced": class_balanced_weights(counts, settings.beta, settings.scaling),
+    }[settings.weights]
+    if importance is not None:
+        worth = torch.as_tensor(importance, dtype=torch.float64)
+        weights = weights * worth / worth.mean()
+    losses: dict[str, Callable[..., Tensor]] = {
+        "cross-entropy": cross_entropy,
+        "focal": partial(focal, gamma=settings.gamma, alpha=settings.alpha),
+        "logit-adjusted": partial(logit_adjusted, counts=counts, tau=settings.tau),
+        "balanced-softmax": partial(balanced_softmax, counts=counts),
+    }
+    return partial(losses[settings.name], weights=weights)

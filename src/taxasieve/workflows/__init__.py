@@ -1,1 +1,0 @@
-"""What each command does: wiring between the layers below."""

@@ -1,1 +1,0 @@
-"""The steps of `count`: samples, expert labels, tallies, audits and concentrations."""

@@ -1,0 +1,40 @@
+import numpy as np
+
+from taxasieve.prediction.cascade import gather
+from taxasieve.prediction.model_folder import Cascade
+
+
+def scorer(table, asked=None):
+    """Answers from a table of (image, view)."""
+    table = np.array(table, np.float32)
+
+    def score(rows, view):
+        if asked is not None:
+            asked.append(rows.tolist())
+        return table[rows, view][:, None], np.zeros(len(rows))
+
+    return score
+
+
+def test_without_a_band_every_view_counts_equally():
+    evidence = gather(np.arange(2), [scorer([[1, 2, 6], [0, 9, 0]])], None, Cascade(views=3))
+    assert np.allclose(evidence.scores[:, 0], [3, 3])
+
+
+def test_views_stop_once_the_mean_has_left_the_narrowing_band():
+    # Around 10, the band reaches 3 after one view, 1.73 after two and 1 after three.
+    views = [[6, 10, 10, 10], [8, 8, 30, 30], [12, 11, 11, 0], [9, 10, 11, 14]]
+    asked = []
+    cascade = Cascade(views=4, recheck=(7, 13))
+    evidence = gather(np.arange(4), [scorer(views, asked)], None, cascade)
+    assert asked == [[0, 1, 2, 3], [1, 2, 3], [2, 3], [3]]
+    assert np.allclose(evidence.scores[:, 0], [6, 8, 34 / 3, 11])
+
+
+def test_what_the_gate_rejects_keeps_its_score_and_costs_nothing_more():
+    asked = []
+    member, gate = scorer([[5, 7], [5, 7]], asked), scorer([[-1], [1]])
+    evidence = gather(np.arange(2), [member], gate, Cascade(views=2, gate_level=0))
+    assert asked == [[1], [1]]
+    assert evidence.scores[:, 0].tolist() == [-1, 6]
+    assert evidence.passed.tolist() == [False, True]

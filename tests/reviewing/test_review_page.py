@@ -1,0 +1,174 @@
+"""The review page in headless Chromium, against the real command."""
+
+import csv
+import os
+import re
+import shutil
+import zipfile
+from collections import Counter
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from review_data import make_results
+from review_server import serving
+
+from taxasieve.counting.audits.estimates import audit_estimates
+from taxasieve.data.reviewed import current_decisions
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("google-chrome")
+    if not program:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=program, args=["--disable-background-networking"]
+        )
+
+
+@pytest.fixture
+def review(browser, tmp_path):
+    """The results, their truth, a function that opens a tab, and the server's process."""
+    results, truth = make_results(tmp_path / "out", size=45)
+    errors = []
+    with serving(results.folder) as (address, process), browser.new_context() as context:
+
+        def tab(view="#queue=all"):
+            page = context.new_page()
+            page.on("pageerror", lambda error: errors.append(error))
+            page.goto(address + view)
+            expect(page.locator(".tile img[src]").first).to_be_visible()
+            return page
+
+        yield results, truth, tab, process
+    assert not errors
+
+
+def saved(results):
+    return dict(current_decisions(results)["id", "label"].rows())
+
+
+def tile_ids(page):
+    return page.locator(".tile").evaluate_all("tiles => tiles.map(tile => tile.dataset.id)")
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def give(page, label):
+    press(page, "r")
+    page.keyboard.insert_text(label)
+    press(page, "Enter")
+
+
+def wait_for_decided(page, count):
+    expect(page.locator(".tile:not([data-state=open], [data-state=saving])")).to_have_count(count)
+
+
+def download(page, name):
+    press(page, "e")
+    with page.expect_download() as started:
+        page.get_by_role("button", name=name).click()
+    return started.value.path()
+
+
+def test_review_undo_reload_and_export_from_the_keyboard(review):
+    results, _, tab, _ = review
+    page = tab("#queue=all&taxon=Baetis")
+    ids = tile_ids(page)
+    expect(page.locator("#references h3").first).to_have_text("Baetis")
+    heights = page.locator(".tile img").evaluate_all("all => all.map(i => i.height / i.width * 40)")
+    assert {30, 40} <= set(heights) <= {30, 40, 50, 60}
+
+    press(page, "Enter", "Shift+ArrowRight")
+    give(page, "leu")
+    press(page, "u", "1")
+    wait_for_decided(page, 5)
+    decided = dict(zip(ids, ["Baetis", "Leuctra", "Leuctra", None, "Leuctra"], strict=False))
+    assert saved(results) == decided
+
+    press(page, "z")
+    wait_for_decided(page, 4)
+    page.reload()
+    expect(page.locator(".tile")).to_have_count(len(ids) - 4)
+    press(page, "z")
+    expect(page.locator(".tile.cursor")).to_have_attribute("data-id", ids[3])
+    assert set(saved(results)) == set(ids[:3])
+
+    give(page, "leu")
+    press(page, "a", "Enter")
+    expect(page.locator("#grid")).to_have_text("Nothing is left here.")
+    with open(download(page, "Table Every")) as file:
+        rows = list(csv.DictReader(file))
+    assert Counter(row["label"] for row in rows) == {"Leuctra": 3, "Baetis": len(ids) - 3}
+    assert {(row["reviewer"], row["prediction"]) for row in rows} == {("Ann", "Baetis")}
+
+
+def test_a_blind_audit_narrows_to_the_true_counts(review):
+    results, truth, tab, _ = review
+    page = tab()
+    press(page, "d")
+    page.fill("#pool-from", "2024-02-01")
+    expect(page.locator("#pool-size")).to_contain_text("45 individuals in 1 sample")
+    page.click("#pool-start")
+    expect(page.locator("#title")).to_have_text("Audit: s2")
+    expect(page.locator("#audit-summary")).to_contain_text("0 checks")
+    for part in ("#grid", "aside"):
+        expect(page.locator(part)).not_to_contain_text(re.compile("Baetis|Elmis|Leuctra"))
+
+    widths = []
+    for checks in (30, 45):
+        ids = tile_ids(page)
+        for label in {truth[name] for name in ids}:
+            for name in (name for name in ids if truth[name] == label):
+                page.locator(f'[data-id="{name}"]').dispatch_event("pointerdown", {"button": 0})
+            give(page, label)
+        expect(page.locator("#audit-summary")).to_contain_text(f"{checks} checks")
+        expect(page.locator(".tile")).to_have_count(45 - checks)
+        line = page.locator(".estimate", has_text="Baetis").inner_text()
+        low, high = map(int, re.search(r"\((\d+)\D(\d+)\)", line).groups())
+        assert "more" in line or "reached" in line
+        widths.append(high - low)
+    assert widths[0] > widths[1] == 0
+    assert low == sum(label == "Baetis" for name, label in truth.items() if name.startswith("s2"))
+    assert audit_estimates(results)[0].checks == 45
+
+
+def test_a_second_tab_is_told_and_a_dead_server_is_not_hidden(review):
+    results, _, tab, process = review
+    one, other = tab(), tab()
+    first = tile_ids(one)[0]
+    give(one, "Elmis")
+    wait_for_decided(one, 1)
+    give(other, "Leuctra")
+    expect(other.locator("#problem")).to_contain_text("Ann marked it 'Elmis'")
+    expect(other.locator(".caption").first).to_contain_text("Elmis")
+    assert saved(results) == {first: "Elmis"}
+
+    process.kill()
+    process.wait()
+    press(one, "Enter")
+    expect(one.locator("#problem")).to_contain_text("does not answer")
+    expect(one.locator(".tile").nth(1)).to_have_attribute("data-state", "open")
+
+
+def test_labels_stay_text_in_the_page_and_its_exports(review):
+    _, _, tab, _ = review
+    page = tab()
+    labels = ["<script>document.title='x'</script>", "<img src=x>", "=1+1", "../x"]
+    for label in labels:
+        give(page, label)
+    wait_for_decided(page, 4)
+    assert page.locator(".caption").all_text_contents()[:4] == labels
+    page.locator("#queues button", has_text="Decided").click()
+    expect(page.locator("#taxa span")).to_have_text(["All taxa", *sorted(labels)])
+    assert page.locator("body script, img[src=x]").count() == 0
+    assert ",'=1+1," in download(page, "Table Every").read_text()
+    with zipfile.ZipFile(download(page, "Class folders")) as archive:
+        folders = {name.split("/")[0] for name in archive.namelist() if name.endswith(".png")}
+    assert folders == {"_script_document.title='x'__script_", "_img src=x_", "=1+1", "__x"}

@@ -1,0 +1,199 @@
+import numpy as np
+import polars as pl
+import pytest
+import torch
+from detection_data import LOOKALIKE, SETTINGS, write_particles
+
+from taxasieve.data.errors import TaxasieveError
+from taxasieve.training.config import Detector
+from taxasieve.training.detector_report import describe
+from taxasieve.training.image_set import ImageSet
+from taxasieve.training.labelled import choose_subsets, load_labelled
+from taxasieve.training.recipes import changed, resolve
+from taxasieve.training.splits import TEST, TRAIN, UNUSED, VAL
+from taxasieve.training.targets import require_targets
+from taxasieve.training.torch.detector import fit_detector
+from taxasieve.training.torch.outputs import AgainstBackground, AgainstOtherTargets
+from taxasieve.training.torch.tasks import BACKGROUND, WeightLearning
+from taxasieve.training.torch.trainer import Trainer
+
+HARD = {"method": "outlier-exposure", "sampling": "hard", "gamma": 0.1}
+
+
+class Lab:
+    def __init__(self, folder):
+        self.config = resolve(SETTINGS, {"data": write_particles(folder)})
+        self.items = load_labelled(self.config, 1).items
+        self.labels = self.items["label"].to_numpy()
+        self.subsets = choose_subsets(self.items, self.config).subsets
+        self.test = np.flatnonzero(self.subsets == TEST)
+        self.cache = folder / "cache"
+
+    def fit(self, items=None, subsets=None, like=None, settings=(), **detector):
+        trainer = Trainer(ImageSet.of(self.items if items is None else items), self.cache, 1)
+        config = changed(self.config, {"detector": detector, **dict(settings)})
+        return fit_detector(trainer, config, self.subsets if subsets is None else subsets, like)
+
+    def rates(self, model):
+        """Test recall, and the share accepted of the background that is not a look-alike."""
+        named = np.array(model.classes)[model.answers(self.test).predicted]
+        labels = self.labels[self.test]
+        plain = ~np.isin(labels, [*model.classes, LOOKALIKE])
+        return (named == labels)[np.isin(labels, model.classes)].mean(), (named != "other")[
+            plain
+        ].mean()
+
+    def unlabel(self, rows):
+        return self.items.with_columns(self.items["label"].clone().scatter(rows, None))
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    return Lab(tmp_path_factory.mktemp("particles"))
+
+
+@pytest.mark.parametrize(
+    "detector",
+    [
+        {},
+        {"method": "background-class", "sampling": "mixed", "gamma": 0.3, "mining_epochs": 2},
+        {"method": "outlier-exposure", "sampling": "random", "gamma": 0.3},
+        {"method": "outlier-exposure", "sampling": "balanced", "gamma": 0.3, "targets": ["ring"]},
+        {"per_target": True},
+    ],
+    ids=str,
+)
+def test_every_method_finds_the_targets_and_rejects_the_rest(lab, detector):
+    model = lab.fit(**detector)
+    assert model.classes == [*detector.get("targets", ["ring", "cross"]), "other"]
+    recall, false_alarms = lab.rates(model)
+    assert recall >= 0.8 and false_alarms <= 0.05
+    val = np.flatnonzero((lab.subsets == VAL) & np.isin(lab.labels, model.classes))
+    found = (np.array(model.classes)[model.answers(val).predicted] == lab.labels[val]).sum()
+    assert found == np.ceil(0.95 * len(val))
+
+
+def test_phase_1_ranks_lookalikes_on_top_and_phase_2_keeps_about_gamma(lab):
+    table = lab.fit(**HARD).background.sort("weight", descending=True)
+    planted = lab.labels[table["row"]] == LOOKALIKE
+    assert planted[: planted.sum()].mean() >= 0.8
+    assert table.filter(planted)["kept"].mean() >= 0.8
+    assert (table.filter(planted)["target"] == "ring").mean() > 0.5
+    assert table["kept"].mean() == pytest.approx(0.1, abs=0.035)
+
+
+def test_interrupted_mining_resumes_to_the_same_weights(lab, monkeypatch):
+    end_epoch, epochs = WeightLearning.end_epoch, []
+
+    def interrupt(task):
+        epochs.append(len(task.history))
+        if len(epochs) == 3:
+            raise KeyboardInterrupt
+        return end_epoch(task)
+
+    whole = lab.fit(**HARD, mining_epochs=4).background
+    for checkpoint in (lab.cache / "checkpoints").iterdir():
+        checkpoint.unlink()
+    monkeypatch.setattr(WeightLearning, "end_epoch", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        lab.fit(**HARD, mining_epochs=4)
+    assert lab.fit(**HARD, mining_epochs=4).background.equals(whole)
+    assert epochs == [0, 1, 2, 2, 3]
+
+
+def test_one_step_of_ascent_moves_the_weights_as_worked_by_hand():
+    answers = np.array([0, BACKGROUND, BACKGROUND])
+    task = WeightLearning(rows=np.arange(3), answers=answers, outputs=1, originals=3, alpha=0.5)
+    task.objective(torch.tensor([[0.0], [1.0], [-1.0]]), np.arange(3))
+    # The penalties differ by 1. d term / d u = (±1/2) / (2 sqrt(w)) x sigmoid(0) / (2 sqrt(w)).
+    u = 100 * 0.5 * 0.5 * 0.5 / (4 * np.log(2))
+    assert task.weights == pytest.approx(np.log1p(np.exp([u, -u])), rel=1e-4)
+
+
+def test_evidence_is_log_odds():
+    logits = torch.tensor([[0.5, 0.2, 0.2, 0.1]]).log()
+    assert AgainstBackground(2)(logits).exp()[0].tolist() == pytest.approx([5 / 3, 2 / 3])
+    assert AgainstOtherTargets(4)(logits).exp()[0].tolist() == pytest.approx([1, 0.25, 0.25, 1 / 9])
+
+
+def test_rejected_detections_are_always_kept(lab):
+    model = lab.fit(lab.items.with_columns(hard=pl.col("label") == "block"), sampling="random")
+    blocks = lab.labels[model.background["row"]] == "block"
+    assert model.background.filter(blocks)["kept"].all()
+    assert model.background.filter(~blocks)["kept"].mean() < 0.1
+
+
+def test_out_of_fold_heads_reuse_the_trunk_and_survive_a_missing_target(lab):
+    model = lab.fit(**HARD)
+    subsets = np.where((lab.labels == "cross") & (lab.subsets == TRAIN), UNUSED, lab.subsets)
+    again = lab.fit(subsets=subsets, like=model, **HARD)
+    assert again.networks.members[0].trunk is model.networks.members[0].trunk
+    assert again.answers(lab.test).probabilities.shape == (len(lab.test), 3)
+
+
+def test_the_cascade_spares_most_background_and_keeps_the_recall(lab):
+    model = lab.fit(gate_size=16, views=4)
+    passed = model.networks.evidence(lab.test).passed
+    assert passed[~np.isin(lab.labels[lab.test], model.classes)].mean() < 0.2
+    assert lab.rates(model)[0] >= 0.85
+    low, high = model.networks.cascade.recheck
+    assert low < model.rule.acceptance < high
+
+
+def test_a_fine_tuned_detector_mines_and_learns(lab):
+    tuning = {"design": "plain", "size": 16, "cut": 3, "fine_tuning": {"epochs": 12, "rate": 1e-2}}
+    settings = {"network": tuning, "head": {"hidden": 0}}
+    model = lab.fit(settings=settings, **HARD, mining_epochs=2, targets=["ring"], target_cap=100)
+    weights, labels = model.background["weight"], lab.labels[model.background["row"]]
+    assert weights.filter(labels == LOOKALIKE).mean() > weights.mean()
+    recall, false_alarms = lab.rates(model)
+    assert recall >= 0.8 and false_alarms < 0.3
+
+
+def test_too_few_validation_targets_say_how_many_are_needed(lab):
+    assert "at least 99 validation images" in lab.fit(recall=0.99).warnings[0]
+    model = lab.fit(subsets=np.where(lab.subsets == VAL, TRAIN, lab.subsets), gate_size=16, views=2)
+    assert "there are 0" in model.warnings[0]
+    assert model.networks.gate is None
+
+
+def test_targets_that_cannot_be_told_apart_put_the_recall_out_of_reach(lab):
+    twins = np.flatnonzero(lab.labels == "dot")[::2]
+    items = lab.items.with_columns(lab.items["label"].clone().scatter(twins, "twin"))
+    assert "out of reach" in lab.fit(items, targets=["dot", "twin"]).warnings[0]
+
+
+def test_what_is_missing_is_named(lab):
+    with pytest.raises(TaxasieveError, match="nearest labels are 'ring'"):
+        require_targets(Detector(targets=("rnig",)), ["bar", "ring"])
+    with pytest.raises(TaxasieveError, match="--background PATH"):
+        require_targets(Detector(targets=("ring",)), ["ring"])
+    with pytest.raises(TaxasieveError, match="no training images of 'ring'"):
+        lab.fit(subsets=np.where(lab.labels == "ring", TEST, lab.subsets))
+    with pytest.raises(TaxasieveError, match="no background images"):
+        lab.fit(subsets=np.where(np.isin(lab.labels, ["ring", "cross"]), lab.subsets, TEST))
+
+
+def test_targets_hidden_in_unlabelled_background_are_listed(lab, tmp_path):
+    hidden = np.flatnonzero((lab.labels == "cross") & (lab.subsets == TRAIN))[:5]
+    items = lab.unlabel(np.r_[np.flatnonzero(lab.labels != "cross"), hidden])
+    model = lab.fit(items, targets=["cross"])
+    assert lab.rates(model)[1] == 0
+    describe(tmp_path, ImageSet.of(items), model, lab.config, lab.test, model.answers(lab.test))
+    listed = pl.read_csv(tmp_path / "probable-targets.csv")["id"]
+    assert len(listed) >= 4 and set(listed) <= set(items["id"][hidden])
+
+
+def test_the_report_has_the_rates_the_weights_and_escaped_labels(lab, tmp_path):
+    model, config = lab.fit(**HARD), changed(lab.config, {"detector": HARD})
+    metrics, sections = describe(
+        tmp_path, ImageSet.of(lab.items), model, config, lab.test, model.answers(lab.test)
+    )
+    assert metrics["detection"]["recall"]["share"] == lab.rates(model)[0]
+    table = pl.read_csv(tmp_path / "background-weights.csv")
+    assert table.columns == ["id", "label", "time", "target", "weight", "kept"]
+    assert table.height == ((lab.subsets == TRAIN) & ~np.isin(lab.labels, model.classes)).sum()
+    page = "".join(body for _, body in sections)
+    assert "&lt;i&gt;near" in page and LOOKALIKE not in page
+    plots = {path.stem for path in (tmp_path / "plots").iterdir()}
+    assert plots == {"background-class-mix", "background-weights-by-day"}
