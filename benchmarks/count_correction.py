@@ -1,6 +1,7 @@
 """How well `count` corrects for a changed mix of classes, on planktonset.
 
 The quick model is calibrated on its validation images. Samples are then drawn, with replacement,
+from taxasieve.data.labels import class_codes
 from its test images, after multiplying each class's share by exp(sigma x a standard normal).
 The error is half the summed absolute error in shares.
 
@@ -12,11 +13,11 @@ import argparse
 import numpy as np
 import polars as pl
 from harness import publish, quick_run
+from taxasieve.counting.correction.validation import fit_reference
 
 from taxasieve.counting.correction.estimator import correct_counts
-from taxasieve.counting.correction.validation import fit_reference
 from taxasieve.counting.poisson import with_counting_error
-from taxasieve.data.individuals import class_codes
+from taxasieve.data.labels import class_codes
 from taxasieve.data.results import open_results, probabilities_of
 
 SIGMAS = (0, 1, 2)

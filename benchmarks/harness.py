@@ -17,7 +17,7 @@ WORK = Path(os.environ.get("TAXASIEVE_BENCHMARKS", Path(tempfile.gettempdir()) /
 
 
 def unpacked(name: str) -> Path:
-    """The folder of `planktonset` or `fishcam`, unpacked on first use."""
+    """The folder of one of the archives, unpacked on first use."""
     if not (WORK / name).is_dir():
         WORK.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=WORK) as scratch:

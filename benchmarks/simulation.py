@@ -11,7 +11,8 @@ from scipy.ndimage import gaussian_filter
 from taxasieve.data.files import atomic, write_bytes
 from taxasieve.data.images import decode, encode_png
 from taxasieve.data.items import Dataset, ReadOptions
-from taxasieve.data.results import EXAMPLES, ResultsManifest, part_schema, write_part
+from taxasieve.data.record import part_schema, write_part
+from taxasieve.data.results import EXAMPLES, ResultsManifest
 from taxasieve.data.reviewed import open_reviewed
 from taxasieve.formats.sources import read_dataset
 from taxasieve.reviewing.session import Session

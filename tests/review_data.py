@@ -6,14 +6,8 @@ import polars as pl
 from taxasieve.data.decisions import Decisions
 from taxasieve.data.images import encode_png
 from taxasieve.data.items import Dataset, make_items, make_samples
-from taxasieve.data.results import (
-    EXAMPLES,
-    VALIDATION,
-    ResultsManifest,
-    open_results,
-    part_schema,
-    write_part,
-)
+from taxasieve.data.record import part_schema, write_part
+from taxasieve.data.results import EXAMPLES, VALIDATION, ResultsManifest, open_results
 
 CLASSES = ["Baetis", "Elmis", "Leuctra"]
 

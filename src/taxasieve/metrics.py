@@ -12,9 +12,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from taxasieve.data import voting
 from taxasieve.data.errors import TaxasieveError, listing
 from taxasieve.data.files import StrPath
+from taxasieve.data.labels import class_codes
+from taxasieve.data.pooling import mean_scores
+from taxasieve.data.pooling import vote as pooled_vote
 from taxasieve.evaluation import answers, confusion, curves, ranks
 from taxasieve.evaluation.confusion import Counts
 from taxasieve.formats import cells
@@ -185,11 +187,11 @@ def vote(
     _choice("pooling", pooling, ("majority", "mean"))
     names = answers.in_order(table["predicted"]) if classes is None else _text(classes, "classes")
     voters = answers.in_order(table["specimens"])
-    codes = answers.codes_of(table["specimens"], voters)
+    codes = class_codes(table["specimens"], voters)
     means = None
     if scores is not None:
-        means = voting.mean_scores(codes, _matrix(scores, len(table), len(names)))
-    chosen = voting.vote(codes, _positions(table["predicted"], names, "classes"), means, pooling)
+        means = mean_scores(codes, _matrix(scores, len(table), len(names)))
+    chosen = pooled_vote(codes, _positions(table["predicted"], names, "classes"), means, pooling)
     return {voter: names[code] for voter, code in zip(voters, chosen.tolist(), strict=True)}
 
 
@@ -237,7 +239,7 @@ def _positions(labels: pl.Series, among: Labels, name: str) -> np.ndarray:
         raise TaxasieveError(f"{name} has {listing(known.filter(known.is_duplicated()), 1)} twice.")
     if missing := set(labels.unique()) - set(known):
         raise TaxasieveError(f"{name} lacks {listing(sorted(missing))}. Name every label.")
-    return answers.codes_of(labels, known.to_list())
+    return class_codes(labels, known.to_list())
 
 
 def _matrix(scores: ArrayLike, items: int, classes: int) -> np.ndarray:

@@ -15,7 +15,8 @@ from taxasieve import TaxasieveError
 from taxasieve.counting.audits.progress import start_audit
 from taxasieve.data.decisions import Decisions
 from taxasieve.data.items import Dataset, make_items, make_samples
-from taxasieve.data.results import VALIDATION, part_schema, write_part
+from taxasieve.data.record import part_schema, write_part
+from taxasieve.data.results import VALIDATION
 
 FIXED = "sample time label count estimate low high method volume_ml per_ml per_ml_low per_ml_high"
 TAXONOMY = "label,order,genus\nBaetis,Mayfly,Baetis\nElmis,Beetle,Elmis\nLeuctra,Mayfly,Leuctra\n"

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from taxasieve.data import voting
+from taxasieve.data.pooling import mean_scores, vote
 from taxasieve.data.taxonomy import Taxonomy
 from taxasieve.evaluation import ranks
 from taxasieve.prediction.ranks import ConfidentRank
@@ -50,11 +50,11 @@ def test_votes_match_a_plain_loop(seed):
     rng = np.random.default_rng(seed)
     specimens = rng.permutation(np.r_[np.arange(8), rng.integers(0, 8, 16)])
     scores = rng.dirichlet(np.ones(3), 24)
-    predicted, means = scores.argmax(axis=1), voting.mean_scores(specimens, scores)
+    predicted, means = scores.argmax(axis=1), mean_scores(specimens, scores)
     for specimen in range(8):
         votes = Counter(predicted[specimens == specimen])
         mean = scores[specimens == specimen].mean(axis=0)
         tied = [label for label in votes if votes[label] == max(votes.values())]
-        assert voting.vote(specimens, predicted)[specimen] == min(tied)
-        assert voting.vote(specimens, predicted, means)[specimen] == max(tied, key=mean.__getitem__)
-        assert voting.vote(specimens, predicted, means, "mean")[specimen] == mean.argmax()
+        assert vote(specimens, predicted)[specimen] == min(tied)
+        assert vote(specimens, predicted, means)[specimen] == max(tied, key=mean.__getitem__)
+        assert vote(specimens, predicted, means, "mean")[specimen] == mean.argmax()

@@ -3,15 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
 from taxasieve.api.predict import predict
 from taxasieve.api.train import train
 from taxasieve.data import files, synthetic
 from taxasieve.data.errors import TaxasieveError, log, require_extra
 from taxasieve.data.files import StrPath
+from taxasieve.data.outputs import Output
+from taxasieve.data.version_1_files import of_demo
 
-_LABELLED = dict(zip(synthetic.TAXA, (600, 320, 200, 160, 110, 50, 25, 10, 2), strict=True))
 _NOTE = "SYNTHETIC.txt"
 _SYNTHETIC = (
     "The demo's images are synthetic: code draws them, and no real organism is shown. "
@@ -32,20 +31,15 @@ def demo(
     """
     require_extra("train", "The demo", "torch", "timm")
     folder = Path(output)
-    begun = (folder / _NOTE).exists()
-    if not begun and folder.exists() and (folder.is_file() or any(folder.iterdir())):
+    used = folder.is_file() or any(folder.glob("[!.]*"))
+    if used and not (folder / _NOTE).exists():
         raise TaxasieveError(f"{folder} holds something other than a demo. Choose a new folder.")
-    if (folder / "out" / "predictions.csv").exists():
-        files.refuse_existing(folder, overwrite)
-    log.info(_SYNTHETIC)
-    files.write_text(folder / _NOTE, _SYNTHETIC + "\n")
-    synthetic.write_classes(folder / "labelled", _LABELLED, seed=0)
-    for day, bloom in enumerate((2, 25, 90), 1):
-        sizes = {taxon: size // 10 for taxon, size in _LABELLED.items()} | {"spiny chain": bloom}
-        synthetic.write_sample(folder / "new" / f"day-{day}", sizes, seed=day)
-    lineages = [(taxon, group, taxon) for taxon, (_, group) in synthetic.TAXA.items()]
+    unfinished = not (folder / "out" / "predictions.csv").exists()
+    with Output(folder, earlier=of_demo(folder)).replacing(overwrite or unfinished) as staging:
+        log.info(_SYNTHETIC)
+        files.write_text(staging / _NOTE, _SYNTHETIC + "\n")
+        synthetic.write_demo(staging)
     taxonomy = folder / "taxonomy.csv"
-    files.write_csv(taxonomy, pl.DataFrame(lineages, ["label", "group", "kind"], orient="row"))
     run, out = folder / "run", folder / "out"
     metrics = train(
         folder / "labelled",

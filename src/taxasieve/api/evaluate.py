@@ -1,26 +1,20 @@
 """Scores any tool's predictions."""
 
-import io
 from pathlib import Path
 from typing import Any, get_args
 
 import polars as pl
 
 from taxasieve.data.errors import TaxasieveError, log
-from taxasieve.data.files import StrPath, refuse_existing, write_bytes
-from taxasieve.data.voting import Pooling
-from taxasieve.evaluation import answers
-from taxasieve.evaluation.assessment import Judging, assess_counts
-from taxasieve.evaluation.report import render_report
-from taxasieve.evaluation.score_plots import draw_all
-from taxasieve.evaluation.scoring import describe, write_assessment, write_outputs
+from taxasieve.data.files import StrPath, write_parquet
+from taxasieve.data.outputs import report_output
+from taxasieve.data.pooling import Pooling
+from taxasieve.evaluation import answers, scoring
+from taxasieve.evaluation.assessment import Judging
 from taxasieve.formats import prediction_tables
 from taxasieve.formats.importance import read_importance
 from taxasieve.formats.prediction_tables import Columns
 from taxasieve.formats.taxonomy_table import read_taxonomy
-
-# The answers without their scores, so that `compare` can take this folder.
-ANSWERS = "answers.parquet"
 
 
 def evaluate(
@@ -46,9 +40,9 @@ def evaluate(
     `specimen` and `fold`. Score columns are named `scores` followed by a label, by default
     `score_<label>`. A taxon is trusted when its precision and recall surely reach `trust_level`.
     """
-    path, folder = Path(table), Path(output)
+    path, target = Path(table), report_output(Path(output))
     _check_choices(trust_level, beta, pooling)
-    refuse_existing(folder, overwrite)
+    target.require_free(overwrite)
     tree = read_taxonomy(Path(taxonomy)) if taxonomy else None
     columns = Columns(truth, predicted, specimen, fold, scores)
     counted = prediction_tables.holds_counts(path, columns)
@@ -60,25 +54,24 @@ def evaluate(
     if pooling == "mean" and not answers.scored_labels(rows):
         raise TaxasieveError("--pooling mean needs score columns. Name them with --scores.")
     weights = read_importance(Path(importance), labels) if importance else None
-    if counted:
-        how = Judging(tree, weights, trust_level, beta, seed)
-        metrics = _evaluate_counts(folder, rows, how, warnings)
-        (folder / ANSWERS).unlink(missing_ok=True)
-    else:
-        metrics = write_assessment(
-            folder,
-            rows,
-            taxonomy=tree,
-            importance=weights,
-            trust_level=trust_level,
-            seed=seed,
-            beta=beta,
-            pooling=pooling,
-            warnings=warnings,
-        )
-        buffer = io.BytesIO()
-        rows.select(pl.col("^(id|label|prediction|specimen|fold)$")).write_parquet(buffer)
-        write_bytes(folder / ANSWERS, buffer.getvalue())
+    with target.replacing(overwrite) as staging:
+        if counted:
+            how = Judging(tree, weights, trust_level, beta, seed)
+            metrics = scoring.write_counts_assessment(staging, rows, how, warnings)
+        else:
+            metrics = scoring.write_assessment(
+                staging,
+                rows,
+                taxonomy=tree,
+                importance=weights,
+                trust_level=trust_level,
+                seed=seed,
+                beta=beta,
+                pooling=pooling,
+                warnings=warnings,
+            )
+            kept = pl.col("^(id|label|prediction|sample|specimen|fold)$")
+            write_parquet(staging / scoring.ANSWERS, rows.select(kept))
     for warning in metrics["warnings"]:
         log.warning(warning)
     return metrics
@@ -91,16 +84,3 @@ def _check_choices(trust_level: float, beta: float, pooling: str) -> None:
         raise TaxasieveError(f"--beta is {beta}. Give a number above 0 and up to 1000, such as 2.")
     if pooling not in get_args(Pooling):
         raise TaxasieveError(f"--pooling is '{pooling}'. Choose majority or mean.")
-
-
-def _evaluate_counts(
-    folder: Path, rows: pl.DataFrame, how: Judging, warnings: list[str]
-) -> dict[str, Any]:
-    labels, folds, counts = answers.encode_counts(rows)
-    if how.taxonomy:
-        warnings.append("Counts do not say what was mistaken for what, so there is no LCSE.")
-    assessment = assess_counts(labels, counts, folds, how)
-    metrics = describe(assessment, how, warnings)
-    plots = draw_all(assessment, "images", how.trust_level, how.taxonomy)
-    write_outputs(folder, metrics, plots, render_report(metrics, plots))
-    return metrics

@@ -8,6 +8,7 @@ import polars as pl
 
 from taxasieve.data.files import StrPath
 from taxasieve.data.items import ReadOptions
+from taxasieve.data.pooling import SPECIMEN
 from taxasieve.data.threads import allowed_cores
 from taxasieve.evaluation.assessment import ENOUGH_SPECIMENS
 from taxasieve.formats.sources import read_dataset
@@ -41,7 +42,7 @@ def inspect(
     return {
         "images": items.height,
         "unlabelled": readable["label"].null_count(),
-        "specimens": readable["specimen"].drop_nulls().n_unique(),
+        "specimens": readable.select(SPECIMEN)[:, 0].drop_nulls().n_unique(),
         "samples": dataset.samples.with_columns(
             pl.col("time").dt.strftime("%Y-%m-%dT%H:%M:%SZ")
         ).to_dicts(),

@@ -1,20 +1,33 @@
 """From labelled images to a model and its report."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
-from taxasieve.data import files
+from taxasieve.api.arguments import several
 from taxasieve.data.errors import TaxasieveError, log, require_extra
 from taxasieve.data.files import StrPath
 from taxasieve.data.threads import allowed_cores
-from taxasieve.training import run_folder
 from taxasieve.training.config import Config
 from taxasieve.training.further_labels import with_previous_split
-from taxasieve.training.labelled import choose_subsets, grouping, load_labelled
-from taxasieve.training.recipes import changed, resolve, to_toml
+from taxasieve.training.image_set import ImageSet
+from taxasieve.training.labelled import (
+    Labelled,
+    Subsets,
+    choose_subsets,
+    load_labelled,
+    require_scored,
+)
+from taxasieve.training.recipes import changed, resolve
+from taxasieve.training.run_folder import (
+    CACHE,
+    CONFIG,
+    RunFolder,
+    file_of,
+    inherit_cache,
+    require_outside_data,
+)
 
 
 def train(
@@ -27,6 +40,7 @@ def train(
     importance: StrPath | None = None,
     specimen: str | None = None,
     sample: str | None = None,
+    time: str | None = None,
     fold: int | None = None,
     unvalidated: bool = False,
     seed: int | None = None,
@@ -57,6 +71,7 @@ def train(
         "importance": importance,
         "specimen": specimen,
         "sample": sample,
+        "time": time,
         "fold": fold,
         "unvalidated": unvalidated or None,
         "seed": seed,
@@ -64,7 +79,7 @@ def train(
         "previous": previous,
         "network": {"backbone": backbone, "weights": weights},
         "detector": {
-            "targets": ([targets] if isinstance(targets, str) else list(targets)) or None,
+            "targets": several(targets) or None,
             "background": background,
             "recall": recall,
             "method": detector,
@@ -72,60 +87,52 @@ def train(
         },
     }
     settings = resolve(config if config is not None else _config_of(previous), options)
-    folders = [reviews] if isinstance(reviews, str | Path) else reviews
-    every = [*settings.reviews, *(str(Path(each).resolve()) for each in folders)]  # type: ignore[union-attr]
+    every = [*settings.reviews, *(str(Path(each).resolve()) for each in several(reviews))]
     settings = changed(settings, {"reviews": list(dict.fromkeys(every))})
     if not settings.detector.targets and (recall or detector or background_sampling):
         raise TaxasieveError(
             "--recall, --detector and --background-sampling are for a detector. "
             "Name what to detect with --target."
         )
-    folder = Path(output)
-    run_folder.require_free(folder, overwrite)
-    if settings.data and Path(settings.data) in (folder.resolve(), *folder.resolve().parents):
-        raise TaxasieveError(
-            f"{folder} is inside the data, where its plots would count as a taxon. "
-            "Choose an output elsewhere."
-        )
-    return _train(settings, folder, threads or allowed_cores())
+    folder = RunFolder(Path(output), overwrite)
+    require_outside_data(folder.path, settings)
+    labelled, split, warnings = _prepare(settings, threads := threads or allowed_cores())
+
+    # Imported only now, since PyTorch takes seconds to load and most mistakes show without it.
+    from taxasieve.counting.backtest import plan_counting
+    from taxasieve.training.run_writer import RunWriter
+    from taxasieve.training.torch.cross_fitting import fit_and_test
+
+    with folder.staged() as staging:
+        if settings.previous:
+            inherit_cache(Path(settings.previous), folder.path)
+        images = ImageSet.of(labelled.items)
+        cache, subsets = folder.path / CACHE, split.subsets
+        model, held = fit_and_test(images, settings, subsets, labelled.importance, cache, threads)
+        log.info("Writing the model and its report.")
+        run = RunWriter(settings, labelled, images, split, model, held)
+        detects = bool(settings.detector.targets)
+        counting = plan_counting(run.backtests, held.basis, model.classes, detects)
+        run.write_model(staging, folder.path, counting)
+        run.write_tables(staging)
+        return run.write_report(staging, [*warnings, *model.warnings], counting)
 
 
 def _config_of(previous: StrPath | None) -> Path | None:
-    if previous is not None and not Path(previous, run_folder.CONFIG).is_file():
+    if previous is not None and not Path(previous, CONFIG).is_file():
         raise TaxasieveError(f"{previous} is not a finished training run. Check --previous.")
-    return None if previous is None else Path(previous, run_folder.CONFIG)
+    return None if previous is None else file_of(Path(previous), CONFIG)
 
 
-def _train(config: Config, folder: Path, threads: int) -> dict[str, Any]:
+def _prepare(config: Config, threads: int) -> tuple[Labelled, Subsets, list[str]]:
     labelled = load_labelled(config, threads)
-    items = labelled.items
     if config.previous:
-        items = with_previous_split(items, Path(config.previous))
-    split = choose_subsets(items, config, earlier=bool(config.previous))
+        labelled = replace(
+            labelled, items=with_previous_split(labelled.items, Path(config.previous))
+        )
+    split = choose_subsets(labelled.items, config, earlier=bool(config.previous))
+    require_scored(split.subsets)
     warnings = [*labelled.warnings, *split.warnings]
     for warning in warnings:
         log.warning(warning)
-
-    # Imported only now, since PyTorch takes seconds to load and most mistakes show without it.
-    from taxasieve.training.image_set import ImageSet
-    from taxasieve.training.run_writer import RunWriter
-    from taxasieve.training.torch.cross_fitting import fit, out_of_fold
-    from taxasieve.training.torch.trainer import Trainer
-
-    with run_folder.staged(folder) as staging:
-        if config.previous:
-            run_folder.inherit_cache(Path(config.previous), folder.resolve())
-        trainer = Trainer(ImageSet.of(items), folder.resolve() / run_folder.CACHE, threads)
-        model = fit(trainer, config, split.subsets, labelled.importance)
-        for warning in model.warnings:
-            log.warning(warning)
-        answers = out_of_fold(trainer, config, split.subsets, grouping(items), model)
-        log.info("Writing the model and its report.")
-        trained = RunWriter(config, labelled, trainer.image_set, split, model, answers)
-        trained.write_model(staging, folder.resolve())
-        metrics = trained.write_report(staging, [*warnings, *model.warnings])
-        left_out = labelled.left_out.with_columns(split=pl.lit("left out"))
-        table = trained.rows.select("id", "label", "split", "specimen", "sample")
-        files.write_csv(staging / "split.csv", pl.concat([table, left_out], how="diagonal"))
-        files.write_text(staging / run_folder.CONFIG, to_toml(config))
-    return metrics
+    return labelled, split, warnings

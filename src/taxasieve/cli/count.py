@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import taxasieve
 from taxasieve.cli.console import out
-from taxasieve.cli.options import Overwrite, TaxonomyFile
+from taxasieve.cli.options import Overwrite, SampleTable, TaxonomyFile
 
 
 def command(
@@ -16,23 +16,27 @@ def command(
         Argument(metavar="OUT...", help="The folder that `predict` wrote, or each shard's."),
     ],
     output: Annotated[Path, Option("--output", "-o", help="The CSV file to write.")],
-    samples: Annotated[
-        Path | None,
-        Option(
-            help="A table with sample, and any of time, site, volume_ml, fraction, area_m2, "
-            "latitude, longitude and depth_m."
-        ),
-    ] = None,
+    samples: SampleTable = None,
     taxa: Annotated[
         Path | None,
         Option(
             help="A table with label, and any of cells_per_image, carbon_pg, alert_cells_per_l, "
-            "alert_per_ml, alert_per_m2, scientific_name and scientific_name_id."
+            "alert_per_ml, alert_per_l, alert_per_m3, alert_per_m2, "
+            "scientific_name and scientific_name_id."
         ),
     ] = None,
     by: Annotated[
-        Literal["sample", "day"], Option(help="Count each sample, or each UTC day.")
+        Literal["sample", "day", "week", "month"],
+        Option(help="Count each sample, or each UTC day, week or month."),
     ] = "sample",
+    method: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="raw, summed, sharpened, cautious, blend or corrected. Default: the best for this "
+            "model, or else what an audit shows.",
+        ),
+    ] = None,
     rank: Annotated[str | None, Option(help="Sum the taxa to this rank, such as family.")] = None,
     taxonomy: TaxonomyFile = None,
     wide: Annotated[
@@ -54,6 +58,7 @@ def command(
         samples=samples,
         taxa=taxa,
         by=by,
+        method=method,
         rank=rank,
         taxonomy=taxonomy,
         wide=wide,

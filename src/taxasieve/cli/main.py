@@ -7,6 +7,7 @@ import typer
 
 import taxasieve
 from taxasieve.cli import (
+    audit,
     compare,
     console,
     count,
@@ -31,7 +32,7 @@ app = typer.Typer(
 study = typer.Typer(no_args_is_help=True, help="Compare methods on your own data.")
 app.add_typer(study, name="study")
 
-for _module in (demo, inspect, train, predict, count, review, export, evaluate, compare):
+for _module in (demo, inspect, train, predict, count, review, audit, export, evaluate, compare):
     app.command(_module.__name__.rpartition(".")[2])(_module.command)
 study.command("imbalance")(study_imbalance.command)
 study.command("detection")(study_detection.command)

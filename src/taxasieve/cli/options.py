@@ -31,6 +31,21 @@ Sample = Annotated[
     str | None,
     Option(metavar="COLUMN_OR_REGEX", help="The column, or part of the path, naming the sample."),
 ]
+Time = Annotated[
+    str | None,
+    Option(metavar="COLUMN_OR_REGEX", help="The column, or part of the path, giving the time."),
+]
+SampleTable = Annotated[
+    Path | None,
+    Option(
+        "--samples",
+        help="A table with sample, and any of time, site, volume_ml, fraction, area_m2, "
+        "latitude, longitude and depth_m.",
+    ),
+]
+Reviewer = Annotated[
+    str | None, Option(help="The name saved with your decisions. Default: your login name.")
+]
 Unvalidated = Annotated[
     bool, Option("--unvalidated", help="EcoTaxa: take predicted categories as labels too.")
 ]

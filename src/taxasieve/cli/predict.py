@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import taxasieve
 from taxasieve.cli.console import out
-from taxasieve.cli.options import Output, Overwrite, Ray, Sample, Specimen, Threads
+from taxasieve.cli.options import Output, Overwrite, Ray, Sample, Specimen, Threads, Time
 
 Formats = Annotated[
     list[str] | None,
@@ -25,6 +25,8 @@ def command(
     formats: Formats = None,
     sample: Sample = None,
     specimen: Specimen = None,
+    time: Time = None,
+    embed: Annotated[bool, Option("--embed", help="Also store each image's embedding.")] = False,
     shard: Annotated[
         str | None, Option(metavar="I/N", help="Do the I-th of N shares, counted from 1.")
     ] = None,
@@ -41,6 +43,8 @@ def command(
         formats=formats or (),
         sample=sample,
         specimen=specimen,
+        time=time,
+        embed=embed,
         shard=shard,
         ray=ray,
         device=device,
@@ -59,5 +63,10 @@ def show(summary: Mapping[str, Any], output: Path) -> None:
         f"{summary['images']:,} images in {summary['samples']:,} sample(s)"
         + (f", {earlier:,} of them done earlier" if earlier > 0 else "")
         + f": {summary['needs_review']:,} marked for review, {summary['unreadable']:,} unreadable"
+    )
+    audit, retrain = (len(summary["drift"][advice]) for advice in ("audit", "retrain"))
+    out.print(
+        f"Drift: {summary['samples'] - audit - retrain:,} sample(s) fine, {audit:,} to audit, "
+        f"{retrain:,} to retrain for. Each is in {output / 'samples.csv'}"
     )
     out.print(f"Predictions: {output / 'predictions.csv'}")

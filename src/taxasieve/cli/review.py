@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import taxasieve
+from taxasieve.cli.options import Reviewer, SampleTable
 
 
 def command(
@@ -16,9 +17,8 @@ def command(
         int | None, Option(min=0, max=65535, help="Default: 8765, or any free port.")
     ] = None,
     browser: Annotated[bool, Option(help="Open the page in your browser.")] = True,
-    reviewer: Annotated[
-        str | None, Option(help="The name saved with your decisions. Default: your login name.")
-    ] = None,
+    reviewer: Reviewer = None,
+    samples: SampleTable = None,
 ) -> None:
     """Check and correct predictions in a local page, and audit counts."""
-    taxasieve.review(results, port=port, browser=browser, reviewer=reviewer)
+    taxasieve.review(results, port=port, browser=browser, reviewer=reviewer, samples=samples)

@@ -18,6 +18,7 @@ from taxasieve.cli.options import (
     Specimen,
     TaxonomyFile,
     Threads,
+    Time,
     Unvalidated,
 )
 
@@ -52,6 +53,7 @@ def command(
     ] = None,
     specimen: Specimen = None,
     sample: Sample = None,
+    time: Time = None,
     fold: Fold = None,
     unvalidated: Unvalidated = False,
     seed: Seed = None,
@@ -93,6 +95,7 @@ def command(
         importance=importance,
         specimen=specimen,
         sample=sample,
+        time=time,
         fold=fold,
         unvalidated=unvalidated,
         seed=seed,
@@ -113,6 +116,12 @@ def command(
 
 
 def show(metrics: Mapping[str, Any], output: Path) -> None:
+    if backtest := metrics.get("backtest"):
+        low, high = backtest["accuracy_range"]
+        out.print(
+            f"On held-out {backtest['held_out']}: accuracy {backtest['accuracy']:.3f}, and "
+            f"{low:.2f} to {high:.2f} to expect on new ones"
+        )
     for unit, found in (("images", metrics), ("specimens", metrics.get("vote"))):
         if found:
             out.print(

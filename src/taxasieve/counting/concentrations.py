@@ -3,6 +3,7 @@
 import polars as pl
 
 from taxasieve.counting.correction.estimator import Interval
+from taxasieve.counting.estimator import AUDIT, REVIEWED
 from taxasieve.counting.poisson import with_counting_error
 from taxasieve.counting.taxa import Taxa
 from taxasieve.data.errors import TaxasieveError, listing
@@ -15,7 +16,10 @@ CONVERSIONS = {
     "carbon_ug_per_l": ("per_ml", "carbon_pg", 1e-3),
     "carbon_mg_per_m2": ("per_m2", "carbon_pg", 1e-9),
 }
-QUANTITIES = ("per_ml", "per_m2", *CONVERSIONS)
+_LARGER_VOLUMES = {"per_l": 1e3, "per_m3": 1e6}
+QUANTITIES = ("per_ml", *_LARGER_VOLUMES, "per_m2", *CONVERSIONS)
+# In a sample with fewer familiar images than this, the model alone is never certain.
+_MOSTLY = 0.5
 _DIVISORS = {"per_ml": "volume_ml", "per_m2": "area_m2"}
 
 
@@ -59,7 +63,10 @@ def facts_of(taxa: Taxa, given: pl.DataFrame) -> pl.DataFrame:
 
 
 def concentrations(tallies: pl.DataFrame, units: pl.DataFrame, facts: pl.DataFrame) -> pl.DataFrame:
-    """The rows that are shown, with their unit's and taxon's facts, `QUANTITIES` and `alert`."""
+    """The rows that are shown, with their unit's and taxon's facts, `QUANTITIES` and `alert`.
+
+    `concern` is the part of the `note` that asks for care.
+    """
     table = tallies.join(units.drop("samples"), "unit", maintain_order="left")
     table = table.join(facts, ["label", "grouped"], maintain_order="left")
     heaviest = 1 / table["least_fraction"]
@@ -81,13 +88,26 @@ def concentrations(tallies: pl.DataFrame, units: pl.DataFrame, facts: pl.DataFra
         for name, (base, factor, scale) in CONVERSIONS.items()
         for side in SIDES
     )
+    table = table.with_columns(
+        (pl.col("per_ml" + side) * scale).alias(name + side)
+        for name, scale in _LARGER_VOLUMES.items()
+        for side in SIDES
+    )
     if facts["grouped"].any():
         table = _groups_only(table)
     return table.with_columns(
         pl.col("estimate", "low", "high").round(2),
         pl.col(name + side for name in QUANTITIES for side in SIDES).round_sig_figs(6),
         pl.col("volume_ml", "area_m2").round_sig_figs(9),
-        note=pl.concat_str("note", "remark", separator="; ", ignore_nulls=True).replace("", None),
+        concern=pl.concat_str(
+            "note",
+            pl.when(pl.col("method") != AUDIT).then("remark"),
+            separator="; ",
+            ignore_nulls=True,
+        ).replace("", None),
+        note=pl.concat_str(
+            "note", "remark", "explanation", separator="; ", ignore_nulls=True
+        ).replace("", None),
     ).with_columns(alert=_alert())
 
 
@@ -107,14 +127,17 @@ def _alert() -> pl.Expr:
     def limit(side: str) -> pl.Expr:
         return pl.coalesce(pl.when(alert_on=on).then(on + side) for on in ALERTS.values())
 
-    level = pl.col("alert_level")
+    level, by_people = pl.col("alert_level"), pl.col("method").is_in([AUDIT, REVIEWED])
+    grounded = by_people | (pl.col("vouched") & (pl.col("familiar") >= _MOSTLY))
     return (
-        pl.when(level.is_null())
+        pl.when(level.is_null() | (pl.col("size") == 0))
         .then(None)
+        .when((limit("_low") > level) & grounded)
+        .then(pl.lit("certainly above"))
+        .when(limit("") > level)
+        .then(pl.lit("possibly above"))
         .when(limit("_low").is_null())
         .then(pl.lit("unknown"))
-        .when(limit("_low") > level)
-        .then(pl.lit("certainly above"))
         .when(limit("_high") <= level)
         .then(pl.lit("below"))
         .otherwise(pl.lit("possibly above"))

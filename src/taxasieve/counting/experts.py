@@ -5,17 +5,20 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from taxasieve.counting.audits.estimates import audit_estimates
+from taxasieve.counting.audits.estimates import confirmed_labels, pool_result, usable_pools
+from taxasieve.counting.audits.progress import AuditProgress
+from taxasieve.counting.estimator import AUDIT
 from taxasieve.counting.samples import add_up
 from taxasieve.counting.taxa import Taxa
 from taxasieve.data.errors import listing, log
 from taxasieve.data.individuals import answered
 from taxasieve.data.items import OTHER
-from taxasieve.data.results import Results
+from taxasieve.data.results import ResultsFolder
 from taxasieve.data.reviewed import current_decisions
 from taxasieve.formats.ecotaxa.archive import FOLDER_READER, ZIP_READER
 
-AUDIT = "audit"
+# Pages say how many more checks bring an interval within this share of its estimate.
+WANTED = 0.25
 _KEY = ("unit", "label", "grouped")
 _LIMITS = ("estimate", "low", "high")
 
@@ -30,13 +33,16 @@ class Labels:
 
 @dataclass(frozen=True)
 class Audits:
-    """The pools as `add_up` describes them, and their tallies."""
+    """The pools as `add_up` describes them, and their tallies.
+
+    Those have `checks`, and how many `more` would narrow an interval to `WANTED` of its estimate.
+    """
 
     pools: pl.DataFrame
     tallies: pl.DataFrame
 
 
-def expert_labels(stores: Sequence[Results]) -> Labels:
+def expert_labels(stores: Sequence[ResultsFolder]) -> Labels:
     """Objects validated in EcoTaxa, overruled by decisions made in `review`, even by "unsure"."""
     # A training run's labels have a split, and may have been taken unvalidated.
     validated = answered(stores[0]).filter(
@@ -53,54 +59,64 @@ def expert_labels(stores: Sequence[Results]) -> Labels:
     return Labels(table.with_columns(pl.col("label").replace(renamed)), renamed)
 
 
-def read_audits(
-    stores: Sequence[Results], samples: pl.DataFrame, taxa: Taxa, labels: Labels
+def audited_pools(
+    stores: Sequence[ResultsFolder],
+    audits: Sequence[AuditProgress],
+    samples: pl.DataFrame,
+    taxa: Taxa,
+    labels: Labels,
 ) -> Audits | None:
-    """Every audit that has enough checks, in the columns of `tally`; None if there is none."""
+    """Every pool that has enough checks, in the columns of `tally`; None if there is none."""
+    if not (usable := usable_pools(audits)):
+        return None
+    confirmed = pl.concat(map(confirmed_labels, stores)).unique("individual", maintain_order=True)
     members, tables = {}, []
     for grouped in (False, True) if taxa.groups else (False,):
         groups = (taxa.groups or {}) if grouped else {}
         names = groups | {old: groups.get(new, new) for old, new in labels.renamed.items()}
-        for audit in (each for store in stores for each in audit_estimates(store, names)):
-            unit = f"audit: {audit.name}"
+        for pool in usable:
+            audit, unit = pool_result(pool, confirmed, names), f"audit: {pool.name}"
+            more = pool.checks_needed(audit, 2 * WANTED * audit.table["estimate"].to_numpy())
             members[unit] = samples.filter(pl.col("sample").is_in(audit.samples))
             rows = taxa.rows.filter(grouped=grouped).join(
-                audit.table, "label", "left", maintain_order="left"
+                audit.table.with_columns(more), "label", "left", maintain_order="left"
             )
             tables.append(
                 rows.with_columns(
                     pl.col("count", "estimate", "low").fill_null(0),
                     pl.col("high").fill_null(audit.unseen_high),
                     unit=pl.lit(unit),
+                    checks=audit.checks,
                     remark=pl.lit(f"{audit.checks} random checks of {audit.size}"),
                 )
             )
-        if not tables:
-            return None
     pools = add_up(pl.concat(rows.with_columns(unit=pl.lit(n)) for n, rows in members.items()))
     # An audit counts items alike, so with unequal subsample fractions it gives no concentration.
     weights = pools.select("unit", weight=1 / pl.col("fraction"))
     tallies = pl.concat(tables).unique(_KEY, keep="last", maintain_order=True)
     tallies = tallies.join(weights, "unit", maintain_order="left").with_columns(
-        (pl.col(_LIMITS) * pl.col("weight")).name.prefix("total_"), method=pl.lit(AUDIT)
+        (pl.col(_LIMITS) * pl.col("weight")).name.prefix("total_"),
+        method=pl.lit(AUDIT),
+        vouched=True,
+        explanation=pl.lit(None, pl.String),
     )
-    return Audits(pools, tallies)
+    return Audits(pools.with_columns(familiar=None), tallies)
 
 
 def apply_audits(tallies: pl.DataFrame, units: pl.DataFrame, audits: Audits) -> pl.DataFrame:
     """An audit of just one unit replaces its estimates. A wider one flags what it contradicts."""
     for pool in audits.pools.iter_rows(named=True):
-        own = audits.tallies.filter(unit=pool["unit"]).drop("unit", "count")
+        own = audits.tallies.filter(unit=pool["unit"]).drop("unit", "count", "checks", "more")
         outside = pl.col("samples").list.set_difference(pl.lit(pool["samples"])).list.len()
         inside = units.filter(outside == 0)
-        if inside["samples"].list.len().sum() < len(pool["samples"]):
+        if inside["size"].sum() < pool["size"]:
             continue
         rows = tallies.filter(pl.col("unit").is_in(inside["unit"].implode()))
         if inside.height == 1 and pool["fraction"] is not None:
             changes = rows.filter(pl.col("method") != "reviewed").select(_KEY).join(own, _KEY[1:])
         else:
             changes = _contradicted(rows, own, pool["unit"])
-        tallies = tallies.update(changes, on=_KEY)
+        tallies = tallies.update(changes, on=_KEY, include_nulls=True)
     return tallies
 
 

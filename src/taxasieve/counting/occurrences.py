@@ -5,6 +5,7 @@ from pathlib import Path
 import polars as pl
 
 import taxasieve
+from taxasieve.counting.samples import PERIODS
 from taxasieve.data.errors import TaxasieveError, listing, log
 from taxasieve.data.results import ResultsManifest
 from taxasieve.formats.darwin_core import write_archive
@@ -61,7 +62,9 @@ def _events(units: pl.DataFrame, by: str) -> pl.DataFrame:
     volume, area = pl.col("volume_ml"), pl.col("area_m2")
     return units.select(
         "eventID",
-        eventDate=pl.col("time").dt.to_string("%Y-%m-%d" if by == "day" else "%Y-%m-%dT%H:%M:%SZ"),
+        eventDate=pl.col("time").dt.to_string("%Y-%m-%dT%H:%M:%SZ")
+        if by == "sample"
+        else _dates(by),
         locality="site",
         decimalLatitude="latitude",
         decimalLongitude="longitude",
@@ -76,20 +79,29 @@ def _events(units: pl.DataFrame, by: str) -> pl.DataFrame:
     )
 
 
+def _dates(by: str) -> pl.Expr:
+    """A period's first day or, if it is longer, its first and last."""
+    first = pl.col("time").dt.date()
+    last = first.dt.offset_by(PERIODS[by][0]).dt.offset_by("-1d")
+    return first.cast(pl.String) if by == "day" else pl.concat_str(first, last, separator="/")
+
+
 def _parts(counts: pl.DataFrame) -> pl.DataFrame:
     """Split each count into what people validated and the rest, each with its `share`.
 
     The rest is present if the model named at least one such image and the estimate bears that out.
     A taxon is absent if its estimate rounds to 0. Between the two, no claim is made.
     """
-    # A sample in which nothing could be read shows no absence.
-    examined = (pl.col("size") > 0) | ((pl.col("lost") == 0) & pl.col("per_ml").is_not_null())
+    # A sample without readable images shows no absence: the instrument may have failed.
+    examined = pl.col("size") > 0
     counts = counts.drop_nulls("scientific_name").filter(examined).with_row_index("row")
     validated, method = pl.col("validated"), pl.col("method")
     rest = pl.col("estimate") - validated
     share = pl.col("total_validated") / pl.col("total_estimate").round(2)
-    present = (rest >= 0.5) & ((pl.col("unreviewed") > 0) | (validated > 0))
-    absent = (pl.col("estimate") < 0.5) & (method != "at least")
+    present = (rest >= 0.5) & (
+        (pl.col("unreviewed") + validated > 0) | (pl.col("low") >= 1).fill_null(False)
+    )
+    absent = (pl.col("estimate") < 0.5) & pl.col("high").is_not_null()
     by_people = counts.filter(validated > 0).with_columns(
         estimate=validated.cast(pl.Float64), share=share, present=True, human=True
     )

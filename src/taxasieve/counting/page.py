@@ -1,19 +1,25 @@
 """The page of counts: alerts first, then a time series for each taxon that matters most."""
 
-from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from taxasieve.counting.plots import series
+from taxasieve.counting.counts import Counts
+from taxasieve.counting.estimator import AT_LEAST, AUDIT, RECALIBRATED, REVIEWED
+from taxasieve.counting.experts import WANTED
+from taxasieve.counting.plots import familiarity, series
 from taxasieve.data import progress
+from taxasieve.data.results import CountingPlan
 from taxasieve.evaluation.pages import render
+from taxasieve.prediction.drift import FINE, RETRAIN
 
 # A taxon is shown in the unit of its alert level, or else in the first of these that it has.
 _UNITS = {
     "cells_per_l": "cells per litre",
     "per_ml": "individuals per mL",
+    "per_l": "individuals per litre",
+    "per_m3": "individuals per m\u00b3",
     "per_m2": "individuals per m\u00b2",
     "estimate": "individuals imaged",
 }
@@ -21,16 +27,9 @@ _PLOTS, _LISTED = 12, 200
 _ALARMS = ["certainly above", "possibly above", "unknown"]
 
 
-def count_page(
-    counts: pl.DataFrame,
-    audits: pl.DataFrame | None,
-    asked: Collection[str],
-    warnings: Sequence[str],
-    by: str,
-    table: str,
-) -> str:
-    """Taxa that are `asked` for are always drawn, and the most abundant others fill the page."""
-    rows = _with_values(counts)
+def count_page(counts: Counts, plan: CountingPlan, by: str, table: str) -> str:
+    """Taxa that were asked for are always drawn, and the most abundant others fill the page."""
+    rows = _with_values(counts.rows)
     units = rows.unique("unit", maintain_order=True)
     timed = bool(units["time"].count())
     taxa = rows.group_by("label", maintain_order=True).agg(
@@ -39,13 +38,15 @@ def count_page(
         pl.col("unit", "value", "lower", "upper").sort_by("value", nulls_last=False).last(),
         alarmed=pl.col("alert").is_in(_ALARMS[:2]).any(),
     )
-    taxa = taxa.with_columns(asked=pl.col("label").is_in(list(asked)))
+    taxa = taxa.with_columns(asked=pl.col("label").is_in(counts.asked))
     taxa = taxa.sort("alarmed", "asked", "estimate", descending=True, maintain_order=True)
     drawn = taxa.filter(pl.col("asked") | (pl.int_range(pl.len()) < _PLOTS))
     plots = []
     with progress.task("Drawing", drawn.height) as advance:
         for label, measure, level in drawn.select("label", "measure", "alert_level").rows():
-            own = rows.filter(label=label).drop_nulls(["value", "time"] if timed else "value")
+            own = rows.filter(pl.col("size") > 0, label=label).drop_nulls(
+                ["value", "time"] if timed else "value"
+            )
             if own.height:
                 left_out = units.height - own.height
                 plots.append((label, series(own, measure, level, timed), left_out))
@@ -62,26 +63,70 @@ def count_page(
         "watched": rows["alert"].count() > 0,
         "alarmed": {state: alerts.filter(alert=state)["unit"].n_unique() for state in _ALARMS},
         "alerts": _listed(alerts),
-        "notes": _listed(rows.drop_nulls("note").unique(["unit", "note"], maintain_order=True)),
-        "audits": _listed(_with_values(audits).filter(pl.col("high") > 0, pl.col("estimate") > 0))
-        if audits is not None
-        else None,
+        "notes": _listed(
+            rows.drop_nulls("concern").unique(["unit", "concern"], maintain_order=True)
+        ),
+        "audits": None if counts.pools is None else _pools(counts.pools),
+        "methods": dict(_methods(rows).rows()),
+        "drift": _drift(units, timed),
         "taxa": taxa.sort("estimate", descending=True, maintain_order=True).to_dicts(),
     }
     return render(
-        "counts.html", **values, plots=plots, warnings=warnings, by=by, table=table, number=_number
+        "counts.html",
+        **values,
+        plots=plots,
+        warnings=counts.warnings,
+        plan=plan,
+        wanted=WANTED,
+        by=by,
+        table=table,
+        number=_number,
     )
+
+
+def _methods(rows: pl.DataFrame) -> pl.DataFrame:
+    """How many units were counted in each way."""
+    plain = rows.filter(pl.col("method") != AT_LEAST).unique("unit", maintain_order=True)
+    return plain["method"].str.strip_suffix(" and reviewed").value_counts(sort=True)
+
+
+def _pools(pools: pl.DataFrame) -> list[dict[str, Any]]:
+    """Each audited pool's facts, with the taxa that it holds, the commonest first."""
+    return [
+        rows.row(0, named=True)
+        | _listed(rows.filter(pl.col("estimate") > 0).sort("estimate", descending=True))
+        for rows in _with_values(pools).partition_by("unit")
+    ]
+
+
+def _drift(units: pl.DataFrame, timed: bool) -> dict[str, Any] | None:
+    drawn = units.drop_nulls(["familiar", "time"] if timed else "familiar")
+    if drawn.is_empty():
+        return None
+    due = units.filter(pl.col("advice") != FINE)
+    unchecked = due.filter(~pl.col("method").is_in([AUDIT, RECALIBRATED, REVIEWED]))
+    return {
+        "plot": familiarity(drawn, timed),
+        "due": _listed(due.sort("time", descending=True, nulls_last=True)),
+        "unchecked": unchecked.height,
+        "far": due.filter(advice=RETRAIN).height,
+    }
 
 
 def _with_values(counts: pl.DataFrame) -> pl.DataFrame:
     """Add `value`, `lower` and `upper` in each taxon's own unit, which `measure` names."""
     usable = (pl.when(pl.col(n).count().over("label") > 0).then(pl.lit(n)) for n in _UNITS)
+    # Nets filter so much water that a count per mL would be all zeros.
+    volume = pl.col("volume_ml").median()
+    large = pl.when(volume >= 1e6).then(pl.lit("per_m3")).when(volume >= 1e3).then(pl.lit("per_l"))
     counts = counts.with_columns(
         measure=pl.coalesce("alert_on", *usable), estimate_low="low", estimate_high="high"
     )
+    by_default = pl.col("alert_on").is_null() & (pl.col("measure") == "per_ml")
+    counts = counts.with_columns(measure=pl.coalesce(pl.when(by_default).then(large), "measure"))
     return counts.with_columns(
         pl.col("measure").replace(_UNITS),
-        flagged=pl.col("note").is_not_null() & (pl.col("method") != "audit"),
+        flagged=pl.col("concern").is_not_null(),
         **{
             name: pl.coalesce(pl.when(measure=column).then(column + side) for column in _UNITS)
             for name, side in (("value", ""), ("lower", "_low"), ("upper", "_high"))

@@ -1,4 +1,4 @@
-"""One taxon's estimates with their 95% band: over time, or sample by sample."""
+"""A taxon's estimates with their 95% band, and the images' drift: over time, or by sample."""
 
 from itertools import cycle
 from typing import Any
@@ -8,10 +8,13 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
+from taxasieve.counting.estimator import AUDIT, REVIEWED
 from taxasieve.evaluation.figures import (
     BLUE,
     GREEN,
+    GREY,
     INK,
     ORANGE,
     PINK,
@@ -21,10 +24,17 @@ from taxasieve.evaluation.figures import (
     plot,
     short,
 )
+from taxasieve.prediction.drift import AUDIT as DUE
+from taxasieve.prediction.drift import FINE, NOVEL, RETRAIN
 
 # Red and orange are kept for alerts.
 _SITE_COLOURS = (BLUE, GREEN, PINK, SKY, INK)
 _MARKS = {"certainly above": (RED, "^"), "possibly above": (ORANGE, "D")}
+_ADVICE = {
+    FINE: (BLUE, "o", "fine"),
+    DUE: (ORANGE, "D", "time to audit"),
+    RETRAIN: (RED, "^", "time to retrain"),
+}
 _MOST_DOTS, _MOST_NAMES, _MOST_VECTORS = 120, 30, 1500
 # A pause this many times longer than the usual one is drawn as a gap.
 _GAP = 5
@@ -34,8 +44,7 @@ _GAP = 5
 def series(rows: pl.DataFrame, unit: str, level: float | None, timed: bool) -> Figure:
     """`rows` has `unit`, `time`, `site`, `value`, `lower`, `upper`, `alert` and `flagged`."""
     figure, axes = plain_axes(5.8, 2.9 if timed else 3.4)
-    places = date2num(rows["time"].to_numpy()) if timed else np.arange(rows.height)
-    rows = rows.with_columns(x=pl.Series(places)).sort("x")
+    rows = _placed(rows, timed)
     sites = rows.partition_by("site")
     for site, colour in zip(sites, cycle(_SITE_COLOURS)):
         name = site["site"][0] if 1 < len(sites) <= len(_SITE_COLOURS) else None
@@ -53,6 +62,9 @@ def series(rows: pl.DataFrame, unit: str, level: float | None, timed: bool) -> F
                 "rasterized": dense,
             }
             axes.scatter(marked["x"], marked["value"], size, label=state, clip_on=False, **style)
+    if (checked := rows.filter(pl.col("method").is_in([AUDIT, REVIEWED]))).height:
+        ring: dict[str, Any] = {"facecolors": "none", "edgecolors": INK, "linewidths": 0.8}
+        axes.scatter(checked["x"], checked["value"], 34, label="audited", clip_on=False, **ring)
     if (flagged := rows.filter("flagged")).height:
         place: dict[str, Any] = {
             "transform": axes.get_xaxis_transform(),
@@ -62,6 +74,49 @@ def series(rows: pl.DataFrame, unit: str, level: float | None, timed: bool) -> F
         axes.plot(
             flagged["x"], np.ones(flagged.height), "x", color=INK, ms=4, label="see note", **place
         )
+    _label_places(axes, rows, timed)
+    axes.set(ylabel=unit, ylim=(0, None))
+    if axes.get_legend_handles_labels()[0]:
+        figure.legend(loc="outside upper center", ncols=4, columnspacing=1, handletextpad=0.3)
+    return figure
+
+
+@plot
+def familiarity(units: pl.DataFrame, timed: bool) -> Figure:
+    """Each unit's `familiar` share and its `drift`, coloured by the `advice`."""
+    figure = Figure((11.6, 2.6 if timed else 3.2), layout="constrained")
+    units, (left, right) = _placed(units, timed), figure.subplots(1, 2)
+    for axes, column in ((left, "familiar"), (right, "drift")):
+        for advice, (colour, marker, name) in _ADVICE.items():
+            if (own := units.filter(advice=advice)).height:
+                label, dense = name if axes is left else None, units.height > _MOST_VECTORS
+                axes.plot(
+                    own["x"],
+                    own[column],
+                    marker,
+                    color=colour,
+                    ms=4,
+                    label=label,
+                    clip_on=False,
+                    rasterized=dense,
+                )
+        axes.grid()
+        _label_places(axes, units, timed)
+    left.axhline(NOVEL, color=GREY, linestyle="--", linewidth=1, label="as in training")
+    left.set(ylabel="familiar images", ylim=(0, 1))
+    left.yaxis.set_major_formatter(PercentFormatter(1))
+    right.set(ylabel="drift (standard deviations)", ylim=(0, max(0.8, right.get_ylim()[1])))
+    figure.legend(loc="outside upper center", ncols=4)
+    return figure
+
+
+def _placed(rows: pl.DataFrame, timed: bool) -> pl.DataFrame:
+    places = date2num(rows["time"].to_numpy()) if timed else np.arange(rows.height)
+    return rows.with_columns(x=pl.Series(places)).sort("x")
+
+
+def _label_places(axes: Axes, rows: pl.DataFrame, timed: bool) -> None:
+    places = rows["x"].to_numpy()
     if timed:
         locator = AutoDateLocator(minticks=3, maxticks=8)
         axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
@@ -71,10 +126,6 @@ def series(rows: pl.DataFrame, unit: str, level: float | None, timed: bool) -> F
         axes.set_xticks(places, [short(name, 16) for name in rows["unit"]], rotation=60, ha="right")
     else:
         axes.set(xticks=[], xlabel="samples, in the table's order")
-    axes.set(ylabel=unit, ylim=(0, None))
-    if axes.get_legend_handles_labels()[0]:
-        figure.legend(loc="outside upper center", ncols=4, columnspacing=1, handletextpad=0.3)
-    return figure
 
 
 def _draw(axes: Axes, rows: pl.DataFrame, colour: str, name: str | None, joined: bool) -> None:

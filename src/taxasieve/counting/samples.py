@@ -1,4 +1,4 @@
-"""What is known about each sample, and about the days and audited pools that they add up to."""
+"""What is known about each sample, and about the periods and audited pools that they add up to."""
 
 from collections import Counter
 from pathlib import Path
@@ -6,24 +6,27 @@ from pathlib import Path
 import polars as pl
 
 from taxasieve.data.errors import TaxasieveError, listing, log
-from taxasieve.data.results import Results, read_part_unlike
+from taxasieve.data.record import read_part_unlike
+from taxasieve.data.results import ResultsFolder
 from taxasieve.formats.count_tables import EVERY, SAMPLE_FACTS, defaults, read_samples
 from taxasieve.prediction.appearance import describe_unlike
+from taxasieve.prediction.drift import RETRAIN
 
-# By construction, 5% of the validation images are more novel than this.
-_NOVEL = 0.95
-_MANY_NOVEL, _FEWEST_NOVEL = 0.3, 5
+# The lengths of the periods, and how one is named.
+PERIODS = {"day": ("1d", "%Y-%m-%d"), "week": ("1w", "%G-W%V"), "month": ("1mo", "%Y-%m")}
+_NO_PERIOD = pl.when(pl.col("time").is_null()).then("time")
+_SIZES = ("size", "lost", "unreadable")
 _PLACE = ("site", "latitude", "longitude", "depth_m")
 
 
-def describe_samples(results: Results, table: Path | None) -> pl.DataFrame:
+def describe_samples(results: ResultsFolder, table: Path | None) -> pl.DataFrame:
     """One row a sample, with `SAMPLE_FACTS`, `volume_source`, `note` and the sizes in `_sizes`.
 
     A sample's own row in the table comes first, then the instrument's files, then the row `*`.
     `fraction` is null where each item has its own, and `fractions` lists those that occur.
     """
     known = results.samples.with_columns(pl.col("sample").fill_null(""))
-    known = known.join(_sizes(results), "sample", "full", coalesce=True)
+    known = known.join(_sizes(results, _NO_PERIOD).drop("period"), "sample", "full", coalesce=True)
     if known.is_empty():
         raise TaxasieveError(f"{results.folder} holds no samples, so there is nothing to count.")
     given = read_samples(table, known["sample"].to_list()) if table else SAMPLE_FACTS.to_frame()
@@ -33,14 +36,16 @@ def describe_samples(results: Results, table: Path | None) -> pl.DataFrame:
     if table:
         _warn_of_gaps(facts, given, split, table)
     facts = facts.with_columns(
-        pl.col("size", "lost", "unreadable", "novel").fill_null(0),
+        pl.col(_SIZES).fill_null(0),
         time=pl.coalesce("own_time", "time", "first_image", defaults(given, "time")),
         volume_ml=pl.coalesce("own_volume_ml", "volume_ml", defaults(given, "volume_ml")),
         volume_source=pl.when(pl.col("own_volume_ml").is_null()).then("volume_source"),
         fraction=pl.coalesce(
             "own_fraction", pl.when(~split).then(defaults(given, "fraction").fill_null(1.0))
         ),
-        **{n: pl.coalesce(f"own_{n}", defaults(given, n)) for n in ("area_m2", *_PLACE)},
+        site=pl.coalesce("own_site", "site", defaults(given, "site")),
+        last_image=pl.when(pl.col("own_time").is_null()).then("last_image"),
+        **{n: pl.coalesce(f"own_{n}", defaults(given, n)) for n in ("area_m2", *_PLACE[1:])},
     )
     typed = pl.when(pl.col("volume_ml").is_not_null()).then(pl.lit("sample table"))
     facts = facts.with_columns(
@@ -52,24 +57,26 @@ def describe_samples(results: Results, table: Path | None) -> pl.DataFrame:
     return facts.drop("^own_.*$", "first_image").sort("time", "sample", nulls_last=True)
 
 
-def _sizes(results: Results) -> pl.DataFrame:
-    """Individuals read (`size`), unread (`lost`) and unfamiliar (`novel`); `unreadable` images."""
-    first, failed = pl.col("view") == 0, pl.col("error").is_not_null()
+def _sizes(results: ResultsFolder, period: pl.Expr) -> pl.DataFrame:
+    """Individuals read (`size`) and unread (`lost`), and `unreadable` images."""
+    first, failed, time = pl.col("view") == 0, pl.col("error").is_not_null(), pl.col("time")
     rows = results.scan().with_columns(pl.col("sample").fill_null(""))
-    groups = rows.group_by("sample", "specimen").agg(
-        pl.col("time").min(),
+    # Single images are grouped by day, which is all that a period needs of their times.
+    day = pl.when(pl.col("specimen").is_null()).then(time.dt.date())
+    groups = rows.group_by("sample", "specimen", "site", day=day).agg(
+        time.min(),
         read=(first & ~failed).sum(),
         unread=(first & failed).sum(),
-        novel=(first & (pl.col("novelty") > _NOVEL)).sum(),
         unreadable=failed.sum(),
     )
-    single, read = pl.col("specimen").is_null(), pl.col("read")
-    sizes = groups.group_by("sample").agg(
+    single, read, site = pl.col("specimen").is_null(), pl.col("read"), pl.col("site")
+    sizes = groups.group_by("sample", period=period).agg(
         pl.col("unreadable").sum(),
-        first_image=pl.col("time").min(),
+        first_image=time.min(),
+        last_image=time.max(),
+        site=pl.when(site.drop_nulls().n_unique() == 1).then(site.drop_nulls().first()),
         size=pl.when(single).then(read).otherwise(read > 0).sum(),
         lost=pl.when(single).then("unread").otherwise(read == 0).sum(),
-        novel=pl.when(single).then("novel").otherwise(pl.col("novel") > read / 2).sum(),
     )
     shares = rows.select("sample", "fraction").drop_nulls().unique().group_by("sample")
     shares_of = shares.agg(fractions="fraction")
@@ -90,7 +97,7 @@ def _warn_of_gaps(facts: pl.DataFrame, given: pl.DataFrame, split: pl.Expr, tabl
         log.warning(f"{table} gives no fraction for {whole}, so all of each is taken to be imaged.")
 
 
-def appearance_warning(results: Results) -> str | None:
+def appearance_warning(results: ResultsFolder) -> str | None:
     """What `predict` said if the images differ grossly, since counts are often read without it."""
     unlike: Counter[str] = Counter()
     for part in results.parts:
@@ -99,34 +106,71 @@ def appearance_warning(results: Results) -> str | None:
     return describe_unlike(unlike, images) if images else None
 
 
-def by_day(samples: pl.DataFrame) -> pl.DataFrame:
-    """Add `unit`: the UTC day, after the site if there is one.
+def in_units(samples: pl.DataFrame, results: ResultsFolder, by: str) -> pl.DataFrame:
+    """Add `unit`: the sample, or else its UTC day, week or month after its site, if it has one.
 
-    A sample stays on its own if it has no time, or lacks a volume or area that the others have.
+    A sample stays on its own if it has no time, or lacks a volume or area that the others have. One
+    that is only a heap of images from several periods gets a row for each, and `period` says which.
     """
-    day = pl.concat_str("site", pl.col("time").dt.date(), separator=" ", ignore_nulls=True)
-    samples = samples.with_columns(unit=pl.when(pl.col("time").is_not_null()).then(day))
-    if samples["unit"].null_count() == samples.height:
+    if by == "sample":
+        return samples.with_columns(
+            unit="sample", period=_NO_PERIOD, length=pl.lit(None, pl.String)
+        )
+    length, spelling = PERIODS[by]
+    samples, start = _spread_out(samples, results, by), pl.col("time").dt.truncate(length)
+    name = pl.concat_str("site", start.dt.to_string(spelling), separator=" ", ignore_nulls=True)
+    samples = samples.with_columns(unit=pl.when(pl.col("time").is_not_null()).then(name))
+    if not samples["unit"].count():
         raise TaxasieveError(
-            "--by day needs times, and no sample has one. Give them in a --samples table."
+            f"--by {by} needs times, and no sample has one. Give them in a --samples table, or "
+            "take them from the file names with `taxasieve predict --time`."
         )
     measured = [pl.col(name).is_not_null() for name in ("volume_ml", "area_m2")]
     odd = pl.any_horizontal(~each & each.any().over("unit") for each in measured)
     samples = samples.with_columns(unit=pl.when(~odd).then("unit"))
-    if len(alone := samples.filter(pl.col("unit").is_null())["sample"]):
+    if len(alone := samples.filter(pl.col("unit").is_null())["sample"].unique(maintain_order=True)):
         log.warning(
-            f"Not added to a day, for lack of a time, a volume or an area: {listing(alone)}. "
+            f"Not added to a {by}, for lack of a time, a volume or an area: {listing(alone)}. "
             "They keep rows of their own."
         )
     own_name = pl.when(pl.col("sample").is_in(pl.col("unit").implode())).then(
         pl.col("sample") + " (sample)"
     )
     return samples.with_columns(
-        time=pl.when(pl.col("unit").is_null())
-        .then("time")
-        .otherwise(pl.col("time").dt.truncate("1d")),
+        time=pl.when(pl.col("unit").is_null()).then("time").otherwise(start),
         unit=pl.coalesce("unit", own_name, "sample"),
     )
+
+
+def _spread_out(samples: pl.DataFrame, results: ResultsFolder, by: str) -> pl.DataFrame:
+    """Cut up the samples whose images span periods. One with a volume or an area stays whole."""
+    length, first, last = PERIODS[by][0], pl.col("time"), pl.col("last_image")
+    spans = (first.dt.truncate(length) < last.dt.truncate(length)).fill_null(False)
+    measured = pl.any_horizontal(pl.col("volume_ml", "area_m2").is_not_null())
+    if len(long := samples.filter(spans, measured, last - first >= pl.duration(days=1))["sample"]):
+        log.warning(
+            f"The images of {listing(long)} are from more than one {by}, but share one volume or "
+            f"area, so they count in the {by} of the first. Use `predict --sample` to part them."
+        )
+    samples = samples.with_columns(
+        period=_NO_PERIOD, length=pl.when(spans, ~measured).then(pl.lit(length))
+    )
+    if (heaps := samples.drop_nulls("length")).is_empty():
+        return samples
+    parts = _sizes(results, period_of(heaps)).select(
+        "sample", "period", *_SIZES, time="first_image"
+    )
+    cut = heaps.drop("period", "time", *_SIZES).join(parts, "sample")
+    both = pl.concat([samples.filter(pl.col("length").is_null()), cut], how="diagonal_relaxed")
+    return both.sort("time", "sample", nulls_last=True)
+
+
+def period_of(samples: pl.DataFrame) -> pl.Expr:
+    """An individual's `period` in these rows of `in_units`, from its `sample` and `time`."""
+    if (heaps := samples.drop_nulls("length")).is_empty():
+        return _NO_PERIOD
+    inside = pl.col("sample").is_in(heaps["sample"].unique().implode())
+    return pl.when(inside).then(pl.col("time").dt.truncate(heaps["length"][0]))
 
 
 def add_up(samples: pl.DataFrame) -> pl.DataFrame:
@@ -143,30 +187,33 @@ def add_up(samples: pl.DataFrame) -> pl.DataFrame:
     fractions = pl.col("fractions").explode()
     units = samples.group_by("unit", maintain_order=True).agg(
         pl.col("time").min(),
-        pl.col("size", "lost", "unreadable", "novel").sum(),
+        pl.col(_SIZES).sum(),
         *map(shared, _PLACE),
         *map(whole, ("volume_ml", "area_m2")),
         pl.col("volume_source").drop_nulls().unique(maintain_order=True).str.join("; "),
-        samples="sample",
+        samples=pl.col("sample").unique(maintain_order=True),
         noted=pl.col("note").count() > 0,
         fraction=pl.when(fractions.n_unique() == 1).then(fractions.first()),
         least_fraction=fractions.min(),
         note=note.filter(pl.col("note").is_not_null()).str.join("; "),
     )
-    size, novel, unreadable = pl.col("size"), pl.col("novel"), pl.col("unreadable")
+    unreadable = pl.col("unreadable")
     notes = (
         pl.col("note").replace("", None),
         pl.when(unreadable > 0).then(pl.format("unreadable images, not counted: {}", unreadable)),
-        pl.when(pl.col("unfamiliar")).then(
-            pl.format(
-                "{}% look unlike the training images, so only an audit gives a reliable interval",
-                (100 * novel / size).round().cast(pl.Int32, strict=False),
-            )
-        ),
     )
     return units.with_columns(
-        unfamiliar=(novel >= _FEWEST_NOVEL) & (novel >= _MANY_NOVEL * size)
-    ).with_columns(
         pl.col("volume_source").replace("", None),
         note=pl.concat_str(notes, separator="; ", ignore_nulls=True).replace("", None),
     )
+
+
+def with_drift(units: pl.DataFrame, drift: pl.DataFrame) -> pl.DataFrame:
+    """Add `familiar`, `drift` and `advice`, and a note where the drift is far."""
+    units = units.join(drift, "unit", "left", maintain_order="left")
+    strange = (100 * (1 - pl.col("familiar"))).round().cast(pl.Int32)
+    note = pl.when(advice=RETRAIN).then(
+        pl.format("the images have drifted far, and {}% look unlike any training image", strange)
+    )
+    notes = pl.concat_str("note", note, separator="; ", ignore_nulls=True)
+    return units.with_columns(note=notes.replace("", None))

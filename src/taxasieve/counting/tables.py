@@ -3,7 +3,9 @@
 import polars as pl
 
 from taxasieve.counting.concentrations import QUANTITIES, SIDES
+from taxasieve.counting.estimator import AT_LEAST, AUDIT, RECALIBRATED, REVIEWED
 from taxasieve.data.errors import TaxasieveError, listing
+from taxasieve.prediction.drift import RETRAIN
 
 _ALWAYS = ("sample", "time", "label", "count", "estimate", "low", "high", "method", "volume_ml")
 _WIDE = ("count", "estimate", *QUANTITIES)
@@ -18,13 +20,15 @@ def long_form(counts: pl.DataFrame) -> pl.DataFrame:
 
     return counts.select(
         *_ALWAYS,
-        *(name + side for name in ("per_ml", *filled(*QUANTITIES[1:])) for side in SIDES),
+        *(name + side for name in ("per_ml", *filled(*QUANTITIES[3:])) for side in SIDES),
         *filled("alert", "site", "area_m2"),
         *(["fraction"] if (counts["least_fraction"] != 1).any() else []),
         *(["validated"] if "validated" in counts and counts["validated"].sum() else []),
         "volume_source",
         "unreadable",
         "note",
+        *(name + side for name in QUANTITIES[1:3] for side in SIDES),
+        *(["familiar", "drift"] if "drift" in counts else []),
     )
 
 
@@ -34,18 +38,25 @@ def check_wide(column: str | None) -> None:
 
 
 def wide_form(counts: pl.DataFrame, column: str) -> pl.DataFrame:
-    """A row a sample and a column a taxon, with nothing but numbers after the first column."""
+    """A row a sample and a column a taxon, with nothing but numbers after the first column.
+
+    Such tables feed diversity indices, so an estimate that is no presence becomes 0, and a sample
+    without readable images gets no numbers.
+    """
     if not counts[column].count():
         raise TaxasieveError(
             f"--wide {column} would be empty. Give volumes or areas with --samples, and cells or "
             "carbon with --taxa, or choose --wide estimate."
         )
+    seen = (pl.col("unreviewed") + pl.col("validated") > 0) | (pl.col("low") >= 1).fill_null(False)
+    present = pl.lit(True) if column == "count" else (pl.col("estimate") >= 0.5) & seen
+    value = pl.when(pl.col("size") > 0).then(pl.col(column) * present)
     labels = counts["label"].unique(maintain_order=True)
     key = "sample"
     while key in labels:
         key += "_"
     return (
-        counts.select("label", column, pl.col("unit").alias("#"))
+        counts.select("label", value.alias(column), pl.col("unit").alias("#"))
         .pivot("label", index="#", values=column)
         .rename({"#": key})
     )
@@ -53,7 +64,7 @@ def wide_form(counts: pl.DataFrame, column: str) -> pl.DataFrame:
 
 def warnings(counts: pl.DataFrame) -> list[str]:
     """Sentences on whatever makes some of the numbers less than they seem."""
-    by_model = pl.col("method").str.contains("corrected")
+    by_model = ~pl.col("method").is_in([AUDIT, RECALIBRATED, REVIEWED, AT_LEAST])
     unmeasured = pl.all_horizontal(pl.col("volume_ml", "area_m2").is_null())
     cases = [
         (
@@ -68,9 +79,9 @@ def warnings(counts: pl.DataFrame) -> list[str]:
         ),
         (
             "unit",
-            pl.col("unfamiliar") & by_model,
-            "Many images of {} look unlike the training images. The correction assumes that they "
-            "are alike, so those intervals may not hold. Audit them in `taxasieve review`.",
+            (pl.col("advice") == RETRAIN) & by_model,
+            "Many images of {} look unlike the training images, so their counts are uncertain. "
+            "Audit them with `taxasieve audit`.",
         ),
         (
             "unit",
@@ -79,9 +90,9 @@ def warnings(counts: pl.DataFrame) -> list[str]:
         ),
         (
             "label",
-            pl.col("method") == "at least",
+            pl.col("method") == AT_LEAST,
             "The model does not know {}. Only the labelled ones are counted, and any others are "
-            "among its own taxa. An audit in `taxasieve review` estimates both.",
+            "among its own taxa. An audit that meets some of them estimates both.",
         ),
     ]
     found = ((counts.filter(holds)[key], text) for key, holds, text in cases)

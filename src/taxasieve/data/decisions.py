@@ -1,47 +1,32 @@
 """An expert's decisions and audits, in one SQLite file beside the predictions.
 
-Decisions are keyed by item id and never touch the predictions, so they outlive a rerun of
-`predict`. Nothing is erased: an undo is one more action, which points items back at the action
-that they had before.
+Decisions never touch the predictions, so they outlive a rerun of `predict`. Each is keyed by an
+item's id, and remembers which image that was. Nothing is erased: an undo is one more action, which
+points items back at the action that they had before.
 """
 
+import getpass
 import json
 import sqlite3
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
+from taxasieve.data.decisions_file import transaction
 from taxasieve.data.errors import TaxasieveError
 from taxasieve.data.files import StrPath
 
-FORMAT_VERSION = 1
 REVIEW_FOLDER = "review"
 MAX_NAME_LENGTH = 200
+# The name under which `match` acts.
+_MATCHER = "taxasieve"
+_ORIGINS = "SELECT id, origin FROM current WHERE origin IS NOT NULL UNION SELECT * FROM set_aside"
 
-_TABLES = (
-    # `label` is null for "unsure", and for an undo.
-    """actions (action INTEGER PRIMARY KEY, label TEXT, who TEXT NOT NULL, time TEXT NOT NULL,
-        queue TEXT NOT NULL, undoes INTEGER)""",
-    """history (action INTEGER NOT NULL, id TEXT NOT NULL, previous INTEGER,
-        PRIMARY KEY (action, id)) WITHOUT ROWID""",
-    # `revision` is the last action to touch the item, `origin` the one whose label stands.
-    "current (id TEXT PRIMARY KEY, revision INTEGER NOT NULL, origin INTEGER) WITHOUT ROWID",
-    """audits (audit INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, who TEXT NOT NULL,
-        time TEXT NOT NULL, blind INTEGER NOT NULL, design TEXT NOT NULL)""",
-    """draws (audit INTEGER NOT NULL, position INTEGER NOT NULL, id TEXT NOT NULL,
-        prediction TEXT NOT NULL, stratum INTEGER NOT NULL, rate REAL NOT NULL,
-        arrival REAL NOT NULL, probabilities BLOB NOT NULL,
-        PRIMARY KEY (audit, position))""",
-    # Items of a pool that were decided before the draw. They are counted, not sampled.
-    """settled (audit INTEGER NOT NULL, id TEXT NOT NULL, prediction TEXT NOT NULL,
-        PRIMARY KEY (audit, id)) WITHOUT ROWID""",
-)
 STATE_SCHEMA = pl.Schema(
     {
         "id": pl.String(),
@@ -69,6 +54,17 @@ class ConflictError(TaxasieveError):
     """Somebody else changed an item first. Nothing was saved."""
 
 
+class Identity(NamedTuple):
+    """What is known of the image that an id names."""
+
+    pixel_hash: int | str | None = None
+    width: int | None = None
+    height: int | None = None
+
+    def agrees(self, other: "Identity") -> bool:
+        return all(None in (a, b) or str(a) == str(b) for a, b in zip(self, other, strict=True))
+
+
 @dataclass(frozen=True)
 class Audit:
     """A random sample as it was drawn. `design` describes the pool at that moment."""
@@ -79,6 +75,17 @@ class Audit:
     time: str
     blind: bool
     design: dict[str, Any]
+    abandoned: bool = False
+
+
+def reviewer_name(given: str | None) -> str:
+    """The name that was given, or else the login name; empty if there is none."""
+    if given is not None:
+        return clean_name(given, "reviewer's name")
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError, ImportError):
+        return ""
 
 
 def clean_name(text: str, what: str) -> str:
@@ -97,42 +104,9 @@ class Decisions:
     def __init__(self, results_folder: StrPath) -> None:
         self.path = Path(results_folder, REVIEW_FOLDER, "decisions.sqlite")
 
-    @contextmanager
-    def _transaction(self, write: bool) -> Iterator[sqlite3.Connection]:
-        """Commit to the disk on leaving. Reading an absent file finds nothing and creates none."""
-        if write:
-            self.path.parent.mkdir(exist_ok=True)
-        target = self.path if write or self.path.exists() else ":memory:"
-        try:
-            # The default journal, unlike WAL, works on network drives and leaves a single file.
-            with closing(sqlite3.connect(target, timeout=30, isolation_level=None)) as db:
-                db.execute("PRAGMA synchronous = EXTRA")
-                db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                self._prepare(db)
-                yield db
-                db.execute("COMMIT")
-        except sqlite3.Error as error:
-            raise TaxasieveError(
-                f"Cannot use the decisions in {self.path}: {error}. Check the free space and "
-                "your permissions; if the file is damaged, restore it from a copy."
-            ) from error
-
-    def _prepare(self, db: sqlite3.Connection) -> None:
-        (version,) = db.execute("PRAGMA user_version").fetchone()
-        if version > FORMAT_VERSION:
-            raise TaxasieveError(
-                f"{self.path} holds decisions of format version {version}, and this taxasieve "
-                f"reads up to version {FORMAT_VERSION}. Upgrade taxasieve to a newer release."
-            )
-        if version == 0:
-            for table in _TABLES:
-                db.execute(f"CREATE TABLE {table}")
-            db.execute("CREATE INDEX by_revision ON current (revision)")
-            db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-
     def create(self) -> None:
         """Make the file if it is absent, so that a read-only folder fails before any work."""
-        with self._transaction(write=True):
+        with transaction(self.path, write=True):
             pass
 
     def states(self, since: int = 0) -> pl.DataFrame:
@@ -142,29 +116,82 @@ class Decisions:
         """
         query = """SELECT id, revision, origin IS NOT NULL, label, who, time FROM current
             LEFT JOIN actions ON action = origin WHERE revision > ? ORDER BY revision"""
-        with self._transaction(write=False) as db:
+        with transaction(self.path, write=False) as db:
             return pl.DataFrame(db.execute(query, (since,)).fetchall(), STATE_SCHEMA, orient="row")
 
     def decide(
-        self, seen: Mapping[str, int], label: str | None, *, who: str, queue: str = ""
+        self,
+        seen: Mapping[str, int],
+        label: str | None,
+        *,
+        who: str,
+        queue: str = "",
+        images: Mapping[str, Identity] | None = None,
     ) -> int:
         """Give items a label, or None for unsure, and return the number of this action.
 
         `seen` maps each id to the latest revision that the caller knows of, 0 if none.
         """
-        label = None if label is None else clean_name(label, "label")
-        with self._transaction(write=True) as db:
-            action = _new_action(db, label, who, queue, undoes=None)
-            for item, known in seen.items():
-                revision, origin = _current(db, item)
-                if revision > known:
-                    raise _conflict(db, item, revision)
-                _move(db, item, action, origin, action)
-        return action
+        return self.decide_all({label: seen}, who=who, queue=queue, images=images)[0]
+
+    def decide_all(
+        self,
+        labels: Mapping[str | None, Mapping[str, int]],
+        *,
+        who: str,
+        queue: str = "",
+        images: Mapping[str, Identity] | None = None,
+    ) -> list[int]:
+        """`decide` for several labels, each with its `seen`: all are saved, or none."""
+        actions = []
+        with transaction(self.path, write=True) as db:
+            for label, seen in labels.items():
+                name = None if label is None else clean_name(label, "label")
+                actions.append(action := _new_action(db, name, who, queue, undoes=None))
+                for item, known in seen.items():
+                    revision, origin = _current(db, item)
+                    if revision > known:
+                        raise _conflict(db, item, revision)
+                    _move(db, item, action, origin, action)
+                    _identify(db, item, action, (images or {}).get(item, Identity()))
+        return actions
+
+    def decided_ids(self) -> list[str]:
+        """The ids that have a decision, applied or set aside."""
+        with transaction(self.path, write=False) as db:
+            return [name for (name,) in db.execute(f"SELECT DISTINCT id FROM ({_ORIGINS})")]
+
+    def set_aside(self) -> list[str]:
+        """The ids whose only decisions were made on other images."""
+        query = "SELECT DISTINCT id FROM set_aside JOIN current USING (id) WHERE current.origin"
+        with transaction(self.path, write=False) as db:
+            return [name for (name,) in db.execute(f"{query} IS NULL ORDER BY id")]
+
+    def match(self, images: Mapping[str, Identity]) -> None:
+        """Let each id have its latest decision about this very image, and set the others aside."""
+        query = f"""SELECT o.id, origin, pixel_hash, width, height FROM ({_ORIGINS}) AS o
+            LEFT JOIN identities AS i ON i.id = o.id AND action = origin ORDER BY origin"""
+        with transaction(self.path, write=True) as db:
+            wanted: dict[str, int | None] = {}
+            for item, origin, *known in db.execute(query).fetchall():
+                if item in images:
+                    wanted.setdefault(item, None)
+                    if images[item].agrees(Identity(*known)):
+                        wanted[item] = origin
+                        if known[0] is None:
+                            _identify(db, item, origin, images[item])
+            action = 0
+            for item, new in wanted.items():
+                if (old := _current(db, item)[1]) != new:
+                    action = action or _new_action(db, None, _MATCHER, "", undoes=-1)
+                    _move(db, item, action, old, new)
+                    db.execute("DELETE FROM set_aside WHERE id = ? AND origin = ?", (item, new))
+                    if old is not None:
+                        db.execute("REPLACE INTO set_aside VALUES (?, ?)", (item, old))
 
     def undo(self, action: int, *, who: str) -> list[str]:
         """Take an action back, unless its items were decided again since. Return their ids."""
-        with self._transaction(write=True) as db:
+        with transaction(self.path, write=True) as db:
             rows = db.execute("SELECT id, previous FROM history WHERE action = ?", (action,))
             earlier = dict(rows.fetchall())
             if not earlier:
@@ -189,7 +216,7 @@ class Decisions:
     ) -> int:
         """Save an audit: `draws` in `DRAW_SCHEMA` and in order, `settled` as (id, prediction)."""
         name = clean_name(name, "audit's name")
-        with self._transaction(write=True) as db:
+        with transaction(self.path, write=True) as db:
             if db.execute("SELECT 1 FROM audits WHERE name = ?", (name,)).fetchone():
                 raise TaxasieveError(f"There is already an audit '{name}'. Choose another name.")
             values = (name, clean_name(who, "reviewer's name"), _now(), blind, json.dumps(design))
@@ -203,13 +230,24 @@ class Decisions:
         return audit or 0
 
     def audits(self, after: int = 0) -> list[Audit]:
-        """The audits whose number is above `after`, the oldest first."""
-        with self._transaction(write=False) as db:
-            rows = db.execute("SELECT * FROM audits WHERE audit > ?", (after,)).fetchall()
+        """The audits whose number is above `after`, the oldest first, abandoned ones too."""
+        query = "SELECT *, audit IN (SELECT audit FROM abandoned) FROM audits WHERE audit > ?"
+        with transaction(self.path, write=False) as db:
+            rows = db.execute(query, (after,)).fetchall()
         return [
-            Audit(number, name, who, time, bool(blind), json.loads(design))
-            for number, name, who, time, blind, design in rows
+            Audit(number, name, who, time, bool(blind), json.loads(design), bool(abandoned))
+            for number, name, who, time, blind, design, abandoned in rows
         ]
+
+    def abandoned(self) -> set[int]:
+        with transaction(self.path, write=False) as db:
+            return {number for (number,) in db.execute("SELECT audit FROM abandoned")}
+
+    def abandon(self, audit: int, *, who: str) -> None:
+        """Stop using an audit as a random sample. The labels given in it stay."""
+        values = (audit, clean_name(who, "reviewer's name"), _now())
+        with transaction(self.path, write=True) as db:
+            db.execute("INSERT OR IGNORE INTO abandoned VALUES (?, ?, ?)", values)
 
     def draws(self, audit: int) -> pl.DataFrame:
         """An audit's draws in order, with the `label` and `decided` that each has now."""
@@ -224,7 +262,7 @@ class Decisions:
         query = f"""SELECT {", ".join(schema)}, label, origin IS NOT NULL FROM {table}
             LEFT JOIN current USING (id) LEFT JOIN actions ON action = origin
             WHERE audit = ? ORDER BY {order}"""
-        with self._transaction(write=False) as db:
+        with transaction(self.path, write=False) as db:
             rows = db.execute(query, (audit,)).fetchall()
         return pl.DataFrame(
             rows, {**schema, "label": pl.String, "decided": pl.Boolean}, orient="row"
@@ -250,6 +288,11 @@ def _current(db: sqlite3.Connection, item: str) -> tuple[int, int | None]:
 def _move(db: sqlite3.Connection, item: str, action: int, old: int | None, new: int | None) -> None:
     db.execute("INSERT INTO history VALUES (?, ?, ?)", (action, item, old))
     db.execute("REPLACE INTO current VALUES (?, ?, ?)", (item, action, new))
+
+
+def _identify(db: sqlite3.Connection, item: str, action: int, image: Identity) -> None:
+    text = None if image.pixel_hash is None else str(image.pixel_hash)
+    db.execute("REPLACE INTO identities VALUES (?, ?, ?, ?, ?)", (action, item, text, *image[1:]))
 
 
 def _conflict(db: sqlite3.Connection, item: str, revision: int) -> ConflictError:

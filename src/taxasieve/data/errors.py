@@ -16,6 +16,10 @@ class ImageError(TaxasieveError):
     """One image cannot be read. It costs that image only."""
 
 
+class PassingImageError(ImageError):
+    """The fault lies with the disk or the permissions, and may pass without the file changing."""
+
+
 def listing(names: Iterable[object], limit: int = 5) -> str:
     """Quote the first few names for a message, and count the rest."""
     quoted = [f"'{name}'" for name in names]

@@ -16,7 +16,7 @@ from taxasieve.data.errors import TaxasieveError
 StrPath = str | os.PathLike[str]
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
-UNFINISHED = ".unfinished"
+_UNFINISHED = ".unfinished"
 # Apostrophes are part of the pattern so that guarding and unguarding are exact inverses.
 _FORMULA = r"'*[=+\-@\t\r]"
 
@@ -24,7 +24,7 @@ _FORMULA = r"'*[=+\-@\t\r]"
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a temporary path that replaces `path` once it is written in full."""
-    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{UNFINISHED}")
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{_UNFINISHED}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield temporary
@@ -77,10 +77,16 @@ def write_csv(path: Path, tables: pl.DataFrame | Iterable[pl.DataFrame]) -> None
             file.write(text.encode())
 
 
-def refuse_existing(path: Path, overwrite: bool) -> None:
-    """Stop if `path` is a file or a folder with something in it, unless asked to overwrite."""
-    if not overwrite and (path.is_file() or (path.is_dir() and any(path.iterdir()))):
-        raise TaxasieveError(f"{path} already exists. Choose another output, or add --overwrite.")
+def remove_unfinished(folder: Path, *places: str) -> None:
+    """Remove what `atomic` left when it was killed. `places` are patterns of subfolders."""
+    for place in places:
+        for path in folder.glob(f"{place}/.*.{'[0-9a-f]' * 8}{_UNFINISHED}"):
+            path.unlink(missing_ok=True)
+
+
+def write_parquet(path: Path, table: pl.DataFrame) -> None:
+    with atomic(path) as temporary, temporary.open("wb") as file:
+        table.rechunk().write_parquet(file)
 
 
 def digest(*parts: object) -> str:

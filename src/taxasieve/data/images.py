@@ -1,5 +1,6 @@
 """Between the bytes of an image file and 8-bit pixels."""
 
+import hashlib
 import io
 import warnings
 
@@ -42,6 +43,37 @@ def decode(data: bytes, grey: bool = False) -> Pixels:
     pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     if pixels is None:
         raise ImageError("the image is truncated or damaged")
+    return _normalised(pixels, grey)
+
+
+def from_memory(image: np.ndarray | Image.Image, grey: bool = False) -> Pixels:
+    """What `decode` gives for a lossless file of a Pillow image, or of a grey or RGB(A) array."""
+    if isinstance(image, Image.Image):
+        if image.mode not in ("L", "RGB", "RGBA", "I", "I;16", "F"):
+            image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+        image = np.asarray(image)
+    if image.ndim == 3 and image.shape[2] == 1:
+        image = image[..., 0]
+    shaped = image.ndim == 2 or (image.ndim == 3 and image.shape[2] in (3, 4))
+    if not shaped or not image.size or image.dtype.kind not in "buif":
+        raise ImageError(
+            f"an array of shape {image.shape} and type {image.dtype} is no image; give numbers in "
+            "the shape (height, width) or (height, width, 3)"
+        )
+    if image.shape[0] * image.shape[1] > MAX_PIXELS:
+        raise ImageError(f"the image is too large: {_TOO_LARGE}")
+    blue_first = image if image.ndim == 2 else image[..., [2, 1, 0, 3][: image.shape[2]]]
+    return _normalised(np.ascontiguousarray(blue_first), grey)
+
+
+def pixel_hash(pixels: Pixels) -> int:
+    """64 bits that are equal for equal pixels, whatever the file's name or format."""
+    digest = hashlib.sha256(pixels.shape[1].to_bytes(4) + pixels.tobytes()).digest()
+    return int.from_bytes(digest[:8])
+
+
+def _normalised(pixels: np.ndarray, grey: bool) -> Pixels:
+    """From OpenCV's channel order, at any depth."""
     pixels = _eight_bit(pixels)
     if pixels.ndim == 2:
         return pixels

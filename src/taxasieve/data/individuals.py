@@ -1,41 +1,44 @@
-"""The things that an expert decides on: a specimen with all its images, or else a single id."""
+"""The things that are counted and decided on: a specimen with all its images, or a single id."""
 
 from collections.abc import Collection, Iterator
 
 import numpy as np
 import polars as pl
 
-from taxasieve.data.results import Results, probabilities_of
+from taxasieve.data.labels import class_codes
+from taxasieve.data.pooling import add_scores, vote
+from taxasieve.data.results import ResultsFolder, probabilities_of
 
-# What names an individual. Two samples may use the same name for different specimens.
-INDIVIDUAL = pl.struct("sample", "specimen", id=pl.when(pl.col("specimen").is_null()).then("id"))
+_FACTS = ["id", "label", "split", "width", "height"]
 _ANSWER = ["prediction", "confidence", "needs_review", "rejected", "novelty", "probabilities"]
-_COLUMNS = ["id", "sample", "specimen", "label", "split", *_ANSWER]
+_COLUMNS = ["sample", "specimen", "time", *_FACTS, *_ANSWER]
+_ANSWERED = pl.col("view") == 0, pl.col("error").is_null()
 
 
-def answered(results: Results) -> pl.LazyFrame:
+def answered(results: ResultsFolder) -> pl.LazyFrame:
     """One row for each id that has a prediction."""
-    rows = results.scan().filter(pl.col("view") == 0, pl.col("error").is_null())
-    return rows.with_columns(pl.col("sample").fill_null(""))
+    return results.scan().filter(*_ANSWERED).with_columns(pl.col("sample").fill_null(""))
 
 
-def individuals(results: Results, samples: Collection[str] | None = None) -> Iterator[pl.DataFrame]:
+def individuals(
+    results: ResultsFolder, samples: Collection[str] | None = None
+) -> Iterator[pl.DataFrame]:
     """Tables with one row an individual, always in the same order.
 
-    `ids` lists its ids and `id` is the first. The answer for a specimen is pooled over them.
+    `ids` lists its ids and `id` is the first. The answer for a specimen is pooled over them; it
+    also has its `majority` answer and the `votes` for that.
     """
     wanted = None if samples is None else pl.Series(list(samples), dtype=pl.String).implode()
     specimens = _Specimens(results)
     for part in results.tables([*_COLUMNS, "view", "error"]):
-        rows = part.filter(pl.col("view") == 0, pl.col("error").is_null()).select(_COLUMNS)
-        rows = rows.with_columns(pl.col("sample").fill_null(""))
+        rows = part.filter(*_ANSWERED).select(_COLUMNS).with_columns(pl.col("sample").fill_null(""))
         if wanted is not None:
             rows = rows.filter(pl.col("sample").is_in(wanted))
-        if rows["specimen"].null_count() < rows.height:
+        if rows["specimen"].count():
             specimens.add(rows.drop_nulls("specimen"))
             rows = rows.filter(pl.col("specimen").is_null())
         if rows.height:
-            yield rows.with_columns(ids=pl.concat_list("id"))
+            yield rows.with_columns(ids=pl.concat_list("id"), majority="prediction", votes=1)
     if specimens.rows:
         yield specimens.pooled()
 
@@ -43,37 +46,37 @@ def individuals(results: Results, samples: Collection[str] | None = None) -> Ite
 class _Specimens:
     """Gathers specimens, which may span parts, without keeping every image's probabilities."""
 
-    def __init__(self, results: Results) -> None:
+    def __init__(self, results: ResultsFolder) -> None:
         self.manifest = results.manifest
         self.rows: list[pl.DataFrame] = []
-        self.sums: dict[tuple[str, str], np.ndarray] = {}
+        self.numbers: dict[tuple[str, str], int] = {}
+        self.sums = np.zeros((0, len(self.manifest.classes)), np.float32)
 
     def add(self, rows: pl.DataFrame) -> None:
         keys = rows.select("sample", "specimen").iter_rows()
-        for key, probabilities in zip(keys, probabilities_of(rows), strict=True):
-            self.sums[key] = self.sums.get(key, 0) + probabilities
-        self.rows.append(rows.drop("probabilities"))
+        numbers = np.array([self.numbers.setdefault(key, len(self.numbers)) for key in keys])
+        if len(self.numbers) > len(self.sums):
+            self.sums = np.pad(self.sums, ((0, len(self.numbers)), (0, 0)))
+        add_scores(self.sums, numbers, probabilities_of(rows))
+        self.rows.append(rows.drop("probabilities").with_columns(number=numbers))
 
     def pooled(self) -> pl.DataFrame:
-        table = (
-            pl.concat(self.rows)
-            .group_by("sample", "specimen", maintain_order=True)
-            .agg(
-                pl.col("id", "label", "split").first(),
-                pl.col("prediction").mode().min(),
-                pl.col("novelty").mean(),
-                mostly_marked=pl.col("needs_review").mean() > 0.5,
-                ids="id",
-            )
-        )
-        sizes = table["ids"].list.len().to_numpy()[:, None]
-        means = (np.stack(list(self.sums.values())) / sizes).astype(np.float32)
-        classes = pl.Series(self.manifest.classes)
-        detector = self.manifest.kind == "detector"
-        # A detector answers by thresholds, so its images vote instead.
-        codes = class_codes(table["prediction"], classes.to_list()) if detector else means.argmax(1)
+        images, classes = pl.concat(self.rows), pl.Series(self.manifest.classes)
+        numbers = images["number"].to_numpy()
+        means = (self.sums[: len(self.numbers)] / np.bincount(numbers)[:, None]).astype(np.float32)
+        predicted = class_codes(images["prediction"], self.manifest.classes)
+        majority, detector = vote(numbers, predicted, means), self.manifest.kind == "detector"
+        # A detector answers by thresholds, not by the top probability, so its images vote.
+        codes = majority if detector else vote(numbers, predicted, means, "mean")
         confidence = means[np.arange(len(means)), codes]
         doubtful = pl.Series(confidence < np.array(self.manifest.thresholds)[codes])
+        table = images.group_by("sample", "specimen", maintain_order=True).agg(
+            pl.col(_FACTS).first(),
+            pl.col("time").min(),
+            pl.col("novelty").mean(),
+            mostly_marked=pl.col("needs_review").mean() > 0.5,
+            ids="id",
+        )
         return table.with_columns(
             prediction=classes.gather(codes),
             confidence=confidence,
@@ -81,10 +84,6 @@ class _Specimens:
             needs_review=pl.col("mostly_marked") | doubtful,
             rejected=(codes == len(classes) - 1) & detector,
             probabilities=pl.Series(means),
-        ).select(*_COLUMNS, "ids")
-
-
-def class_codes(labels: pl.Series, classes: list[str]) -> np.ndarray:
-    """Each label's position among the classes, or -1."""
-    positions = {name: code for code, name in enumerate(classes)}
-    return labels.replace_strict(positions, default=-1, return_dtype=pl.Int32).to_numpy()
+            majority=classes.gather(majority),
+            votes=np.bincount(numbers, predicted == majority[numbers]).astype(np.int32),
+        ).select(*_COLUMNS, "ids", "majority", "votes")

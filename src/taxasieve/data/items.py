@@ -21,6 +21,7 @@ ITEM_SCHEMA = pl.Schema(
         "specimen": pl.String(),
         "sample": pl.String(),
         "time": pl.Datetime("us", "UTC"),
+        "site": pl.String(),
         "split": pl.String(),
         # The share of the sample that was imaged, where it differs between a sample's items.
         "fraction": pl.Float64(),
@@ -64,7 +65,7 @@ def make_samples(table: pl.DataFrame | Mapping[str, Any]) -> pl.DataFrame:
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """How to read an input. `specimen` and `sample` name a column or hold a regex on the id."""
+    """How to read an input. `specimen`, `sample` and `time` name a column or hold a regex."""
 
     specimen: str | None = None
     sample: str | None = None
@@ -72,6 +73,7 @@ class ReadOptions:
     fold: int = 1
     # EcoTaxa: take predicted and dubious categories as labels too.
     unvalidated: bool = False
+    time: str | None = None
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,6 @@
 """The results folder that `predict` writes, and that `count` and `review` read."""
 
-import io
-import json
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,39 +10,39 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
-from taxasieve.data.errors import TaxasieveError, listing
-from taxasieve.data.files import StrPath, write_bytes, write_text
-from taxasieve.data.items import ITEM_SCHEMA, SAMPLE_SCHEMA, Dataset
+from taxasieve.data.errors import TaxasieveError, listing, log
+from taxasieve.data.files import StrPath, write_text
+from taxasieve.data.items import SAMPLE_SCHEMA
 from taxasieve.data.manifests import MANIFEST as MANIFEST
 from taxasieve.data.manifests import read_manifest
+from taxasieve.data.record import part_schema, read_part, read_part_notes
 from taxasieve.data.taxonomy import Taxonomy
 
-FORMAT_VERSION = 1
-# Copied from the model folder. Validation: label, specimen, sample, prediction, needs_review and
-# probabilities, one row an image. Examples: label, png, and the original width and height.
+FORMAT_VERSION = 2
+# Copied from the model folder. Validation: the answers for images that the answering head did not
+# learn from, in `_VALIDATION_DEFAULTS` and label, specimen, sample, prediction, needs_review and
+# probabilities. Examples: label, png, and the original width and height.
 VALIDATION = "validation.parquet"
 EXAMPLES = "examples.parquet"
+# The columns that version 1 lacked. `weight` is how many held-out images a row stands for.
+_VALIDATION_DEFAULTS = {"weight": 1.0, "novelty": None, "width": None, "height": None}
+UNFINISHED_ADDITION = (
+    "The last `taxasieve predict` was stopped halfway, or is still running. The images that it was "
+    "adding are left out here. Run it again to include them."
+)
 
 
-def part_schema(classes: int) -> pl.Schema:
-    """An item's columns and its answer. The answer is null where `error` is set.
+class CountingPlan(BaseModel):
+    """What a backtest showed about counting. A model without one has these defaults."""
 
-    The views of one id share one answer, so count the rows whose `view` is 0.
-    """
-    return pl.Schema(
-        {
-            **ITEM_SCHEMA,
-            "width": pl.Int32(),
-            "height": pl.Int32(),
-            "prediction": pl.String(),
-            "confidence": pl.Float32(),
-            "needs_review": pl.Boolean(),
-            "rejected": pl.Boolean(),
-            # The share of validation images that looked more familiar than this one.
-            "novelty": pl.Float32(),
-            "probabilities": pl.Array(pl.Float32, classes),
-        }
-    )
+    # What the backtest held out: time, sites or samples.
+    basis: str | None = None
+    method: str | None = None
+    # Each method's summed absolute error in counts, relative to the raw count's.
+    errors: dict[str, float] = {}
+    # How far a taxon's log odds strayed in a sample, and the drift that those samples had.
+    spread: float = 0.0
+    drift: float = 0.0
 
 
 class ResultsManifest(BaseModel):
@@ -62,55 +59,25 @@ class ResultsManifest(BaseModel):
     inputs: list[str]
     specimen: str | None = None
     sample: str | None = None
+    time: str | None = None
+    embedded: bool = False
+    # The probability from which a taxonomic rank is given.
+    precision: float | None = None
+    counting: CountingPlan = CountingPlan()
     shards: int = 1
     finished_shards: list[int] = []
+    # The shards that have begun to add to finished results, and have not finished again.
+    adding_shards: list[int] = []
     # The files under parts/ that make up the results, in order.
     parts: list[str] = []
 
     def save(self, folder: Path) -> None:
-        write_text(folder / MANIFEST, self.model_dump_json(indent=1))
+        current = self.model_copy(update={"format_version": FORMAT_VERSION})
+        write_text(folder / MANIFEST, current.model_dump_json(indent=1))
 
     @classmethod
     def load(cls, folder: Path) -> "ResultsManifest":
         return read_manifest(cls, folder / MANIFEST, "results folder", FORMAT_VERSION)
-
-
-def write_part(
-    path: Path, rows: pl.DataFrame, source: Dataset, unlike: Mapping[str, int] | None = None
-) -> None:
-    """Save one unit's rows. Its samples and problems go into the same file, to land together."""
-    samples = source.samples.with_columns(pl.col("time").cast(pl.Int64)).rows()
-    notes = json.dumps({"samples": samples, "problems": source.problems, "unlike": unlike or {}})
-    buffer = io.BytesIO()
-    rows.write_parquet(buffer, metadata={"taxasieve": notes}, compression_level=1)
-    write_bytes(path, buffer.getvalue())
-
-
-@contextmanager
-def _reading(part: Path) -> Iterator[None]:
-    try:
-        yield
-    except pl.exceptions.PolarsError as error:
-        raise TaxasieveError(
-            f"{part} is damaged. Delete it, and run `taxasieve predict` again to remake it."
-        ) from error
-
-
-def _notes(path: Path) -> dict[str, Any]:
-    with _reading(path), path.open("rb") as file:
-        return dict(json.loads(pl.read_parquet_metadata(file)["taxasieve"]))
-
-
-def read_part_unlike(path: Path) -> dict[str, int]:
-    """How many of a part's images differ from the training images in each way."""
-    return dict(_notes(path)["unlike"])
-
-
-def read_part_notes(path: Path) -> tuple[pl.DataFrame, list[str]]:
-    """The samples and problems that were saved with a part."""
-    notes = _notes(path)
-    samples = pl.DataFrame(notes["samples"], {**SAMPLE_SCHEMA, "time": pl.Int64}, orient="row")
-    return samples.cast(SAMPLE_SCHEMA), notes["problems"]
 
 
 def probabilities_of(rows: pl.DataFrame) -> np.ndarray:
@@ -119,7 +86,7 @@ def probabilities_of(rows: pl.DataFrame) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Results:
+class ResultsFolder:
     """Finished predictions: one folder, or the folders that the shards of one job wrote."""
 
     folder: Path
@@ -127,17 +94,18 @@ class Results:
     parts: list[Path]
 
     def scan(self) -> pl.LazyFrame:
-        """Every row, lazily."""
+        """Every row in `part_schema`, lazily, whichever release wrote each part."""
+        schema = part_schema(len(self.manifest.classes))
         if not self.parts:
-            return pl.LazyFrame(schema=part_schema(len(self.manifest.classes)))
-        return pl.scan_parquet(self.parts, glob=False, hive_partitioning=False)
+            return pl.LazyFrame(schema=schema)
+        lenient: dict[str, Any] = {"missing_columns": "insert", "extra_columns": "ignore"}
+        return pl.scan_parquet(
+            self.parts, schema=schema, glob=False, hive_partitioning=False, **lenient
+        )
 
     def tables(self, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
         """Every row, a part at a time. A bin is one part; a large folder is several."""
-        for part in self.parts:
-            with _reading(part):
-                rows = pl.read_parquet(part, columns=list(columns) if columns else None, glob=False)
-            yield rows
+        return (read_part(part, len(self.manifest.classes), columns) for part in self.parts)
 
     @cached_property
     def samples(self) -> pl.DataFrame:
@@ -151,13 +119,17 @@ class Results:
         )
 
     def validation(self) -> pl.DataFrame:
-        return pl.read_parquet(self.folder / VALIDATION, glob=False)
+        rows = pl.read_parquet(self.folder / VALIDATION, glob=False)
+        absent = {
+            n: pl.lit(x, pl.Float32) for n, x in _VALIDATION_DEFAULTS.items() if n not in rows
+        }
+        return rows.with_columns(**absent)
 
     def examples(self) -> pl.DataFrame:
         return pl.read_parquet(self.folder / EXAMPLES, glob=False)
 
 
-def open_results(*folders: StrPath) -> Results:
+def open_results(*folders: StrPath) -> ResultsFolder:
     """Open finished results. A half-finished job is refused, since its counts would be too low."""
     paths = [Path(folder) for folder in folders]
     manifests = [ResultsManifest.load(path) for path in paths]
@@ -183,4 +155,9 @@ def open_results(*folders: StrPath) -> Results:
     }
     if lost := [part for part in parts.values() if not part.is_file()]:
         raise TaxasieveError(f"Missing: {listing(lost)}. Run `taxasieve predict` again.")
-    return Results(paths[0], first, list(parts.values()))
+    for path, manifest in zip(paths, manifests, strict=True):
+        if manifest.adding_shards:
+            log.warning(f"{path}: {UNFINISHED_ADDITION}")
+    adding = [shard for each in manifests for shard in each.adding_shards]
+    first = first.model_copy(update={"adding_shards": adding})
+    return ResultsFolder(paths[0], first, list(parts.values()))

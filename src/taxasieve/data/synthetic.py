@@ -5,7 +5,9 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import polars as pl
 
+from taxasieve.data.files import write_csv
 from taxasieve.data.images import Pixels, encode_png
 
 Random = np.random.Generator
@@ -114,3 +116,15 @@ def write_sample(folder: Path, sizes: Mapping[str, int], seed: int) -> None:
     taxa = rng.permutation(np.repeat(list(sizes), list(sizes.values())))
     for number, taxon in enumerate(taxa):
         (folder / f"{number:04}.png").write_bytes(encode_png(draw(taxon, rng)))
+
+
+def write_demo(folder: Path) -> None:
+    """A long-tailed labelled set with its taxonomy, and three new samples with a bloom."""
+    sizes = dict(zip(TAXA, (600, 320, 200, 160, 110, 50, 25, 10, 2), strict=True))
+    write_classes(folder / "labelled", sizes, seed=0)
+    for day, bloom in enumerate((2, 25, 90), 1):
+        mix = {taxon: size // 10 for taxon, size in sizes.items()} | {"spiny chain": bloom}
+        write_sample(folder / "new" / f"day-{day}", mix, seed=day)
+    lineages = [(taxon, group, taxon) for taxon, (_, group) in TAXA.items()]
+    table = pl.DataFrame(lineages, ["label", "group", "kind"], orient="row")
+    write_csv(folder / "taxonomy.csv", table)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from taxasieve.data import voting
+from taxasieve.data.labels import class_codes
+from taxasieve.data.pooling import SPECIMEN, Pooling, mean_scores, vote
 from taxasieve.evaluation.confusion import Counts
 
 SCORE = "score_"
@@ -45,15 +46,15 @@ class Answers:
         cells = np.bincount(self.truth * size + self.predicted, minlength=size**2)
         return cells.reshape(size, size)
 
-    def voted(self, pooling: voting.Pooling = "majority") -> "Answers":
+    def voted(self, pooling: Pooling = "majority") -> "Answers":
         """One row for each specimen in each fold, and for each true label that it has there."""
         key = (self.specimens * len(self.fold_names) + self.folds) * len(self.classes) + self.truth
         _, first, voters = np.unique(key, return_index=True, return_inverse=True)
-        means = None if self.scores is None else voting.mean_scores(voters, self.scores)
+        means = None if self.scores is None else mean_scores(voters, self.scores)
         return replace(
             self,
             truth=self.truth[first],
-            predicted=voting.vote(voters, self.predicted, means, pooling),
+            predicted=vote(voters, self.predicted, means, pooling),
             specimens=self.specimens[first],
             folds=self.folds[first],
             scores=means,
@@ -74,12 +75,8 @@ def labels_in(table: pl.DataFrame) -> set[str]:
     return {*table["label"].unique(), *table["prediction"].unique(), *scored_labels(table)}
 
 
-def codes_of(names: pl.Series, known: list[str]) -> np.ndarray:
-    return names.cast(pl.Enum(known)).to_physical().to_numpy().astype(np.int64)
-
-
 def encode(table: pl.DataFrame, more_classes: Iterable[str] = ()) -> Answers:
-    """Code `label`, `prediction`, and where present `id`, `specimen`, `fold` and the scores."""
+    """Code `label`, `prediction`, and where present `id`, `sample`, `specimen`, `fold`, scores."""
     classes = in_order([*labels_in(table), *more_classes])
     folds = (
         table["fold"].cast(pl.String) if "fold" in table else pl.repeat("1", len(table), eager=True)
@@ -87,10 +84,10 @@ def encode(table: pl.DataFrame, more_classes: Iterable[str] = ()) -> Answers:
     fold_names = in_order(folds.unique())
     return Answers(
         classes,
-        codes_of(table["label"], classes),
-        codes_of(table["prediction"], classes),
+        class_codes(table["label"], classes),
+        class_codes(table["prediction"], classes),
         _specimen_codes(table),
-        codes_of(folds, fold_names),
+        class_codes(folds, fold_names),
         fold_names,
         score_matrix(table, classes) if scored_labels(table) else None,
     )
@@ -99,7 +96,7 @@ def encode(table: pl.DataFrame, more_classes: Iterable[str] = ()) -> Answers:
 def encode_counts(table: pl.DataFrame) -> tuple[list[str], list[str], Counts]:
     """The classes, folds and (folds, classes) counts of a table of label, fold, tp, fp, fn, tn."""
     classes, folds = in_order(table["label"]), in_order(table["fold"])
-    places = codes_of(table["fold"], folds), codes_of(table["label"], classes)
+    places = class_codes(table["fold"], folds), class_codes(table["label"], classes)
     given = table.select("tp", "fp", "fn", "tn").to_numpy()
     cells = np.zeros((len(folds), len(classes), 4), np.int64)
     # A class that a fold leaves out is a true negative for each of the fold's items.
@@ -112,13 +109,12 @@ def encode_counts(table: pl.DataFrame) -> tuple[list[str], list[str], Counts]:
 
 def _specimen_codes(table: pl.DataFrame) -> np.ndarray:
     """A row without a specimen is a specimen of its own, shared only by rows with its id."""
-    rows = len(table)
-    known = [
-        pl.col(name).cast(pl.String).rank("dense").cast(pl.Int64) + place * rows
-        for place, name in enumerate(("specimen", "id"), 1)
-        if name in table
-    ]
-    codes = table.select(pl.coalesce(*known, pl.int_range(pl.len()))).to_series()
+    absent = {n: pl.lit(None, pl.String) for n in ("sample", "specimen", "id") if n not in table}
+    known = (
+        key.rank("dense").cast(pl.Int64) + place * len(table)
+        for place, key in enumerate((SPECIMEN, pl.col("id")), 1)
+    )
+    codes = table.with_columns(**absent).select(pl.coalesce(*known, pl.int_range(pl.len())))[:, 0]
     return np.unique(codes.to_numpy(), return_inverse=True)[1]
 
 

@@ -194,11 +194,11 @@ def _per_class(
     return rows
 
 
-def _add_mistakes(per_class: dict[str, dict[str, Any]], matrix: np.ndarray, most: int = 3) -> None:
-    """What each class is most often called, and what is most often wrongly given its name."""
+def _add_mistakes(per_class: dict[str, dict[str, Any]], matrix: np.ndarray) -> None:
+    """What each class is called, and what is wrongly given its name, the commonest first."""
     labels = list(per_class)
     errors = matrix - np.diag(matrix.diagonal())
     for name, table in (("mistaken_for", errors), ("wrongly_includes", errors.T)):
         for row, counts in zip(per_class.values(), table, strict=True):
-            top = np.argsort(-counts, kind="stable")[:most]
-            row[name] = {labels[code]: int(counts[code]) for code in top if counts[code]}
+            top = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+            row[name] = {labels[code]: int(counts[code]) for code in top}

@@ -80,14 +80,8 @@ def plot(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Plot]:
     return export
 
 
-def save_plots(folder: Path, plots: Mapping[str, Plot], replacing: tuple[str, ...] = ()) -> None:
-    """Write each plot to `plots/<name>.svg` and `.png`.
-
-    An earlier run's plots whose names start with one of `replacing` are removed.
-    """
-    for old in (folder / PLOTS).glob("*"):
-        if old.suffix in (".svg", ".png") and old.name.startswith(replacing):
-            old.unlink()
+def save_plots(folder: Path, plots: Mapping[str, Plot]) -> None:
+    """Write each plot to `plots/<name>.svg` and `.png`."""
     for name, each in plots.items():
         write_bytes(folder / PLOTS / f"{name}.svg", each.svg)
         write_bytes(folder / PLOTS / f"{name}.png", each.png)

@@ -1,7 +1,7 @@
 """The report that says which of a classifier's taxa can be trusted."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import polars as pl
@@ -12,6 +12,8 @@ from taxasieve.evaluation.figures import Plot
 from taxasieve.evaluation.pages import render
 
 Pictures = dict[tuple[str, str], list[bytes]]
+# The commonest mistakes of a taxon have pictures, and the rest are behind a click.
+_MISTAKES = 3
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,10 @@ class Training:
     scored_on: Literal["test", "validation"] = "test"
     warnings: Sequence[str] = ()
     facts: Sequence[tuple[str, object]] = ()
+    # On how many different days, where that is known.
+    days: Mapping[str, int] = field(default_factory=dict)
+    # Further held-out answers, for `add_further_tests`.
+    further: dict[str, pl.DataFrame] = field(default_factory=dict)
     # From ids to small PNG files. It leaves out those that it cannot load.
     pictures: Callable[[list[str]], Mapping[str, bytes]] | None = None
 
@@ -38,7 +44,7 @@ def choose_pictures(
         return {}
     wanted = {(label, label): 4 for label in per_class}
     for label, row in per_class.items():
-        wanted |= {(label, other): 2 for other in row["mistaken_for"]}
+        wanted |= {(label, other): 2 for other in list(row["mistaken_for"])[:_MISTAKES]}
     # Shuffled, since the most confident images would flatter the model.
     rows = predictions.select(pl.col("^(id|label|prediction|specimen)$"))
     rows = rows.sample(fraction=1, shuffle=True, seed=0)
@@ -73,5 +79,6 @@ def render_report(
         training=training,
         pictures=pictures or {},
         sections=sections,
+        shown=_MISTAKES,
         enough=ENOUGH_SPECIMENS,
     )

@@ -1,6 +1,6 @@
 """From a table of predictions to metrics.json, the report and its plots."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,25 +10,26 @@ from markupsafe import Markup
 
 from taxasieve.data import files
 from taxasieve.data.errors import TaxasieveError
+from taxasieve.data.pooling import Pooling
 from taxasieve.data.taxonomy import Taxonomy
-from taxasieve.data.voting import Pooling
 from taxasieve.evaluation import score_plots
-from taxasieve.evaluation.answers import Answers, encode
-from taxasieve.evaluation.assessment import Assessment, Judging, assess, calibration_error
+from taxasieve.evaluation.answers import Answers, encode, encode_counts
+from taxasieve.evaluation.assessment import (
+    Assessment,
+    Judging,
+    assess,
+    assess_counts,
+    calibration_error,
+)
 from taxasieve.evaluation.figures import Plot, save_plots
+from taxasieve.evaluation.further_tests import add_further_tests
+from taxasieve.evaluation.label_next import label_next
 from taxasieve.evaluation.report import Training, choose_pictures, render_report
 
 METRICS_VERSION = 1
+# The answers without their scores, so that `compare` can take this folder.
+ANSWERS = "answers.parquet"
 _PER_SPECIMEN = "specimen-"
-# Plots that only some inputs have, and that an earlier run in the same folder may have left.
-_OCCASIONAL = (
-    _PER_SPECIMEN,
-    "confusion-",
-    "precision-recall-",
-    "roc-",
-    "taxonomic-",
-    "cumulative-",
-)
 
 
 def write_assessment(
@@ -42,6 +43,7 @@ def write_assessment(
     training: Training | None = None,
     extra_metrics: Mapping[str, Any] | None = None,
     sections: Sequence[tuple[str, Markup]] = (),
+    extra_plots: Callable[[Mapping[str, Any]], dict[str, Plot]] = lambda metrics: {},
     beta: float = 1.0,
     pooling: Pooling = "majority",
     warnings: Sequence[str] = (),
@@ -76,7 +78,12 @@ def write_assessment(
             more = score_plots.draw_all(per_specimen, "specimens", trust_level, taxonomy)
             plots |= {_PER_SPECIMEN + name: each for name, each in more.items()}
     metrics = describe(per_image, how, notes) | metrics | dict(extra_metrics or {})
+    if training:
+        taxa = metrics["per_class"]
+        add_further_tests(taxa, training.further, trust_level, seed)
+        metrics["label_next"] = label_next(taxa, training.specimens, training.days, importance)
     pictures = choose_pictures(predictions, metrics["per_class"], training) if training else None
+    plots |= extra_plots(metrics)
     write_outputs(
         folder, metrics, plots, render_report(metrics, plots, training, pictures, sections)
     )
@@ -92,7 +99,7 @@ def describe(assessment: Assessment, how: Judging, warnings: Sequence[str]) -> d
 def write_outputs(
     folder: Path, metrics: Mapping[str, Any], plots: Mapping[str, Plot], page: str
 ) -> None:
-    save_plots(folder, plots, replacing=_OCCASIONAL)
+    save_plots(folder, plots)
     files.write_csv(folder / "per_class.csv", _class_table(metrics["per_class"]))
     files.write_text(folder / "report.html", page)
     files.write_json(folder / "metrics.json", metrics)
@@ -129,3 +136,17 @@ def _mixed_specimens(answers: Answers) -> list[str]:
             "specimen gets a vote of its own. Check that the specimens are named correctly."
         ]
     return []
+
+
+def write_counts_assessment(
+    folder: Path, rows: pl.DataFrame, how: Judging, warnings: list[str]
+) -> dict[str, Any]:
+    """As `write_assessment`, from a table of one-vs-rest counts."""
+    labels, folds, counts = encode_counts(rows)
+    if how.taxonomy:
+        warnings.append("Counts do not say what was mistaken for what, so there is no LCSE.")
+    assessment = assess_counts(labels, counts, folds, how)
+    metrics = describe(assessment, how, warnings)
+    plots = score_plots.draw_all(assessment, "images", how.trust_level, how.taxonomy)
+    write_outputs(folder, metrics, plots, render_report(metrics, plots))
+    return metrics

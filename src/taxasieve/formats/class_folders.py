@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import tempfile
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,13 +10,11 @@ import polars as pl
 
 from taxasieve.data import progress
 from taxasieve.data.errors import ImageError, TaxasieveError, listing, log
-from taxasieve.data.files import UNFINISHED, write_csv
+from taxasieve.data.files import write_csv
 from taxasieve.data.images import encode_png
 from taxasieve.formats.pixels import load_images
 
 TABLE = "labels.csv"
-# Tells an earlier export, which may be replaced, from a folder of the user's own.
-_MARKER = ".taxasieve-export"
 _MAX_NAME_BYTES = 120
 _UNSAFE = re.compile(r'[\x00-\x1f<>:"/\\|?*]|^[. ]+|[. ]+$')
 _WINDOWS_DEVICE = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d) *(\.|$)")
@@ -42,38 +39,20 @@ class _Names:
         return name
 
 
-def write_class_folders(path: Path, items: pl.DataFrame) -> pl.DataFrame:
+def write_class_folders(folder: Path, items: pl.DataFrame) -> pl.DataFrame:
     """Write the items' images, and a table with their exact labels, which is also returned."""
-    if path.is_file() or (path.is_dir() and any(path.iterdir()) and not (path / _MARKER).exists()):
-        raise TaxasieveError(f"{path} is not an earlier export, so it stays. Choose a new folder.")
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(UNFINISHED, ".", path.parent) as scratch:
-        new = Path(scratch, "new")
-        new.mkdir()
-        items = items.with_columns(image=pl.Series(list(_copy(items, new)), dtype=pl.String))
-        written = items.drop_nulls("image")
-        if written.height < items.height:
-            lost = items.filter(pl.col("image").is_null())["id"]
-            message = f"{len(lost):,} of the images can no longer be read: {listing(lost)}."
-            if written.is_empty():
-                raise TaxasieveError(f"{message} Put them back where `predict` found them.")
-            log.warning(f"{message} They are not in the export.")
-        # Views of one object must stay on one side of a later split.
-        several_views = pl.when(pl.len().over("id") > 1).then("id")
-        table = written.select(
-            "image",
-            "label",
-            "id",
-            "sample",
-            "time",
-            specimen=pl.coalesce("specimen", several_views),
-        )
-        write_csv(new / TABLE, table)
-        (new / _MARKER).touch()
-        if path.exists():
-            path.rename(Path(scratch, "old"))
-        new.rename(path)
+    items = items.with_columns(image=pl.Series(list(_copy(items, folder)), dtype=pl.String))
+    written = items.drop_nulls("image")
+    if written.height < items.height:
+        lost = items.filter(pl.col("image").is_null())["id"]
+        message = f"{len(lost):,} of the images are gone or have changed: {listing(lost)}."
+        if written.is_empty():
+            raise TaxasieveError(f"{message} Put them back where `predict` found them.")
+        log.warning(f"{message} They are not in the export.")
+    # Views of one object must stay on one side of a later split.
+    specimen = pl.coalesce("specimen", pl.when(pl.len().over("id") > 1).then("id"))
+    table = written.select("image", "label", "id", "sample", "time", specimen=specimen)
+    write_csv(folder / TABLE, table)
     return table
 
 

@@ -21,7 +21,9 @@ SAMPLE_FACTS = pl.Schema(
     }
 )
 # An alert level is given in the unit of one of these columns of the counts.
-ALERTS = {f"alert_{column}": column for column in ("cells_per_l", "per_ml", "per_m2")}
+ALERTS = {
+    f"alert_{column}": column for column in ("cells_per_l", "per_ml", "per_l", "per_m3", "per_m2")
+}
 TAXON_FACTS = pl.Schema(
     {
         "label": pl.String(),
@@ -35,6 +37,8 @@ _RANGES = {"latitude": (-90, 90), "longitude": (-180, 180), "depth_m": (0, 11_00
 # Beyond these, a value is a typing error, and products of such values overflow.
 _SMALLEST, _LARGEST = 1e-12, 1e15
 _TEXT = ("sample", "label", "site", "date", "time", "scientific_name", "scientific_name_id")
+# Those of the samples.csv that `predict` writes, which users fill in and give back.
+_OUR_COLUMNS = ("volume_source", "note", "images", "unreadable", "familiar", "drift", "advice")
 _WORMS = "urn:lsid:marinespecies.org:taxname:"
 
 
@@ -81,8 +85,8 @@ def _read(path: Path, key: str, columns: list[str], names: Collection[str]) -> p
     """Every one of `columns` as text. `key` is spelled as in `names`, and null if not there."""
     table = read_table(path, [key])
     usable = f"Beside '{key}', it can have {listing(sorted(set(columns) - {key}), 20)}."
-    unused = [name for name in table.columns if name not in (ROW, *columns)]
-    if len(unused) == table.width - 2:
+    unused = [name for name in table.columns if name not in (ROW, *columns, *_OUR_COLUMNS)]
+    if not set(table.columns) & set(columns) - {key}:
         raise TaxasieveError(f"{path} has no column that `count` can use. {usable}")
     if unused:
         log.warning(f"{path}: these columns are not used: {listing(unused)}. {usable}")

@@ -1,7 +1,7 @@
 """FIN-Benthic2 as it is downloaded: `Images/<specimen>/<image>` and a table of ten splits."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import polars as pl
@@ -9,7 +9,8 @@ import polars as pl
 from taxasieve.data.errors import TaxasieveError, listing
 from taxasieve.data.items import Dataset, ReadOptions, Unit, make_items
 from taxasieve.formats import cells
-from taxasieve.formats.image_tables import as_units, read_splits, split_column
+from taxasieve.formats.image_tables import read_splits, split_column
+from taxasieve.formats.reader import Reader, Source
 from taxasieve.formats.sheets import ROW, column_key
 from taxasieve.formats.taxonomy_table import build_taxonomy
 
@@ -17,14 +18,27 @@ _TABLE = "Machine_learning_splits.txt"
 _RANKS = ["order", "family", "genus", "species"]
 
 
-def find(path: Path) -> Path | None:
+def _find(path: Path) -> Path | None:
     """The table of splits, if `path` is that table, its folder `IDA`, or the folder above."""
     places = (path, path / _TABLE, path / "IDA" / _TABLE)
     return next((place for place in places if place.name == _TABLE and place.is_file()), None)
 
 
-def read_dataset(path: Path, options: ReadOptions) -> Dataset:
-    """Read the table that `find` gave, with the split numbered `options.fold`."""
+class FinBenthic(Reader):
+    def recognises(self, source: Source) -> bool:
+        return _find(source.path) is not None
+
+    def read(self, source: Source, options: ReadOptions) -> Dataset:
+        return _read(_find(source.path) or source.path, options)
+
+    def units(self, sources: Sequence[Source], options: ReadOptions) -> Iterator[Unit]:
+        """A unit belongs to the table, whichever of its folders was named."""
+        tables = [Source(_find(each.path) or each.path, each.prefix) for each in sources]
+        return super().units(tables, options)
+
+
+def _read(path: Path, options: ReadOptions) -> Dataset:
+    """Read the table with the split numbered `options.fold`."""
     table = _read_rows(path, options.fold)
     specimens = cells.filled(table, "tunnus", path)
     ids = "Images/" + specimens + "/" + cells.filled(table, "img_id", path)
@@ -38,10 +52,6 @@ def read_dataset(path: Path, options: ReadOptions) -> Dataset:
     lineages = table.rename({"class": "label", **{f"class_{rank}": rank for rank in _RANKS}})
     distinct = lineages.unique(["label", *_RANKS], keep="first", maintain_order=True)
     return Dataset(make_items(items), taxonomy=build_taxonomy(distinct, _RANKS, path))
-
-
-def list_units(path: Path, prefix: str, options: ReadOptions) -> Iterator[Unit]:
-    yield from as_units(read_dataset(path, options).items, (), path, prefix)
 
 
 def _read_rows(path: Path, fold: int) -> pl.DataFrame:

@@ -3,9 +3,8 @@
 import os
 import unicodedata
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
 import polars as pl
@@ -15,9 +14,17 @@ from taxasieve.data.files import digest
 from taxasieve.data.images import IMAGE_SUFFIXES
 from taxasieve.data.items import Dataset, ReadOptions, Unit, make_items
 from taxasieve.formats.ifcb.names import bin_of, time_of
-from taxasieve.formats.naming import name_items, require_matches, samples_of
+from taxasieve.formats.naming import (
+    capture,
+    name_items,
+    no_match,
+    patterns_in,
+    require_matches,
+    samples_of,
+)
+from taxasieve.formats.reader import Reader, Source
+from taxasieve.formats.walking import ends_in, file_stamp, walk
 
-_SYSTEM_NAMES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
 _OTHER_PICTURES = (".gif", ".webp", ".heic", ".avif", ".jp2", ".pgm", ".ppm", ".jfif")
 _SPLIT_FOLDERS = {"train": "train", "test": "test"} | dict.fromkeys(
     ("val", "valid", "validation"), "val"
@@ -25,55 +32,37 @@ _SPLIT_FOLDERS = {"train": "train", "test": "test"} | dict.fromkeys(
 _SMALLEST_CHUNK, _CUT_ODDS, _LARGEST_CHUNK = 512, 512, 4096
 
 
-def walk(root: Path) -> Iterator[tuple[Path, pl.Series]]:
-    """Yield each folder under `root` with its sorted file names, leaving out hidden ones.
+class ImageFiles(Reader):
+    """A folder of image files, or one by itself."""
 
-    The names are a Series because one folder can hold millions. Links are followed, and a link
-    back up the tree is not.
-    """
-    stack: list[tuple[Path, frozenset[str]]] = [(root, frozenset())]
-    while stack:
-        folder, ancestors = stack.pop()
-        if (real := os.path.realpath(folder)) in ancestors:
-            continue
-        names, children = _list_folder(folder)
-        yield folder, names
-        stack += [(folder / child, ancestors | {real}) for child in sorted(children, reverse=True)]
+    names = ("file",)
 
+    def recognises(self, source: Source) -> bool:
+        return source.path.is_dir() or source.path.suffix.lower() in IMAGE_SUFFIXES
 
-def _list_folder(folder: Path) -> tuple[pl.Series, list[str]]:
-    names, children = pl.Series(dtype=pl.String), []
-    try:
-        with os.scandir(folder) as entries:
-            shown = (e for e in entries if e.name[0] != "." and e.name.lower() not in _SYSTEM_NAMES)
-            while batch := list(islice(shown, 10_000)):
-                children += [entry.name for entry in batch if entry.is_dir()]
-                for name in (entry.name for entry in batch):
-                    name.encode()
-                names.append(pl.Series([e.name for e in batch if not e.is_dir()], dtype=pl.String))
-    except UnicodeEncodeError as error:
-        raise TaxasieveError(
-            f"The name {error.object!a} in {folder} is not valid Unicode. Rename it."
-        ) from error
-    except OSError as error:
-        raise TaxasieveError(f"Cannot list {folder}: {error.strerror}.") from error
-    return names.sort(), children
+    def read(self, source: Source, options: ReadOptions) -> Dataset:
+        if source.path.is_dir():
+            return _read_classes(source.path, options)
+        return next(self.units([source], options)).read()
 
-
-def _ending_in(names: pl.Series, suffixes: tuple[str, ...]) -> pl.Series:
-    return names.filter(names.str.contains(f"(?i)\\.({'|'.join(s[1:] for s in suffixes)})$"))
+    def units(self, sources: Sequence[Source], options: ReadOptions) -> Iterator[Unit]:
+        for source in sources:
+            if source.path.is_dir():
+                yield from _folder_units(source.path, source.prefix, options)
+            else:
+                yield _single_image(source.path, source.prefix[:-1] or source.path.name, options)
 
 
 def _image_folders(root: Path) -> Iterator[tuple[Path, str, pl.Series]]:
     """Each folder, the start of its images' ids, and their names."""
     for folder, names in walk(root):
-        if len(unsupported := _ending_in(names, _OTHER_PICTURES)):
+        if len(unsupported := names.filter(ends_in(names, _OTHER_PICTURES))):
             log.warning(
                 f"Left out of {folder}: {listing(unsupported, 3)}. "
                 "Save them as PNG, JPEG, TIFF or BMP to include them."
             )
         start = "".join(f"{part}/" for part in folder.relative_to(root).parts)
-        yield folder, start, _ending_in(names, IMAGE_SUFFIXES)
+        yield folder, start, names.filter(ends_in(names, IMAGE_SUFFIXES))
 
 
 def _items(folder: Path, start: str, names: pl.Series) -> pl.DataFrame:
@@ -84,7 +73,7 @@ def _items(folder: Path, start: str, names: pl.Series) -> pl.DataFrame:
     return make_items(table)
 
 
-def read_dataset(root: Path, options: ReadOptions) -> Dataset:
+def _read_classes(root: Path, options: ReadOptions) -> Dataset:
     """Read class folders: `class/...`, `year/class/...` or `train|val|test/class/...`.
 
     A class folder is never a sample. An image's sample is known only from its IFCB name or from
@@ -129,14 +118,20 @@ def _class_depth(places: list[tuple[str, ...]]) -> int:
     return int((years or tops <= _SPLIT_FOLDERS.keys()) and all(len(p) > 1 for p in places))
 
 
-def list_units(root: Path, prefix: str, options: ReadOptions) -> Iterator[Unit]:
-    """List each folder's images in chunks."""
+def _folder_units(root: Path, prefix: str, options: ReadOptions) -> Iterator[Unit]:
+    """List each folder's images in chunks. A pattern that matches none of them is a mistake."""
+    unmatched, example = dict(patterns_in(options)), None
     for folder, start, names in _image_folders(root):
         for chunk in _chunks(names):
+            if unmatched:
+                example = (ids := prefix + start + pl.Series(chunk))[0]
+                unmatched = {k: p for k, p in unmatched.items() if not capture(ids, p, k).count()}
             yield _unit(folder, prefix + start, chunk, options, root.name)
+    if unmatched and example:
+        raise no_match(*next(iter(unmatched.items())), example)
 
 
-def single_image(path: Path, name: str, options: ReadOptions) -> Unit:
+def _single_image(path: Path, name: str, options: ReadOptions) -> Unit:
     """The unit of an image that is an input by itself. `name` is its id."""
     unit = _unit(path.parent, name.removesuffix(path.name), [path.name], options, path.parent.name)
     return Unit(str(path), unit.stamp, unit.read, 1)
@@ -155,15 +150,6 @@ def _chunks(names: pl.Series) -> Iterator[list[str]]:
                 chunk = []
     if chunk:
         yield chunk
-
-
-def file_stamp(path: str) -> str:
-    """Text that changes when a file is replaced, completed or removed."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return "missing"
-    return f"{status.st_size} {status.st_mtime_ns}"
 
 
 def _unit(folder: Path, start: str, names: list[str], options: ReadOptions, top: str) -> Unit:

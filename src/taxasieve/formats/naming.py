@@ -7,46 +7,83 @@ import polars as pl
 from taxasieve.data.errors import TaxasieveError
 from taxasieve.data.items import ReadOptions, make_samples
 
+_ROLES = ("specimen", "sample", "time")
 
-def capture(ids: pl.Series, pattern: str, option: str) -> pl.Series:
+
+def patterns_in(options: ReadOptions) -> list[tuple[str, str]]:
+    """Each of specimen, sample and time that the user named, with its column or regex."""
+    return [(role, given) for role in _ROLES if (given := getattr(options, role))]
+
+
+def capture(ids: pl.Series, pattern: str, role: str) -> pl.Series:
     """What a regex picks out of each id: its groups joined by `_`, or else the whole match.
 
-    Null where it does not match.
+    Null where it does not match. For the role `time`, the text is read as a UTC time.
     """
     try:
         search = re.compile(pattern).search
     except re.error as error:
         raise TaxasieveError(
-            f"{option} '{pattern}' is neither a column nor a valid regular expression: {error}."
+            f"--{role} '{pattern}' is neither a column nor a valid regular expression: {error}."
         ) from error
-    matches = map(search, ids.to_list())
+    # A plain word would give every image the same name, so it is a mistyped column.
+    matches = [None] * len(ids) if is_plain_word(pattern) else map(search, ids.to_list())
     found = [m and ("_".join(filter(None, m.groups())) or m.group() or None) for m in matches]
-    return pl.Series(found, dtype=pl.String)
+    names = pl.Series(role, found, pl.String)
+    return _times(names, ids) if role == "time" else names
+
+
+def is_plain_word(pattern: str) -> bool:
+    return re.fullmatch(r"[\w ]+", pattern) is not None
+
+
+def _times(texts: pl.Series, ids: pl.Series) -> pl.Series:
+    """From the year downwards, with or without separators; or Unix seconds or milliseconds."""
+    text = pl.col("time")
+    padded = text.str.replace_all(r"(^|\D)(\d)\b", "${1}0${2}").str.replace_all(r"\D", "")
+    spelled = padded.str.head(14).str.pad_end(14, "0")
+    # Unix times that start with 19 or 20 lie after 2030, so such digits are taken as a year.
+    unix = text.str.contains(r"^1[0-8]\d{8}(\d{3})?$")
+    time = (
+        pl.when(unix)
+        .then(pl.from_epoch(text.str.head(10).cast(pl.Int64, strict=False)))
+        .when(text.str.contains(r"^\D*(19|20)\d\d(\D|\d{4})") & (padded.str.len_chars() >= 8))
+        .then(spelled.str.to_datetime("%Y%m%d%H%M%S", time_unit="us", strict=False))
+    )
+    spaced = texts.str.replace_all(r"\D", " ").to_frame()
+    times = spaced.select(time.dt.replace_time_zone("UTC").alias("time")).to_series()
+    if len(bad := (texts.is_not_null() & times.is_null()).arg_true()):
+        raise TaxasieveError(
+            f"--time picks '{texts[bad[0]]}' out of '{ids[bad[0]]}', which is not a time. It must "
+            "start with a four-digit year, as in 2024-01-31 or 20240131T143000, or be Unix seconds."
+        )
+    return times
+
+
+def no_match(role: str, pattern: str, example: str) -> TaxasieveError:
+    return TaxasieveError(
+        f"--{role} '{pattern}' is not a column, and matches no path such as '{example}'. Give a "
+        f"column name, or a regular expression whose brackets enclose the {role}."
+    )
 
 
 def require_matches(items: pl.DataFrame, options: ReadOptions) -> None:
-    """Stop if a specimen or sample pattern matched no image at all, which means a typo."""
-    for column, pattern in (("specimen", options.specimen), ("sample", options.sample)):
-        if pattern and items.height and items[column].null_count() == items.height:
-            raise TaxasieveError(
-                f"--{column} '{pattern}' is not a column, and matches no path such as "
-                f"'{items['id'][0]}'. Give a column name, or a regular expression whose "
-                f"brackets enclose the {column}."
-            )
+    """Stop if a column or pattern gave nothing for any image, which means a typo."""
+    for role, pattern in patterns_in(options):
+        if items.height and not items[role].count():
+            raise no_match(role, pattern, items["id"][0])
 
 
 def name_items(
     items: pl.DataFrame, options: ReadOptions, default_sample: str | None = None
 ) -> pl.DataFrame:
-    """Fill `specimen` and `sample` from the patterns in `options`.
+    """Fill `specimen`, `sample` and `time` from the patterns in `options`.
 
     With `default_sample`, items that still have no sample get their folder, or its parent where the
     folder is the specimen. `default_sample` itself is the name of the top folder.
     """
-    for column, pattern in (("specimen", options.specimen), ("sample", options.sample)):
-        if pattern:
-            found = capture(items["id"], pattern, f"--{column}")
-            items = items.with_columns(pl.coalesce(found, pl.col(column)).alias(column))
+    for role, pattern in patterns_in(options):
+        items = items.with_columns(pl.coalesce(capture(items["id"], pattern, role), role))
     if default_sample is None:
         return items
     folder = pl.col("id").str.extract(r"(?s)^(.+)/[^/]*$")

@@ -1,69 +1,66 @@
 """Loads the pixels of items, wherever their reader found them."""
 
-import os
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator
 from itertools import groupby
+from typing import NamedTuple
 
 import polars as pl
 
-from taxasieve.data.errors import ImageError
-from taxasieve.data.images import MAX_FILE_BYTES, Pixels, decode
-from taxasieve.formats.ecotaxa.archive import FOLDER_READER, ZIP_READER, open_zipped_images
-from taxasieve.formats.ecotaxa.scale_bar import remove_scale_bar
-from taxasieve.formats.ifcb.roi import open_roi
-
-# Opens the file at a path, and yields a function from (member, grey) to pixels.
-Opener = Callable[[str], AbstractContextManager[Callable[[str, bool], Pixels]]]
+from taxasieve.data.errors import ImageError, PassingImageError
+from taxasieve.data.images import Pixels, pixel_hash
+from taxasieve.formats.reader import Loader, Reader
+from taxasieve.formats.sources import PLAIN_READERS, READERS
 
 
-@contextmanager
-def _open_file(path: str) -> Iterator[Callable[[str, bool], Pixels]]:
-    with open(path, "rb", buffering=0) as file:
-        size = os.fstat(file.fileno()).st_size
-        if size > MAX_FILE_BYTES:
-            raise ImageError(f"the file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
-        data = file.read(size)
-    yield lambda member, grey: decode(data, grey)
+class Loaded(NamedTuple):
+    """The hash is that of the untrimmed grey pixels, so it is the same for any model."""
 
-
-@contextmanager
-def _open_vignette(path: str) -> Iterator[Callable[[str, bool], Pixels]]:
-    with _open_file(path) as load:
-        yield lambda member, grey: remove_scale_bar(load(member, grey))
-
-
-_OPENERS: dict[str, Opener] = {
-    "file": _open_file,
-    "ifcb": open_roi,
-    FOLDER_READER: _open_vignette,
-    ZIP_READER: open_zipped_images,
-}
+    pixels: Pixels
+    pixel_hash: int
 
 
 def load_images(items: pl.DataFrame, grey: bool = False) -> Iterator[Pixels | ImageError]:
     """Yield each item's pixels in order, or the reason why there are none.
 
     Neighbouring items in one file share one opening of it. Grey images stay grey without `grey`.
+    An item that has a `pixel_hash` gives an error if its file now holds another image.
     """
-    columns = (items[name].to_list() for name in ("reader", "path", "error", "member"))
-    for (reader, path, error), rows in groupby(zip(*columns, strict=True), lambda row: row[:3]):
-        members = [row[3] for row in rows]
-        done = 0
+    return (x if isinstance(x, ImageError) else x.pixels for x in _load(items, grey, False))
+
+
+def load_identified(items: pl.DataFrame, grey: bool = False) -> Iterator[Loaded | ImageError]:
+    """As `load_images`, with each image's hash."""
+    return _load(items, grey, True)
+
+
+def _load(items: pl.DataFrame, grey: bool, identify: bool) -> Iterator[Loaded | ImageError]:
+    readers = {name: reader for reader in (*PLAIN_READERS, *READERS) for name in reader.names}
+    columns = [items[name].to_list() for name in ("reader", "path", "error", "member")]
+    columns.append(items["pixel_hash"].to_list() if "pixel_hash" in items else [None] * len(items))
+    for (name, path, error), group in groupby(zip(*columns, strict=True), lambda row: row[:3]):
+        rows, done = list(group), 0
         try:
-            if error is not None:
-                raise ImageError(error)
-            with _OPENERS[reader](path) as load:
-                for member in members:
-                    yield _attempt(load, member, grey)
+            if error is not None or name not in readers:
+                raise ImageError(error or f"this taxasieve has no reader '{name}'")
+            with readers[name].open(path) as load:
+                for *_, member, expected in rows:
+                    yield _attempt(readers[name], load, member, grey, identify, expected)
                     done += 1
         except (ImageError, OSError) as failure:
-            yield from [_as_image_error(failure)] * (len(members) - done)
+            yield from [_as_image_error(failure)] * (len(rows) - done)
 
 
-def _attempt(load: Callable[[str, bool], Pixels], member: str, grey: bool) -> Pixels | ImageError:
+def _attempt(
+    reader: Reader, load: Loader, member: str, grey: bool, identify: bool, expected: int | None
+) -> Loaded | ImageError:
     try:
-        return load(member, grey)
+        pixels, found = load(member, grey), 0
+        if identify or expected is not None:
+            # A JPEG file's own grey is not quite that of its colours, so it is decoded again.
+            found = pixel_hash(pixels if pixels.ndim == 2 else load(member, True))
+        if expected not in (None, found):
+            raise ImageError("the image has been replaced since it was classified")
+        return Loaded(reader.trim(pixels), found)
     except (ImageError, OSError) as failure:
         return _as_image_error(failure)
 
@@ -72,5 +69,5 @@ def _as_image_error(failure: ImageError | OSError) -> ImageError:
     if isinstance(failure, FileNotFoundError):
         return ImageError("the file is missing")
     if isinstance(failure, OSError):
-        return ImageError(f"the file cannot be opened: {failure.strerror or failure}")
+        return PassingImageError(f"the file cannot be opened: {failure.strerror or failure}")
     return failure

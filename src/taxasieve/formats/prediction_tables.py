@@ -84,7 +84,7 @@ def read_predictions(path: Path, columns: Columns) -> tuple[pl.DataFrame, list[s
     names = {role: column_key(name or role) for role, name in asked.items()}
     if names["label"] == names["prediction"]:
         raise TaxasieveError("--truth and --predicted name the same column. Name two columns.")
-    optional = [*names.values(), *_IDS, "confidence", "needs_review", "error"]
+    optional = [*names.values(), *_IDS, "sample", "confidence", "needs_review", "error"]
     required = [name for name in asked.values() if name]
     table = read_table(path, required, optional, columns.scores or SCORE)
     scored = [name for name in table.columns if name.startswith(SCORE) and name not in optional]
@@ -157,6 +157,8 @@ def _answer_columns(
     }
     if names["specimen"] in table:
         found["specimen"] = cells.labels(table[names["specimen"]])
+        if "sample" in table and "sample" not in names.values():
+            found["sample"] = table["sample"]
     if identifier := next((name for name in _IDS if name in table), None):
         found["id"] = table[identifier].str.replace_all("\\", "/", literal=True)
     if "prediction" not in found:

@@ -1,4 +1,4 @@
-"""Chooses the reader for an input."""
+"""Chooses the readers for an input."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -6,39 +6,54 @@ from pathlib import Path
 import polars as pl
 
 from taxasieve.data.errors import TaxasieveError, log
-from taxasieve.data.images import IMAGE_SUFFIXES
 from taxasieve.data.items import Dataset, ReadOptions, Unit
-from taxasieve.formats import finbenthic, folders, image_tables
-from taxasieve.formats.discovery import discover
-from taxasieve.formats.ecotaxa import reader as ecotaxa
-from taxasieve.formats.ifcb import bins
+from taxasieve.formats.ecotaxa.reader import EcoTaxa
+from taxasieve.formats.finbenthic import FinBenthic
+from taxasieve.formats.folders import ImageFiles
+from taxasieve.formats.ifcb.reader import Ifcb
+from taxasieve.formats.image_tables import ImageTable
+from taxasieve.formats.reader import Reader, Source
+
+# Every one of these that recognises an input reads its own part of it.
+READERS: list[Reader] = [
+    FinBenthic(),
+    Ifcb(),
+    EcoTaxa(),
+]
+# An input that none of those recognises goes to the first of these that does.
+PLAIN_READERS: list[Reader] = [ImageFiles(), ImageTable()]
 
 
-def _existing(path: Path) -> Path:
-    if not path.exists():
+def _source(path: Path, prefix: str = "") -> Source:
+    if not (path.is_file() or path.is_dir()):
         raise TaxasieveError(f"{path} does not exist. Check the path.")
-    return path.resolve()
+    return Source(path.resolve(), prefix)
+
+
+def _readers_of(source: Source) -> list[Reader]:
+    found = [reader for reader in READERS if reader.recognises(source)]
+    if [type(reader) for reader in found] == [Ifcb] and source.images:
+        source.note(
+            f"{source.path} holds IFCB bins, so its {sum(n for n, _ in source.images):,} image "
+            f"files, such as {source.images[0][1]}, are left out. To read them too, give them in "
+            "a folder without bins."
+        )
+    return found or [next(reader for reader in PLAIN_READERS if reader.recognises(source))]
 
 
 def read_dataset(path: Path, options: ReadOptions) -> Dataset:
     """Read a whole input, with its labels where it has any."""
-    path = _existing(path)
-    if splits := finbenthic.find(path):
-        return finbenthic.read_dataset(splits, options)
-    found = discover(path)
-    parts = []
-    if found.bins:
-        parts.append(bins.read_dataset(bins.distinct(found.bins), found.annotations, options))
-    if found.archive:
-        parts.append(ecotaxa.read_dataset(found.archive, options))
-    if not parts:
-        for problem in found.problems:  # They may explain why the next reader finds nothing.
+    source = _source(path)
+    readers = _readers_of(source)
+    if readers[0] in PLAIN_READERS:
+        for problem in source.problems:  # They may explain why this reader finds nothing.
             log.warning(problem)
-        return (folders if path.is_dir() else image_tables).read_dataset(path, options)
+        return readers[0].read(source, options)
+    parts = [reader.read(source, options) for reader in readers]
     return Dataset(
         pl.concat(part.items for part in parts),
         pl.concat(part.samples for part in parts),
-        (*found.problems, *(problem for part in parts for problem in part.problems)),
+        (*source.problems, *(problem for part in parts for problem in part.problems)),
         parts[-1].taxonomy,
     )
 
@@ -46,32 +61,26 @@ def read_dataset(path: Path, options: ReadOptions) -> Dataset:
 def list_units(paths: Sequence[Path], options: ReadOptions) -> Iterator[Unit]:
     """List the units of work in the inputs of a prediction, in a fixed order.
 
-    Bins and EcoTaxa objects come last and together, since several inputs can hold the same ones.
+    An instrument's inputs come last and together, since several can hold the same bin or object.
     """
-    inputs = list(dict.fromkeys(_existing(path) for path in paths))
-    instruments = []
+    inputs = list(dict.fromkeys(_source(path).path for path in paths))
+    waiting: dict[Reader, list[Source]] = {reader: [] for reader in READERS}
     for path, name in zip(inputs, _distinct_names(inputs), strict=True):
-        prefix = f"{name}/" if len(inputs) > 1 else ""
-        if splits := finbenthic.find(path):
-            yield from finbenthic.list_units(splits, prefix, options)
-            continue
-        found = discover(path)
-        for problem in found.problems:
+        source = _source(path, f"{name}/" if len(inputs) > 1 else "")
+        readers = _readers_of(source)
+        for problem in source.problems:
             log.warning(problem)
-        if found.bins or found.archive:
-            instruments.append(found)
-        elif path.is_dir():
-            yield from folders.list_units(path, prefix, options)
-        elif path.suffix.lower() in IMAGE_SUFFIXES:
-            yield folders.single_image(path, name, options)
-        else:
-            yield from image_tables.list_units(path, prefix, options)
-    yield from bins.list_units(bins.distinct(b for each in instruments for b in each.bins), options)
-    yield from ecotaxa.list_units([each.archive for each in instruments if each.archive], options)
+        for reader in readers:
+            if reader in waiting:
+                waiting[reader].append(source)
+            else:
+                yield from reader.units([source], options)
+    for reader, sources in waiting.items():
+        yield from reader.units(sources, options)
 
 
 def holds_bins(path: Path) -> bool:
-    return bool(discover(_existing(path)).bins)
+    return Ifcb().recognises(_source(path))
 
 
 def _distinct_names(paths: Sequence[Path]) -> list[str]:

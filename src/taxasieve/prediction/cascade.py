@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from taxasieve.data.pooling import mean_scores
 from taxasieve.prediction.model_folder import Cascade, Rule
 
 # From row numbers and a view number to (evidence (n, outputs), raw novelty (n,)).
@@ -61,14 +62,8 @@ def gather(
 
 def pool(evidence: Evidence, objects: np.ndarray) -> Evidence:
     """Give all pictures of one object (numbered from 0) their mean evidence."""
-    sizes = np.bincount(objects)
-    scores = np.zeros((len(sizes), evidence.scores.shape[1]), np.float32)
-    np.add.at(scores, objects, evidence.scores)
-    return Evidence(
-        (scores / sizes[:, None])[objects],
-        (np.bincount(objects, evidence.novelty) / sizes)[objects],
-        (np.bincount(objects, evidence.passed) > 0)[objects],
-    )
+    scores, novelty, passed = (mean_scores(objects, each)[objects] for each in evidence)
+    return Evidence(scores, novelty, passed > 0)
 
 
 def decide(evidence: Evidence, rule: Rule) -> Answers:
@@ -83,9 +78,20 @@ def decide(evidence: Evidence, rule: Rule) -> Answers:
         logits = np.c_[logits, np.zeros(len(rows))]
     odds = np.exp(logits - logits.max(1, keepdims=True))
     probabilities = (odds / odds.sum(1, keepdims=True)).astype(np.float32)
-    confidence = probabilities[rows, predicted]
     levels = np.linspace(0, 1, len(rule.novelty_quantiles))
     novelty = np.interp(evidence.novelty, rule.novelty_quantiles, levels).astype(np.float32)
+    return mark(probabilities, predicted, rejected, novelty, rule)
+
+
+def mark(
+    probabilities: np.ndarray,
+    predicted: np.ndarray,
+    rejected: np.ndarray,
+    novelty: np.ndarray,
+    rule: Rule,
+) -> Answers:
+    """Say which answers an expert should look at."""
+    confidence = probabilities[np.arange(len(predicted)), predicted]
     # A strange particle that a detector rejects needs no second look for being strange.
     strange = (novelty > rule.novelty_limit) & ~rejected
     doubtful = confidence < np.asarray(rule.thresholds)[predicted]

@@ -7,14 +7,16 @@ import polars as pl
 
 from taxasieve.data import progress
 from taxasieve.data.errors import TaxasieveError, listing, log
-from taxasieve.data.files import StrPath, digest, write_text
-from taxasieve.data.results import Results, probabilities_of, read_part_notes
+from taxasieve.data.files import StrPath, digest
+from taxasieve.data.outputs import Output
+from taxasieve.data.record import read_part_notes
+from taxasieve.data.results import ResultsFolder, probabilities_of
 from taxasieve.formats import sources
 from taxasieve.formats.ecotaxa.archive import FOLDER_READER, ZIP_READER
 from taxasieve.formats.ecotaxa.writer import write_table
-from taxasieve.formats.folders import file_stamp
 from taxasieve.formats.ifcb.bins import roi_number
 from taxasieve.formats.ifcb.names import BIN_NAME
+from taxasieve.formats.walking import file_stamp
 
 IFCB_FOLDER = "ifcb-h5"
 ECOTAXA_TABLE = "ecotaxa_predictions.tsv"
@@ -29,11 +31,11 @@ def check_formats(inputs: Iterable[StrPath], formats: Collection[str]) -> None:
         )
 
 
-def write_ifcb_scores(results: Results) -> None:
+def write_ifcb_scores(results: ResultsFolder, output: Output) -> None:
     """Write each bin's class scores, unless its file is up to date."""
     from taxasieve.formats.ifcb import scores  # h5py is loaded only for this format.
 
-    manifest, root = results.manifest, results.folder / IFCB_FOLDER
+    manifest = results.manifest
     labels = scores.ascii_labels(manifest.classes)
     if changed := [new for old, new in zip(manifest.classes, labels, strict=True) if old != new]:
         log.warning(
@@ -51,9 +53,11 @@ def write_ifcb_scores(results: Results) -> None:
             samples = known["sample"]
             if len(samples) != 1 or not BIN_NAME.fullmatch(samples[0]):
                 continue
-            path, stamp = scores.scores_path(root, samples[0]), _stamp(results, [part])
-            if scores.stamp_of(path) == stamp:
+            place = scores.scores_path(Path(IFCB_FOLDER), samples[0])
+            stamp = digest(manifest.model_fingerprint, part.name + file_stamp(str(part)))
+            if scores.stamp_of(results.folder / place) == stamp:
                 continue
+            path = output.staging / place
             rows = pl.read_parquet(part, glob=False)
             read = rows.filter(pl.col("reader") == "ifcb", pl.col("error").is_null())
             if read.is_empty() and (rows.height or known["volume_ml"][0] is None):
@@ -67,20 +71,12 @@ def write_ifcb_scores(results: Results) -> None:
             )
 
 
-def write_ecotaxa_table(results: Results) -> None:
+def write_ecotaxa_table(results: ResultsFolder, folder: Path) -> None:
     """Write the predictions for import, without the objects that are already validated."""
-    path = results.folder / ECOTAXA_TABLE
-    marker = path.with_name(f".{path.name}.stamp")
-
-    def stamp() -> str:
-        return digest(_stamp(results, results.parts), file_stamp(str(path)))
-
-    if not (marker.is_file() and marker.read_bytes() == stamp().encode()):
-        write_table(path, _predicted(results), "predicted")
-        write_text(marker, stamp())
+    write_table(folder / ECOTAXA_TABLE, _predicted(results), "predicted")
 
 
-def _predicted(results: Results) -> Iterator[pl.DataFrame]:
+def _predicted(results: ResultsFolder) -> Iterator[pl.DataFrame]:
     columns = ["id", "view", "reader", "member", "sample", "label", "error"]
     validated = pl.col("reader").is_in([FOLDER_READER, ZIP_READER]) & pl.col("label").is_not_null()
     spared = 0
@@ -90,8 +86,3 @@ def _predicted(results: Results) -> Iterator[pl.DataFrame]:
         yield wanted.rename({"prediction": "category"})
     if spared:
         log.info(f"{spared:,} objects are already validated, so {ECOTAXA_TABLE} leaves them out.")
-
-
-def _stamp(results: Results, parts: Iterable[Path]) -> str:
-    states = (part.name + file_stamp(str(part)) for part in parts)
-    return digest(results.manifest.model_fingerprint, *states)

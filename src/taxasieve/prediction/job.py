@@ -4,22 +4,40 @@ A part is named `<group>-<stamp>.parquet` after its unit, and is written atomica
 alone say what is done, and the manifest changes only once a shard has finished.
 """
 
-import shutil
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+import polars as pl
 
 from taxasieve.data import files
 from taxasieve.data.errors import TaxasieveError, listing, log
 from taxasieve.data.items import ReadOptions, Unit
 from taxasieve.data.locks import lock_names, locked
-from taxasieve.data.results import EXAMPLES, MANIFEST, VALIDATION, ResultsManifest
+from taxasieve.data.outputs import Output
+from taxasieve.data.record import part_names
+from taxasieve.data.results import EXAMPLES, MANIFEST, VALIDATION, ResultsFolder, ResultsManifest
+from taxasieve.data.reviewed import match_decisions
+from taxasieve.data.version_1_files import of_prediction
 from taxasieve.prediction.model_folder import StoredModel, begin_results
-from taxasieve.prediction.summary import DERIVED
+
+_MAX_SHARDS = 100_000
 
 
 def part_name(unit: Unit) -> str:
     return f"{files.digest(unit.group)}-{unit.stamp}.parquet"
+
+
+def parse_shard(shard: str | None) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d{1,9})/(\d{1,9})", shard or "1/1")
+    if not found or not 1 <= int(found[1]) <= int(found[2]) <= _MAX_SHARDS:
+        raise TaxasieveError(
+            f"--shard '{shard}' is not I/N with I from 1 to N, and N up to {_MAX_SHARDS:,}. "
+            "The third of ten shards is 3/10."
+        )
+    return int(found[1]), int(found[2])
 
 
 def shard_of(unit: Unit, shards: int) -> int:
@@ -35,6 +53,7 @@ class Job:
     options: ReadOptions
     shard: int
     shards: int
+    embed: bool = False
 
     @property
     def lock(self) -> str:
@@ -46,43 +65,67 @@ class Job:
         if folder.is_file() or folder == self.model.folder or (folder / "model").is_dir():
             raise TaxasieveError(f"{folder} is in use for something else. Choose another output.")
         # A run that was killed before its manifest was written has left no more than these.
-        begun = {VALIDATION, EXAMPLES} if folder.is_dir() and lock_names(folder) else set()
+        begun = {VALIDATION, EXAMPLES} if lock_names(folder) else set()
         shown = {path.name for path in folder.glob("[!.]*")}
         if MANIFEST in shown:
             ResultsManifest.load(folder)
         elif shown - begun:
-            files.refuse_existing(folder, overwrite)
+            self.output().require_free(overwrite)
+
+    def output(self) -> Output:
+        return Output(self.folder, earlier=of_prediction(self.folder))
 
     def claim(self, overwrite: bool) -> None:
         """Start the folder's manifest, or check that this job continues the one that is there."""
-        with locked(self.folder, "manifest", wait=True):
+        with (output := self.output()).writing(wait=True) as staging:
             if (self.folder / MANIFEST).exists():
-                conflict = self._conflict(ResultsManifest.load(self.folder))
+                earlier = ResultsManifest.load(self.folder)
+                conflict = self._conflict(earlier)
                 if conflict and not overwrite:
                     raise TaxasieveError(
                         f"{self.folder} holds results {conflict}. Choose another output, or add "
                         "--overwrite to replace them."
                     )
+                with suppress(TaxasieveError, pl.exceptions.PolarsError):  # Parts may be damaged.
+                    match_decisions(self._results(earlier))
                 # A shard must not throw away what the other shards of its job have done.
                 if not conflict and not (overwrite and self.shards == 1):
                     return
-            self._clear()
-            manifest = begin_results(self.folder, self.model, self.inputs)
-            naming = {"specimen": self.options.specimen, "sample": self.options.sample}
-            manifest.model_copy(update={**naming, "shards": self.shards}).save(self.folder)
+            self._clear(output)
+            manifest = begin_results(staging, self.model, self.inputs)
+            output.publish(fixed=(VALIDATION, EXAMPLES))
+            settings = {**self._naming, "embedded": self.embed, "shards": self.shards}
+            manifest.model_copy(update=settings).save(self.folder)
+
+    def begin_adding(self) -> None:
+        """Let whoever reads the earlier results know that more are on their way."""
+        with self.output().writing(wait=True):
+            manifest = ResultsManifest.load(self.folder)
+            manifest.adding_shards = sorted({*manifest.adding_shards, self.shard})
+            manifest.save(self.folder)
+
+    @property
+    def _naming(self) -> dict[str, str | None]:
+        return {role: getattr(self.options, role) for role in ("specimen", "sample", "time")}
+
+    def _results(self, manifest: ResultsManifest) -> ResultsFolder:
+        paths = (self.folder / "parts" / name for name in manifest.parts)
+        return ResultsFolder(self.folder, manifest, [path for path in paths if path.is_file()])
 
     def _conflict(self, earlier: ResultsManifest) -> str | None:
         if earlier.model_fingerprint != self.model.manifest.fingerprint:
             return f"of another model ({earlier.model_path}), which must not be mixed with these"
         if others := sorted(set(earlier.inputs) - set(self.inputs)):
             return f"for other inputs ({listing(others, 3)}); to add to them, name those too"
-        if (earlier.specimen, earlier.sample) != (self.options.specimen, self.options.sample):
-            return "made with another --specimen or --sample"
+        if earlier.model_dump(include=set(self._naming)) != self._naming:
+            return "made with another --specimen or --sample, or another --time"
+        if earlier.embedded != self.embed:
+            return f"made {'with' if earlier.embedded else 'without'} --embed"
         if earlier.shards != self.shards:
             return f"of a job in {earlier.shards} shard(s), not {self.shards}"
         return None
 
-    def _clear(self) -> None:
+    def _clear(self, output: Output) -> None:
         """Remove earlier results. Review decisions stay."""
         for name in lock_names(self.folder):
             if name.startswith("shard-") and not name.endswith(f"-of-{self.shards}"):
@@ -91,21 +134,19 @@ class Job:
         if (self.folder / MANIFEST).exists():
             earlier = ResultsManifest.load(self.folder)
             earlier.model_copy(update={"parts": [], "finished_shards": []}).save(self.folder)
-        for path in (self.folder / name for name in ("parts", *DERIVED)):
-            if path.is_dir():
-                shutil.rmtree(path)
-            else:
-                path.unlink(missing_ok=True)
+        for name in part_names(self.folder / "parts"):
+            (self.folder / "parts" / name).unlink()
+        output.remove()
 
     def finish(self, listed: Mapping[str, int]) -> ResultsManifest:
         """Record this shard as done. `listed` gives the shard of every part that the inputs have.
 
-        Call it while holding the manifest's lock.
+        Call it while writing to `output`.
         """
         manifest, parts = ResultsManifest.load(self.folder), self.folder / "parts"
         if conflict := self._conflict(manifest):
             raise TaxasieveError(f"{self.folder} was taken over for results {conflict}.")
-        present = {path.name for path in parts.glob("*.parquet")}
+        present = part_names(parts)
         behind = {shard for name, shard in listed.items() if name not in present}
         finished = {self.shard, *manifest.finished_shards} - behind
         groups = {name.partition("-")[0] for name in listed}
@@ -120,10 +161,12 @@ class Job:
         manifest.parts = gone + [name for name, shard in listed.items() if shard in finished]
         manifest.inputs, manifest.finished_shards = self.inputs, sorted(finished)
         manifest.model_path = str(self.model.folder)
+        manifest.precision = self.model.manifest.precision
+        manifest.adding_shards = sorted(set(manifest.adding_shards) - {self.shard})
+        match_decisions(self._results(manifest))
         manifest.save(self.folder)
         if self.shards == 1:
-            outdated = [parts / name for name in present - set(manifest.parts)]
-            for path in (*outdated, *self.folder.glob(f"**/.*{files.UNFINISHED}")):
-                if path.parent.name != "review":
-                    path.unlink(missing_ok=True)
+            for name in present - set(manifest.parts):
+                (parts / name).unlink()
+            files.remove_unfinished(self.folder, "parts", ".")
         return manifest

@@ -1,7 +1,6 @@
 """The model folder: a manifest, ONNX networks, and what counting and review need from training."""
 
 import hashlib
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,10 +11,10 @@ from pydantic import BaseModel
 from taxasieve.data.errors import TaxasieveError
 from taxasieve.data.files import StrPath, write_bytes, write_text
 from taxasieve.data.manifests import MANIFEST, read_manifest
-from taxasieve.data.results import EXAMPLES, VALIDATION, ResultsManifest
+from taxasieve.data.results import EXAMPLES, VALIDATION, CountingPlan, ResultsManifest
 from taxasieve.data.taxonomy import Taxonomy
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Member(BaseModel):
@@ -67,6 +66,7 @@ class ModelManifest(BaseModel):
     precision: float
     # The range that each of the preprocessing measures had in the training images.
     appearance: dict[str, tuple[float, float]]
+    counting: CountingPlan = CountingPlan()
     provenance: dict[str, Any] = {}
     checksums: dict[str, str] = {}
     # The SHA-256 of this manifest's other fields, as saved.
@@ -84,17 +84,13 @@ def _sha256(data: bytes) -> str:
 
 
 def save_model(folder: Path, manifest: ModelManifest, files: Mapping[str, bytes]) -> StoredModel:
-    """Write a model beside `folder`, and put it in place once it is whole."""
-    staging = folder.with_name(f".{folder.name}.unfinished")
-    shutil.rmtree(staging, ignore_errors=True)
+    """The manifest comes last, so a model that has one is whole."""
     for name, data in files.items():
-        write_bytes(staging / name, data)
+        write_bytes(folder / name, data)
     checksums = {name: _sha256(data) for name, data in files.items()}
     manifest = manifest.model_copy(update={"checksums": checksums, "fingerprint": ""})
     manifest.fingerprint = _sha256(manifest.model_dump_json(indent=1).encode())
-    write_text(staging / MANIFEST, manifest.model_dump_json(indent=1))
-    shutil.rmtree(folder, ignore_errors=True)
-    staging.rename(folder)
+    write_text(folder / MANIFEST, manifest.model_dump_json(indent=1))
     return StoredModel(folder, manifest)
 
 
@@ -133,5 +129,7 @@ def begin_results(folder: Path, model: StoredModel, inputs: Sequence[str]) -> Re
         classes=model.manifest.classes,
         thresholds=model.manifest.rule.thresholds,
         taxonomy=model.manifest.taxonomy,
+        precision=model.manifest.precision,
+        counting=model.manifest.counting,
         inputs=list(inputs),
     )

@@ -1,16 +1,18 @@
-"""Classifies a table of items with a stored model."""
+"""Classifies images with a stored model."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from taxasieve.data.errors import ImageError
-from taxasieve.data.results import part_schema
-from taxasieve.formats.pixels import load_images
+from taxasieve.data.errors import ImageError, PassingImageError
+from taxasieve.data.labels import numbered
+from taxasieve.data.record import IDENTITY_SCHEMA, part_schema
+from taxasieve.formats.pixels import Loaded, load_identified
 from taxasieve.prediction.appearance import count_unlike
 from taxasieve.prediction.cascade import Answers, Evidence, Scorer, decide, gather, pool
 from taxasieve.prediction.engine import Engine
@@ -27,6 +29,8 @@ from taxasieve.prediction.preprocessing import (
 
 # Images that one thread decodes and then classifies.
 _BATCH = 128
+# From some rows of a table, and whether grey is wanted, to their images.
+Load = Callable[[pl.DataFrame, bool], Iterable[Loaded | ImageError]]
 
 
 class _Network:
@@ -36,10 +40,19 @@ class _Network:
         self._head = Engine(model.folder / member.head)
         self._size = member.size
 
-    def scorer(self, particles: Sequence[Particle], measures: np.ndarray) -> Scorer:
+    def features(self, particles: Sequence[Particle], view: int = 0) -> np.ndarray:
+        return self._trunk.features(reorient(squares(particles, self._size), SYMMETRIES[view]))
+
+    def scorer(
+        self, particles: Sequence[Particle], measures: np.ndarray, first: np.ndarray | None = None
+    ) -> Scorer:
+        """`first` holds the features of the first view, if they are known already."""
+
         def score(rows: np.ndarray, view: int) -> tuple[np.ndarray, np.ndarray]:
-            batch = squares([particles[row] for row in rows], self._size)
-            features = self._trunk.features(reorient(batch, SYMMETRIES[view]))
+            if view == 0 and first is not None:
+                features = first[rows]
+            else:
+                features = self.features([particles[row] for row in rows], view)
             evidence, novelty = self._head(features=features, sizes=measures[rows, :SIZE_FEATURES])
             return evidence, novelty
 
@@ -49,10 +62,22 @@ class _Network:
 class _Batch(NamedTuple):
     """One error or None for each item; the other fields cover the readable ones."""
 
-    errors: list[str | None]
-    sides: list[tuple[int, int]]
-    evidence: Evidence | None
+    errors: list[ImageError | None]
+    identities: list[tuple[int, int, int]]
+    evidence: Evidence | None = None
+    embeddings: np.ndarray | None = None
+    unlike: Counter[str] | None = None
+
+
+class Classified(NamedTuple):
+    """Records in `part_schema`, and how many of the images differ from training in each way.
+
+    `retry` says that some could not be read for a reason that may pass.
+    """
+
+    rows: pl.DataFrame
     unlike: Counter[str]
+    retry: bool
 
 
 class Predictor:
@@ -64,49 +89,62 @@ class Predictor:
         self._gate = _Network(model, manifest.gate, device) if manifest.gate else None
         self._pool = ThreadPoolExecutor(threads)
 
-    def classify(self, items: pl.DataFrame) -> tuple[pl.DataFrame, Counter[str]]:
-        """The items with their answers, in `part_schema`, and how they differ from training."""
+    @cached_property
+    def _width(self) -> int:
+        blank = prepare(np.zeros((8, 8), np.uint8), self.manifest.colour)
+        return int(self._members[0].features([blank]).shape[1])
+
+    def classify(
+        self, items: pl.DataFrame, embed: bool = False, load: Load = load_identified
+    ) -> Classified:
+        """With `embed`, the records also have `embedding`: the first trunk's features."""
         schema = part_schema(len(self.manifest.classes))
-        batches = list(self._pool.map(self._run, items.iter_slices(_BATCH)))
-        errors = pl.Series([error for batch in batches for error in batch.errors], dtype=pl.String)
-        items = items.with_columns(error=errors).with_row_index("row")
+        if embed:
+            schema["embedding"] = pl.Array(pl.Float16, self._width)
+        batches = list(self._pool.map(partial(self._run, load, embed), items.iter_slices(_BATCH)))
+        failures = [error for batch in batches for error in batch.errors]
+        errors = pl.Series([error and str(error) for error in failures], dtype=pl.String)
+        items = items.drop("pixel_hash", strict=False).with_columns(error=errors)
         if scored := [batch.evidence for batch in batches if batch.evidence is not None]:
             evidence = Evidence(*map(np.concatenate, zip(*scored, strict=True)))
-            readable = items.filter(pl.col("error").is_null())
             if items["view"].max():
-                evidence = pool(evidence, readable["id"].rank("dense").to_numpy() - 1)
+                evidence = pool(evidence, numbered(items["id"].filter(errors.is_null())))
                 items = _readable_view_first(items)
-            sides = np.array([side for batch in batches for side in batch.sides])
+            known = [each for batch in batches for each in batch.identities]
             answers = answer_table(decide(evidence, self.manifest.rule), self.manifest.classes)
-            answers = answers.with_columns(
-                row=readable["row"], width=pl.Series(sides[:, 0]), height=pl.Series(sides[:, 1])
-            )
-            items = items.join(answers, on="row", how="left", maintain_order="left")
+            answers = answers.hstack(pl.DataFrame(known, IDENTITY_SCHEMA, orient="row"))
+            if embed:
+                vectors = [batch.embeddings for batch in batches if batch.embeddings is not None]
+                answers = answers.with_columns(embedding=pl.Series(np.concatenate(vectors)))
+            if errors.count():
+                answers = answers[(errors.is_null().cum_sum() - 1).set(errors.is_not_null(), None)]
+            items = items.hstack(answers)
         rows = pl.concat([pl.DataFrame(schema=schema), items], how="diagonal_relaxed")
-        unlike = sum((batch.unlike for batch in batches), Counter[str]())
-        return rows.select(schema.names()).cast(schema), unlike
-
-    def _run(self, items: pl.DataFrame) -> _Batch:
-        colour = self.manifest.colour
-        errors: list[str | None] = []
-        particles = []
-        for loaded in load_images(items, grey=not colour):
-            if isinstance(loaded, ImageError):
-                errors.append(str(loaded))
-            else:
-                errors.append(None)
-                particles.append(prepare(loaded, colour))
-        if not particles:
-            return _Batch(errors, [], None, Counter())
-        measures = measure(particles)
-        evidence = gather(
-            np.arange(len(particles)),
-            [member.scorer(particles, measures) for member in self._members],
-            self._gate.scorer(particles, measures) if self._gate else None,
-            self.manifest.cascade,
+        return Classified(
+            rows.select(schema.names()).cast(schema),
+            sum((batch.unlike for batch in batches if batch.unlike), Counter[str]()),
+            any(isinstance(error, PassingImageError) for error in failures),
         )
-        sides = [(particle.width, particle.height) for particle in particles]
-        return _Batch(errors, sides, evidence, count_unlike(measures, self.manifest.appearance))
+
+    def _run(self, load: Load, embed: bool, items: pl.DataFrame) -> _Batch:
+        colour = self.manifest.colour
+        errors: list[ImageError | None] = []
+        particles, identities = [], []
+        for loaded in load(items, not colour):
+            errors.append(loaded if isinstance(loaded, ImageError) else None)
+            if not isinstance(loaded, ImageError):
+                particles.append(particle := prepare(loaded.pixels, colour))
+                identities.append((loaded.pixel_hash, particle.width, particle.height))
+        if not particles:
+            return _Batch(errors, [])
+        measures, (first, *others) = measure(particles), self._members
+        features = first.features(particles) if embed else None
+        scorers = [first.scorer(particles, measures, features)]
+        scorers += [member.scorer(particles, measures) for member in others]
+        gate = self._gate.scorer(particles, measures) if self._gate else None
+        evidence = gather(np.arange(len(particles)), scorers, gate, self.manifest.cascade)
+        unlike = count_unlike(measures, self.manifest.appearance)
+        return _Batch(errors, identities, evidence, features, unlike)
 
 
 def _readable_view_first(items: pl.DataFrame) -> pl.DataFrame:

@@ -10,80 +10,75 @@ import polars as pl
 
 from taxasieve.data import files
 from taxasieve.data.errors import listing
-from taxasieve.data.results import Results, read_part_notes, read_part_unlike
-from taxasieve.formats.folders import file_stamp
+from taxasieve.data.outputs import Output
+from taxasieve.data.record import read_part_notes, read_part_unlike, wants_retry
+from taxasieve.data.results import ResultsFolder
+from taxasieve.formats.walking import file_stamp
 from taxasieve.prediction import instrument_outputs, tables
 from taxasieve.prediction.appearance import describe_unlike
+from taxasieve.prediction.drift import AUDIT, RETRAIN, advise, drift_by_sample
 
 SUMMARY = "summary.json"
 FORMATS = ("csv", "parquet", "ifcb-h5", "ecotaxa")
-# Everything that is derived from the parts, and so goes when they do.
-DERIVED = (
-    SUMMARY,
-    tables.PREDICTIONS,
-    tables.PARQUET,
-    tables.SAMPLES,
-    tables.SPECIMENS,
-    instrument_outputs.IFCB_FOLDER,
-    instrument_outputs.ECOTAXA_TABLE,
-)
 _MOST_PROBLEMS, _MOST_REASONS, _NAMED = 1000, 10, 3
-# Such a failure lies with the disk or the permissions, and may pass without the file changing.
-_PASSING = "the file cannot be opened"
 
 
-def read_summary(folder: Path) -> dict[str, Any]:
+def read_summary(output: Output) -> dict[str, Any]:
     """The last summary. It is only a record of work done, so a damaged one counts as none."""
     try:
-        return dict(json.loads((folder / SUMMARY).read_bytes()))
+        return dict(json.loads(output.place(SUMMARY).read_bytes()))
     except (OSError, ValueError, TypeError):
         return {}
 
 
 def bring_up_to_date(
-    results: Results, formats: Collection[str], precision: float
+    results: ResultsFolder, output: Output, formats: Collection[str]
 ) -> dict[str, Any]:
     """Write what is missing or older than the parts. Formats once asked for are kept current."""
-    folder, summary = results.folder, read_summary(results.folder)
+    staging, summary = output.staging, read_summary(output)
     formats = sorted({"csv", *formats, *summary.get("formats", ())})
     stamp = files.digest(*(part.name + file_stamp(str(part)) for part in results.parts))
-    stale = summary.get("stamp") != stamp
+    stale = summary.get("stamp") != stamp or "drift" not in summary
 
     def due(name: str) -> bool:
-        return stale or not (folder / name).exists()
+        return stale or not output.place(name).exists()
 
     if due(tables.SAMPLES):
-        summary = _summarise(results)
+        summary = _summarise(results, staging / tables.SAMPLES)
     if due(tables.PREDICTIONS):
-        tables.write_predictions(results, summary["columns"], precision)
+        files.write_csv(
+            staging / tables.PREDICTIONS, tables.predictions(results, summary["columns"])
+        )
     if "specimen" not in summary["columns"]:
-        (folder / tables.SPECIMENS).unlink(missing_ok=True)
+        output.remove([tables.SPECIMENS])
     elif due(tables.SPECIMENS):
-        tables.write_votes(results)
+        files.write_csv(staging / tables.SPECIMENS, tables.specimens(results))
     if "parquet" in formats and due(tables.PARQUET):
-        tables.write_parquet(results)
+        tables.write_parquet(results, staging / tables.PARQUET)
     if "ifcb-h5" in formats:
-        instrument_outputs.write_ifcb_scores(results)
-    if "ecotaxa" in formats:
-        instrument_outputs.write_ecotaxa_table(results)
+        instrument_outputs.write_ifcb_scores(results, output)
+    if "ecotaxa" in formats and due(instrument_outputs.ECOTAXA_TABLE):
+        instrument_outputs.write_ecotaxa_table(results, staging)
+    # The summary comes last, since it says that the tables are up to date.
+    output.publish(whole=False)
     summary |= {"formats": formats, "stamp": stamp}
-    files.write_json(folder / SUMMARY, summary)
+    files.write_json(staging / SUMMARY, summary)
+    output.publish(whole=False)
     return summary
 
 
-def _summarise(results: Results) -> dict[str, Any]:
+def _summarise(results: ResultsFolder, table: Path) -> dict[str, Any]:
     """Count the parts' rows, and write the table of samples."""
     predicted, failed, unlike = Counter[str](), Counter[str](), Counter[str]()
     images, unreadable = Counter[str | None](), Counter[str | None]()
     examples: dict[str, list[str]] = {}
-    problems, retry, present, marked, seen = [], [], set(), 0, 0
-    columns = ["id", "view", "sample", "specimen", "label", "prediction", "needs_review", "error"]
+    problems, retry, marked, seen = [], [], 0, 0
+    columns = ["id", "view", "sample", "prediction", "needs_review", "error"]
     for path, part in zip(results.parts, results.tables(columns), strict=True):
         rows = part.filter(pl.col("view") == 0)
         predicted.update(rows["prediction"].drop_nulls().to_list())
         images.update(rows["sample"].to_list())
         marked += int(rows["needs_review"].sum())
-        present |= {name for name in ("specimen", "label") if rows[name].count()}
         errors = part.drop_nulls("error")
         seen += part.height - errors.height
         for name, view, sample, error in errors.select("id", "view", "sample", "error").iter_rows():
@@ -91,7 +86,7 @@ def _summarise(results: Results) -> dict[str, Any]:
             if error in examples or len(examples) < _MOST_REASONS:
                 failed[error] += 1
                 examples[error] = [*examples.get(error, ()), name][:_NAMED]
-        if errors["error"].str.starts_with(_PASSING).any():
+        if errors.height and wants_retry(path):
             retry.append(path.name)
         problems += read_part_notes(path)[1]
         unlike.update(read_part_unlike(path))
@@ -100,12 +95,16 @@ def _summarise(results: Results) -> dict[str, Any]:
         images=pl.Series([images[name] for name in samples["sample"]], dtype=pl.Int64),
         unreadable=pl.Series([unreadable[name] for name in samples["sample"]], dtype=pl.Int64),
     )
-    files.write_csv(results.folder / tables.SAMPLES, samples)
+    drift = drift_by_sample(results)
+    files.write_csv(table, samples.join(drift, "sample", "left", maintain_order="left"))
+    advised = {name: drift.filter(advice=name)["sample"].to_list() for name in (AUDIT, RETRAIN)}
     warnings = [
         f"{count:,} image(s) have no prediction because {error}: {listing(examples[error])}"
         + (" and others." if count > _NAMED else ".")
         for error, count in failed.items()
     ]
+    if advice := advise(advised, samples.height, "sample"):
+        warnings.insert(0, advice)
     if advice := describe_unlike(unlike, max(1, seen)):
         warnings.insert(0, advice)
     warnings += problems[:_MOST_PROBLEMS]
@@ -118,6 +117,7 @@ def _summarise(results: Results) -> dict[str, Any]:
         "samples": samples.height,
         "predictions": {name: predicted[name] for name in results.manifest.classes},
         "warnings": warnings,
-        "columns": sorted(present, reverse=True),
+        "drift": advised,
+        "columns": tables.filled_columns(results),
         "retry": retry,
     }

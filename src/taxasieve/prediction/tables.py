@@ -1,19 +1,26 @@
 """The tables that users open, written from a results folder's parts one part at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
 from taxasieve.data import files
-from taxasieve.data.results import Results, part_schema, probabilities_of
+from taxasieve.data.individuals import individuals
+from taxasieve.data.labels import class_codes
+from taxasieve.data.record import part_schema
+from taxasieve.data.results import ResultsFolder, ResultsManifest, probabilities_of
+from taxasieve.prediction.model_folder import ModelManifest
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
 PREDICTIONS, PARQUET = "predictions.csv", "predictions.parquet"
 SAMPLES, SPECIMENS = "samples.csv", "specimens.csv"
-_COLUMNS = ["id", "sample", "prediction", "confidence", "needs_review", "rejected", "error"]
+# Results of format version 1 do not say what was asked for.
+_USUAL_PRECISION = 0.9
+COLUMNS = ["id", "sample", "prediction", "confidence", "needs_review", "rejected", "error"]
 _FIRST_VIEW = pl.col("view") == 0
 
 
@@ -23,75 +30,85 @@ def with_scores(rows: Frame, classes: Sequence[str]) -> Frame:
     return rows.with_columns(pl.col("probabilities").arr.to_struct(fields)).unnest("probabilities")
 
 
-def write_predictions(results: Results, extra: Sequence[str], precision: float) -> None:
-    """One row an id. With a taxonomy, also the deepest taxon whose probability is `precision`."""
+def answer_columns(
+    manifest: ResultsManifest | ModelManifest, extra: Sequence[str]
+) -> Callable[[pl.DataFrame], pl.DataFrame]:
+    """From records to what users see. With a taxonomy, also the deepest probable enough taxon."""
+    columns = [*COLUMNS, "novelty", *extra]
+    if manifest.taxonomy is None or manifest.kind != "classifier":
+        return lambda rows: rows.select(columns)
+    from taxasieve.prediction.ranks import ConfidentRank  # SciPy is loaded only for this.
+
+    deepest = ConfidentRank(manifest.taxonomy, manifest.classes)
+
+    def with_ranks(rows: pl.DataFrame) -> pl.DataFrame:
+        scores = probabilities_of(rows).reshape(-1, len(manifest.classes))
+        taxon, rank, confidence = deepest(scores, manifest.precision or _USUAL_PRECISION)
+        return rows.select(columns).with_columns(
+            taxon=pl.Series(taxon.tolist(), dtype=pl.String),
+            rank=pl.Series(rank.tolist(), dtype=pl.String),
+            taxon_confidence=pl.Series(confidence, dtype=pl.Float32, nan_to_null=True),
+        )
+
+    return with_ranks
+
+
+def filled_columns(results: ResultsFolder) -> list[str]:
+    """Those of the optional columns of `predictions` that have a value."""
+    counts = results.scan().select(pl.col("specimen", "label").count()).collect(engine="streaming")
+    return [column.name for column in counts if column.item()]
+
+
+def predictions(
+    results: ResultsFolder, extra: Sequence[str], scores: bool = False
+) -> Iterator[pl.DataFrame]:
+    """One row an id, a part at a time."""
     manifest = results.manifest
-    columns = [*_COLUMNS, "novelty", *extra]
-    deepest = None
-    if manifest.taxonomy is not None and manifest.kind == "classifier":
-        from taxasieve.prediction.ranks import ConfidentRank  # SciPy is loaded only for this.
-
-        deepest = ConfidentRank(manifest.taxonomy, manifest.classes)
-
-    def tables() -> Iterator[pl.DataFrame]:
-        for part in results.tables([*columns, "view", *(["probabilities"] if deepest else [])]):
-            rows = part.filter(_FIRST_VIEW)
-            table = rows.select(columns)
-            if deepest is not None:
-                scores = probabilities_of(rows).reshape(-1, len(manifest.classes))
-                taxon, rank, confidence = deepest(scores, precision)
-                table = table.with_columns(
-                    taxon=pl.Series(taxon.tolist(), dtype=pl.String),
-                    rank=pl.Series(rank.tolist(), dtype=pl.String),
-                    taxon_confidence=pl.Series(confidence, dtype=pl.Float32, nan_to_null=True),
-                )
-            yield table
-
-    files.write_csv(results.folder / PREDICTIONS, tables())
+    shown, needed = answer_columns(manifest, extra), scores or manifest.taxonomy
+    for part in results.tables(
+        [*COLUMNS, "novelty", *extra, "view", *["probabilities"] * bool(needed)]
+    ):
+        table = shown(rows := part.filter(_FIRST_VIEW))
+        yield (
+            with_scores(table.with_columns(rows["probabilities"]), manifest.classes)
+            if scores
+            else table
+        )
 
 
-def write_parquet(results: Results) -> None:
+def write_parquet(results: ResultsFolder, path: Path) -> None:
     """One row an id, with every class's probability."""
     classes = results.manifest.classes
-    hidden = ("view", "reader", "path", "member", "split")
-    more = [name for name in part_schema(len(classes)) if name not in (*_COLUMNS, *hidden)]
-    rows = with_scores(results.scan().filter(_FIRST_VIEW).select(*_COLUMNS, *more), classes)
-    with files.atomic(results.folder / PARQUET) as temporary, temporary.open("wb") as file:
+    hidden = ("view", "reader", "path", "member", "split", "site", "pixel_hash")
+    more = [name for name in part_schema(len(classes)) if name not in (*COLUMNS, *hidden)]
+    rows = with_scores(results.scan().filter(_FIRST_VIEW).select(*COLUMNS, *more), classes)
+    with files.atomic(path) as temporary, temporary.open("wb") as file:
         rows.sink_parquet(file, row_group_size=50_000)
 
 
-def write_votes(results: Results) -> None:
+def specimens(results: ResultsFolder) -> pl.DataFrame:
     """One row a specimen: the majority's answer, with ties going to the higher mean probability."""
-    classes = pl.Series(results.manifest.classes)
-    codes = {name: code for code, name in enumerate(classes)}
-    tallies: dict[tuple[str | None, str], np.ndarray] = {}
-    for part in results.tables(["sample", "specimen", "view", "prediction", "probabilities"]):
-        rows = part.filter(_FIRST_VIEW).drop_nulls("specimen")
-        keys = rows.select("sample", "specimen", "prediction").iter_rows()
-        for (sample, specimen, name), scores in zip(keys, probabilities_of(rows), strict=True):
-            if (tally := tallies.get((sample, specimen))) is None:
-                tally = tallies[sample, specimen] = np.zeros((2, len(classes)), np.float32)
-            if name is not None:
-                tally[0, codes[name]] += 1
-                tally[1] += scores
-    votes, sums = np.stack(list(tallies.values()), axis=1)
-    images = votes.sum(1)
-    means = sums / np.maximum(images, 1)[:, None]
-    winner = np.where(votes == votes.max(1, keepdims=True), means, -1).argmax(1)
-    each = np.arange(len(winner))
-    confidence = means[each, winner]
-    table = pl.DataFrame(list(tallies), {"sample": pl.String, "specimen": pl.String}, orient="row")
-    answers = pl.DataFrame(
-        {
-            "prediction": classes.gather(winner),
-            "confidence": confidence,
-            "needs_review": confidence < np.array(results.manifest.thresholds)[winner],
-            "votes": votes[each, winner].astype(int),
-            "mean_prediction": classes.gather(means.argmax(1)),
-        }
+    manifest, key = results.manifest, ["sample", "specimen"]
+    named = results.scan().select(key).drop_nulls("specimen").unique(maintain_order=True).collect()
+    pooled = pl.concat(
+        [pl.DataFrame(schema=dict.fromkeys(key, pl.String))]
+        + [table.drop_nulls("specimen") for table in individuals(results)],
+        how="diagonal",
+    )
+    if pooled.is_empty():
+        return named.with_columns(images=0)
+    means, winner = probabilities_of(pooled), class_codes(pooled["majority"], manifest.classes)
+    confidence = means[np.arange(len(winner)), winner]
+    answers = pooled.select(
+        *key,
+        prediction="majority",
+        confidence=confidence,
+        needs_review=confidence < np.array(manifest.thresholds)[winner],
+        votes="votes",
+        mean_prediction=pl.Series(manifest.classes).gather(means.argmax(1)),
+        images=pl.col("ids").list.len(),
     )
     # A specimen without a readable image keeps its row.
-    answers = answers.select(pl.when(pl.Series(images > 0)).then(pl.all()).name.keep())
-    files.write_csv(
-        results.folder / SPECIMENS, table.with_columns(*answers, images=images.astype(int))
-    )
+    table = named.with_columns(pl.col("sample").fill_null(""))
+    table = table.join(answers, key, "left", maintain_order="left")
+    return table.with_columns(pl.col("images").fill_null(0))

@@ -16,12 +16,12 @@ from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from taxasieve.counting.audits.progress import start_audit
+from taxasieve.counting.audits.drawing import start_audit
 from taxasieve.data.decisions import ConflictError
 from taxasieve.data.errors import TaxasieveError
 from taxasieve.reviewing import pictures
 from taxasieve.reviewing.audit_view import AuditView
-from taxasieve.reviewing.export import ExportFormat, export
+from taxasieve.reviewing.export import ExportFormat, download
 from taxasieve.reviewing.guard import guarded
 from taxasieve.reviewing.session import PAGE_IMAGES, Json, Session
 
@@ -59,13 +59,14 @@ class Calls:
             "name": str(results.folder.resolve()),
             "reviewer": self._reviewer,
             "classes": [*results.manifest.classes, *given],
-            "samples": self._session.index.samples.to_dicts(),
+            "samples": self._session.samples.to_dicts(),
             "usual_side": some.select(pl.max_horizontal("width", "height").median()).item(),
         }
 
     def overview(self, queue: Text | None = None, sample: Text | None = None) -> Json:
         audits = self._audits.known().values()
         return self._session.overview() | {
+            "audit_names": self._audits.names(),
             "audits": [{"number": a.number, "name": a.name, "blind": a.blind} for a in audits],
             "taxa": self._session.taxa(queue, sample) if queue else [],
         }
@@ -99,6 +100,10 @@ class Calls:
     def start_audit(self, name: Text, samples: list[Text], blind: bool, who: Text) -> Json:
         return {"audit": start_audit(self._session.results, name, samples, who=who, blind=blind)}
 
+    def abandon_audit(self, audit: Number, who: Text) -> Json:
+        self._audits.abandon(audit, who)
+        return {}
+
     def audit_page(self, audit: Number) -> Json:
         return self._audits.page(audit)
 
@@ -112,7 +117,7 @@ class Calls:
         scratch = tempfile.TemporaryDirectory(dir=self._session.store.path.parent, prefix="export-")
         path = Path(scratch.name, _DOWNLOADS[format])
         try:
-            export(self._session.results.folder, path, format=format)
+            download(self._session.results, path, format)
             if path.is_dir():
                 path = Path(shutil.make_archive(str(path), "zip", path))
         except BaseException:

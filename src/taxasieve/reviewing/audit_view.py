@@ -3,7 +3,8 @@
 import numpy as np
 import polars as pl
 
-from taxasieve.counting.audits.progress import MIN_CHECKS, AuditProgress
+from taxasieve.counting.audits.estimates import Pool, pool_key
+from taxasieve.counting.audits.progress import AuditProgress
 from taxasieve.data.decisions import Audit
 from taxasieve.data.errors import TaxasieveError
 from taxasieve.reviewing.session import Json, Session
@@ -18,16 +19,27 @@ class AuditView:
         self._audits: dict[int, Audit] = {}
 
     def known(self) -> dict[int, Audit]:
-        """Every audit by number. A saved audit never changes, so only new ones are read."""
+        """The audits in use, by number. A saved draw never changes, so only new ones are read."""
         new = self.session.store.audits(after=max(self._audits, default=0))
         self._audits = self._audits | {audit.number: audit for audit in new}
-        return self._audits
+        abandoned = self.session.store.abandoned()
+        return {number: each for number, each in self._audits.items() if number not in abandoned}
 
-    def _progress(self, number: int) -> AuditProgress:
+    def names(self) -> list[str]:
+        """Those that are taken, by abandoned audits too."""
+        return [audit.name for audit in self._audits.values()]
+
+    def _audit(self, number: int) -> Audit:
         if (audit := self.known().get(number)) is None:
             raise TaxasieveError(f"These results have no audit {number}.")
-        progress = AuditProgress(self.session.store, audit)
-        if problem := progress.problem(dict(self.session.index.samples["sample", "size"].rows())):
+        return audit
+
+    def abandon(self, number: int, who: str) -> None:
+        self.session.store.abandon(self._audit(number).number, who=who)
+
+    def _progress(self, number: int) -> AuditProgress:
+        progress = AuditProgress(self.session.store, self._audit(number))
+        if problem := progress.problem(dict(self.session.samples["sample", "size"].rows())):
             raise TaxasieveError(problem)
         return progress
 
@@ -49,29 +61,35 @@ class AuditView:
     def estimates(self, number: int, within: float, relative: bool) -> Json:
         """The intervals so far, and the checks that would bring each to +- `within`.
 
-        That is in per cent of the estimate if `relative`, and else in individuals.
+        All audits of its pool count. `within` is in per cent of the estimate if `relative`, and
+        else in individuals.
         """
         progress = self._progress(number)
+        alike = (a for a in self.known().values() if pool_key(a) == pool_key(progress.audit))
+        pool = Pool(
+            [
+                progress if a.number == number else AuditProgress(self.session.store, a)
+                for a in alike
+            ]
+        )
         summary = {
-            "size": sum(progress.samples.values()),
-            "checks": progress.checks.height,
-            "settled": progress.settled.height,
+            "size": pool.size,
+            "checks": pool.checks.height,
+            "waiting": progress.stranded,
+            "audits": len(pool.audits),
+            "settled": pool.audits[0].settled.height,
             "draws": progress.draws.height,
-            "minimum": min(MIN_CHECKS, progress.draws.height),
+            "minimum": pool.minimum,
         }
-        if not progress.usable:
+        if not pool.usable:
             return summary | {"rows": []}
         inside = self.session.decided().filter(
-            pl.col("sample").cast(pl.String).is_in(list(progress.samples))
+            pl.col("sample").cast(pl.String).is_in(list(pool.samples))
         )
-        result = progress.result(inside["label"].drop_nulls())
+        result = pool.result(inside["label"].drop_nulls())
         estimate = result.table["estimate"].to_numpy()
         widths = 2 * within * (estimate / 100 if relative else np.ones_like(estimate))
-        more = progress.checks_needed(result.table["label"].to_list(), widths)
-        reached = (result.table["high"] - result.table["low"]).to_numpy() <= widths
-        more = np.where(reached, 0, np.maximum(more, 1))
-        more[more > progress.draws.height - result.checks] = np.nan
-        table = result.table.with_columns(more=pl.Series(more, nan_to_null=True))
+        table = result.table.with_columns(pool.checks_needed(result, widths))
         return summary | {
             "rows": table.sort("estimate", descending=True, maintain_order=True).to_dicts(),
             "unsure": result.unsure,

@@ -8,10 +8,12 @@ import polars as pl
 from taxasieve.counting.audits.estimates import audits_of
 from taxasieve.data.decisions import REVIEW_FOLDER
 from taxasieve.data.errors import TaxasieveError, listing
-from taxasieve.data.files import StrPath, refuse_existing, write_csv
-from taxasieve.data.individuals import INDIVIDUAL
-from taxasieve.data.results import EXAMPLES, MANIFEST, VALIDATION, Results
+from taxasieve.data.files import StrPath, write_csv
+from taxasieve.data.outputs import Output
+from taxasieve.data.pooling import INDIVIDUAL
+from taxasieve.data.results import EXAMPLES, MANIFEST, VALIDATION, ResultsFolder
 from taxasieve.data.reviewed import decided_rows, open_reviewed
+from taxasieve.data.version_1_files import of_export
 from taxasieve.formats.class_folders import write_class_folders
 from taxasieve.formats.ecotaxa.writer import write_table
 
@@ -31,37 +33,57 @@ def export(
     if format not in get_args(ExportFormat):
         raise TaxasieveError(f"The format must be one of {listing(get_args(ExportFormat))}.")
     opened, path = open_reviewed(Path(results)), Path(output)
-    _refuse_own_files(opened, path)
-    refuse_existing(path, overwrite)
-    rows = decided_rows(opened)
+    refuse_own_files(opened, path)
+    folders = format == "folders"
+    target = Output(path, earlier=of_export(path)) if folders else Output(path.parent, path.name)
+    target.require_free(overwrite)
+    rows = _rows(opened, format)
+    with target.replacing(overwrite) as staging:
+        return _write(opened, rows, format, staging if folders else staging / path.name)
+
+
+def download(results: ResultsFolder, path: Path, format: ExportFormat) -> None:
+    """The same, into a scratch folder."""
+    _write(results, _rows(results, format), format, path)
+
+
+def _rows(results: ResultsFolder, format: ExportFormat) -> pl.DataFrame:
+    rows = decided_rows(results)
     if format in ("folders", "ecotaxa"):
         rows = rows.filter(~pl.col("unsure"))
     if rows.is_empty():
         raise TaxasieveError(
-            f"There are no labels to export yet. Make some: taxasieve review {results}"
+            f"There are no labels to export yet. Make some: taxasieve review {results.folder}"
         )
+    return rows
+
+
+def _write(
+    results: ResultsFolder, rows: pl.DataFrame, format: ExportFormat, path: Path
+) -> pl.DataFrame:
     if format == "folders":
+        path.mkdir(exist_ok=True)
         return write_class_folders(path, rows.with_columns(label="decision"))
     if format == "ecotaxa":
         columns = ("id", "view", "reader", "member", "sample", "decided")
         table = rows.select(*columns, category="decision", person="who")
         write_table(path, [table], "validated")
         return table
-    table = _decision_table(opened, rows)
+    table = _decision_table(results, rows)
     if format == "audits":
-        table = _audit_table(opened, table)
+        table = _audit_table(results, table)
     write_csv(path, table)
     return table
 
 
-def _refuse_own_files(results: Results, path: Path) -> None:
+def refuse_own_files(results: ResultsFolder, path: Path) -> None:
     own = [results.folder / name for name in _OWN_FILES]
     own += (results.folder / REVIEW_FOLDER).glob("*.sqlite")
     if any(path.resolve().is_relative_to(each.resolve()) for each in own):
         raise TaxasieveError(f"{path} is part of the results. Choose another output.")
 
 
-def _decision_table(results: Results, rows: pl.DataFrame) -> pl.DataFrame:
+def _decision_table(results: ResultsFolder, rows: pl.DataFrame) -> pl.DataFrame:
     drawn = [name for audit in audits_of(results) for name in audit.checks["id"]]
     return rows.filter(pl.col("view") == 0).select(
         "id",
@@ -77,7 +99,7 @@ def _decision_table(results: Results, rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _audit_table(results: Results, decisions: pl.DataFrame) -> pl.DataFrame:
+def _audit_table(results: ResultsFolder, decisions: pl.DataFrame) -> pl.DataFrame:
     checks = [
         audit.inclusion_probabilities().select(pl.lit(audit.audit.name).alias("audit"), pl.all())
         for audit in audits_of(results)

@@ -19,11 +19,13 @@ from taxasieve.data import progress
 from taxasieve.data.decisions import REVIEW_FOLDER
 from taxasieve.data.errors import TaxasieveError
 from taxasieve.data.files import atomic, digest
-from taxasieve.data.individuals import class_codes, individuals
-from taxasieve.data.results import Results, probabilities_of
+from taxasieve.data.individuals import individuals
+from taxasieve.data.labels import class_codes
+from taxasieve.data.record import IDENTITY_SCHEMA
+from taxasieve.data.results import ResultsFolder, probabilities_of
 from taxasieve.reviewing.ordering import runner_up
 
-_LAYOUT = 1
+_LAYOUT = 2
 MAX_IMAGES = 20_000_000
 _IMAGE_SCHEMA = pl.Schema(
     {
@@ -34,8 +36,7 @@ _IMAGE_SCHEMA = pl.Schema(
         "member": pl.String(),
         "error": pl.String(),
         "specimen": pl.String(),
-        "width": pl.Int32(),
-        "height": pl.Int32(),
+        **IDENTITY_SCHEMA,
     }
 )
 _ANY = "IN (SELECT value FROM json_each(?))"
@@ -44,7 +45,7 @@ _ANY = "IN (SELECT value FROM json_each(?))"
 class Index:
     """`individuals` has one row an individual, and that row's position is its number."""
 
-    def __init__(self, results: Results) -> None:
+    def __init__(self, results: ResultsFolder) -> None:
         path = results.folder / REVIEW_FOLDER / "index.sqlite"
         files = [
             (part.name, part.stat().st_size, part.stat().st_mtime_ns) for part in results.parts
@@ -54,8 +55,8 @@ class Index:
             _build(results, path, stamp)
         self._lock = threading.Lock()
         self._db = sqlite3.connect(path, check_same_thread=False)
-        tables = self._db.execute("SELECT individuals, samples FROM summary").fetchone()
-        self.individuals, self.samples = map(pl.read_parquet, tables)
+        (packed,) = self._db.execute("SELECT individuals FROM summary").fetchone()
+        self.individuals = pl.read_parquet(packed)
 
     def close(self) -> None:
         self._db.close()
@@ -72,13 +73,18 @@ class Index:
         """Every image of these individuals, with their `number`."""
         query = f"""SELECT number, images.* FROM members JOIN images USING (id)
             WHERE number {_ANY} ORDER BY members.rowid, view"""
-        schema = pl.Schema({"number": pl.Int64(), **_IMAGE_SCHEMA})
-        return pl.DataFrame(self._query(query, numbers), schema, orient="row")
+        return _table(self._query(query, numbers), {"number": pl.Int64(), **_IMAGE_SCHEMA})
 
     def images(self, ids: Iterable[str]) -> pl.DataFrame:
         """Every view of these ids, grouped by the file that holds it."""
         query = f"SELECT * FROM images WHERE id {_ANY} ORDER BY path, rowid"
-        return pl.DataFrame(self._query(query, ids), _IMAGE_SCHEMA, orient="row")
+        return _table(self._query(query, ids), dict(_IMAGE_SCHEMA))
+
+
+def _table(rows: list[Any], schema: dict[str, Any]) -> pl.DataFrame:
+    return pl.DataFrame(rows, schema | {"pixel_hash": pl.String}, orient="row").cast(
+        {"pixel_hash": pl.UInt64}
+    )
 
 
 def _stamp_of(path: Path) -> str | None:
@@ -91,7 +97,7 @@ def _stamp_of(path: Path) -> str | None:
         return None
 
 
-def _build(results: Results, path: Path, stamp: str) -> None:
+def _build(results: ResultsFolder, path: Path, stamp: str) -> None:
     total = results.scan().select(pl.len()).collect().item()
     if total > MAX_IMAGES:
         raise TaxasieveError(
@@ -107,25 +113,26 @@ def _build(results: Results, path: Path, stamp: str) -> None:
             db.execute("PRAGMA journal_mode = OFF")
             _add_images(db, results, advance)
             table = _add_individuals(db, results, advance)
-            db.execute("CREATE TABLE summary (stamp, individuals, samples)")
-            summary = (stamp, _packed(table), _packed(_samples(results, table)))
-            db.execute("INSERT INTO summary VALUES (?, ?, ?)", summary)
+            db.execute("CREATE TABLE summary (stamp, individuals)")
+            db.execute("INSERT INTO summary VALUES (?, ?)", (stamp, _packed(table)))
             db.commit()
     except sqlite3.Error as error:
         raise TaxasieveError(f"Cannot write {path}: {error}. Check the free space.") from error
 
 
-def _add_images(db: sqlite3.Connection, results: Results, advance: progress.Advance) -> None:
+def _add_images(db: sqlite3.Connection, results: ResultsFolder, advance: progress.Advance) -> None:
     db.execute(f"CREATE TABLE images ({', '.join(_IMAGE_SCHEMA)})")
     insert = f"INSERT INTO images VALUES ({', '.join('?' * len(_IMAGE_SCHEMA))})"
     for part in results.tables(_IMAGE_SCHEMA.names()):
-        db.executemany(insert, part.filter(pl.col("error").is_null()).iter_rows())
+        # SQLite has no unsigned integers.
+        rows = part.filter(pl.col("error").is_null()).cast({"pixel_hash": pl.String})
+        db.executemany(insert, rows.iter_rows())
         advance(part.height)
     db.execute("CREATE INDEX images_by_id ON images (id)")
 
 
 def _add_individuals(
-    db: sqlite3.Connection, results: Results, advance: progress.Advance
+    db: sqlite3.Connection, results: ResultsFolder, advance: progress.Advance
 ) -> pl.DataFrame:
     db.execute("CREATE TABLE members (number, id)")
     pieces, count = [], 0
@@ -144,7 +151,7 @@ def _add_individuals(
     return pl.concat(pieces)
 
 
-def _summarise(table: pl.DataFrame, results: Results) -> pl.DataFrame:
+def _summarise(table: pl.DataFrame, results: ResultsFolder) -> pl.DataFrame:
     classes, probabilities = results.manifest.classes, probabilities_of(table)
     predicted = class_codes(table["prediction"], classes)
     given = class_codes(table["label"], classes)
@@ -165,15 +172,6 @@ def _summarise(table: pl.DataFrame, results: Results) -> pl.DataFrame:
         ),
         # How far the model prefers its own answer to the label that the item came with.
         dispute=pl.Series(np.where(disputed, lead, np.nan), nan_to_null=True),
-    )
-
-
-def _samples(results: Results, table: pl.DataFrame) -> pl.DataFrame:
-    sizes = table.group_by("sample").len("size").cast({"sample": pl.String})
-    known = results.samples.select(pl.col("sample").fill_null(""), day=pl.col("time").dt.date())
-    merged = sizes.join(known, "sample", "full", coalesce=True)
-    return merged.with_columns(pl.col("size").fill_null(0), pl.col("day").cast(pl.String)).sort(
-        "sample"
     )
 
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from taxasieve.data.errors import TaxasieveError
 from taxasieve.data.files import unguard_formulas
-from taxasieve.data.results import Results
+from taxasieve.data.results import ResultsFolder
 from taxasieve.reviewing.index import Index
 from taxasieve.reviewing.ordering import learning_order
 from taxasieve.training.run_folder import CONFIG, RESULTS
@@ -34,7 +34,7 @@ def _queue(
     return Queue(title, hint, rows.select("number", "sample", taxon=taxon, alternative=alternative))
 
 
-def _with_choices(results: Results, rows: pl.DataFrame) -> pl.DataFrame:
+def _with_choices(results: ResultsFolder, rows: pl.DataFrame) -> pl.DataFrame:
     """In a training run, confirming must keep a given label rather than put the model's over it."""
     if not (results.folder.parent / CONFIG).is_file() or results.folder.name != RESULTS:
         return rows.with_columns(taxon="prediction", alternative="runner_up")
@@ -45,7 +45,7 @@ def _with_choices(results: Results, rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def make_queues(results: Results, index: Index) -> dict[str, Queue]:
+def make_queues(results: ResultsFolder, index: Index) -> dict[str, Queue]:
     """The queues that have anything in them, the most useful first."""
     every = _with_choices(results, index.individuals.with_row_index("number"))
     marked = every.filter("needs_review")
@@ -89,7 +89,7 @@ def make_queues(results: Results, index: Index) -> dict[str, Queue]:
     return {name: queue for name, queue in queues.items() if queue.rows.height}
 
 
-def _hardest_negatives(results: Results, index: Index, every: pl.DataFrame) -> pl.DataFrame:
+def _hardest_negatives(results: ResultsFolder, index: Index, every: pl.DataFrame) -> pl.DataFrame:
     weights = _read_weights(results.folder.parent / BACKGROUND_WEIGHTS)
     numbers = weights["id"].replace_strict(
         index.numbers_of(weights["id"]), default=None, return_dtype=pl.UInt32

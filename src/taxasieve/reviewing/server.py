@@ -1,6 +1,5 @@
 """Serves the review page on this computer."""
 
-import getpass
 import socket
 import threading
 import time
@@ -10,7 +9,7 @@ from pathlib import Path
 
 import uvicorn
 
-from taxasieve.data.decisions import clean_name
+from taxasieve.data.decisions import reviewer_name
 from taxasieve.data.errors import TaxasieveError, log
 from taxasieve.data.files import StrPath
 from taxasieve.data.reviewed import open_reviewed
@@ -21,15 +20,21 @@ _USUAL_PORT = 8765
 
 
 def review(
-    results: StrPath, *, port: int | None = None, browser: bool = True, reviewer: str | None = None
+    results: StrPath,
+    *,
+    port: int | None = None,
+    browser: bool = True,
+    reviewer: str | None = None,
+    samples: StrPath | None = None,
 ) -> None:
     """Serve the review page for a results folder or a training run, until interrupted.
 
     Without `port`, 8765 is used or, if that is taken, any free port. `reviewer` is recorded with
-    each decision, and defaults to the login name.
+    each decision, and defaults to the login name. `samples` is a table with sites and times, for
+    choosing the pool of an audit.
     """
-    who = _login_name() if reviewer is None else clean_name(reviewer, "reviewer's name")
-    session = Session(open_reviewed(Path(results)))
+    who = reviewer_name(reviewer)
+    session = Session(open_reviewed(Path(results)), Path(samples) if samples else None)
     with closing(session.index), _listen(port) as listener:
         app = make_app(session, who)
         config = uvicorn.Config(
@@ -55,13 +60,6 @@ def _announce(address: str, browser: bool) -> None:
     log.info("Each decision is saved as you make it. Press Ctrl+C here to stop.")
     if browser:
         webbrowser.open(address)
-
-
-def _login_name() -> str:
-    try:
-        return getpass.getuser()
-    except (OSError, KeyError, ImportError):
-        return ""
 
 
 def _listen(port: int | None) -> socket.socket:

@@ -2,14 +2,18 @@
 
 import threading
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from taxasieve.data.decisions import STATE_SCHEMA, Decisions
+from taxasieve.counting.samples import describe_samples
+from taxasieve.data.decisions import STATE_SCHEMA, Decisions, Identity
 from taxasieve.data.errors import TaxasieveError, listing
-from taxasieve.data.results import Results
+from taxasieve.data.record import IDENTITY_SCHEMA
+from taxasieve.data.results import ResultsFolder
+from taxasieve.data.reviewed import report_set_aside
 from taxasieve.reviewing.index import Index
 from taxasieve.reviewing.queues import Queue, make_queues
 
@@ -24,11 +28,15 @@ _SCAN_ROWS = 4096
 class Session:
     """One server's view of a review. Other servers may write too, so each call first catches up."""
 
-    def __init__(self, results: Results) -> None:
+    def __init__(self, results: ResultsFolder, samples: Path | None = None) -> None:
         self.results = results
         self.store = Decisions(results.folder)
         self.store.create()
+        report_set_aside(results)
         self.index = Index(results)
+        described = describe_samples(results, samples)
+        day = pl.col("time").dt.date().cast(pl.String)
+        self.samples = described.select("sample", "size", "site", day=day).sort("sample")
         self.queues = make_queues(results, self.index)
         self._lock = threading.Lock()
         self._revision = 0
@@ -168,9 +176,10 @@ class Session:
         if unknown := [name for name in seen if name not in numbers]:
             raise TaxasieveError(f"Not in these results: {listing(unknown)}. Reload the page.")
         revisions = {number: seen[name] for name, number in numbers.items()}
-        members = self.index.images_of(revisions).select("id", "number").iter_rows()
-        everything = {name: revisions[number] for name, number in members}
-        return self.store.decide(everything, label, who=who, queue=queue)
+        members = self.index.images_of(revisions).filter(view=0)
+        everything = {name: revisions[number] for name, number in members["id", "number"].rows()}
+        images = {name: Identity(*rest) for name, *rest in members["id", *IDENTITY_SCHEMA].rows()}
+        return self.store.decide(everything, label, who=who, queue=queue, images=images)
 
 
 def _only(rows: pl.DataFrame, column: str, value: str | None) -> pl.DataFrame:

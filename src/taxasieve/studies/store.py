@@ -1,7 +1,8 @@
 """A study's folder: what it was asked to do, and the answers of every model that it finished."""
 
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
@@ -11,8 +12,10 @@ from pydantic import BaseModel
 from taxasieve.data import files
 from taxasieve.data.errors import TaxasieveError, log
 from taxasieve.data.manifests import read_manifest
+from taxasieve.data.outputs import report_output
 
 VERSION = 1
+_PLAN = "plan.json"
 Arrays = Mapping[str, np.ndarray]
 
 
@@ -27,12 +30,13 @@ class Trials:
 
     def __init__(self, folder: Path, overwrite: bool) -> None:
         self._folder, self._overwrite = folder, overwrite
-        self._plan = folder / "plan.json"
+        self._plan, self._output = folder / _PLAN, report_output(folder)
         if not self._plan.exists():
-            files.refuse_existing(folder, overwrite)
+            self._output.require_free(overwrite)
 
-    def begin(self, fingerprint: str) -> None:
-        """Start a study, or go on with the same one."""
+    @contextmanager
+    def begun(self, fingerprint: str) -> Iterator[Path]:
+        """Start a study, or go on with the same one. Yield the folder for its report."""
         if self._plan.exists() and not self._overwrite:
             earlier = read_manifest(_Plan, self._plan, "study", VERSION)
             if earlier.fingerprint != fingerprint:
@@ -40,7 +44,13 @@ class Trials:
                     f"{self._folder} holds a study of other data or settings. Choose another "
                     "output, or add --overwrite, which reuses the models that still apply."
                 )
-        files.write_json(self._plan, _Plan(fingerprint=fingerprint).model_dump())
+        plan = _Plan(fingerprint=fingerprint).model_dump()
+        with self._output.replacing(overwrite=True, fixed=(_PLAN,)) as staging:
+            files.remove_unfinished(self._folder, "trials", "cache/**")
+            files.write_json(staging / _PLAN, plan)
+            self._output.publish(whole=False, fixed=(_PLAN,))
+            yield staging
+            files.write_json(staging / _PLAN, plan)
 
     def _path(self, name: str) -> Path:
         return self._folder / "trials" / f"{name}.npz"

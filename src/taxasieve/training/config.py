@@ -94,6 +94,7 @@ class Config(Settings):
     data: str | None = None
     specimen: str | None = None
     sample: str | None = None
+    time: str | None = None
     fold: int = Field(default=1, ge=1)
     unvalidated: bool = False
     taxonomy: str | None = None
@@ -123,4 +124,4 @@ class Config(Settings):
 
     @property
     def read_options(self) -> ReadOptions:
-        return ReadOptions(self.specimen, self.sample, self.fold, self.unvalidated)
+        return ReadOptions(self.specimen, self.sample, self.fold, self.unvalidated, self.time)

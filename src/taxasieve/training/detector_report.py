@@ -10,6 +10,8 @@ from markupsafe import Markup
 from taxasieve.data import files
 from taxasieve.data.errors import ImageError
 from taxasieve.data.images import encode_png
+from taxasieve.data.labels import numbered
+from taxasieve.data.pooling import INDIVIDUAL
 from taxasieve.evaluation.detection import operating_point
 from taxasieve.evaluation.figures import Plot, save_plots
 from taxasieve.evaluation.pages import render
@@ -46,7 +48,7 @@ def describe(
     assert model.background is not None
     items, targets = image_set.items, model.classes[:-1]
     truth = image_set.codes(targets, len(targets))
-    units = items.select(pl.coalesce("specimen", "id").rank("dense")).to_series().to_numpy()
+    units = numbered(items.select(INDIVIDUAL)[:, 0])
     overall, *each = operating_point(
         truth[rows], answers.predicted, len(targets), units[rows], config.seed
     )
@@ -68,7 +70,7 @@ def describe(
     weights = weights.with_columns(pl.col("label").fill_null(_UNLABELLED))
     by_class = _by_class(weights)
     plots = _plots(weights, by_class["label"].head(_PANELS), config)
-    save_plots(folder, plots, replacing=("background-",))
+    save_plots(folder, plots)
     rng = np.random.default_rng(config.seed)
     hardest = weights.sort("weight", descending=True, maintain_order=True)
     galleries = {

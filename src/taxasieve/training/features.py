@@ -1,7 +1,7 @@
 """A trunk's features of every view of every image, computed once and kept on disk."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -120,3 +120,9 @@ class Features:
                 with np.load(path) as chunk:
                     self._keys[path] = chunk["keys"]
         return {path: self._keys[path] for path in paths}
+
+
+def standardiser(sample: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Scales features as in the sample, without blowing up those that hardly vary."""
+    centre, spread = sample.mean(0), sample.std(0)
+    return lambda features: (features - centre) / (spread + 0.05 * spread.mean() + 1e-6)

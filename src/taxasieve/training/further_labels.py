@@ -15,6 +15,7 @@ from taxasieve.data.items import SPLITS, make_items
 from taxasieve.data.reviewed import reviewed_items
 from taxasieve.formats.sources import list_units
 from taxasieve.training.config import Config
+from taxasieve.training.run_folder import file_of
 
 _PLACE = ["path", "member"]
 
@@ -23,7 +24,7 @@ def add_background(
     items: pl.DataFrame, path: Path, config: Config, warnings: list[str]
 ) -> pl.DataFrame:
     """Append everything under `path`, without labels."""
-    options = replace(config.read_options, specimen=None, sample=None)
+    options = replace(config.read_options, specimen=None, sample=None, time=None)
     pieces = [unit.read() for unit in list_units([path], options)]
     warnings += [problem for piece in pieces for problem in piece.problems]
     background = pl.concat([make_items({}), *(piece.items for piece in pieces)])
@@ -50,12 +51,15 @@ def add_background(
 
 def _decided(items: pl.DataFrame, reviewed: pl.DataFrame) -> pl.DataFrame:
     """The items, with the `label` and `hard` of those that are among the reviewed."""
-    decisions = reviewed.select(*_PLACE, decision="label", rejected="hard").unique(_PLACE)
+    decisions = reviewed.select(*_PLACE, decision="label", rejected="hard", seen="pixel_hash")
+    decisions = decisions.unique(_PLACE)
     joined = items.join(decisions, _PLACE, "left", nulls_equal=True, maintain_order="left")
     return joined.with_columns(
         label=pl.coalesce("decision", "label"),
         hard=pl.coalesce("rejected", "hard") if "hard" in items else pl.col("rejected"),
-    ).drop("decision", "rejected")
+        # An image that is no longer the one that was decided on is then left out, with a warning.
+        pixel_hash=pl.coalesce("seen", "pixel_hash") if "pixel_hash" in items else pl.col("seen"),
+    ).drop("decision", "rejected", "seen")
 
 
 def add_reviews(items: pl.DataFrame, results: Path) -> pl.DataFrame:
@@ -77,9 +81,9 @@ def add_reviews(items: pl.DataFrame, results: Path) -> pl.DataFrame:
 
 def with_previous_split(items: pl.DataFrame, run: Path) -> pl.DataFrame:
     """Give the items the subsets that they had in an earlier run; new ones get none."""
-    if not (run / "split.csv").is_file():
+    if not (table := file_of(run, "split.csv")).is_file():
         raise TaxasieveError(f"{run} is not a training run: it has no split.csv.")
-    earlier = unguard_formulas(pl.read_csv(run / "split.csv", infer_schema=False, glob=False))
+    earlier = unguard_formulas(pl.read_csv(table, infer_schema=False, glob=False))
     earlier = earlier.filter(pl.col("split").is_in(SPLITS)).select("id", "split", was="label")
     lost = earlier.filter(split="test").join(items, "id", "anti")["id"]
     if len(lost):

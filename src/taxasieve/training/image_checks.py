@@ -1,24 +1,22 @@
 """Looks at every image of a data set once: can it be read, is it a copy, what is it like."""
 
-import hashlib
-
 import numpy as np
 import polars as pl
 
 from taxasieve.data import progress
 from taxasieve.data.errors import ImageError
-from taxasieve.data.images import Pixels
+from taxasieve.data.images import Pixels, pixel_hash
+from taxasieve.data.record import IDENTITY_SCHEMA
 from taxasieve.data.threads import threaded
-from taxasieve.formats.pixels import load_images
+from taxasieve.formats.pixels import load_identified
 from taxasieve.prediction.preprocessing import MEASURES, measure, prepare
 
 _SCHEMA = pl.Schema(
     {
         "error": pl.String(),
-        # Equal for equal pixels, whatever the file's name or format.
+        # The hash of the pixels that the model sees, colours included. It keys the features.
         "pixels": pl.UInt64(),
-        "width": pl.Int32(),
-        "height": pl.Int32(),
+        **IDENTITY_SCHEMA,
         "colour": pl.Boolean(),
         "measures": pl.Array(pl.Float32, len(MEASURES)),
     }
@@ -26,7 +24,7 @@ _SCHEMA = pl.Schema(
 
 
 def check_images(items: pl.DataFrame, threads: int) -> pl.DataFrame:
-    """The items with `error`, `pixels`, `width`, `height`, `colour` and `measures` filled in."""
+    """The items with `error`, `pixels`, their identity, `colour` and `measures` filled in."""
     tables = [pl.DataFrame(schema=_SCHEMA)]
     with progress.task("Reading images", items.height) as advance:
         for table in threaded(_check_batch, items.iter_slices(256), threads):
@@ -38,14 +36,13 @@ def check_images(items: pl.DataFrame, threads: int) -> pl.DataFrame:
 def _check_batch(items: pl.DataFrame) -> pl.DataFrame:
     rows: list[tuple[object, ...]] = []
     particles = []
-    for loaded in load_images(items):
+    for loaded in load_identified(items):
         if isinstance(loaded, ImageError):
-            rows.append((str(loaded), None, None, None, None))
+            rows.append((str(loaded), None, None, None, None, None))
             continue
-        pixels, colour = _without_idle_channels(loaded)
+        pixels, colour = _without_idle_channels(loaded.pixels)
         height, width = pixels.shape[:2]
-        digest = hashlib.sha256(width.to_bytes(4) + pixels.tobytes()).digest()
-        rows.append((None, int.from_bytes(digest[:8]), width, height, colour))
+        rows.append((None, pixel_hash(pixels), loaded.pixel_hash, width, height, colour))
         particles.append(prepare(pixels, colour=False))
     table = pl.DataFrame(rows, dict(list(_SCHEMA.items())[:-1]), orient="row")
     measures = np.zeros((len(rows), len(MEASURES)), np.float32)

@@ -7,13 +7,14 @@ import numpy as np
 import polars as pl
 
 from taxasieve.data.errors import ImageError, TaxasieveError
+from taxasieve.data.labels import class_codes
 from taxasieve.formats.pixels import load_images
 from taxasieve.prediction.preprocessing import SIZE_FEATURES, Particle, prepare
 
 
 @dataclass(frozen=True)
 class ImageSet:
-    """Surveyed items. Everything in training refers to them by row number.
+    """Checked items. Everything in training refers to them by row number.
 
     A null label marks unlabelled background.
     """
@@ -22,9 +23,9 @@ class ImageSet:
     colour: bool
 
     @classmethod
-    def of(cls, surveyed: pl.DataFrame) -> "ImageSet":
+    def of(cls, checked: pl.DataFrame) -> "ImageSet":
         """Use colour if more than 2% of the images have any."""
-        return cls(surveyed, bool(surveyed["colour"].sum() > 0.02 * surveyed.height))
+        return cls(checked, bool(checked["colour"].sum() > 0.02 * checked.height))
 
     @cached_property
     def keys(self) -> np.ndarray:
@@ -37,12 +38,10 @@ class ImageSet:
 
     def codes(self, classes: list[str], otherwise: int = -1) -> np.ndarray:
         """Each row's position in `classes`."""
-        labels = self.items["label"]
-        coded = labels.replace_strict(classes, range(len(classes)), default=otherwise)
-        return coded.fill_null(otherwise).to_numpy().astype(np.int64)
+        return class_codes(self.items["label"], classes, otherwise)
 
     def particles(self, rows: np.ndarray) -> list[Particle]:
-        items = self.items[rows]
+        items = self.items[rows].drop("pixel_hash")  # Checking it again would slow every epoch.
         particles = []
         for name, loaded in zip(items["id"], load_images(items, not self.colour), strict=True):
             if isinstance(loaded, ImageError):

@@ -1,8 +1,9 @@
-"""What is wrong or doubtful in a surveyed table of labelled images."""
+"""What is wrong or doubtful in a checked table of labelled images."""
 
 import polars as pl
 
 from taxasieve.data.errors import listing
+from taxasieve.data.pooling import SPECIMEN
 
 NO_LABEL = "it has no label"
 LABELLED_COPY = "it is in the background, but also among the labelled images"
@@ -11,7 +12,7 @@ LABELLED_COPY = "it is in the background, but also among the labelled images"
 def class_sizes(items: pl.DataFrame) -> pl.DataFrame:
     """`label`, `images` and `specimens` of the readable images, largest class first."""
     readable = items.filter(pl.col("error").is_null(), pl.col("label").is_not_null())
-    specimen = pl.coalesce("specimen", pl.col("pixels").cast(pl.String))
+    specimen = pl.struct(SPECIMEN, pl.when(pl.col("specimen").is_null()).then("pixels"))
     sizes = readable.group_by("label").agg(images=pl.len(), specimens=specimen.n_unique())
     return sizes.sort("images", "label", descending=[True, False])
 
@@ -59,9 +60,7 @@ def warnings(items: pl.DataFrame) -> list[str]:
 def specimen_warnings(items: pl.DataFrame) -> list[str]:
     found = []
     named = items.drop_nulls(["specimen", "label"])
-    mixed = (
-        named.filter(pl.col("label").n_unique().over("specimen") > 1)["specimen"].unique().sort()
-    )
+    mixed = named.filter(pl.col("label").n_unique().over(SPECIMEN) > 1)["specimen"].unique().sort()
     if len(mixed):
         found.append(f"{len(mixed):,} specimen(s) have more than one label: {listing(mixed, 3)}.")
     if (

@@ -8,6 +8,8 @@ import polars as pl
 
 from taxasieve.data.errors import TaxasieveError, listing
 from taxasieve.data.items import SPLITS
+from taxasieve.data.labels import numbered
+from taxasieve.data.pooling import SPECIMEN
 from taxasieve.data.taxonomy import Taxonomy
 from taxasieve.formats.importance import read_importance
 from taxasieve.formats.sources import read_dataset
@@ -16,7 +18,16 @@ from taxasieve.training import label_checks
 from taxasieve.training.config import Config
 from taxasieve.training.further_labels import add_background, add_reviews
 from taxasieve.training.image_checks import check_images
-from taxasieve.training.splits import TEST, TRAIN, UNUSED, VAL, Grouping, link, straddling
+from taxasieve.training.splits import (
+    FEWEST_TO_JUDGE,
+    TEST,
+    TRAIN,
+    UNUSED,
+    VAL,
+    Grouping,
+    link,
+    straddling,
+)
 from taxasieve.training.targets import require_targets
 
 MAX_CLASSES = 2000
@@ -24,7 +35,7 @@ MAX_CLASSES = 2000
 
 @dataclass(frozen=True)
 class Labelled:
-    """`items` are surveyed and readable, with unique ids. `left_out` has `id`, `label`, `error`."""
+    """`items` are checked and readable, with unique ids. `left_out` has `id`, `label`, `error`."""
 
     items: pl.DataFrame
     left_out: pl.DataFrame
@@ -62,11 +73,11 @@ def load_labelled(config: Config, threads: int) -> Labelled:
 
 
 def _require_classes(
-    items: pl.DataFrame, config: Config, surveyed: pl.DataFrame | None = None
+    items: pl.DataFrame, config: Config, checked: pl.DataFrame | None = None
 ) -> list[str]:
     labels = sorted(items["label"].drop_nulls().unique())
-    if not labels and surveyed is not None:
-        first = surveyed.row(0, named=True)
+    if not labels and checked is not None:
+        first = checked.row(0, named=True)
         raise TaxasieveError(
             f"None of the images can be read. The first is {first['path']}: {first['error']}."
         )
@@ -109,11 +120,6 @@ def _drop_relabelled_background(items: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _numbered(values: pl.Series) -> np.ndarray:
-    """Number the distinct values from 0; null is -1."""
-    return values.rank("dense").cast(pl.Int64).fill_null(0).to_numpy() - 1
-
-
 def _occasions(items: pl.DataFrame) -> pl.Series:
     """An image's sample, or else its day."""
     return items.select(pl.coalesce("sample", pl.col("time").dt.date().cast(pl.String))).to_series()
@@ -121,10 +127,10 @@ def _occasions(items: pl.DataFrame) -> pl.Series:
 
 def grouping(items: pl.DataFrame) -> Grouping:
     """What must stay together in any split of the items. Unlabelled background is class 0."""
-    together = [_numbered(items["specimen"]), _numbered(items["pixels"])]
-    occasions = _numbered(_occasions(items))
+    together = [numbered(items.select(SPECIMEN)[:, 0]), numbered(items["pixels"])]
+    occasions = numbered(_occasions(items))
     samples = link([*together, occasions]) if occasions.max() > 0 else None
-    return Grouping(_numbered(items["label"]) + 1, link(together), samples)
+    return Grouping(numbered(items["label"]) + 1, link(together), samples)
 
 
 @dataclass(frozen=True)
@@ -134,6 +140,14 @@ class Subsets:
     subsets: np.ndarray
     kind: str
     warnings: list[str]
+
+
+def require_scored(subsets: np.ndarray) -> None:
+    if not np.isin(subsets, (VAL, TEST)).any():
+        raise TaxasieveError(
+            "There are no test or validation images to score, since a class needs "
+            f"{FEWEST_TO_JUDGE} specimens to spare one. Label more images."
+        )
 
 
 def choose_subsets(items: pl.DataFrame, config: Config, earlier: bool = False) -> Subsets:
@@ -179,9 +193,7 @@ def _train_on(new: np.ndarray, subsets: np.ndarray, groups: Grouping) -> None:
 def _describe(items: pl.DataFrame, groups: Grouping, whole_samples: bool) -> str:
     if whole_samples:
         occasions = "samples" if items["sample"].null_count() < items.height else "days"
-        return (
-            f"Whole {occasions} were held out for testing, so the scores hold for new {occasions}."
-        )
+        return f"Whole {occasions} were held out for testing, from among the training {occasions}."
     unit = "specimens" if items["specimen"].null_count() < items.height else "images"
     reason = "No samples or dates are known"
     if groups.samples is not None:
@@ -196,12 +208,12 @@ def _faults(items: pl.DataFrame, groups: Grouping, subsets: np.ndarray) -> list[
     if not (subsets == TRAIN).any():
         raise TaxasieveError("The split has no training rows. Mark some as `train`, or remove it.")
     shared = {
-        "specimen(s)": straddling(_numbered(items["specimen"]), subsets),
-        "set(s) of identical images": straddling(_numbered(items["pixels"]), subsets),
-        "sample(s) or day(s)": straddling(_numbered(_occasions(items)), subsets),
+        "specimen(s)": straddling(numbered(items.select(SPECIMEN)[:, 0]), subsets),
+        "set(s) of identical images": straddling(numbered(items["pixels"]), subsets),
+        "sample(s) or day(s)": straddling(numbered(_occasions(items)), subsets),
     }
     warnings = [
-        f"The given split has {count:,} {what} on more than one subset, which flatters the scores. "
+        f"The given split has {count:,} {what} on more than one side, which flatters the scores. "
         "It is kept as given."
         for what, count in shared.items()
         if count

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from taxasieve.data.errors import TaxasieveError, listing
 from taxasieve.data.files import StrPath
-from taxasieve.training.config import Config
+from taxasieve.training.config import Config, Network
 
 _PAPER = {"prior_adjustment": 0.0, "augment": []}
 _PAPER_NETWORK = {"cut": 0, "design": "plain"}
@@ -89,10 +89,13 @@ def resolve(file: StrPath | Mapping[str, Any] | None, options: Mapping[str, Any]
     config = _validate(_merge(_recipe(given), given))
     # Without this, an ensemble would still download when it is given a weights file.
     source = config.network.model_dump(include={"backbone", "weights", "pretrained"})
-    companions = [
-        each if "backbone" in each.model_fields_set else each.model_copy(update=source)
-        for each in config.companions
-    ]
+    replaced = {None, written.get("network", {}).get("weights")}
+
+    def follows(each: Network) -> bool:
+        same = each.backbone == config.network.backbone and each.weights in replaced
+        return "backbone" not in each.model_fields_set or (same and bool(source["weights"]))
+
+    companions = [n.model_copy(update=source) if follows(n) else n for n in config.companions]
     return config.model_copy(update={"companions": tuple(companions)})
 
 

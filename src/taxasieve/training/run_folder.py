@@ -3,58 +3,60 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import polars as pl
+
 from taxasieve.data.errors import TaxasieveError
-from taxasieve.data.files import atomic, refuse_existing
-from taxasieve.data.locks import locked
-from taxasieve.data.results import MANIFEST
+from taxasieve.data.files import atomic, remove_unfinished
+from taxasieve.data.outputs import Output
+from taxasieve.data.results import MANIFEST, open_results
+from taxasieve.data.reviewed import match_decisions, report_set_aside
+from taxasieve.data.version_1_files import of_report
+from taxasieve.training.config import Config
 
 CACHE, RESULTS, CONFIG = "cache", "results", "config.toml"
-# It exists from the start of training to its end, so it marks a run that may be resumed.
-_STAGING = ".unfinished-run"
-# What only some runs have, and a replaced run may have left.
-_OCCASIONAL = ("background-weights.csv", "probable-targets.csv")
+# The first release staged here, and took this folder as the mark of a run that may be resumed.
+_OLD_STAGING = ".unfinished-run"
 
 
-def require_free(folder: Path, overwrite: bool) -> None:
-    """Stop unless the folder is new, holds an unfinished run, or may be overwritten."""
-    if folder.is_file() or (folder / MANIFEST).exists():
-        raise TaxasieveError(f"{folder} is in use for something else. Choose another output.")
-    if (folder / "model").exists() or not (folder / _STAGING).is_dir():
-        refuse_existing(folder, overwrite)
+def require_outside_data(folder: Path, config: Config) -> None:
+    if config.data and folder.resolve().is_relative_to(config.data):
+        raise TaxasieveError(
+            f"{folder} is inside the data, where its plots would count as a taxon. "
+            "Choose an output elsewhere."
+        )
 
 
-@contextmanager
-def staged(folder: Path) -> Iterator[Path]:
-    """Yield an empty folder whose contents become the run's. Review decisions are never touched."""
-    staging = folder / _STAGING
-    staging.mkdir(parents=True, exist_ok=True)
-    with locked(folder, "train"):
-        for leftover in staging.iterdir():
-            _remove(leftover)
-        yield staging
-        for name in _OCCASIONAL:
-            _remove(folder / name)
-        (folder / RESULTS).mkdir(exist_ok=True)
-        _move_contents(staging / RESULTS, folder / RESULTS)
-        _move_contents(staging, folder)
+def file_of(run: Path, name: str) -> Path:
+    """A run's own file, which has another name where one of the user's was in the way."""
+    beside = Output(run).place(name)
+    return beside if beside.is_file() else run / name
 
 
-def _move_contents(source: Path, destination: Path) -> None:
-    for entry in sorted(source.iterdir()):
-        if entry.is_dir():
-            _remove(destination / entry.name)
-        entry.replace(destination / entry.name)
-    source.rmdir()
+class RunFolder:
+    def __init__(self, folder: Path, overwrite: bool) -> None:
+        """Stop unless the folder is new, holds an unfinished run, or may be overwritten."""
+        if (folder / MANIFEST).exists():
+            raise TaxasieveError(f"{folder} is in use for something else. Choose another output.")
+        self.path = folder.resolve()
+        resumed = (folder / _OLD_STAGING).is_dir() and not (folder / "model").exists()
+        self._overwrite = overwrite or resumed
+        self._output = Output(folder, earlier=of_report(folder))
+        self._output.require_free(self._overwrite)
 
-
-def _remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
+    @contextmanager
+    def staged(self) -> Iterator[Path]:
+        """Yield an empty folder whose contents become the run's. Review decisions stay."""
+        with self._output.replacing(self._overwrite, fixed=("model/", f"{RESULTS}/")) as staging:
+            shutil.rmtree(self.path / _OLD_STAGING, ignore_errors=True)
+            remove_unfinished(self.path, f"{CACHE}/**")
+            yield staging
+            with suppress(TaxasieveError, pl.exceptions.PolarsError):  # There may be none.
+                match_decisions(open_results(self.path / RESULTS))
+        match_decisions(results := open_results(self.path / RESULTS))
+        report_set_aside(results)
 
 
 def inherit_cache(previous: Path, folder: Path) -> None:

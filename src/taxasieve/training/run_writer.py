@@ -1,7 +1,6 @@
 """What a finished training writes: the model folder, its own results folder, and the report."""
 
-import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,28 +11,31 @@ import polars as pl
 
 import taxasieve
 from taxasieve.data import files, results
-from taxasieve.data.errors import ImageError
-from taxasieve.data.images import encode_png
 from taxasieve.data.items import OTHER, SPLITS, Dataset
+from taxasieve.data.record import part_schema, write_part
+from taxasieve.data.results import CountingPlan
 from taxasieve.data.taxonomy import Taxonomy
+from taxasieve.evaluation.figures import Plot
+from taxasieve.evaluation.further_tests import BACKTEST, CROSS_FITTED
 from taxasieve.evaluation.report import Training
 from taxasieve.evaluation.scoring import write_assessment
 from taxasieve.formats.naming import samples_of
-from taxasieve.formats.pixels import load_images
 from taxasieve.prediction.appearance import training_ranges
-from taxasieve.prediction.cascade import Answers
 from taxasieve.prediction.model_folder import ModelManifest, StoredModel, begin_results, save_model
 from taxasieve.prediction.predictor import answer_table
 from taxasieve.prediction.tables import with_scores
-from taxasieve.training import detector_report, label_checks, run_folder
+from taxasieve.training import backtests, detector_report, label_checks, run_folder
+from taxasieve.training.backtest_plot import decay
 from taxasieve.training.config import Config
+from taxasieve.training.held_out import HeldOut, take
 from taxasieve.training.image_set import ImageSet
 from taxasieve.training.labelled import Labelled, Subsets
-from taxasieve.training.recipes import without_paths
+from taxasieve.training.model_contents import example_rows, parquet_bytes, pictures, validation_rows
+from taxasieve.training.recipes import to_toml, without_paths
 from taxasieve.training.splits import TEST, TRAIN, VAL
 from taxasieve.training.torch.model import TrainedModel
 
-_EXAMPLES, _EXAMPLE_SIDE, _PICTURE_SIDE = 8, 256, 96
+_PICTURE_SIDE = 96
 _PART_ROWS = 20_000
 
 
@@ -44,8 +46,7 @@ class RunWriter:
     image_set: ImageSet
     split: Subsets
     model: TrainedModel
-    # For every row of the image_set.
-    answers: Answers
+    held: HeldOut
 
     @cached_property
     def rows(self) -> pl.DataFrame:
@@ -54,13 +55,25 @@ class RunWriter:
         if self.config.detector.targets:
             truth = pl.when(truth.is_in(self.model.classes)).then(truth).otherwise(pl.lit(OTHER))
         return self.image_set.items.with_columns(
-            *answer_table(self.answers, self.model.classes),
+            *answer_table(self.held.answers, self.model.classes),
             split=pl.Series([*SPLITS, "unused"]).gather(self.split.subsets),
             truth=truth,
+            cross_fitted=self.held.cross_fitted,
         )
 
-    def _side(self, side: int) -> pl.DataFrame:
-        return self.rows.filter(self.split.subsets == side)
+    @cached_property
+    def backtests(self) -> pl.DataFrame:
+        items = self.rows.with_columns(label="truth")
+        return backtests.answer_rows(items, self.held.backtests, self.model.classes)
+
+    @cached_property
+    def _stand_in(self) -> bool:
+        """Whether the folds' heads sit on another network than the model's."""
+        members = self.model.networks.members
+        return len(members) > 1 or members[0].trunk.settings.fine_tuning.epochs > 0
+
+    def _subset(self, subset: int) -> pl.DataFrame:
+        return self.rows.filter(self.split.subsets == subset)
 
     @cached_property
     def _taxonomy(self) -> Taxonomy | None:
@@ -70,19 +83,17 @@ class RunWriter:
         labels = sorted({*self.model.classes, *self.rows["truth"].drop_nulls().unique()})
         return Taxonomy(ranks=given.ranks, lineages={name: lineages[name] for name in labels})
 
-    def write_model(self, staging: Path, folder: Path) -> None:
+    def write_model(self, staging: Path, folder: Path, counting: CountingPlan) -> None:
         """Write model/ and results/ into `staging`, which is to become `folder`."""
-        networks, training = self.model.networks, self._side(TRAIN)
+        networks, training = self.model.networks, self._subset(TRAIN)
         exported = [each.export(f"member{i}") for i, each in enumerate(networks.members, 1)]
         gate, contents = networks.gate.export("gate") if networks.gate else (None, {})
         for _, more in exported:
             contents |= more
-        validation = self._side(VAL).select(
-            pl.col("truth").alias("label"),
-            *("specimen", "sample", "prediction", "needs_review", "probabilities"),
-        )
-        contents[results.VALIDATION] = _parquet(validation)
-        contents[results.EXAMPLES] = _parquet(_examples(training, self.config.seed))
+        faithful = not (self._stand_in or self.config.detector.targets)
+        validation = validation_rows(self.rows, faithful, self.config.seed)
+        contents[results.VALIDATION] = parquet_bytes(validation)
+        contents[results.EXAMPLES] = parquet_bytes(example_rows(training, self.config.seed))
         manifest = ModelManifest(
             kind="detector" if self.config.detector.targets else "classifier",
             classes=self.model.classes,
@@ -91,7 +102,8 @@ class RunWriter:
             members=[member for member, _ in exported],
             gate=gate,
             cascade=networks.cascade,
-            rule=self.model.rule,
+            rule=self.held.rule,
+            counting=counting,
             precision=self.config.precision,
             appearance=training_ranges(training["measures"].to_numpy()),
             provenance={
@@ -107,17 +119,17 @@ class RunWriter:
         self._write_results(staging / run_folder.RESULTS, model, folder / "model")
 
     def _write_results(self, folder: Path, model: StoredModel, final: Path) -> None:
-        schema = results.part_schema(len(self.model.classes))
+        schema = part_schema(len(self.model.classes))
         manifest = begin_results(folder, model, [str(self.config.data)])
         for index, rows in enumerate(self.rows.iter_slices(_PART_ROWS)):
             manifest.parts.append(f"training-{index}.parquet")
             part = rows.select(schema.names()).cast(schema)
-            results.write_part(
-                folder / "parts" / manifest.parts[-1], part, Dataset(rows, samples_of(rows))
-            )
+            write_part(folder / "parts" / manifest.parts[-1], part, Dataset(rows, samples_of(rows)))
         manifest.model_copy(update={"model_path": str(final), "finished_shards": [1]}).save(folder)
 
-    def write_report(self, folder: Path, warnings: Sequence[str]) -> dict[str, Any]:
+    def write_report(
+        self, folder: Path, warnings: Sequence[str], counting: CountingPlan
+    ) -> dict[str, Any]:
         """Score the test images, or without any the validation images."""
         tested = bool((self.split.subsets == TEST).any())
         chosen = np.flatnonzero(self.split.subsets == (TEST if tested else VAL))
@@ -129,12 +141,17 @@ class RunWriter:
         metrics: dict[str, Any] = {}
         sections: list[Any] = []
         if self.config.detector.targets and len(chosen):
-            answers = Answers(*(column[chosen] for column in self.answers))
+            answers = take(self.held.answers, chosen)
             metrics, sections = detector_report.describe(
                 folder, self.image_set, self.model, self.config, chosen, answers
             )
-        sizes = label_checks.class_sizes(self._side(TRAIN).with_columns(label="truth"))
+        sizes = label_checks.class_sizes(self._subset(TRAIN).with_columns(label="truth"))
         untrained = dict.fromkeys(self.rows["truth"].drop_nulls().unique().sort(), 0)
+        days = (
+            self._subset(TRAIN)
+            .group_by("truth")
+            .agg(pl.col("time").dt.date().drop_nulls().n_unique())
+        )
         training = Training(
             images=untrained | dict(sizes.select("label", "images").iter_rows()),
             specimens=untrained | dict(sizes.select("label", "specimens").iter_rows()),
@@ -142,9 +159,11 @@ class RunWriter:
             scored_on="test" if tested else "validation",
             warnings=warnings,
             facts=self._facts(),
+            days=dict(days.filter(pl.col("time") > 0).rows()),
+            further=self._further(),
             pictures=lambda ids: {
                 row["id"]: png
-                for row, png in _pictures(scored.filter(pl.col("id").is_in(ids)), _PICTURE_SIDE)
+                for row, png in pictures(scored.filter(pl.col("id").is_in(ids)), _PICTURE_SIDE)
             },
         )
         return write_assessment(
@@ -155,9 +174,47 @@ class RunWriter:
             trust_level=self.config.trust_level,
             seed=self.config.seed,
             training=training,
-            extra_metrics={"asked_precision": self.config.precision, **metrics},
+            extra_metrics={
+                "asked_precision": self.config.precision,
+                **metrics,
+                **self._outlook(counting),
+            },
             sections=sections,
+            extra_plots=_decay_plot,
         )
+
+    def write_tables(self, folder: Path) -> None:
+        """The split, the backtests' answers and the settings."""
+        left_out = self.labelled.left_out.with_columns(split=pl.lit("left out"))
+        table = self.rows.select("id", "label", "split", "specimen", "sample")
+        files.write_csv(folder / "split.csv", pl.concat([table, left_out], how="diagonal"))
+        if self.held.basis:
+            columns = "backtest", "fold", "cut", "id", "sample", "specimen", "site", "time", "label"
+            answers = self.backtests.filter("held_out")
+            files.write_csv(
+                folder / "backtest.csv",
+                answers.select(*columns, "prediction", "confidence", "needs_review"),
+            )
+        files.write_text(folder / run_folder.CONFIG, to_toml(self.config))
+
+    def _further(self) -> dict[str, pl.DataFrame]:
+        unseen = self.rows.filter(pl.col("cross_fitted") | pl.col("split").is_in(["val", "test"]))
+        tables = {CROSS_FITTED: unseen.with_columns(label="truth")}
+        if self.held.basis:
+            known = pl.col("trained") > 0
+            tables[BACKTEST] = self.backtests.filter("held_out", known, backtest=self.held.basis)
+        return tables
+
+    def _outlook(self, counting: CountingPlan) -> dict[str, Any]:
+        """What the backtests add to the metrics. `backtest` is the most demanding one."""
+        kinds = dict.fromkeys(each.fold.kind for each in self.held.backtests)
+        found = {kind: backtests.summarise(self.backtests, kind) for kind in kinds}
+        return {
+            "backtest": found.get(self.held.basis or ""),
+            "backtests": found,
+            "backtest_on_stand_in": self._stand_in,
+            "counting": counting.model_dump(),
+        }
 
     def _facts(self) -> list[tuple[str, object]]:
         images = np.bincount(self.split.subsets, minlength=3)
@@ -179,28 +236,7 @@ class RunWriter:
         ]
 
 
-def _parquet(table: pl.DataFrame) -> bytes:
-    buffer = io.BytesIO()
-    table.rechunk().write_parquet(buffer)
-    return buffer.getvalue()
-
-
-def _pictures(items: pl.DataFrame, side: int) -> Iterator[tuple[dict[str, Any], bytes]]:
-    rows = items.select("id", "label", "width", "height").iter_rows(named=True)
-    for row, pixels in zip(rows, load_images(items), strict=True):
-        if not isinstance(pixels, ImageError):
-            yield row, encode_png(pixels, side)
-
-
-def _examples(training: pl.DataFrame, seed: int) -> pl.DataFrame:
-    """A few images of each label, of different specimens, that the model agrees with if it can."""
-    shuffled = training.drop_nulls("label").sample(fraction=1, shuffle=True, seed=seed)
-    repeat = pl.int_range(pl.len()).over("label", pl.coalesce("specimen", "id"))
-    ranked = shuffled.sort(pl.col("prediction") != pl.col("truth"), repeat, maintain_order=True)
-    chosen = ranked.filter(pl.int_range(pl.len()).over("label") < _EXAMPLES)
-    rows = [
-        (row["label"], png, row["width"], row["height"])
-        for row, png in _pictures(chosen.sort("label", maintain_order=True), _EXAMPLE_SIDE)
-    ]
-    schema = {"label": pl.String, "png": pl.Binary, "width": pl.Int32, "height": pl.Int32}
-    return pl.DataFrame(rows, schema, orient="row")
+def _decay_plot(metrics: Mapping[str, Any]) -> dict[str, Plot]:
+    if "decay" not in (test := metrics["backtest"] or {}):
+        return {}
+    return {"accuracy-over-time": decay(test, metrics["accuracy"], metrics["asked_precision"])}

@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from taxasieve.prediction.cascade import Answers
+from taxasieve.prediction.model_folder import Rule
 from taxasieve.training.calibration import shift
 
 # A class's own threshold gets half the say once it has this many validation predictions.
@@ -48,6 +50,24 @@ def review_thresholds(
         if (right[accepted].sum() + 0.5) / (accepted.sum() + 1) >= precision:
             return moved
     return np.full(classes, common)
+
+
+def thresholds_for(
+    answers: Answers, truth: np.ndarray, rule: Rule, precision: float
+) -> list[float]:
+    """A model's `review_thresholds`. Images that are marked for being novel have no say."""
+    thresholds, named = np.zeros(answers.probabilities.shape[1]), len(rule.bias)
+    familiar = (answers.novelty <= rule.novelty_limit) | answers.rejected
+    # The many easy rejections must not vouch for a detector's few detections.
+    for rejected, span in ((False, slice(named)), (True, slice(named, None))):
+        rows = familiar & (answers.rejected == rejected)
+        predicted = answers.predicted[rows]
+        right = predicted == truth[rows]
+        found = review_thresholds(
+            predicted, answers.confidence[rows], right, len(thresholds), precision
+        )
+        thresholds[span] = found[span]
+    return thresholds.tolist()
 
 
 def targets_needed(recall: float) -> int:

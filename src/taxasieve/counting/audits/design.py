@@ -1,4 +1,4 @@
-"""Counts from a stratified random sample of expert checks.
+"""Draws a stratified random sample for an expert to check.
 
 The model only steers the sample and takes noise out of the estimate. The randomness of the draw is
 what makes the interval valid, so it holds whatever has changed in the images.
@@ -9,20 +9,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from taxasieve.counting.audits.survey import RandomSample
 from taxasieve.counting.interval import Interval
 
 CONFIDENCE_EDGES = (0.5, 0.85)
 BANDS = len(CONFIDENCE_EDGES) + 1
-Z = 1.959964
 # No stratum is sampled at much less than this share of the average rate, however sure the model
 # is, because new taxa hide among confident predictions too.
 _LEAST_RATE = 0.75
 # Checks go where they shrink the relative error of taxa above about this share of the pool.
 _COMMON_SHARE = 0.01
-# How many checks' worth of weight pulls a taxon's slope towards that of all taxa.
-_SLOPE_PRIOR = 4.0
-# The weight of the one unseen error that each end of an interval allows for.
-_UNSEEN_ERROR = 1 / 3
 
 
 def strata_of(predicted: np.ndarray, confidence: np.ndarray) -> np.ndarray:
@@ -104,83 +100,45 @@ class Checks:
     members: np.ndarray
 
 
-@dataclass(frozen=True)
-class _Fit:
-    total: np.ndarray
-    variance: np.ndarray
-    # How fast the variance would grow with each item by which the truth lay above, or below.
-    growth_up: np.ndarray
-    growth_down: np.ndarray
-
-    def reach(self, growth: np.ndarray, scale: float = 1.0) -> np.ndarray:
-        """The distance d that solves d^2 = z^2 (variance + growth x d), as in Wilson's interval."""
-        half = Z**2 * growth * scale / 2
-        return half + np.sqrt(half**2 + Z**2 * self.variance * scale)
+def precision(design: Design, time: float) -> float:
+    """1 / the variance of the pool's counts at this time, up to a factor that all audits share."""
+    return 1 / (design.sizes.sum() * float(design.unchecked_per_check(time)) + 1e-9)
 
 
-def _fit(design: Design, checks: Checks, truth: np.ndarray) -> _Fit:
-    """The regression estimator: b x sum of p over the pool + sum of (y - b p) / inclusion."""
-    weight = 1 / design.inclusion(checks.time)[checks.strata, None]
-    noise = weight * (weight - 1)
-    p = checks.probabilities @ checks.members
-    prior = _SLOPE_PRIOR * noise.mean() + 1e-12
-    agreement, scale = (noise * p * truth).sum(0), (noise * p * p).sum(0)
-    common = (agreement.sum() + prior) / (scale.sum() + prior)
-    slope = (agreement + prior * common) / (scale + prior)
-    residual = truth - slope * p
-    total = slope * (design.totals @ checks.members) + (weight * residual).sum(0)
-    # A fitted slope makes residuals look too small, by each check's leverage.
-    residual /= np.sqrt(1 - noise * p * p / (scale + prior))
-    variance = (noise * residual**2).sum(0)
-    skew = (noise * (weight - 1) * residual**3).sum(0)
-
-    def growth(seen: np.ndarray, stands_for: np.ndarray) -> np.ndarray:
-        unseen = _UNSEEN_ERROR * stands_for * (stands_for + 1)
-        return (seen + unseen * stands_for) / (variance + unseen + 1e-12)
-
-    # A miss could lie anywhere in the pool, a false alarm only among the label's own predictions.
-    up = growth(skew, design.unchecked_per_check(checks.time))
-    down = growth(-skew, design.unchecked_per_check(checks.time, checks.members))
-    return _Fit(total, variance, up, down)
-
-
-def _extremes(design: Design, checks: Checks) -> tuple[_Fit, _Fit]:
-    """The fits in which no unsure item is the label, and in which every one is."""
-    unsure = checks.unsure[:, None]
-    fewest = _fit(design, checks, checks.answers & ~unsure)
-    return fewest, _fit(design, checks, checks.answers | unsure) if unsure.any() else fewest
-
-
-def estimate_counts(design: Design, checks: Checks) -> Interval:
-    """How many of the pool's items are each label. Needs at least one check."""
-    fewest, most = _extremes(design, checks)
-    best = _fit(design, checks, checks.answers) if checks.unsure.any() else fewest
-    sure = (checks.answers & ~checks.unsure[:, None]).sum(0)
-    ceiling = design.sizes.sum() - ((~checks.unsure).sum() - sure)
-    estimate = np.clip(best.total, sure, ceiling)
-    low = np.minimum(fewest.total, ceiling) - fewest.reach(fewest.growth_down)
-    high = np.maximum(most.total, sure) + most.reach(most.growth_up)
-    return Interval(
-        estimate,
-        np.clip(np.round(low), sure, np.floor(estimate + 1e-6)),
-        np.clip(np.round(high), np.ceil(estimate - 1e-6), ceiling),
+def as_sample(design: Design, checks: Checks, share: float = 1.0) -> RandomSample:
+    """The checks, weighted to make up a `share` of an estimate of the pool."""
+    weights = share / design.inclusion(checks.time)[checks.strata]
+    return RandomSample(
+        weights,
+        weights - share,
+        checks.probabilities @ checks.members,
+        checks.answers,
+        checks.unsure,
+        share * design.totals @ checks.members,
+        share**2 * float(design.unchecked_per_check(checks.time)),
+        share**2 * design.unchecked_per_check(checks.time, checks.members),
     )
 
 
-def checks_needed(design: Design, checks: Checks, width: np.ndarray) -> np.ndarray:
+def estimate_counts(design: Design, checks: Checks) -> Interval:
+    """How many of the pool's items are each label, by these checks alone. Needs at least one."""
+    sure = (checks.answers & ~checks.unsure[:, None]).sum(0)
+    return as_sample(design, checks).interval(sure, int(design.sizes.sum()))
+
+
+def checks_needed(
+    design: Design, time: float, sample: RandomSample, width: np.ndarray, others: float = 0.0
+) -> np.ndarray:
     """About how many more checks bring each label's interval down to `width` items.
 
-    Assumes that errors and unsure answers go on at the rates seen so far. Infinite where unsure
-    answers alone make the interval wider than that.
+    The audit stands at `time`. `sample` includes the pool's other audits, whose `precision` is
+    `others`. Assumes that errors and unsure answers go on at the rates seen so far. Infinite where
+    unsure answers alone make the interval wider than that.
     """
-    fewest, most = _extremes(design, checks)
-    now = max(float(design.unchecked_per_check(checks.time)), 1e-12)
-    done = design.sizes @ design.inclusion(checks.time)
+    now, done = others + precision(design, time), design.sizes @ design.inclusion(time)
     needed = np.full(len(width), np.inf)
     census = 1 / design.rates.min()
-    for time in np.geomspace(census, min(checks.time, census), 200):
-        scale = float(design.unchecked_per_check(time)) / now
-        low = np.maximum(fewest.total - fewest.reach(fewest.growth_down, scale), 0)
-        high = np.maximum(most.total, 0) + most.reach(most.growth_up, scale)
-        needed[high - low <= width + 1e-3] = design.sizes @ design.inclusion(time) - done
+    for later in np.geomspace(census, min(time, census), 200):
+        reached = sample.width(now / (others + precision(design, later))) <= width + 1e-3
+        needed[reached] = design.sizes @ design.inclusion(later) - done
     return np.maximum(np.round(needed), 0)

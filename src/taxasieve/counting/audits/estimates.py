@@ -1,30 +1,149 @@
-"""The counts that the audits of a results folder give."""
+"""The counts that the audits of a results folder give. Those of one pool are combined."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
-from taxasieve.counting.audits.progress import MIN_CHECKS, AuditProgress, AuditResult
-from taxasieve.data.decisions import Decisions
+from taxasieve.counting.audits import design
+from taxasieve.counting.audits.progress import AuditProgress, grouped
+from taxasieve.counting.audits.survey import RandomSample
+from taxasieve.data.decisions import Audit, Decisions
 from taxasieve.data.errors import log
-from taxasieve.data.individuals import INDIVIDUAL, answered
-from taxasieve.data.results import Results
+from taxasieve.data.individuals import answered
+from taxasieve.data.labels import class_codes
+from taxasieve.data.pooling import INDIVIDUAL
+from taxasieve.data.results import ResultsFolder
 from taxasieve.data.reviewed import all_decisions
 
+# With fewer, the residuals say too little about their own spread.
+MIN_CHECKS = 30
+_TABLE: dict[str, type] = {"audit": str, "size": int, "checks": int, "label": str, "count": int}
+_TABLE |= {"estimate": float, "low": float, "high": float, "more": int}
 
-def audits_of(results: Results) -> list[AuditProgress]:
+
+@dataclass(frozen=True)
+class AuditResult:
+    """How many of a pool's `size` individuals are each label.
+
+    `table` has `label`, `count` (the model's), `estimate`, `low` and `high`. `unseen_high` is the
+    upper limit for a label that is not in it.
+    """
+
+    name: str
+    samples: list[str]
+    size: int
+    checks: int
+    unsure: int
+    table: pl.DataFrame
+    unseen_high: float
+    groups: Mapping[str, str]
+
+
+class Pool:
+    """The audits of one set of samples. Each has a say in proportion to its precision."""
+
+    def __init__(self, audits: Sequence[AuditProgress]) -> None:
+        self.audits, self.samples = audits, audits[0].samples
+        self.name = " + ".join(each.audit.name for each in audits)
+        self.size = sum(self.samples.values())
+        self.checks = pl.concat(each.checks for each in audits).unique("id")
+        self.minimum = min(MIN_CHECKS, *(each.draws.height for each in audits))
+        self.usable = self.checks.height >= self.minimum
+
+    def _sample(self, labels: list[str], groups: Mapping[str, str]) -> RandomSample:
+        total = sum(each.precision for each in self.audits)
+        begun = (each for each in self.audits if each.precision)
+        return RandomSample.joined([a.sample(labels, groups, a.precision / total) for a in begun])
+
+    def result(self, confirmed: pl.Series, groups: Mapping[str, str] | None = None) -> AuditResult:
+        """Estimate the pool, by label or by each label's group.
+
+        `confirmed` holds the label of every labelled individual in the pool. Those picked by hand
+        after the draw are no sample, but they do rule out some counts.
+        """
+        groups, latest = groups or {}, self.audits[-1]
+        named = [pl.Series(each.classes) for each in self.audits]
+        named += [rows["label"] for each in self.audits for rows in (each.checks, each.settled)]
+        names = grouped(pl.concat([*named, confirmed]), groups)
+        labels = names.drop_nulls().unique(maintain_order=True).to_list()
+
+        def tally(names: pl.Series, weights: pl.Series | None = None) -> np.ndarray:
+            codes = class_codes(grouped(names, groups), labels)
+            return np.bincount(codes, weights, len(labels) + 1).astype(np.int64)
+
+        found = self._sample(labels, groups).interval(tally(confirmed), self.size)
+        columns = {"label": [*labels, None], "count": tally(*latest.predicted()), **vars(found)}
+        table = pl.DataFrame(columns)
+        unsure = self.checks["label"].null_count() + latest.settled["label"].null_count()
+        checks, unseen = self.checks.height, table["high"][-1]
+        return AuditResult(
+            self.name, list(self.samples), self.size, checks, unsure, table.head(-1), unseen, groups
+        )
+
+    def checks_needed(self, result: AuditResult, widths: np.ndarray) -> pl.Series:
+        """About how many more checks bring each of its intervals down to a width, in individuals.
+
+        Null where that is out of reach.
+        """
+        table, best = result.table, max(self.audits, key=lambda each: each.precision)
+        others = sum(each.precision for each in self.audits) - best.precision
+        sample = self._sample(table["label"].to_list(), result.groups)
+        more = design.checks_needed(best.design, best.time, sample, np.append(widths, 0), others)
+        reached = (table["high"] - table["low"]).to_numpy() <= widths
+        more = np.where(reached, 0, np.clip(more[:-1], 1, np.inf))
+        possible = np.where(np.isinf(more), np.nan, np.minimum(more, self.size - result.checks))
+        return pl.Series("more", possible, nan_to_null=True).cast(pl.Int64)
+
+
+def audits_of(results: ResultsFolder) -> list[AuditProgress]:
+    """Those that were not abandoned."""
     store = Decisions(results.folder)
-    return [AuditProgress(store, audit) for audit in store.audits()]
+    return [AuditProgress(store, audit) for audit in store.audits() if not audit.abandoned]
 
 
-def audit_estimates(results: Results, groups: Mapping[str, str] | None = None) -> list[AuditResult]:
-    """The counts of every audit that can give any, by label or by `groups[label]`."""
-    audits = audits_of(results)
-    if not audits:
-        return []
-    sizes = _sample_sizes(results)
+def valid_audits(results: ResultsFolder) -> list[AuditProgress]:
+    """Those whose pools are still as they were drawn. A warning names each of the others."""
+    audits, valid = audits_of(results), []
+    sizes = _sample_sizes(results) if audits else {}
+    for audit in audits:
+        if problem := audit.problem(sizes):
+            log.warning(problem)
+        else:
+            valid.append(audit)
+    return valid
+
+
+def pool_key(audit: Audit) -> frozenset[tuple[str, int]]:
+    """Equal for audits that were drawn from the same images."""
+    return frozenset((name, size) for name, size in audit.design["samples"].items() if size)
+
+
+def pools_of(audits: Iterable[AuditProgress]) -> list[Pool]:
+    alike = defaultdict(list)
+    for audit in audits:
+        alike[pool_key(audit.audit)].append(audit)
+    return [Pool(each) for each in alike.values()]
+
+
+def usable_pools(audits: Iterable[AuditProgress]) -> list[Pool]:
+    """Those with enough checks for counts of their own. A warning names each of the others."""
+    pools = pools_of(audits)
+    for pool in pools:
+        if not pool.usable:
+            log.warning(
+                f"The audit '{pool.name}' gives no counts of its own yet: it has "
+                f"{pool.checks.height} checks in a row, and needs {pool.minimum}."
+            )
+    return [pool for pool in pools if pool.usable]
+
+
+def confirmed_labels(results: ResultsFolder) -> pl.DataFrame:
+    """The `sample` and `decision` of every labelled individual."""
     labelled = all_decisions(results).drop_nulls("label").select("id", decision="label")
-    confirmed = (
+    return (
         answered(results)
         .join(labelled.lazy(), "id")
         .group_by(individual=INDIVIDUAL)
@@ -32,26 +151,39 @@ def audit_estimates(results: Results, groups: Mapping[str, str] | None = None) -
         .sort("decision")
         .collect(engine="streaming")
     )
-    estimates = []
-    for audit in audits:
-        name = audit.audit.name
-        if problem := audit.problem(sizes):
-            log.warning(problem)
-        elif not audit.usable:
-            log.warning(
-                f"The audit '{name}' is not used yet: it has {audit.checks.height} checks "
-                f"in a row, and needs {min(MIN_CHECKS, audit.draws.height)}."
-            )
-        else:
-            inside = confirmed.filter(pl.col("sample").is_in(list(audit.samples)))
-            estimates.append(audit.result(inside["decision"], groups))
-    return estimates
 
 
-def _sample_sizes(results: Results) -> dict[str, int]:
+def pool_result(
+    pool: Pool, confirmed: pl.DataFrame, groups: Mapping[str, str] | None = None
+) -> AuditResult:
+    inside = confirmed.filter(pl.col("sample").is_in(list(pool.samples)))
+    return pool.result(inside["decision"], groups)
+
+
+def _sample_sizes(results: ResultsFolder) -> dict[str, int]:
     specimen = pl.col("specimen")
     groups = answered(results).group_by("sample", "specimen").len()
     sizes = groups.group_by("sample").agg(
         pl.when(specimen.is_null()).then("len").otherwise(1).sum()
     )
     return dict(sizes.collect(engine="streaming").iter_rows())
+
+
+def audit_table(results: ResultsFolder, within: float) -> pl.DataFrame:
+    """Each pool's taxa, and the `more` checks that bring each within this share of its estimate.
+
+    A pool with too few checks has one row, without a label.
+    """
+    pools, tables = pools_of(valid_audits(results)), [pl.DataFrame(schema=_TABLE)]
+    confirmed = confirmed_labels(results) if pools else pl.DataFrame()
+    for pool in pools:
+        rows = pl.DataFrame({"more": [pool.minimum - pool.checks.height]})
+        if pool.usable:
+            result = pool_result(pool, confirmed)
+            more = pool.checks_needed(result, 2 * within * result.table["estimate"].to_numpy())
+            rows = result.table.with_columns(more).sort(
+                "estimate", descending=True, maintain_order=True
+            )
+        name, checks = pl.lit(pool.name), pool.checks.height
+        tables.append(rows.with_columns(audit=name, size=pool.size, checks=checks))
+    return pl.concat(tables, how="diagonal_relaxed")

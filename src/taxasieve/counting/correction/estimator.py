@@ -93,21 +93,27 @@ def correct_counts(
     return SampleCounts(decided, int(rest.sum()), estimate, mix.memberships, tuple(readings))
 
 
-def _remainder(
-    mix: Mix, predicted: np.ndarray, decisions: np.ndarray, reference: Reference
-) -> _Reading:
+def remainder(memberships: np.ndarray, predicted: np.ndarray, decisions: np.ndarray) -> np.ndarray:
     """The rest of each predicted class holds what all of it should, less what was found in it.
 
     This is right where a person picked by eye, say only the mistakes, or only the clear cases.
     """
-    rest, classes = decisions == UNDECIDED, len(reference.shares)
-    unfinished = np.unique(predicted[rest])
+    rest, classes = decisions == UNDECIDED, memberships.shape[1]
     mean = np.zeros(classes)
-    for stratum in (predicted == number for number in unfinished):
+    for stratum in (predicted == number for number in np.unique(predicted[rest])):
         found = np.bincount(decisions[stratum & ~rest], minlength=classes)
-        left = np.maximum(mix.memberships[stratum].sum(axis=0, dtype=float) - found, 0)
+        left = np.maximum(memberships[stratum].sum(axis=0, dtype=float) - found, 0)
         mean += left * (np.count_nonzero(stratum & rest) / left.sum())
-    whole = _reading(mix, mix.memberships[np.isin(predicted, unfinished)], reference)
+    return mean
+
+
+def _remainder(
+    mix: Mix, predicted: np.ndarray, decisions: np.ndarray, reference: Reference
+) -> _Reading:
+    """The undecided items as `remainder` reads them, with the doubt of their whole classes."""
+    unfinished = np.isin(predicted, predicted[decisions == UNDECIDED])
+    mean = remainder(mix.memberships, predicted, decisions)
+    whole = _reading(mix, mix.memberships[unfinished], reference)
     return replace(whole, mean=mean, reach=whole.reach - whole.mean + mean)
 
 

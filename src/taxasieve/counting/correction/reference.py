@@ -33,16 +33,22 @@ def _shares(counts: np.ndarray) -> np.ndarray:
     return (counts + 0.5) / (counts + 0.5).sum()
 
 
-def classifier_reference(scores: np.ndarray, truth: np.ndarray, examples: np.ndarray) -> Reference:
+def classifier_reference(
+    scores: np.ndarray,
+    truth: np.ndarray,
+    examples: np.ndarray,
+    stands_for: np.ndarray | None = None,
+) -> Reference:
     """Fit softmax(a log p + b log share + bias of the class) to validation scores (N, C).
 
     `truth` (N) holds class numbers, and `examples` (C) each class's independent examples.
+    `stands_for` (N) weighs the rows, alike within a class.
     """
     classes = scores.shape[1]
-    counts = np.bincount(truth, minlength=classes)
+    sizes, counts = (np.bincount(truth, weights, classes) for weights in (None, stands_for))
     shares = _shares(counts)
-    rows = _capped_rows(truth, counts)
-    weights = (counts / np.clip(counts, 1, _MOST_ROWS_A_CLASS))[truth[rows]]
+    rows = _capped_rows(truth, sizes)
+    weights = (counts / np.clip(sizes, 1, _MOST_ROWS_A_CLASS))[truth[rows]]
     data = np.log(np.maximum(scores[rows], _FLOOR), dtype=float), truth[rows], weights
 
     slope, offsets = _fit_scaling(*data, shares, _LEAST_BIAS_SPREAD)
@@ -95,7 +101,12 @@ def _fit_scaling(
     return float(best[0]), best[1] * log_shares + best[2:]
 
 
-def detector_reference(scores: np.ndarray, truth: np.ndarray, examples: np.ndarray) -> Reference:
+def detector_reference(
+    scores: np.ndarray,
+    truth: np.ndarray,
+    examples: np.ndarray,
+    stands_for: np.ndarray | None = None,
+) -> Reference:
     """Tabulate how often each class falls in each band of score. The last class is background.
 
     False alarms come from the far tail of the background, where a fitted curve cannot be trusted.
@@ -113,7 +124,7 @@ def detector_reference(scores: np.ndarray, truth: np.ndarray, examples: np.ndarr
 
     size = (classes - 1) * (len(edges) + 1)
     table = np.full((size, classes), 1 / size)  # One imaginary example a class, so no rate is 0.
-    np.add.at(table, (cells(scores), truth), 1)
+    np.add.at(table, (cells(scores), truth), 1 if stands_for is None else stands_for)
     answers = (table / table.sum(axis=1, keepdims=True)).astype(np.float32)
     shares = table.sum(axis=0) / table.sum()
     return Reference(lambda probabilities: answers[cells(probabilities)], shares, examples + 1.0)

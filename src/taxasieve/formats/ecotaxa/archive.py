@@ -12,8 +12,7 @@ from pathlib import Path, PureWindowsPath
 
 from taxasieve.data.errors import ImageError
 from taxasieve.data.images import MAX_FILE_BYTES, Pixels, decode
-from taxasieve.formats.ecotaxa.scale_bar import remove_scale_bar
-from taxasieve.formats.folders import file_stamp
+from taxasieve.formats.walking import file_stamp
 
 FOLDER_READER, ZIP_READER = "ecotaxa", "ecotaxa-zip"
 TABLE_NAME = r"(?i)(^|/)ecotaxa[^/]*\.(tsv|txt)$"
@@ -93,6 +92,4 @@ def _unzip(entries: Entries, name: str, limit: int) -> bytes:
 @contextmanager
 def open_zipped_images(path: str) -> Iterator[Callable[[str, bool], Pixels]]:
     entries = open_zip(path)
-    yield lambda member, grey: remove_scale_bar(
-        decode(_unzip(entries, member, MAX_FILE_BYTES), grey)
-    )
+    yield lambda member, grey: decode(_unzip(entries, member, MAX_FILE_BYTES), grey)

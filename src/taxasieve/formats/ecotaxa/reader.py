@@ -2,22 +2,47 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 
 import polars as pl
 
 from taxasieve.data.errors import TaxasieveError, listing, log
 from taxasieve.data.files import digest
+from taxasieve.data.images import Pixels
 from taxasieve.data.items import Dataset, ReadOptions, Unit, make_items, make_samples
 from taxasieve.data.taxonomy import Taxonomy
-from taxasieve.formats.ecotaxa.archive import FOLDER_READER, ZIP_READER, Archive
+from taxasieve.formats.ecotaxa.archive import FOLDER_READER, ZIP_READER, Archive, open_zipped_images
+from taxasieve.formats.ecotaxa.discovery import find_archive
+from taxasieve.formats.ecotaxa.scale_bar import remove_scale_bar
 from taxasieve.formats.ecotaxa.table import parse_table
-from taxasieve.formats.naming import capture, require_matches
+from taxasieve.formats.naming import capture, patterns_in, require_matches
+from taxasieve.formats.reader import Loader, Reader, Source, open_image_file, stamp_of
 
 _OBJECTS_PER_UNIT = 2000
 
 
-def read_dataset(archive: Archive, options: ReadOptions) -> Dataset:
+class EcoTaxa(Reader):
+    names = (FOLDER_READER, ZIP_READER)
+
+    def recognises(self, source: Source) -> bool:
+        return find_archive(source) is not None
+
+    def read(self, source: Source, options: ReadOptions) -> Dataset:
+        (archive,) = filter(None, [find_archive(source)])
+        return _read_archive(archive, options)
+
+    def units(self, sources: Sequence[Source], options: ReadOptions) -> Iterator[Unit]:
+        return _list_units(list(filter(None, map(find_archive, sources))), options)
+
+    def open(self, path: str) -> AbstractContextManager[Loader]:
+        return (open_zipped_images if path.lower().endswith(".zip") else open_image_file)(path)
+
+    def trim(self, pixels: Pixels) -> Pixels:
+        return remove_scale_bar(pixels)
+
+
+def _read_archive(archive: Archive, options: ReadOptions) -> Dataset:
     """Read one archive, with its validated categories as labels and their hierarchy as taxonomy."""
     rows, problems = _read([archive], options)
     if not options.unvalidated and rows["label"].null_count() == rows.height:
@@ -28,7 +53,7 @@ def read_dataset(archive: Archive, options: ReadOptions) -> Dataset:
     return Dataset(make_items(rows), _samples(rows), tuple(problems), _taxonomy(rows))
 
 
-def list_units(archives: Sequence[Archive], options: ReadOptions) -> Iterator[Unit]:
+def _list_units(archives: Sequence[Archive], options: ReadOptions) -> Iterator[Unit]:
     """List each sample's objects in chunks. An object in several archives is listed once."""
     if not archives:
         return
@@ -44,7 +69,7 @@ def list_units(archives: Sequence[Archive], options: ReadOptions) -> Iterator[Un
             archives[number].stamps(files["member"].drop_nulls())
             for (number,), files in chunk.group_by("archive", maintain_order=True)
         ]
-        stamp = digest(items.write_csv(), known.write_csv(), stamps)
+        stamp = digest(stamp_of(items), known.write_csv(), stamps)
         yield Unit(f"EcoTaxa sample {sample}", stamp, partial(Dataset, items, known), items.height)
 
 
@@ -80,9 +105,11 @@ def _located(rows: pl.DataFrame, archive: Archive) -> pl.DataFrame:
 
 def _named(rows: pl.DataFrame, options: ReadOptions) -> pl.DataFrame:
     """Take an option that names no column as a pattern on the id, then fill in the defaults."""
-    for column, pattern in (("specimen", options.specimen), ("sample", options.sample)):
-        if pattern and rows[column].null_count() == rows.height:
-            rows = rows.with_columns(capture(rows["id"], pattern, f"--{column}").alias(column))
+    for role, pattern in patterns_in(options):
+        if role == "time" and pattern.lower() in ("object_date", "object_time"):
+            continue
+        if role == "time" or not rows[role].count():
+            rows = rows.with_columns(capture(rows["id"], pattern, role))
     require_matches(rows, options)
     return rows.with_columns(
         specimen=pl.coalesce("specimen", "id"), sample=pl.coalesce("sample", "sample_id")

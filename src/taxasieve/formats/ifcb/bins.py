@@ -12,14 +12,14 @@ from taxasieve.data import progress
 from taxasieve.data.errors import TaxasieveError, listing, log
 from taxasieve.data.files import digest
 from taxasieve.data.items import Dataset, ReadOptions, Unit, make_items, make_samples
-from taxasieve.formats.folders import file_stamp
 from taxasieve.formats.ifcb import manual
 from taxasieve.formats.ifcb.adc import image_rows, parse_adc
 from taxasieve.formats.ifcb.header import Header, parse_header
 from taxasieve.formats.ifcb.names import is_old_style, time_of
 from taxasieve.formats.ifcb.roi import TRUNCATED
 from taxasieve.formats.ifcb.volume import analysed_volume
-from taxasieve.formats.naming import name_items, require_matches
+from taxasieve.formats.naming import capture, name_items, no_match, patterns_in
+from taxasieve.formats.walking import file_stamp
 
 SUFFIXES = (".adc", ".hdr", ".roi")
 MAX_TEXT_BYTES = 64 * 2**20
@@ -64,10 +64,10 @@ def distinct(bins: Iterable[Bin]) -> list[Bin]:
 
 def list_units(bins: Sequence[Bin], options: ReadOptions) -> Iterator[Unit]:
     """One unit a bin. Its stamp is taken before it is read, so later growth is always noticed."""
-    if bins and (options.sample or options.specimen):
+    if bins and patterns_in(options):
         log.warning(
-            "--sample and --specimen do not apply to IFCB bins: each bin is a sample with its own "
-            "volume. To pool bins, use `taxasieve count --by day`."
+            "--sample, --specimen and --time do not apply to IFCB bins: each bin is a sample with "
+            "its own time and volume. To pool bins, use `taxasieve count --by day`."
         )
     for found in bins:
         stamp = digest(*found.files, *map(file_stamp, found.files))
@@ -98,8 +98,11 @@ def read_dataset(
                     "and `train` can take. Give a folder with some of them; `predict` takes all."
                 )
             advance(1)
-    items = name_items(pl.concat([part.items for part in parts], rechunk=True), options)
-    require_matches(items, options)
+    items = pl.concat([part.items for part in parts], rechunk=True)
+    for role, pattern in patterns_in(options) if items.height else ():
+        if not capture(items["id"], pattern, role).count():
+            raise no_match(role, pattern, items["id"][0])
+    items = name_items(items, options)
     return Dataset(items, pl.concat([part.samples for part in parts]), tuple(problems))
 
 

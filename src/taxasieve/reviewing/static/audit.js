@@ -3,12 +3,13 @@
 import { $, call, count, element, plural } from "./page.js";
 
 const LISTED = 300;
+const FILTERS = ["pool-text", "pool-site", "pool-from", "pool-to"];
 
-export function newAudit(samples, who, onStarted) {
+export function newAudit(samples, taken, who, onStarted) {
   const leftOut = new Set();
   const matching = () => {
-    const [text, from, to] = ["pool-text", "pool-from", "pool-to"].map((id) => $(id).value.trim());
-    return samples.filter(({ sample, day }) =>
+    const [text, place, from, to] = FILTERS.map((id) => $(id).value.trim());
+    return samples.filter(({ sample, site, day }) => (!place || site === place) &&
       sample.toLowerCase().includes(text.toLowerCase()) && (!from || day >= from) && (!to || day <= to));
   };
   const pool = () => matching().filter(({ sample }) => !leftOut.has(sample));
@@ -20,8 +21,11 @@ export function newAudit(samples, who, onStarted) {
     $("pool-size").textContent = `The pool: ${plural(size, "individual")} in ${plural(chosen.length, "sample")}.`;
     $("pool-start").disabled = size === 0;
     const dates = [$("pool-from").value, $("pool-to").value].filter(Boolean).join(" to ");
-    const filters = `${$("pool-text").value} ${dates}`.trim() || (leftOut.size ? "Chosen samples" : "All samples");
-    if (!named) $("pool-name").value = chosen.length === 1 ? chosen[0].sample : filters;
+    const filters = [$("pool-text").value, $("pool-site").value, dates].filter(Boolean).join(" ") || (leftOut.size ? "Chosen samples" : "All samples");
+    const stem = chosen.length === 1 ? chosen[0].sample : filters;
+    let name = stem;
+    for (let number = 2; taken.includes(name); number++) name = `${stem} (${number})`;
+    if (!named) $("pool-name").value = name;
   };
   const list = () => {
     const found = matching();
@@ -38,7 +42,10 @@ export function newAudit(samples, who, onStarted) {
     summarise();
   };
 
-  for (const id of ["pool-text", "pool-from", "pool-to"]) $(id).oninput = list;
+  const sites = [...new Set(samples.map((each) => each.site).filter(Boolean))].sort();
+  $("pool-site").replaceChildren(new Option("All sites", ""), ...sites.map((site) => new Option(site, site)));
+  $("pool-site").parentElement.hidden = !sites.length;
+  for (const id of FILTERS) $(id).oninput = list;
   $("pool-name").oninput = () => (named = true);
   $("new-audit").querySelector("form").onsubmit = async (event) => {
     event.preventDefault();
@@ -84,9 +91,11 @@ function line(audit, { label, count: predicted, estimate, low, high, more }, top
 
 export async function showEstimates(audit) {
   const wanted = { within: Math.max(+$("within").value, 0.1), relative: $("within-unit").value === "relative" };
-  const { size, checks, settled, minimum, rows, unsure, unseen_high } = await call("audit_estimates", { audit, ...wanted });
+  const { size, checks, waiting, audits, settled, minimum, rows, unsure, unseen_high } = await call("audit_estimates", { audit, ...wanted });
   const earlier = settled ? `, and ${count(settled)} decided before the draw` : "";
-  $("audit-summary").textContent = `${plural(checks, "check")} in a pool of ${count(size)}${earlier}.`;
+  const together = audits > 1 ? `, from ${audits} audits together` : "";
+  const skipped = waiting ? ` ${count(waiting)} of them will count once you answer the image that you skipped.` : "";
+  $("audit-summary").textContent = `${plural(checks + waiting, "check")} in a pool of ${count(size)}${together}${earlier}.${skipped}`;
   const top = Math.max(1, ...rows.map((each) => each.high)) * 1.1;
   const nodes = rows.map((each) => line(audit, each, top));
   if (nodes.length !== $("estimates").children.length || nodes.some((node, at) => node !== $("estimates").children[at])) {

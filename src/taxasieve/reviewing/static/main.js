@@ -42,7 +42,8 @@ async function open({ queue, taxon = null, sample = null, starts = [0] }) {
   if (load !== loads) return;
   next = page.next;
   document.body.classList.toggle("auditing", audit != null);
-  $("audit").hidden = audit == null || page.failed;
+  $("audit").hidden = audit == null;
+  $("audit").classList.toggle("failed", Boolean(page.failed));
   $("next").disabled = next == null;
   $("previous").disabled = starts.length < 2;
   $("confirm").hidden = page.items.length > 0 && page.items[0].taxon === undefined;
@@ -56,7 +57,7 @@ const refresh = coalesced(async () => {
   const audit = auditOf(view);
   overview = await call("overview", audit ? {} : { queue: view.queue, sample: view.sample });
   drawNavigation();
-  if (audit && !$("audit").hidden) await showEstimates(audit);
+  if (audit && !$("audit").classList.contains("failed")) await showEstimates(audit);
 });
 
 function drawNavigation() {
@@ -177,7 +178,7 @@ listen({
   stepQueue: (by) => go({ sample: view.sample, queue: step(queues().map((each) => each.name), view.queue, by) }),
   findTaxon: () => pickFilter("taxon", "All taxa", overview.taxa.map(([name]) => name)),
   findSample: () => pickFilter("sample", "All samples", results.samples.map((each) => each.sample)),
-  newAudit: () => newAudit(results.samples, $("who").value, async (audit) => {
+  newAudit: () => newAudit(results.samples, overview.audit_names, $("who").value, async (audit) => {
     overview = await call("overview");
     await go({ queue: `audit-${audit}` });
   }),
@@ -188,6 +189,12 @@ $("who").value = name.get();
 $("who").onchange = () => name.set($("who").value);
 $("folder").textContent = results.name;
 $("within").oninput = $("within-unit").onchange = refresh;
+$("abandon").onclick = async () => {
+  if (!confirm("Stop using this audit for counts? The labels that you gave stay.")) return;
+  await call("abandon_audit", { audit: auditOf(view), who: $("who").value });
+  overview = await call("overview");
+  await go({ queue: queues()[0].name });
+};
 $("export").onsubmit = (event) => download(event.submitter.value);
 $("picker").onclose = describeCursor;
 addEventListener("focus", () => decider.waiting || decider.catchUp().then(refresh));

@@ -63,7 +63,7 @@ def write_report(
     }
     if mixes:
         plots["class-mix"] = detector_plots.class_mix(names[kept[0][1]], mixes)
-    save_plots(folder, plots, replacing=("class-mix",))
+    save_plots(folder, plots)
     files.write_csv(folder / "trials.csv", table)
     page = render("detection_study.html", study=study, titles=titles, plots=plots)
     files.write_text(folder / "report.html", page)

@@ -75,7 +75,7 @@ def write_report(
         "warnings": list(warnings),
     }
     plots = _plots(outcomes["test"], result, scoring, images, splits.overlap(TEST))
-    save_plots(folder, plots, replacing=(comparison_plots.CANDLESTICK,))
+    save_plots(folder, plots)
     files.write_text(folder / "recommended.toml", to_toml(configured(base, choice["recommended"])))
     files.write_csv(folder / "study.csv", _long_table(tables))
     page = render("study_imbalance.html", result=result, plots=plots, methods=METHODS)

@@ -6,25 +6,25 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from taxasieve.data.files import digest
 from taxasieve.evaluation.answers import Answers
+from taxasieve.studies.imbalance.methods import configured
 from taxasieve.studies.imbalance.repeated import Outcome
+from taxasieve.studies.imbalance.splits import seeded
+from taxasieve.studies.runner import TRIALS_VERSION, Trial
 from taxasieve.training.config import Config, Network
 from taxasieve.training.image_set import ImageSet
+from taxasieve.training.labelled import Labelled, grouping
 from taxasieve.training.splits import TEST, VAL
 from taxasieve.training.torch.classifier import fit_classifier
 from taxasieve.training.torch.tasks import TrainingTask
 from taxasieve.training.torch.trainer import Trainer, TrunkAndHead
 
 Result = dict[str, np.ndarray]
-
-
-@dataclass(frozen=True)
-class Trial:
-    name: str
-    config: Config
-    subsets: np.ndarray
+# Settings that name files, or that cannot change a model's answers.
+_INCIDENTAL = {"data", "taxonomy", "importance", "precision", "trust_level", "detector", "time"}
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,37 @@ class SharedData:
     specimens: np.ndarray
     importance: Mapping[str, float] | None
     cache: Path
+
+    @classmethod
+    def of(cls, labelled: Labelled, items: pl.DataFrame, cache: Path) -> "SharedData":
+        # Colour is judged on all images, as `train` does, so that both can share a cache.
+        image_set = ImageSet(items, ImageSet.of(labelled.items).colour)
+        classes, specimens = sorted(items["label"].unique()), grouping(items).specimens
+        return cls(image_set, classes, specimens, labelled.importance, cache)
+
+
+def plan_trials(
+    shared_data: SharedData, base: Config, methods: Sequence[str], splits: Sequence[np.ndarray]
+) -> dict[str, list[Trial]]:
+    """Each method's trial on each split, named after everything that decides its result."""
+    image_set = shared_data.image_set
+    rows = image_set.keys, image_set.codes(shared_data.classes), shared_data.specimens
+    weights = [Path(n.weights) for n in (base.network, *base.companions) if n.weights]
+    shared = digest(
+        TRIALS_VERSION,
+        *(each.tobytes() for each in rows),
+        *((file.stat().st_size, file.stat().st_mtime_ns) for file in weights),
+        image_set.colour,
+        shared_data.classes,
+        shared_data.importance,
+    )
+    plan: dict[str, list[Trial]] = {method: [] for method in methods}
+    for method, own in plan.items():
+        for index, subsets in enumerate(splits):
+            config = seeded(configured(base, method), index)
+            name = digest(shared, config.model_dump(exclude=_INCIDENTAL), subsets.tobytes())
+            own.append(Trial(name, config, subsets))
+    return plan
 
 
 def sharing_a_network(trials: Iterable[Trial]) -> list[list[Trial]]:
@@ -64,18 +95,20 @@ class _SharingTrainer(Trainer):
         return self.learnt[network]
 
 
-def worker(
-    shared_data: SharedData, quiet: bool, threads: int
-) -> Callable[[Sequence[Trial]], dict[str, Result]]:
+def worker(shared_data: SharedData, threads: int) -> Callable[[Sequence[Trial]], dict[str, Result]]:
     """A function that runs one group from `sharing_a_network`, and gives its results by name."""
-    trainer = _SharingTrainer(shared_data.image_set, shared_data.cache, threads)
+    trainer = _SharingTrainer(shared_data.image_set, shared_data.cache, threads, reuse=True)
 
     def run(group: Sequence[Trial]) -> dict[str, Result]:
         trainer.learnt = {}
         return {trial.name: _run(trainer, shared_data, trial) for trial in group}
 
-    # An empty context has no progress display.
-    return (lambda group: Context().run(run, group)) if quiet else run
+    def quietly(group: Sequence[Trial]) -> dict[str, Result]:
+        """Heads take seconds, and need no progress bars. An empty context has no display."""
+        slow = group[0].config.network.fine_tuning.epochs or not shared_data.cache.exists()
+        return run(group) if slow else Context().run(run, group)
+
+    return quietly
 
 
 def _run(trainer: Trainer, shared_data: SharedData, trial: Trial) -> Result:

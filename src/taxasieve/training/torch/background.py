@@ -1,15 +1,16 @@
 """Which background images a detector learns from, and how they fall into classes."""
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn import functional
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import normalize
 
 from taxasieve.training.augmentation import View
 from taxasieve.training.config import Config, Schedule
-from taxasieve.training.features import Features
+from taxasieve.training.features import Features, standardiser
 from taxasieve.training.torch.tasks import WeightLearning
 from taxasieve.training.torch.trainer import Trainer
 
@@ -40,29 +41,20 @@ def classes_of(
 
 
 def _clusters(features: Features, rows: np.ndarray, seed: int) -> np.ndarray:
+    """k-means on the directions of the standardised features."""
     features.compute(rows, [View()])
 
-    def load(chosen: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(features.get(chosen)[0]).float()
+    def load(chosen: np.ndarray) -> np.ndarray:
+        return features.get(chosen)[0].astype(np.float32)
 
     sample = load(np.random.default_rng(seed).permutation(rows)[:_CLUSTERED_AT_ONCE])
-    centre, spread = sample.mean(0), sample.std(0, correction=0)
-    spread += 0.05 * spread.mean() + 1e-6
+    scaled = standardiser(sample)
     count = int(np.clip(len(rows) // _IMAGES_PER_CLUSTER, 1, _MOST_CLUSTERS))
-    centres = _k_means((sample - centre) / spread, count, seed)
+    clusters = KMeans(count, init="random", n_init=1, max_iter=8, random_state=seed)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        clusters.fit(normalize(scaled(sample)))
     pieces = np.split(rows, range(_CLUSTERED_AT_ONCE, len(rows), _CLUSTERED_AT_ONCE))
-    return torch.cat([((load(p) - centre) / spread @ centres.T).argmax(1) for p in pieces]).numpy()
-
-
-def _k_means(points: Tensor, count: int, seed: int) -> Tensor:
-    """Unit vectors at the centres of `count` clusters of the points' directions."""
-    points = functional.normalize(points)
-    order = torch.randperm(len(points), generator=torch.Generator().manual_seed(seed))
-    centres = points[order[:count]]
-    for _ in range(8):
-        sums = (1e-3 * centres).index_add(0, (points @ centres.T).argmax(1), points)
-        centres = functional.normalize(sums)
-    return centres
+    return np.concatenate([clusters.predict(normalize(scaled(load(p)))) for p in pieces])
 
 
 def learn_weights(

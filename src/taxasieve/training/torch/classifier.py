@@ -11,7 +11,13 @@ from taxasieve.training.calibration import fit_scale
 from taxasieve.training.config import THESIS_AUGMENTATION, Config, Schedule
 from taxasieve.training.splits import TRAIN, VAL
 from taxasieve.training.torch import losses
-from taxasieve.training.torch.model import Networks, TrainedModel, TrainedNetwork, complete_rule
+from taxasieve.training.torch.model import (
+    Networks,
+    Template,
+    TrainedModel,
+    TrainedNetwork,
+    complete_rule,
+)
 from taxasieve.training.torch.outputs import Classes, WeightedHead
 from taxasieve.training.torch.tasks import TrainingTask
 from taxasieve.training.torch.trainer import Trainer, TrunkAndHead
@@ -22,11 +28,11 @@ def fit_classifier(
     config: Config,
     subsets: np.ndarray,
     importance: Mapping[str, float] | None = None,
-    like: TrainedModel | None = None,
+    like: Template | None = None,
 ) -> TrainedModel:
     """Learn from the TRAIN rows and calibrate on the VAL rows.
 
-    With `like`, only a head is trained, for that model's classes and on its first trunk.
+    With `like`, only a head is trained, for its classes and on its trunk.
     """
     train, val = np.flatnonzero(subsets == TRAIN), np.flatnonzero(subsets == VAL)
     classes = like.classes if like else sorted(trainer.image_set.items["label"][train].unique())
@@ -37,7 +43,7 @@ def fit_classifier(
         train, truth, len(classes), worth, config, "none" if continued else config.sampling
     )
     if like:
-        trunk = like.networks.members[0].trunk
+        trunk = like.trunk
         learnt = [TrunkAndHead(trunk, trainer.train_head(trunk, task, config))]
     else:
         learnt = [
@@ -88,4 +94,5 @@ def _task(
         originals=len(originals),
         copy_augment=THESIS_AUGMENTATION,
         loss=losses.configured(config.loss, counts, importance),
+        importance=importance,
     )

@@ -20,7 +20,13 @@ from taxasieve.training.splits import TRAIN, UNUSED, VAL
 from taxasieve.training.thresholds import targets_needed
 from taxasieve.training.torch import background, detector_levels
 from taxasieve.training.torch.background import Choice
-from taxasieve.training.torch.model import Networks, TrainedModel, TrainedNetwork, complete_rule
+from taxasieve.training.torch.model import (
+    Networks,
+    Template,
+    TrainedModel,
+    TrainedNetwork,
+    complete_rule,
+)
 from taxasieve.training.torch.outputs import (
     AgainstBackground,
     AgainstOtherTargets,
@@ -36,12 +42,12 @@ _TARGET_SHARE = 0.05
 
 
 def fit_detector(
-    trainer: Trainer, config: Config, subsets: np.ndarray, like: TrainedModel | None = None
+    trainer: Trainer, config: Config, subsets: np.ndarray, like: Template | None = None
 ) -> TrainedModel:
     """Learn from the TRAIN rows, and set the threshold for the asked recall on the VAL rows.
 
-    The classes are the targets and then `other`. With `like`, only heads are trained, on that
-    model's first trunk and from the background that it kept.
+    The classes are the targets and then `other`. With `like`, only heads are trained, on its
+    trunk and from the background that it kept.
     """
     problem = _Problem(trainer, config, subsets)
     if like is None:
@@ -136,7 +142,7 @@ class _Problem:
                 "split, or give ordinary unlabelled images or bins with --background PATH."
             )
 
-    def choose(self, team: list[int], like: TrainedModel | None) -> Choice:
+    def choose(self, team: list[int], like: Template | None) -> Choice:
         """Downsample the background. False alarms that an expert rejected always stay."""
         method, gamma = self.config.detector.sampling, self.config.detector.gamma
         count, rng, weights = len(self.others), self._rng(*team), None
@@ -210,7 +216,7 @@ class _Problem:
 
 
 def _train(
-    problem: _Problem, teams: list[list[int]], choices: list[Choice], like: TrainedModel | None
+    problem: _Problem, teams: list[list[int]], choices: list[Choice], like: Template | None
 ) -> list[TrainedNetwork]:
     """One head for each team and network. Heads on a frozen trunk share it."""
     trainer, config = problem.trainer, problem.config
@@ -218,7 +224,7 @@ def _train(
     for team, choice in zip(teams, choices, strict=True):
         task, evidence = problem.task(team, choice.kept, config.detector.method)
         if like:
-            trunk = like.networks.members[0].trunk
+            trunk = like.trunk
             learnt = [TrunkAndHead(trunk, trainer.train_head(trunk, task, config))]
         else:
             networks = (config.network, *config.companions)

@@ -1,11 +1,11 @@
 """From PyTorch modules to the ONNX files that prediction runs."""
 
 import copy
-import io
 import logging
 import tempfile
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -24,19 +24,38 @@ def to_onnx(
     module: torch.nn.Module, inputs: Mapping[str, torch.Tensor], outputs: Sequence[str]
 ) -> bytes:
     """Export a module whose inputs and outputs all have the batch as their first axis."""
-    buffer = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
+    batch = {0: torch.export.Dim("n")}
+    with _quiet():
+        program = torch.onnx.export(
             module.eval(),
             tuple(inputs.values()),
-            buffer,  # type: ignore[arg-type]
             input_names=list(inputs),
             output_names=list(outputs),
-            dynamic_axes={name: {0: "n"} for name in (*inputs, *outputs)},
-            opset_version=17,
-            dynamo=False,
+            dynamic_shapes=[batch] * len(inputs),
+            opset_version=18,
+            verbose=False,
         )
-    return buffer.getvalue()
+    assert program is not None
+    model = program.model_proto
+    graph = model.graph
+    # The exporter notes inner shapes, which go stale when the graph is rewritten, and each node's
+    # source lines, with the paths of this machine.
+    graph.ClearField("value_info")
+    for part in (graph, *graph.node, *graph.initializer, *graph.input, *graph.output):
+        part.ClearField("metadata_props")
+    return bytes(model.SerializeToString())
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter and the quantiser give advice that is of no use to our users."""
+    level = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(level)
 
 
 class _Squares(quantization.CalibrationDataReader):
@@ -53,33 +72,43 @@ def quantise(trunk: bytes, squares: np.ndarray) -> bytes:
     Weights use 7 bits, because processors without VNNI overflow on 8 and would answer differently.
     """
     model = onnx.load_from_string(trunk)
+    _pool_globally(model.graph)
     if squares.shape[1] % 2 == 0:
         _fold_stem(model.graph)
     ranges = {
         name: [{"rmin": np.float32(low), "rmax": np.float32(high)}]
         for name, (low, high) in narrow_ranges(model, squares).items()
     }
-    # The quantiser gives advice on the root logger.
-    level = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-            path = Path(folder, "int8.onnx")
-            quantization.quantize_static(
-                copy.deepcopy(model),
-                path,
-                _Squares(squares),
-                op_types_to_quantize=_QUANTISED,
-                per_channel=True,
-                reduce_range=True,
-                activation_type=quantization.QuantType.QUInt8,
-                extra_options={"TensorQuantOverrides": ranges},
-            )
-            rounded = onnx.load(path)
-    finally:
-        logging.disable(level)
+    with tempfile.TemporaryDirectory() as folder, _quiet():
+        path = Path(folder, "int8.onnx")
+        quantization.quantize_static(
+            copy.deepcopy(model),
+            path,
+            _Squares(squares),
+            op_types_to_quantize=_QUANTISED,
+            per_channel=True,
+            reduce_range=True,
+            activation_type=quantization.QuantType.QUInt8,
+            extra_options={"TensorQuantOverrides": ranges},
+        )
+        rounded = onnx.load(path)
     compensate(model, rounded, squares)
     return bytes(rounded.SerializeToString())
+
+
+def _pool_globally(graph: onnx.GraphProto) -> None:
+    """The exporter writes a mean over the image as ReduceMean, which has no int8 kernel."""
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    for node in graph.node:
+        if node.op_type == "ReduceMean" and node.input[-1] in constants:
+            axes = numpy_helper.to_array(constants[node.input[-1]]).tolist()
+            kept = all(each.i for each in node.attribute if each.name == "keepdims")
+            if kept and sorted(axes) == [-2, -1]:
+                pool = helper.make_node("GlobalAveragePool", node.input[:1], node.output, node.name)
+                node.CopyFrom(pool)
+    used = {name for node in graph.node for name in node.input}
+    for name in constants.keys() - used:
+        graph.initializer.remove(constants[name])
 
 
 def _fold_stem(graph: onnx.GraphProto) -> None:
@@ -96,7 +125,8 @@ def _fold_stem(graph: onnx.GraphProto) -> None:
     outputs, channels, side, _ = kernel.shape
     pad = side // 2
     usual = {"strides": [2, 2], "pads": [pad] * 4, "dilations": [1, 1], "group": 1}
-    if side % 2 == 0 or settings != {**usual, "kernel_shape": [side, side]}:
+    square = kernel.shape[2] == kernel.shape[3]
+    if side % 2 == 0 or not square or any(settings.get(key) != usual[key] for key in usual):
         return
     widen = (pad % 2, 1 - pad % 2)
     half = (side + 1) // 2

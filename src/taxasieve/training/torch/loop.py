@@ -38,7 +38,8 @@ def _accelerator() -> Accelerator:
         native = torch.cuda.is_bf16_supported(including_emulation=False)
         return Accelerator(mixed_precision="bf16" if native else "fp16")
     # Without matrix units, bfloat16 is slower than float32: by 1.4x on a Xeon with AVX-512 BF16.
-    native = getattr(torch.cpu, "_is_amx_tile_supported", bool)()
+    abilities = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+    native = abilities.get("amx_bf16", False)
     return Accelerator(cpu=True, mixed_precision="bf16" if native else "no")
 
 

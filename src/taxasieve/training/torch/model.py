@@ -12,7 +12,7 @@ from taxasieve.prediction.cascade import Answers, Evidence, decide, gather
 from taxasieve.prediction.model_folder import Cascade, Member, Rule
 from taxasieve.prediction.preprocessing import SIZE_FEATURES, SYMMETRIES
 from taxasieve.training.augmentation import View
-from taxasieve.training.thresholds import review_thresholds
+from taxasieve.training.thresholds import thresholds_for
 from taxasieve.training.torch.export import to_onnx
 from taxasieve.training.torch.outputs import OutputHeads, WeightedHead
 from taxasieve.training.torch.trunks import FLOAT, WEIGHTS, FrozenTrunk
@@ -102,6 +102,15 @@ class TrainedModel:
         return decide(self.networks.evidence(rows), self.rule)
 
 
+@dataclass(frozen=True)
+class Template:
+    """What the head of a fold takes over from the real model."""
+
+    classes: list[str]
+    trunk: FrozenTrunk
+    background: pl.DataFrame | None
+
+
 def complete_rule(
     evidence: Evidence,
     truth: np.ndarray,
@@ -121,15 +130,5 @@ def complete_rule(
         novelty_quantiles=np.quantile(novelty, np.linspace(0, 1, 201)).tolist(),
         novelty_limit=NOVELTY_LIMIT,
     )
-    answers = decide(evidence, rule)
-    thresholds = np.zeros(classes)
-    # The many easy rejections must not vouch for a detector's few detections.
-    for rejected in (False, True):
-        rows = ~answers.needs_review & (answers.rejected == rejected)
-        predicted = answers.predicted[rows]
-        chosen = review_thresholds(
-            predicted, answers.confidence[rows], predicted == truth[rows], classes, precision
-        )
-        span = slice(len(bias), None) if rejected else slice(len(bias))
-        thresholds[span] = chosen[span]
-    return rule.model_copy(update={"thresholds": thresholds.tolist()})
+    thresholds = thresholds_for(decide(evidence, rule), truth, rule, precision)
+    return rule.model_copy(update={"thresholds": thresholds})

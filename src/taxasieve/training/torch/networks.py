@@ -27,7 +27,7 @@ def _backbone(settings: config.Network, channels: int) -> Any:
     try:
         if getattr(timm.models.get_pretrained_cfg(name), "fixed_input_size", False):
             options["img_size"] = settings.size
-        stages = list(range(len(timm.create_model(name, **options).feature_info.info)))[-4:]
+        stages = list(range(len(timm.create_model(name, **options).feature_info)))[-4:]
     except (RuntimeError, TypeError, AssertionError) as error:
         raise TaxasieveError(f"Cannot use the backbone '{name}': {error}") from error
     stages = stages[: max(1, len(stages) - settings.cut)]
@@ -112,7 +112,9 @@ class Trunk(nn.Module):
     def _penultimate_blocks(self) -> list[nn.Module]:
         if not self.multilayer or getattr(self.backbone, "output_fmt", None) == "NHWC":
             return []
-        stages = [self.backbone[name] for name in getattr(self.backbone, "return_layers", ())]
+        children = dict(self.backbone.named_children())
+        names = self.backbone.feature_info.module_name()
+        stages = [children.get(name.replace(".", "_")) for name in names]
         return [s[-2] for s in stages if isinstance(s, nn.Sequential) and len(s) > 1]
 
     def freeze(self, stages: int) -> None:

@@ -26,6 +26,8 @@ class TrainingTask:
     originals: int
     copy_augment: tuple[str, ...] = ()
     loss: Callable[[Tensor, Tensor], Tensor] = losses.cross_entropy
+    # What the loss knows beyond the configuration: how much each class matters.
+    importance: list[float] | None = None
     # An open-ended task decides itself when to stop, so it keeps a constant learning rate.
     open_ended = False
 
@@ -52,7 +54,7 @@ class TrainingTask:
 
     def name(self, keys: np.ndarray) -> str:
         """Differs between tasks that would teach something different."""
-        shown = keys[self.rows].tobytes(), self.answers.tobytes()
+        shown = keys[self.rows].tobytes(), self.answers.tobytes(), self.importance
         return digest(type(self).__name__, *shown, self.outputs, self.originals, self.copy_augment)
 
 

@@ -14,7 +14,6 @@ import taxasieve
 from taxasieve.data import progress
 from taxasieve.data.errors import log
 from taxasieve.data.files import digest
-from taxasieve.training.calibration import fit_scale
 from taxasieve.training.config import Config, FineTuning, Network, Schedule
 from taxasieve.training.features import Features
 from taxasieve.training.image_set import ImageSet
@@ -24,10 +23,18 @@ from taxasieve.training.torch.inputs import FeatureInputs, Inputs, PixelInputs
 from taxasieve.training.torch.loop import Job
 from taxasieve.training.torch.networks import Head, Trunk, Whole, require_weights
 from taxasieve.training.torch.tasks import TrainingTask
-from taxasieve.training.torch.trunks import RECORD, FrozenTrunk, expected_macro_f1, freeze
+from taxasieve.training.torch.trunks import (
+    RECORD,
+    FrozenTrunk,
+    calibration_keys,
+    discriminant_probabilities,
+    expected_macro_f1,
+    freeze,
+)
 
 _CHECK_IMAGES = 3000
-_LDA_SHRINKAGE = 0.3
+# The share of an int8 trunk's calibration images that must be present for it to be reused.
+_SAME_DATA = 0.5
 
 
 class TrunkAndHead(NamedTuple):
@@ -39,7 +46,9 @@ class Trainer:
     # One in this many training images goes into a classifier's measure of novelty.
     familiar_stride = 1
 
-    def __init__(self, image_set: ImageSet, cache: Path, threads: int) -> None:
+    def __init__(self, image_set: ImageSet, cache: Path, threads: int, reuse: bool = False) -> None:
+        """With `reuse`, an int8 trunk that was made for other splits of these images will do."""
+        self._reuse = reuse
         self.image_set, self.cache, self.threads = image_set, cache, threads
         self._trunks: dict[str, FrozenTrunk] = {}
         torch.set_num_threads(threads)
@@ -142,7 +151,7 @@ class Trainer:
     def _checkpoint(
         self, trunk: str, task: TrainingTask, config: Config, schedule: Schedule
     ) -> Path:
-        taught = config.model_dump(include={"seed", "augment", "head", "loss", "importance"})
+        taught = config.model_dump(include={"seed", "augment", "head", "loss"})
         name = digest(
             trunk, task.name(self.image_set.keys), taught, config.detector.alpha, schedule
         )
@@ -156,13 +165,25 @@ class Trainer:
         build: Callable[[], Trunk],
         judge: Callable[[Features], float | None],
     ) -> FrozenTrunk:
-        folder = self.cache / "trunks" / name
         if name not in self._trunks:
+            folder = self._trunk_folder(name, network, subsets)
             if not (folder / RECORD).exists():
                 rows = np.flatnonzero(subsets == TRAIN)
                 freeze(build(), folder, network, self.image_set, rows, self.threads, judge)
             self._trunks[name] = FrozenTrunk.open(folder, network, self.image_set, self.threads)
         return self._trunks[name]
+
+    def _trunk_folder(self, name: str, network: Network, subsets: np.ndarray) -> Path:
+        """Quantising and its check depend on the images, so an int8 trunk is named by them too."""
+        home, keys = self.cache / "trunks", self.image_set.keys
+        if not network.int8:
+            return home / name
+        for record in sorted(home.glob(f"{name}-*/{RECORD}")) if self._reuse else ():
+            if np.isin(calibration_keys(record.parent), keys).mean() >= _SAME_DATA:
+                return record.parent
+        rows = np.r_[self._check_rows(subsets, TRAIN), self._check_rows(subsets, VAL)]
+        labels = self.image_set.items["label"][rows].to_list()
+        return home / f"{name}-{digest(keys[rows].tobytes(), subsets[rows].tobytes(), labels)}"
 
     def _check_rows(self, subsets: np.ndarray, subset: int) -> np.ndarray:
         rows = np.flatnonzero(subsets == subset)
@@ -174,20 +195,11 @@ class Trainer:
         train, val = self._check_rows(subsets, TRAIN), self._check_rows(subsets, VAL)
         classes, truth = np.unique(labels[train], return_inverse=True)
         val = val[np.isin(labels[val], classes)]
-        if len(val) == 0:
+        if len(val) == 0 or not 1 < len(classes) < len(train):
             return None
-        known, new = (torch.from_numpy(features.get(rows)[0]).double() for rows in (train, val))
-        centre, spread = known.mean(0), known.std(0) + 0.05 * known.std(0).mean() + 1e-9
-        known, new = (known - centre) / spread, (new - centre) / spread
-        members = torch.eye(len(classes)).double()[truth]
-        means = members.T @ known / members.sum(0)[:, None]
-        within = known - members @ means
-        covariance = within.T @ within / len(known) + _LDA_SHRINKAGE * torch.eye(known.shape[1])
-        directions = torch.linalg.solve(covariance, means.T)
-        logits = new @ directions - (means * directions.T).sum(1) / 2
-        # A discriminant in this many dimensions is far too sure of itself.
-        answers, logits = np.searchsorted(classes, labels[val]), logits / 4
-        probabilities = (logits * fit_scale(logits.numpy(), answers)).softmax(1).numpy()
+        known, new = (features.get(rows)[0].astype(np.float32) for rows in (train, val))
+        answers = np.searchsorted(classes, labels[val])
+        probabilities = discriminant_probabilities(known, truth, new, answers)
         return expected_macro_f1(probabilities, answers)
 
     def _judge_head(

@@ -1,20 +1,33 @@
-"""One answer for each specimen, from the answers for its images."""
+"""What an individual is, and the one way in which the answers for its images become one."""
 
 from typing import Literal
 
 import numpy as np
-from scipy import sparse
+import polars as pl
 
 Pooling = Literal["majority", "mean"]
+# An individual is a specimen of a sample, or else a single id. Two samples may use one name for
+# different specimens.
+SPECIMEN = pl.when(pl.col("specimen").is_not_null()).then(pl.struct("sample", "specimen"))
+INDIVIDUAL = pl.struct("sample", "specimen", id=pl.when(pl.col("specimen").is_null()).then("id"))
+_ROWS_AT_ONCE = 32_768
+
+
+def add_scores(sums: np.ndarray, specimens: np.ndarray, scores: np.ndarray) -> None:
+    """Add each row of `scores` to its specimen's row of `sums`. Specimens are coded 0, 1..."""
+    order = np.argsort(specimens, kind="stable")
+    for start in range(0, len(order), _ROWS_AT_ONCE):
+        rows = order[start : start + _ROWS_AT_ONCE]
+        codes, first = np.unique(specimens[rows], return_index=True)
+        sums[codes] += np.add.reduceat(scores[rows], first, dtype=sums.dtype)
 
 
 def mean_scores(specimens: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """The (specimens, classes) means of (images, classes) scores. Specimens are coded 0, 1..."""
+    """The (specimens, ...) means of (images, ...) scores."""
     sizes = np.bincount(specimens)
-    images = np.arange(len(specimens))
-    membership = sparse.csr_array((np.ones(len(images), scores.dtype), (specimens, images)))
-    sums = membership @ scores
-    sums /= sizes[:, None]
+    sums = np.zeros((len(sizes), *scores.shape[1:]), np.result_type(scores, np.float32))
+    add_scores(sums, specimens, scores)
+    np.divide(sums.T, sizes, out=sums.T, casting="unsafe")
     return sums
 
 

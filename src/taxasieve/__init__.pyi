@@ -1,0 +1,20 @@
+from . import losses as losses
+from . import metrics as metrics
+from .api.audit import audit as audit
+from .api.compare import compare as compare
+from .api.count import count as count
+from .api.demo import demo as demo
+from .api.evaluate import evaluate as evaluate
+from .api.inspect import inspect as inspect
+from .api.items import read as read
+from .api.model import Model as Model
+from .api.predict import predict as predict
+from .api.results import Results as Results
+from .api.study_detection import study_detection as study_detection
+from .api.study_imbalance import study_imbalance as study_imbalance
+from .api.train import train as train
+from .data.errors import TaxasieveError as TaxasieveError
+from .reviewing.export import export as export
+from .reviewing.server import review as review
+
+__version__: str

@@ -1,0 +1,85 @@
+"""Random checks, for people who check images in another tool."""
+
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+
+import polars as pl
+
+from taxasieve.api.arguments import optional_path, several
+from taxasieve.counting.audits import check_tables, drawing
+from taxasieve.counting.audits.estimates import audit_table
+from taxasieve.counting.samples import describe_samples
+from taxasieve.data.decisions import Decisions, reviewer_name
+from taxasieve.data.errors import TaxasieveError, log
+from taxasieve.data.files import StrPath, write_csv
+from taxasieve.data.outputs import Output
+from taxasieve.data.reviewed import open_reviewed
+from taxasieve.reviewing.export import refuse_own_files
+
+
+def audit(
+    results: StrPath,
+    output: StrPath | None = None,
+    *,
+    draw: int | None = None,
+    seed: int | None = None,
+    only: str | Sequence[str] = (),
+    site: str | None = None,
+    first: date | None = None,
+    last: date | None = None,
+    samples: StrPath | None = None,
+    answers: StrPath | None = None,
+    abandon: str | None = None,
+    within: float = 0.25,
+    reviewer: str | None = None,
+    overwrite: bool = False,
+) -> pl.DataFrame:
+    """Draw random images to check, take the answers back, or abandon an audit by name.
+
+    With `draw`, that many go to the CSV file `output`, which is also returned. Their pool is all
+    samples, or `only` some, or those of a `site` or from the `first` to the `last` day. `samples`
+    is a table with sites and times. Otherwise the result has each audited pool's counts, and how
+    many `more` checks bring each `within` that share of its estimate.
+    """
+    pool = drawing.PoolChoice(several(only), site, first, last)
+    _check(draw, output, answers, abandon, within, pool)
+    opened, who = open_reviewed(Path(results)), reviewer_name(reviewer) or "unnamed"
+    if draw and output:
+        refuse_own_files(opened, path := Path(output))
+        chosen = pool.samples(describe_samples(opened, optional_path(samples)))
+        with Output(path.parent, path.name).replacing(overwrite) as staging:
+            name = pool.name([each.name for each in Decisions(opened.folder).audits()])
+            number = drawing.start_audit(opened, name, chosen, who=who, blind=True, seed=seed)
+            write_csv(
+                staging / path.name, table := check_tables.table_of_checks(opened, number, draw)
+            )
+        log.info(f"Drew {table.height:,} for the audit '{name}'.")
+        return table
+    if answers:
+        saved = check_tables.take_answers(opened, Path(answers), who, overwrite)
+        log.info(f"Saved {saved:,} answers.")
+    if abandon:
+        drawing.abandon_audit(opened, abandon, who)
+        log.info(f"The audit '{abandon}' is no longer used. The labels given in it stay.")
+    return audit_table(opened, within)
+
+
+def _check(
+    draw: int | None,
+    output: StrPath | None,
+    answers: StrPath | None,
+    abandon: str | None,
+    within: float,
+    pool: drawing.PoolChoice,
+) -> None:
+    if sum(each is not None for each in (draw, answers, abandon)) > 1:
+        raise TaxasieveError("Give only one of --draw, --answers and --abandon.")
+    if (draw is None) != (output is None) or (draw is None and any(vars(pool).values())):
+        raise TaxasieveError("To draw, give both a number and a file: --draw 300 -o checks.csv.")
+    if output is not None and Path(output).suffix.lower() != ".csv":
+        raise TaxasieveError(f"The output is a CSV file, not '{output}'. Try -o checks.csv.")
+    if draw is not None and not 1 <= draw <= drawing.MAX_CHECKS:
+        raise TaxasieveError(f"--draw is {draw}. Give a number from 1 to {drawing.MAX_CHECKS:,}.")
+    if not 0 < within <= 1:
+        raise TaxasieveError(f"--within is {within}. Give a share of the count, such as 0.25.")

@@ -1,0 +1,91 @@
+"""A trained model in memory."""
+
+from html import escape
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from taxasieve.data.errors import listing, log
+from taxasieve.data.files import StrPath
+from taxasieve.data.record import embeddings_of
+from taxasieve.data.threads import allowed_cores
+from taxasieve.prediction import tables
+from taxasieve.prediction.engine import require_device
+from taxasieve.prediction.in_memory import Images, as_items
+from taxasieve.prediction.model_folder import StoredModel, open_model
+from taxasieve.prediction.predictor import Predictor
+
+
+class Model:
+    """Names images as `taxasieve predict` does. It needs no PyTorch, and threads may share it.
+
+    `images` are arrays, Pillow images or paths, one or several; a folder, bin or archive; or rows
+    of a table from `taxasieve.read`. An array is (height, width), or (height, width, 3) in RGB
+    order, or a stack of either.
+
+    >>> model = taxasieve.Model.load("run")
+    >>> model.classes
+    ['detritus', 'needle', 'oval cell', 'round cell']
+    """
+
+    def __init__(self, stored: StoredModel, predictor: Predictor) -> None:
+        """Use `Model.load`."""
+        self._stored, self._predictor = stored, predictor
+        self._shown = tables.answer_columns(stored.manifest, ())
+
+    @classmethod
+    def load(cls, run: StrPath, *, threads: int | None = None, device: str = "cpu") -> Self:
+        """Open a training run, or its model folder."""
+        require_device(device)
+        stored = open_model(run)
+        return cls(stored, Predictor(stored, threads or allowed_cores(), device))
+
+    @property
+    def classes(self) -> list[str]:
+        """The names that it can give. A detector's last is `other`."""
+        return list(self._stored.manifest.classes)
+
+    def predict(self, images: Images, *, scores: bool = False) -> pl.DataFrame:
+        """One row an image, in order, with the columns of predictions.csv.
+
+        An image that cannot be read keeps its row, with an `error`. The `id` of an image in memory
+        is its position. `scores` adds each class's probability, as `score_<label>`.
+
+        >>> model = taxasieve.Model.load("run")
+        >>> model.predict(["labelled/needle/090.png", "missing.png"])["prediction", "error"].rows()
+        [('needle', None), (None, 'the file is missing')]
+        """
+        items, load = as_items(images)
+        rows = self._predictor.classify(items, load=load).rows
+        manifest = self._stored.manifest
+        table = self._shown(rows)
+        if scores:
+            table = tables.with_scores(table.with_columns(rows["probabilities"]), manifest.classes)
+        return table
+
+    def embed(self, images: Images) -> np.ndarray:
+        """The network's (images, features) as float32. Images that look alike lie close together.
+
+        The row of an image that cannot be read is NaN. Only one model's rows can be compared.
+
+        >>> taxasieve.Model.load("run").embed(np.zeros((5, 40, 60), np.uint8)).shape[0]
+        5
+        """
+        items, load = as_items(images)
+        rows = self._predictor.classify(items, embed=True, load=load).rows
+        if len(failed := rows.drop_nulls("error")["id"]):
+            log.warning(f"These images cannot be read, so their rows are NaN: {listing(failed)}.")
+        return embeddings_of(rows)
+
+    def __repr__(self) -> str:
+        manifest = self._stored.manifest
+        return f"<taxasieve.Model: a {manifest.kind} of {listing(manifest.classes)}>"
+
+    def _repr_html_(self) -> str:
+        manifest = self._stored.manifest
+        kind, folder, names = map(
+            escape, (manifest.kind, str(self._stored.folder), ", ".join(manifest.classes))
+        )
+        count = len(manifest.classes)
+        return f"<p><b>taxasieve {kind}</b> in {folder}</p><p>{count:,} classes: {names}</p>"

@@ -1,0 +1,110 @@
+"""From results folders and the user's tables to counts and concentrations, in memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import polars as pl
+
+from taxasieve.counting import samples as sample_facts
+from taxasieve.counting import tables
+from taxasieve.counting.audits.checks import RandomChecks
+from taxasieve.counting.audits.estimates import valid_audits
+from taxasieve.counting.concentrations import concentrations, facts_of
+from taxasieve.counting.experts import apply_audits, audited_pools, expert_labels
+from taxasieve.counting.methods import METHODS
+from taxasieve.counting.occurrences import require_facts
+from taxasieve.counting.tallies import tally
+from taxasieve.counting.taxa import list_taxa
+from taxasieve.data.errors import TaxasieveError, listing, log
+from taxasieve.data.files import StrPath
+from taxasieve.data.outputs import Output
+from taxasieve.data.results import UNFINISHED_ADDITION, ResultsFolder, open_results
+from taxasieve.data.reviewed import open_reviewed
+from taxasieve.formats.count_tables import TAXON_FACTS, read_taxa
+from taxasieve.prediction.tables import SAMPLES
+
+
+@dataclass(frozen=True)
+class CountOptions:
+    by: str = "sample"
+    method: str | None = None
+    rank: str | None = None
+    # The user's tables.
+    samples: Path | None = None
+    taxa: Path | None = None
+    taxonomy: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.by not in (units := ("sample", *sample_facts.PERIODS)):
+            raise TaxasieveError(f"Counts are by one of {listing(units)}, not by '{self.by}'.")
+        if self.method not in (None, *METHODS):
+            raise TaxasieveError(
+                f"There is no method '{self.method}'. Choose from {listing(METHODS, 9)}, or leave "
+                "it out to use the best for this model."
+            )
+
+
+@dataclass(frozen=True)
+class Counts:
+    """`rows` and `pools` are from `concentrations`. `asked` are the taxa in the user's table."""
+
+    rows: pl.DataFrame
+    pools: pl.DataFrame | None
+    asked: list[str]
+    warnings: list[str]
+
+
+def count_results(
+    stores: Sequence[ResultsFolder], options: CountOptions, for_darwin_core: bool = False
+) -> Counts:
+    """`stores` are from `open_all`."""
+    results = stores[0]
+    if not options.samples and Output(results.folder).is_changed(SAMPLES):
+        path = results.folder / SAMPLES
+        log.warning(f"{path} has been edited. To count with what it says, add --samples {path}")
+    described = sample_facts.describe_samples(results, options.samples)
+    placed = sample_facts.in_units(described, results, options.by)
+    units, labels = sample_facts.add_up(placed), expert_labels(stores)
+    taxa = list_taxa(
+        results.manifest, labels.table["label"].to_list(), options.rank, options.taxonomy
+    )
+    names = taxa.rows["label"].to_list()
+    given = read_taxa(options.taxa, names) if options.taxa else TAXON_FACTS.to_frame()
+    facts = facts_of(taxa, given)
+    if for_darwin_core:
+        require_facts(units, facts.filter(grouped=options.rank is not None))
+
+    audits = [audit for store in stores for audit in valid_audits(store)]
+    audited = audited_pools(stores, audits, described, taxa, labels)
+    checks = None if options.method else RandomChecks.of(audits)
+    tallies, drift = tally(results, placed, taxa, labels.table, checks, options.method)
+    if audited and not options.method:
+        tallies = apply_audits(tallies, units, audited)
+    rows = concentrations(tallies, sample_facts.with_drift(units, drift), facts)
+    pools = concentrations(audited.tallies, audited.pools, facts) if audited else None
+    warnings = list(
+        filter(None, [sample_facts.appearance_warning(results), *tables.warnings(rows)])
+    )
+    for warning in warnings:
+        log.warning(warning)
+    unfinished = [UNFINISHED_ADDITION] if results.manifest.adding_shards else []
+    return Counts(rows, pools, given["label"].to_list(), [*unfinished, *warnings])
+
+
+def open_all(folders: Sequence[StrPath]) -> list[ResultsFolder]:
+    """All the results, once for each folder, since each folder keeps its own review."""
+    paths = list({Path(folder).resolve(): Path(folder) for folder in folders}.values())
+    if not paths:
+        raise TaxasieveError("Name the folder that `predict` wrote.")
+    if len(paths) == 1:
+        return [open_reviewed(paths[0])]
+    results = open_results(*paths)
+    if results.manifest.shards == 1:
+        ids = results.scan().filter(pl.col("view") == 0).group_by("id").len()
+        if len(twice := ids.filter(pl.col("len") > 1).collect(engine="streaming")["id"]):
+            raise TaxasieveError(
+                f"{listing(paths)} share ids such as {listing(twice.sort(), 2)}, which would count "
+                "twice. Count them one at a time, or give all inputs to one `predict`."
+            )
+    return [replace(results, folder=path) for path in paths]

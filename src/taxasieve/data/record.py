@@ -1,0 +1,123 @@
+"""The record of one image, and the Parquet parts that hold the records.
+
+A record only ever gains columns. A part may lack some, which then read as null, or have further
+ones, such as `embedding`. So the parts of different releases and options are read together.
+"""
+
+import io
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from taxasieve.data.errors import TaxasieveError
+from taxasieve.data.files import write_bytes
+from taxasieve.data.items import ITEM_SCHEMA, SAMPLE_SCHEMA, Dataset
+
+# Version 1 had no `site` and no `pixel_hash`, and did not state its version.
+RECORD_VERSION = 2
+# What tells whether an id still names the same image. The size serves where there is no hash.
+IDENTITY_SCHEMA = pl.Schema({"pixel_hash": pl.UInt64(), "width": pl.Int32(), "height": pl.Int32()})
+_PART_NAME = re.compile(r"[0-9a-f]{16}-[0-9a-f]{16}\.parquet")
+
+
+def part_schema(classes: int) -> pl.Schema:
+    """An item's columns, its identity and its answer. Those two are null where `error` is set.
+
+    The views of one id share one answer, so count the rows whose `view` is 0.
+    """
+    return pl.Schema(
+        {
+            **ITEM_SCHEMA,
+            **IDENTITY_SCHEMA,
+            "prediction": pl.String(),
+            "confidence": pl.Float32(),
+            "needs_review": pl.Boolean(),
+            "rejected": pl.Boolean(),
+            # The share of validation images that looked more familiar than this one.
+            "novelty": pl.Float32(),
+            "probabilities": pl.Array(pl.Float32, classes),
+        }
+    )
+
+
+def write_part(
+    path: Path,
+    rows: pl.DataFrame,
+    source: Dataset,
+    unlike: Mapping[str, int] | None = None,
+    retry: bool = False,
+) -> None:
+    """Save one unit's rows. Its samples and problems go into the same file, to land together.
+
+    `retry` asks the next `predict` to do the unit again, even if its files have not changed.
+    """
+    notes = {
+        "record_version": RECORD_VERSION,
+        "samples": source.samples.with_columns(pl.col("time").cast(pl.Int64)).rows(),
+        "problems": source.problems,
+        "unlike": unlike or {},
+        "retry": retry,
+    }
+    buffer = io.BytesIO()
+    rows.write_parquet(buffer, metadata={"taxasieve": json.dumps(notes)}, compression_level=1)
+    write_bytes(path, buffer.getvalue())
+
+
+def part_names(folder: Path) -> set[str]:
+    """The parts that `predict` wrote there. A part is named by two checksums; other files stay."""
+    return {path.name for path in folder.glob("*.parquet") if _PART_NAME.fullmatch(path.name)}
+
+
+@contextmanager
+def _reading(part: Path) -> Iterator[None]:
+    try:
+        yield
+    except pl.exceptions.PolarsError as error:
+        raise TaxasieveError(
+            f"{part} is damaged. Delete it, and run `taxasieve predict` again to remake it."
+        ) from error
+
+
+def read_part(path: Path, classes: int, columns: Sequence[str] | None = None) -> pl.DataFrame:
+    """These columns or, by default, those of `part_schema` and any further ones."""
+    with _reading(path):
+        rows = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        known = {**part_schema(classes), **(stored := rows.collect_schema())}
+        chosen = [
+            pl.col(name) if name in stored else pl.lit(None, known.get(name)).alias(name)
+            for name in columns or known
+        ]
+        return rows.with_columns(chosen).select(columns or list(known)).collect()
+
+
+def _notes(path: Path) -> dict[str, Any]:
+    with _reading(path), path.open("rb") as file:
+        return dict(json.loads(pl.read_parquet_metadata(file)["taxasieve"]))
+
+
+def read_part_unlike(path: Path) -> dict[str, int]:
+    """How many of a part's images differ from the training images in each way."""
+    return dict(_notes(path)["unlike"])
+
+
+def wants_retry(path: Path) -> bool:
+    return bool(_notes(path).get("retry"))
+
+
+def read_part_notes(path: Path) -> tuple[pl.DataFrame, list[str]]:
+    """The samples and problems that were saved with a part."""
+    notes = _notes(path)
+    samples = pl.DataFrame(notes["samples"], {**SAMPLE_SCHEMA, "time": pl.Int64}, orient="row")
+    return samples.cast(SAMPLE_SCHEMA), notes["problems"]
+
+
+def embeddings_of(rows: pl.DataFrame) -> np.ndarray:
+    """The (rows, features) float32 matrix of a table's `embedding`; NaN where there is none."""
+    column = rows["embedding"]
+    return column.cast(pl.Array(pl.Float32, column.dtype.size)).to_numpy()  # type: ignore[attr-defined]

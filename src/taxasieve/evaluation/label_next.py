@@ -1,0 +1,65 @@
+"""Which labels would help a model most, and why."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from taxasieve.evaluation.assessment import TRUST
+from taxasieve.evaluation.further_tests import BACKTEST, CROSS_FITTED
+from taxasieve.evaluation.pages import percent, plural
+
+# Beyond this many training specimens, more of the same seldom help.
+_PLENTY = 150
+_FEW, _FEW_DAYS, _CLEAR_DROP, _COMMON_MISTAKE = 10, 2, 0.15, 0.15
+
+
+def label_next(
+    per_class: Mapping[str, Mapping[str, Any]],
+    specimens: Mapping[str, int],
+    days: Mapping[str, int],
+    importance: Mapping[str, float] | None,
+) -> list[dict[str, Any]]:
+    """The taxa that are not trusted, those with the most to gain first, with advice and reasons.
+
+    `specimens` and `days` count what each was trained on. The gain is the F1 that a taxon lacks,
+    discounted by the labels that it has, plus half the recall that it loses in the backtest.
+    """
+    ranked = []
+    for label, row in per_class.items():
+        if row["verdict"] == TRUST:
+            continue
+        scores, size = row.get(CROSS_FITTED, row), specimens.get(label, 0)
+        precision, recall = scores["precision"] or 0, scores["recall"]
+        later = row.get(BACKTEST, {"specimens": 0})
+        drop = recall - later["recall"] if later["specimens"] >= _FEW else 0
+        lacking = 1 - 2 * precision * recall / max(precision + recall, 1e-9)
+        gain = max(lacking, 0.1) * (30 / (30 + size)) ** 0.5 + max(drop, 0) / 2
+        advice, reasons = _explain(
+            row, size, recall, drop, days.get(label), max(days.values(), default=0)
+        )
+        priority = round(gain * (importance or {}).get(label, 1.0), 4)
+        ranked.append({"label": label, "priority": priority, "advice": advice, "reasons": reasons})
+    return sorted(ranked, key=lambda each: -each["priority"])
+
+
+def _explain(
+    row: Mapping[str, Any], size: int, recall: float, drop: float, days: int | None, most_days: int
+) -> tuple[str, list[str]]:
+    reasons = [f"It was trained on {'only ' * (size < _PLENTY)}{plural(size, 'specimen')}."]
+    advice = f"Label about {max(30, round(min(size, _PLENTY), -1))} more"
+    if CROSS_FITTED in row or row["support"]:
+        reasons.append(f"The model finds {percent(recall)} of them.")
+    else:
+        reasons.append("That is too few to test it, so its counts have no intervals.")
+    other, mistakes = next(iter(row.get("mistaken_for", {}).items()), (None, 0))
+    if mistakes >= max(3, _COMMON_MISTAKE * row["support"]):
+        reasons.append(f"{percent(mistakes / row['support'])} are taken for {other}.")
+        if size >= _PLENTY:
+            advice = f"Check the labels of this and of {other}, or merge the two"
+    narrow = days is not None and days <= _FEW_DAYS < most_days and size > _FEW
+    if narrow:
+        reasons.append(f"All of them are from {plural(days or 0, 'day')}.")
+    if drop >= _CLEAR_DROP:
+        reasons.append(f"In the backtest it finds only {percent(recall - drop)}.")
+    if narrow or drop >= _CLEAR_DROP:
+        advice = "Label some from other days or places"
+    return advice, reasons

@@ -1,0 +1,67 @@
+"""Brings arrays, Pillow images, paths and tables of items to the form that the predictor takes."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from PIL import Image
+
+from taxasieve.data.errors import ImageError, TaxasieveError, log
+from taxasieve.data.images import from_memory
+from taxasieve.data.items import ReadOptions, make_items
+from taxasieve.formats.pixels import Loaded, load_identified
+from taxasieve.formats.sources import list_units
+from taxasieve.prediction.predictor import Load
+
+OneImage = np.ndarray | Image.Image | str | os.PathLike[str]
+Images = OneImage | Iterable[OneImage] | pl.DataFrame
+
+
+def as_items(images: Images) -> tuple[pl.DataFrame, Load]:
+    """A table with one row an image, and what loads its rows."""
+    if isinstance(images, pl.DataFrame):
+        if not {"id", "path"} <= set(images.columns):
+            raise TaxasieveError(
+                "This table does not say where its images are. Use taxasieve.read."
+            )
+        return make_items(images), load_identified
+    if isinstance(images, str | os.PathLike):
+        found = [unit.read() for unit in list_units([Path(images)], ReadOptions())]
+        for problem in (problem for each in found for problem in each.problems):
+            log.warning(problem)
+        return pl.concat([make_items({}), *(each.items for each in found)]), load_identified
+    listed = [images] if _is_one(images) else list(images)  # type: ignore[arg-type]
+    paths = [os.fspath(each) if isinstance(each, str | os.PathLike) else None for each in listed]
+    places = [str(number) for number in range(len(listed))]
+    ids = [path or place for path, place in zip(paths, places, strict=True)]
+    items = make_items({"id": ids, "path": pl.Series(paths, dtype=pl.String), "member": places})
+
+    def load(rows: pl.DataFrame, grey: bool) -> Iterator[Loaded | ImageError]:
+        files = load_identified(rows.drop_nulls("path"), grey)
+        for place in map(int, rows["member"]):
+            yield _converted(listed[place], grey) if paths[place] is None else next(files)
+
+    return items, load
+
+
+def _is_one(images: Any) -> bool:
+    """An array is one image if it has two axes, or three of which the last holds colours."""
+    if isinstance(images, np.ndarray) and images.dtype != object:
+        return images.ndim <= 2 or (images.ndim == 3 and images.shape[2] in (1, 3, 4))
+    return not isinstance(images, Iterable)
+
+
+def _converted(image: Any, grey: bool) -> Loaded | ImageError:
+    if not isinstance(image, np.ndarray | Image.Image):
+        raise TaxasieveError(
+            f"A {type(image).__name__} is no image. Give NumPy arrays, Pillow images or paths."
+        )
+    try:
+        return Loaded(from_memory(image, grey), 0)
+    except ImageError as error:
+        return error
+    except OSError:  # Pillow reads a file only now.
+        return ImageError("the image is truncated or damaged")

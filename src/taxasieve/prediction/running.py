@@ -1,0 +1,70 @@
+"""Classifies the units that a results folder still lacks, here or on Ray."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from taxasieve.data import progress
+from taxasieve.data.errors import TaxasieveError
+from taxasieve.data.items import Unit
+from taxasieve.data.record import part_names, write_part
+from taxasieve.prediction import workers
+from taxasieve.prediction.job import Job, part_name, shard_of
+from taxasieve.prediction.model_folder import open_model
+from taxasieve.prediction.predictor import Predictor
+from taxasieve.prediction.summary import read_summary
+
+
+def classify_missing(
+    job: Job, units: Sequence[Unit], threads: int, device: str, ray: str | None
+) -> tuple[dict[str, int], int]:
+    """Do this shard's missing parts. Return every part's shard, and how many images were done."""
+    parts, listed = job.folder / "parts", {}
+    done = part_names(parts)
+    done -= set(read_summary(job.output()).get("retry", ()))
+
+    missing = []
+    for unit in units:
+        name = part_name(unit)
+        listed[name] = shard_of(unit, job.shards)
+        if listed[name] == job.shard and name not in done:
+            missing.append(unit)
+    if missing:
+        job.begin_adding()
+    # How many images a bin has is not known before it is read.
+    by_image = all(unit.size is not None for unit in missing)
+    total = sum(unit.size or 0 for unit in missing) if by_image else len(missing)
+    setup = partial(
+        _worker, job.model.folder, job.model.manifest.fingerprint, parts, device, job.embed
+    )
+    # A spare unit keeps the cores busy while another is being read or saved.
+    overlap = threads + (threads > 1)
+    results = workers.run(setup, missing, threads, ray, overlap=overlap, gpu=device == "cuda")
+    classified = 0
+    with progress.task(f"Classifying {'images' if by_image else 'samples'}", total) as advance:
+        for name, images in results:
+            if not (parts / name).exists():
+                raise TaxasieveError(
+                    f"A worker's results did not arrive in {job.folder}. Choose an output on a "
+                    "file system that all machines share, under the same path."
+                )
+            classified += images
+            advance(images if by_image else 1)
+    return listed, classified
+
+
+def _worker(
+    folder: Path, fingerprint: str, parts: Path, device: str, embed: bool, threads: int
+) -> Callable[[Unit], tuple[str, int]]:
+    model = open_model(folder)
+    if model.manifest.fingerprint != fingerprint:
+        raise TaxasieveError(f"The model in {folder} was replaced while it was in use.")
+    predictor = Predictor(model, threads, device)
+
+    def work(unit: Unit) -> tuple[str, int]:
+        dataset = unit.read()
+        rows, unlike, retry = predictor.classify(dataset.items, embed)
+        write_part(parts / part_name(unit), rows, dataset, unlike, retry)
+        return part_name(unit), rows.height
+
+    return work
