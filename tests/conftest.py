@@ -11,6 +11,33 @@ settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def trunks_exported_once():
+    """Exporting a trunk takes seconds, and most tests start from the same weights."""
+    from taxasieve.training.torch import trunks
+
+    export, exported = trunks.to_onnx, {}
+
+    def remembered(trunk, inputs, outputs):
+        weights = (each.numpy().tobytes() for each in trunk.state_dict().values())
+        key = hash((trunk.multilayer, trunk.width, trunk.example.shape, *weights))
+        if key not in exported:
+            exported[key] = export(trunk, inputs, outputs)
+        return exported[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(trunks, "to_onnx", remembered)
+        yield
+
+
+@pytest.fixture
+def old(tmp_path):
+    """What version 1 stored: see released/make_version_1.py."""
+    with zipfile.ZipFile(Path(__file__).with_name("released") / "version-1.zip") as archive:
+        archive.extractall(tmp_path / "old")
+    return tmp_path / "old"
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of real data. CI has it, so there its absence is a failure."""

@@ -3,6 +3,13 @@
 import numpy as np
 import polars as pl
 
+from taxasieve.counting.audits.drawing import start_audit
+from taxasieve.counting.audits.estimates import (
+    confirmed_labels,
+    pool_result,
+    usable_pools,
+    valid_audits,
+)
 from taxasieve.data.decisions import Decisions
 from taxasieve.data.images import encode_png
 from taxasieve.data.items import Dataset, make_items, make_samples
@@ -51,6 +58,7 @@ def make_results(
             "specimen": [f"x{n // views}" for n in range(len(truth))] if views > 1 else None,
         }
         rows = make_items(items).with_columns(
+            pixel_hash=pl.lit(None),
             width=40,
             height=pl.Series(30 + 10 * truth),
             **{name: pl.Series(value) for name, value in answers(truth, classes, rng).items()},
@@ -94,3 +102,16 @@ def decide(results, labels, who="Ann"):
     store = Decisions(results.folder)
     for label in set(labels.values()):
         store.decide({i: 2**40 for i in labels if labels[i] == label}, label, who=who)
+
+
+def audit_estimates(results, groups=None):
+    """The result of each pool that has enough checks."""
+    pools = usable_pools(valid_audits(results))
+    return [pool_result(pool, confirmed_labels(results), groups) for pool in pools]
+
+
+def audit(results, truth, name, samples, checks):
+    """Draw an audit, and answer its first draws rightly."""
+    number = start_audit(results, name, samples, who="Ann", blind=True, seed=0)
+    drawn = Decisions(results.folder).draws(number)["id"].head(checks)
+    decide(results, {each: truth[each] for each in drawn})

@@ -1,9 +1,9 @@
 """What earlier releases stored, and programs written against them, must go on working."""
 
 import json
+import shutil
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import polars as pl
@@ -11,16 +11,10 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import taxasieve
+from taxasieve.data.results import open_results
 
 RELEASED = Path(__file__).with_name("released")
 KINDS = ["classifier", "detector"]
-
-
-@pytest.fixture
-def old(tmp_path):
-    with zipfile.ZipFile(RELEASED / "version-1.zip") as archive:
-        archive.extractall(tmp_path / "old")
-    return tmp_path / "old"
 
 
 def assert_same_table(new, expected, columns=None, tolerance=1e-4):
@@ -37,10 +31,55 @@ def test_a_version_1_model_gives_the_same_answers(old, tmp_path, kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_version_1_results_give_the_same_counts(old, tmp_path, kind):
-    taxasieve.count(old / f"{kind}-out", tmp_path / "counts.csv")
-    expected = old / "expected" / f"{kind}-counts.csv"
-    assert_same_table(tmp_path / "counts.csv", expected, tolerance=0.011)
+def test_version_1_results_give_the_same_counts(old, kind):
+    """The intervals of unaudited samples now allow for drift, so they hold those of version 1."""
+    before = pl.read_csv(old / "expected" / f"{kind}-counts.csv")
+    results = taxasieve.Results.open(old / f"{kind}-out")
+    usual, corrected = results.counts(), results.counts(method="corrected")
+    assert usual["sample", "label", "count"].equals(before["sample", "label", "count"])
+    audited = before["method"] == "audit"
+    for column in ("estimate", "low", "high"):
+        assert usual[column].filter(audited).equals(before[column].filter(audited))
+    new, before = corrected.filter(~audited), before.filter(~audited)
+    assert new["estimate"].to_list() == pytest.approx(before["estimate"].to_list(), abs=0.011)
+    assert ((new["low"] <= before["low"]) & (before["high"] <= new["high"])).all()
+
+
+def test_reading_version_1_changes_no_file(old, tmp_path):
+    def contents():
+        return {path: path.read_bytes() for path in old.glob("*-out/**/*") if path.is_file()}
+
+    before = contents()
+    taxasieve.count(old / "classifier-out", tmp_path / "counts.csv")
+    assert taxasieve.Results.open(old / "classifier-out").table().height == 169
+    assert contents() == before
+
+
+def test_version_1_results_gain_new_parts_and_keep_their_review(old, tmp_path, caplog):
+    out = old / "classifier-out"
+    manifest = json.loads((out / "manifest.json").read_text()) | {"inputs": []}
+    (out / "manifest.json").write_text(json.dumps(manifest))
+    shutil.copytree(old / "new" / "day-2", tmp_path / "more" / "day-4")
+    (out / "parts" / "mine.parquet").write_text("mine")
+    assert taxasieve.predict(old / "classifier", tmp_path / "more", out)["images"] == 169 + 56
+    hashes = open_results(out).scan().select("pixel_hash").collect()
+    assert hashes["pixel_hash"].null_count() == 169
+    assert pl.read_csv(out / "predictions.csv").height == 225 and "new version" not in caplog.text
+    assert (out / "parts" / "mine.parquet").read_text() == "mine"
+    taxasieve.audit(out, tmp_path / "checks.csv", draw=5, only="day-4")
+    taxasieve.export(out, tmp_path / "rows.csv")
+    assert_same_table(tmp_path / "rows.csv", old / "expected" / "table.csv")
+
+
+def test_a_version_1_run_is_replaced_but_not_the_files_added_to_it(old, tiny):
+    mine = [old / "detector" / name for name in ("model/notes.txt", "plots/confusion-mine.png")]
+    for path in mine:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("mine")
+    taxasieve.train(old / "labelled", old / "detector", config=tiny, overwrite=True, threads=1)
+    assert [path.read_text() for path in mine] == ["mine"] * 2
+    assert not [*old.glob("detector/model/gate*"), *old.glob("detector/*.new*")]
+    assert not (old / "detector" / "probable-targets.csv").exists()
 
 
 @pytest.mark.parametrize("format", ["table", "audits"])

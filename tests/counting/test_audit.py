@@ -3,12 +3,12 @@ from collections import Counter
 import numpy as np
 import polars as pl
 import pytest
-from review_data import CLASSES, answers, decide, make_results
+from review_data import CLASSES, answers, audit_estimates, decide, make_results
 
 import taxasieve
 from taxasieve.counting.audits import design as stats
-from taxasieve.counting.audits.estimates import audit_estimates, audits_of
-from taxasieve.counting.audits.progress import start_audit
+from taxasieve.counting.audits.drawing import start_audit
+from taxasieve.counting.audits.estimates import audits_of
 from taxasieve.data.decisions import Decisions
 from taxasieve.data.errors import TaxasieveError
 
@@ -85,7 +85,8 @@ def test_the_forecast_of_further_checks_comes_true():
     truth = rng.choice(4, 5000)
     pool = planned(truth)
     early = checked(*pool, truth, 200, rng)
-    more = stats.checks_needed(pool[0], early, np.full(5, 200.0))[0]
+    sample = stats.as_sample(pool[0], early)
+    more = stats.checks_needed(pool[0], early.time, sample, np.full(5, 200.0))[0]
     later = stats.estimate_counts(pool[0], checked(*pool, truth, 200 + int(more), rng))
     assert more > 100
     assert later.high[0] - later.low[0] == pytest.approx(200, rel=0.2)

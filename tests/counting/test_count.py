@@ -8,12 +8,11 @@ from xml.etree import ElementTree
 
 import polars as pl
 import pytest
-from review_data import CLASSES, decide, make_results
+from review_data import CLASSES, audit, decide, make_results
 
 import taxasieve
 from taxasieve import TaxasieveError
-from taxasieve.counting.audits.progress import start_audit
-from taxasieve.data.decisions import Decisions
+from taxasieve.counting.output import count_files
 from taxasieve.data.items import Dataset, make_items, make_samples
 from taxasieve.data.record import part_schema, write_part
 from taxasieve.data.results import VALIDATION
@@ -93,7 +92,7 @@ def test_seeing_nothing_is_not_a_concentration_of_zero(made, count):
     assert (clear["count"], clear["high"], clear["per_ml"], clear["method"]) == (0, 0, 0, "empty")
     assert clear["per_ml_high"] == pytest.approx(3.68888 / 5, rel=1e-5)  # -ln(0.025)
     assert lost["volume_ml"] is lost["per_ml"] is lost["per_ml_high"] is None
-    assert lost["note"] == "the analysed volume is unknown"
+    assert lost["note"].startswith("the analysed volume is unknown; 0 to 0: the sample has no")
 
 
 def test_unreadable_images_are_flagged_and_raise_the_upper_limit(tmp_path, count, caplog):
@@ -177,7 +176,8 @@ def test_the_sample_table_overrules_the_files_and_its_defaults_do_not(made, coun
         ({"rank": "family", "taxonomy": TAXONOMY}, "'order', 'genus'"),
         ({"wide": "low"}, "--wide takes"),
         ({"wide": "per_m2"}, "would be empty"),
-        ({"by": "week"}, "'day'"),
+        ({"by": "year"}, "'week'"),
+        ({"method": "em"}, "'raw'"),
         ({"darwin_core": True}, "latitude"),
         ({"darwin_core": True, "samples": "sample,latitude,longitude\n*,1,2\n"}, "scientific"),
     ],
@@ -249,7 +249,7 @@ def test_alerts_compare_the_whole_interval(made, count):
     table = count(taxa=header + levels.format(level))
     states = ["certainly above", "possibly above", "below"]
     assert table.filter(sample="s1")["alert"].to_list() == states
-    assert table.filter(sample="dry")["alert"].to_list() == ["unknown"] * 3
+    assert table.filter(sample="dry")["alert"].to_list() == [None] * 3
 
 
 def test_reviewed_labels_replace_predictions(made, count, caplog):
@@ -299,14 +299,11 @@ def test_without_validation_data_there_is_no_interval(made, count):
 def test_unfamiliar_samples_are_flagged(tmp_path, count, caplog):
     strange = pl.when(sample="s2").then(0.99).otherwise("novelty")
     make_results(tmp_path / "out", edit=lambda rows: rows.with_columns(novelty=strange))
-    assert count()["note"].is_not_null().to_list() == [False] * 3 + [True] * 3
+    table = count()
+    assert table["note"].is_not_null().to_list() == [False] * 3 + [True] * 3
+    assert table["high"].is_null().to_list() == [False] * 3 + [True] * 3
+    assert "no interval: nearly all images are unlike" in table["note"][-1]
     assert "'s2' look unlike the training images" in caplog.text
-
-
-def audit(results, truth, name, samples, checks):
-    number = start_audit(results, name, samples, who="Ann", blind=True, seed=0)
-    drawn = Decisions(results.folder).draws(number)["id"].head(checks)
-    decide(results, {each: truth[each] for each in drawn})
 
 
 def test_an_audit_of_one_sample_gives_that_samples_rows(tmp_path, count):
@@ -322,19 +319,20 @@ def test_an_audit_of_one_sample_gives_that_samples_rows(tmp_path, count):
     assert novum["note"] == "150 random checks of 400"
 
 
-def test_a_wider_audit_has_its_own_table_and_flags_what_it_contradicts(tmp_path, count, caplog):
+def test_a_wider_audit_has_its_own_table_and_corrects_its_samples(tmp_path, count):
     results, truth = make_results(tmp_path / "out", size=400)
     truth = {name: "Novum" if label == "Baetis" else label for name, label in truth.items()}
-    audit(results, truth, "winter", ["s1", "s2"], 60)
+    audit(results, truth, "winter", ["s1", "s2"], 40)
     table = count(rank="order", taxonomy=TAXONOMY, page=True)
     pool = pl.read_csv(tmp_path / "counts-audits.csv")
     mayfly = row(pool, "audit: winter", "Mayfly")
     assert (mayfly["method"], mayfly["volume_ml"]) == ("audit", 4)
     assert mayfly["low"] <= list(truth.values()).count("Leuctra") <= mayfly["high"]
-    assert "audit" not in table["method"]
-    assert row(table, "s1", "Mayfly")["note"] == "contradicted by the audit: winter"
-    assert row(table, "s1", "Beetle")["note"] is None
-    assert "Audited pools" in (tmp_path / "counts.html").read_text(encoding="utf-8")
+    assert set(table["method"]) == {"recalibrated"}
+    for label, taxon in (("Leuctra", "Mayfly"), ("Novum", "Novum")):
+        true = sum(each == label for name, each in truth.items() if name.startswith("s1"))
+        assert row(table, "s1", taxon)["low"] <= true <= row(table, "s1", taxon)["high"]
+    assert "40 random checks of 800" in (tmp_path / "counts.html").read_text(encoding="utf-8")
 
 
 def test_darwin_core_tells_validated_from_predicted(made, count, tmp_path):
@@ -358,7 +356,6 @@ def test_darwin_core_tells_validated_from_predicted(made, count, tmp_path):
         ("s1", "present", "ValidatedByHuman", "Ann"),
         ("s1", "present", "PredictedByMachine", ""),
         ("s2", "present", "PredictedByMachine", ""),
-        ("clear", "absent", "PredictedByMachine", ""),
     ]
     first = tables["occurrence"][0]
     assert first["scientificName"] == "Elmis aenea"
@@ -389,7 +386,86 @@ def test_names_stay_text_in_the_page_and_the_tables(tmp_path, count, timed):
     page = (tmp_path / "counts.html").read_text(encoding="utf-8")
     assert "<script>" not in page and "&lt;script&gt;" in page
     assert ("certainly above</span>" in page) == ("Over time" in page) == timed
-    assert page.count("<figure>") == (3 if timed else 2)
+    assert page.count("<figure>") == (4 if timed else 3)
     wide = (tmp_path / "counts-wide.csv").read_text().splitlines()
     assert wide[0] == "sample_,<script>x</script>,'=1+1,sample"
     assert wide[2].startswith("'@b,")
+
+
+def test_the_model_alone_is_never_certain_where_it_was_not_validated(tmp_path, count):
+    half = pl.when(pl.col("sample") == "s2", pl.int_range(pl.len()) < 36).then(0.99)
+    results, _ = make_results(
+        tmp_path / "out", edit=lambda rows: rows.with_columns(novelty=half.otherwise("novelty"))
+    )
+    known = results.validation().filter(pl.col("label") != "Elmis")
+    known.write_parquet(results.folder / VALIDATION)
+    table = count(taxa="label,alert_per_l\n*,10\n")
+    assert row(table, "s1", "Baetis")["alert"] == "certainly above"
+    unfamiliar, unvalidated = row(table, "s2", "Baetis"), row(table, "s1", "Elmis")
+    assert unfamiliar["per_l_low"] > 10 and unfamiliar["alert"] == "possibly above"
+    assert (unvalidated["alert"], unvalidated["low"]) == ("possibly above", None)
+    assert "never validated on this taxon" in unvalidated["note"]
+
+
+def test_the_wide_table_shows_no_phantom_taxa_and_no_empty_absences(tmp_path, count):
+    results, _ = make_results(
+        tmp_path / "out", edit=lambda r: r.filter(pl.col("prediction") != "Elmis")
+    )
+    add_empty_sample(results, "clear", volume_ml=5.0)
+    assert row(count(wide="per_m3"), "s1", "Elmis")["estimate"] > 0
+    wide = pl.read_csv(tmp_path / "counts-wide.csv")
+    assert wide["Elmis"].to_list() == [0, 0, None] and wide["Baetis"][0] > 1e6
+
+
+def test_weeks_and_months_pool_samples_and_cut_up_a_heap_of_dated_images(tmp_path, count):
+    # 29 January 2024 was a Monday.
+    days = pl.datetime(2024, 1, 28, time_zone="UTC") + pl.duration(
+        days=pl.int_range(pl.len()) // 10
+    )
+    results, _ = make_results(tmp_path / "out", edit=lambda rows: rows.with_columns(time=days))
+    heap = pl.read_parquet(results.parts[0])
+    write_part(results.parts[0], heap, Dataset(heap))
+
+    def sizes(by):
+        table = count(by=by, samples="sample,time\ns2,2024-03-05\n")
+        return table.group_by("sample", "time", maintain_order=True).agg(pl.sum("count")).rows()
+
+    assert [(name, time.day, size) for name, time, size in sizes("week")] == [
+        ("2024-W04", 22, 10),
+        ("2024-W05", 29, 50),
+        ("2024-W10", 4, 60),
+    ]
+    assert [(name, size) for name, _, size in sizes("month")] == [
+        ("2024-01", 40),
+        ("2024-02", 20),
+        ("2024-03", 60),
+    ]
+
+
+def test_concentrations_come_per_litre_and_per_cubic_metre(made, count):
+    found = row(count(method="raw"), "s1", "Baetis")
+    assert (found["estimate"], found["method"]) == (found["count"], "raw")
+    assert (found["per_l"], found["per_m3"]) == (500 * found["count"], 500_000 * found["count"])
+    assert found["per_m3_high"] == pytest.approx(1e6 * found["per_ml_high"])
+
+
+def test_no_stale_companion_stays_beside_a_new_table(made, count, tmp_path, caplog):
+    audit(*made, "all", ["s1", "s2"], 40)
+    count(wide="count")
+    (tmp_path / "counts.html").write_text("mine")
+    taxasieve.audit(tmp_path / "out", abandon="all")
+    count()
+    assert sorted(path.name for path in tmp_path.glob("counts*")) == ["counts.csv", "counts.html"]
+    assert "counts.html is not from this count" in caplog.text
+
+
+def test_two_counts_cannot_share_an_output(made, count, tmp_path):
+    first = count_files(tmp_path / "counts.csv", [], [], overwrite=False)
+    with first, pytest.raises(TaxasieveError, match="Another taxasieve command"):
+        count()
+
+
+def test_alerts_give_their_time_and_site(made, count, tmp_path):
+    count(samples="sample,site\n*,Outer <bay>\n", taxa="label,alert_per_ml\nBaetis,1\n", page=True)
+    page = (tmp_path / "counts.html").read_text(encoding="utf-8")
+    assert "<td>2024-02-15 00:00</td><td>Outer &lt;bay&gt;</td>" in page

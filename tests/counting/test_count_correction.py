@@ -3,9 +3,14 @@ import pytest
 from scipy.special import softmax
 from scipy.stats import chi2
 
+from taxasieve.counting.backtest import needed_spread, winner
 from taxasieve.counting.correction.estimator import UNDECIDED, Interval, correct_counts
 from taxasieve.counting.correction.reference import classifier_reference, detector_reference
+from taxasieve.counting.methods import METHODS, Experience, Sample
 from taxasieve.counting.poisson import with_counting_error
+from taxasieve.counting.spread import count_limits
+from taxasieve.data.results import CountingPlan
+from taxasieve.data.validation import Validation
 
 CLASSES = 8
 
@@ -25,21 +30,73 @@ def correct(reference, scores, decisions=None):
     return correct_counts(reference, scores, scores.argmax(1), decisions)
 
 
-# At sigma 0 this model's errors cancel exactly, so the correction can only add a little noise.
-@pytest.mark.parametrize(("sigma", "most"), [(0, 1.15), (2, 0.42)])
-def test_the_correction_follows_a_bloom_at_little_cost_and_covers_the_truth(sigma, most):
+def looks(scores, rng, shift=0.0):
+    """Novelty, confidence, size and elongation. `shift` moves the last two."""
+    sizes = rng.normal(shift, 1, (len(scores), 2))
+    return np.c_[rng.random(len(scores)), scores.max(1), sizes]
+
+
+def sample_of(truth, rng, examples=300, shift=0.0):
+    known = np.repeat(np.arange(CLASSES), examples)
+    answers = scores_of(known, rng)
+    validation = Validation(
+        answers, known, np.ones(len(known)), looks(answers, rng), np.bincount(known)
+    )
+    scores = scores_of(truth, rng)
+    nobody = np.full(len(truth), UNDECIDED)
+    experience = Experience.of(validation, detector=False)
+    return Sample(
+        experience, scores, scores.argmax(1), looks(scores, rng, shift), nobody, np.eye(CLASSES)
+    )
+
+
+@pytest.mark.parametrize(("sigma", "most"), [(0, 1.0), (2, 0.42)])
+def test_the_correction_follows_a_bloom_at_no_cost_and_covers_the_truth(sigma, most):
     rng, errors, covered = np.random.default_rng(sigma), [], []
     for _ in range(40):
         truth = rng.choice(CLASSES, 1000, p=softmax(sigma * rng.normal(size=CLASSES)))
-        scores, true = scores_of(truth, rng), np.bincount(truth, minlength=CLASSES)
-        found = correct(reference_of(rng, 300), scores).interval()
-        raw = np.bincount(scores.argmax(1), minlength=CLASSES)
-        assert found.estimate.sum() == pytest.approx(1000, abs=0.1)
-        errors.append([np.abs(found.estimate - true).sum(), np.abs(raw - true).sum()])
-        covered += list((found.low <= true) & (true <= found.high))
+        sample, true = sample_of(truth, rng), np.bincount(truth, minlength=CLASSES)
+        estimate, method = sample.guarded("corrected")
+        low, high = sample.limits(sample.spread(CountingPlan()))
+        assert (estimate.sum(), method) == (pytest.approx(1000, abs=0.1), "corrected")
+        errors.append([np.abs(each - true).sum() for each in (estimate, sample.estimate("raw"))])
+        covered += list((low <= true) & (true <= high))
     ours, theirs = np.sum(errors, axis=0)
     assert ours <= most * theirs
     assert np.mean(covered) >= 0.92
+
+
+def test_the_guard_holds_back_the_correction_and_widens_the_interval_as_drift_grows():
+    truth = np.random.default_rng(0).choice(CLASSES, 3000, p=softmax(np.arange(CLASSES) / 2))
+    samples = [sample_of(truth, np.random.default_rng(1), shift=s) for s in (0, 0.6, 2)]
+    # Two of the four looks are shifted by s standard deviations: the drift is s / sqrt(2).
+    assert [each.drift for each in samples] == pytest.approx([0, 0.42, 1.41], abs=0.05)
+    raw, found = samples[0].estimate("raw"), [each.guarded("corrected") for each in samples]
+    assert [method for _, method in found] == ["corrected", "cautious", "raw"]
+    assert (found[0][0] > raw).any() and (found[1][0] <= raw).all() and (found[2][0] == raw).all()
+    widths = [np.ptp(each.limits(each.spread(CountingPlan())), axis=0) for each in samples]
+    assert (np.diff(widths, axis=0) > 0).all()
+
+
+def test_limits_for_odds_that_are_off():
+    # At even odds times 3, q is 3/4: 75 + 1.96 x sqrt(100 x 3/16) = 83.5. Down, 25 - 8.5 = 16.5.
+    low, high = count_limits(np.full((100, 1), 0.5), np.log(3), np.log(3))
+    assert (low[0], high[0]) == (17, 83)
+
+
+def test_the_backtest_picks_a_method_only_for_a_lead_beyond_its_noise():
+    errors = np.full((4, len(METHODS)), 10.0)
+    errors[:, METHODS.index("corrected")] = [0, 0, 14, 22]
+    assert winner(errors) == "raw"
+    errors[:, METHODS.index("cautious")] = [9.5, 9.4, 9.6, 9.5]
+    assert winner(errors) == "cautious"
+
+
+def test_the_spread_is_the_conformal_quantile_of_the_large_counts():
+    # Of 39 counts, ceil(0.95 x 40) = 38 must be covered. The small ones are ignored.
+    needed = np.r_[np.zeros(36), 1, 2, 3, np.full(9, 4)]
+    covered = np.arange(0, 4.01, 0.25)[:, None] >= needed
+    assert needed_spread(covered, np.r_[np.full(39, 10), np.ones(9)]) == 2
 
 
 def test_less_validation_data_gives_wider_intervals():

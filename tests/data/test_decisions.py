@@ -5,9 +5,8 @@ from datetime import UTC, datetime
 
 import polars as pl
 import pytest
-from review_data import decide, make_results
+from review_data import audit_estimates, decide, make_results
 
-from taxasieve.counting.audits.estimates import audit_estimates
 from taxasieve.data.decisions import ConflictError, Decisions
 from taxasieve.data.errors import TaxasieveError
 from taxasieve.data.items import ITEM_SCHEMA
@@ -67,7 +66,11 @@ def test_unreviewed_results_give_empty_tables_and_stay_untouched(tmp_path):
     results, _ = make_results(tmp_path / "out")
     assert current_decisions(results).is_empty()
     assert audit_estimates(results) == []
-    assert reviewed_items(results.folder).columns == [*ITEM_SCHEMA, "rejected_detection"]
+    assert reviewed_items(results.folder).columns == [
+        *ITEM_SCHEMA,
+        "pixel_hash",
+        "rejected_detection",
+    ]
     assert not (results.folder / "review").exists()
 
 
@@ -81,7 +84,6 @@ def test_decisions_say_who_and_when_and_lost_images_are_named(tmp_path, caplog):
         "label": "Elmis",
         "unsure": False,
         "who": "Åsa",
-        "audited": False,
     }
     assert "gone.png" in caplog.text
 

@@ -5,16 +5,15 @@ import pytest
 
 import taxasieve
 from taxasieve import TaxasieveError
-from taxasieve.api import compare
-from taxasieve.evaluation import scoring
+from taxasieve.evaluation import comparison_report, scoring
 
 
 @pytest.fixture
 def no_plots(monkeypatch):
     monkeypatch.setattr(scoring.score_plots, "draw_all", lambda *_: {})
     monkeypatch.setattr(scoring, "render_report", lambda *_: "")
-    monkeypatch.setattr(compare, "_plots", lambda *_: {})
-    monkeypatch.setattr(compare, "render", lambda *_, **__: "")
+    monkeypatch.setattr(comparison_report, "_plots", lambda *_: {})
+    monkeypatch.setattr(comparison_report, "render", lambda *_, **__: "")
 
 
 def write_run(path, wrong, **columns):
@@ -100,3 +99,16 @@ def test_what_cannot_be_compared_is_explained(tmp_path):
     ):
         with pytest.raises(TaxasieveError, match=message):
             taxasieve.compare(runs, tmp_path / output)
+
+
+def test_a_mixed_result_is_no_win(tmp_path, no_plots):
+    """The second finds the rare taxa, and pays with a fifth of the common one."""
+    labels = ["common"] * 900 + ["a", "b"] * 50
+    said = {"first": ["common"] * 1000, "second": ["a", "b"] * 90 + labels[180:]}
+    for name, predictions in said.items():
+        table = pl.DataFrame({"label": labels, "prediction": predictions}).with_row_index("id")
+        table.write_csv(tmp_path / f"{name}.csv")
+    result = taxasieve.compare([tmp_path / f"{name}.csv" for name in said], tmp_path / "out")
+    found = result["differences"]["second.csv"]
+    assert (found["macro_f1"]["verdict"], found["accuracy"]["verdict"]) == ("better", "worse")
+    assert result["verdicts"] == {"second.csv": "mixed"}

@@ -9,7 +9,6 @@ from markupsafe import Markup
 
 import taxasieve
 from taxasieve import TaxasieveError
-from taxasieve.api import evaluate
 from taxasieve.data.images import encode_png
 from taxasieve.evaluation import scoring
 
@@ -20,10 +19,8 @@ HEADLINE = ("accuracy", "macro_precision", "macro_recall", "macro_f1", "cumulati
 @pytest.fixture
 def numbers_only(monkeypatch):
     """Leave out the plots and the page, which take most of the time."""
-    for module, name in ((scoring.score_plots, "draw_all"), (evaluate, "draw_all")):
-        monkeypatch.setattr(module, name, lambda *_: {})
-    for module in (scoring, evaluate):
-        monkeypatch.setattr(module, "render_report", lambda *_: "")
+    monkeypatch.setattr(scoring.score_plots, "draw_all", lambda *_: {})
+    monkeypatch.setattr(scoring, "render_report", lambda *_: "")
 
 
 @pytest.fixture

@@ -7,8 +7,12 @@ import pytest
 from taxasieve import TaxasieveError
 from taxasieve.data.files import write_csv
 from taxasieve.data.items import ReadOptions
-from taxasieve.formats import cells, finbenthic, image_tables, sheets
+from taxasieve.formats import cells, sheets
+from taxasieve.formats.finbenthic import FinBenthic
+from taxasieve.formats.image_tables import ImageTable
 from taxasieve.formats.importance import read_importance
+from taxasieve.formats.reader import Source
+from taxasieve.formats.sources import read_dataset
 from taxasieve.formats.tables import read_table
 from taxasieve.formats.taxonomy_table import read_taxonomy
 
@@ -78,7 +82,7 @@ def test_blocks_keep_row_numbers_and_cells_that_span_them(saved, monkeypatch):
 )
 def test_bad_tables_are_explained(saved, text, message):
     with pytest.raises(TaxasieveError, match=message):
-        image_tables.read_dataset(saved(text), ReadOptions())
+        read_dataset(saved(text), ReadOptions())
 
 
 @pytest.mark.parametrize(
@@ -121,7 +125,7 @@ def test_times(saved):
 def test_image_table(saved, tmp_path):
     rows = "a\\f1_x.png,3.0,Training,2024-02-01,s1\n./b/f2_y.png,,VALID,,\n"
     path = saved("Image,Label,Split,Time,Net Haul\n" + rows * 2)
-    data = image_tables.read_dataset(path, ReadOptions(specimen=r"(f\d)_", sample="net haul"))
+    data = read_dataset(path, ReadOptions(specimen=r"(f\d)_", sample="net haul"))
     assert data.items.select("id", "label", "split", "specimen", "sample").rows() == [
         ("a/f1_x.png", "3", "train", "f1", "s1"),
         ("b/f2_y.png", None, "val", "f2", None),
@@ -130,14 +134,14 @@ def test_image_table(saved, tmp_path):
     assert data.samples["sample"].to_list() == ["s1"]
     assert "repeats 2" in data.problems[0]
     with pytest.raises(TaxasieveError, match="no column 'fish' for --specimen"):
-        image_tables.read_dataset(path, ReadOptions(specimen="fish"))
+        read_dataset(path, ReadOptions(specimen="fish"))
 
 
 def test_only_the_unit_with_a_changed_image_gets_a_new_stamp(saved):
     path = saved("image\n" + "".join(f"d/{n}.png\n" for n in range(1500)))
-    before = list(image_tables.list_units(path, "in/", ReadOptions()))
+    before = list(ImageTable().units([Source(path, "in/")], ReadOptions()))
     saved("new", "d/1200.png")
-    after = list(image_tables.list_units(path, "in/", ReadOptions()))
+    after = list(ImageTable().units([Source(path, "in/")], ReadOptions()))
     assert [a.stamp == b.stamp for a, b in zip(before, after, strict=True)] == [True, False]
     items = pickle.loads(pickle.dumps(after[1].read))().items
     assert (items.height, items["id"][0], items["sample"][0]) == (500, "in/d/1000.png", "in/d")
@@ -152,13 +156,13 @@ def test_finbenthic(saved, tmp_path, row_number):
     ]
     text = "\r\n".join([header, *(row_number + row for row in rows)])
     path = saved(text, "IDA/Machine_learning_splits.txt")
-    assert finbenthic.find(tmp_path) == finbenthic.find(path.parent) == path
-    data = finbenthic.read_dataset(path, ReadOptions(fold=2))
+    assert all(FinBenthic().recognises(Source(each)) for each in (tmp_path, path.parent, path))
+    data = read_dataset(path, ReadOptions(fold=2))
     first = ("Images/Aga1/1-Aga1.1.png", "Agapetus_sp", "Aga1", "val")
     assert data.items.select("id", "label", "specimen", "split").row(0) == first
     assert data.taxonomy.lineages["Agapetus_sp"] == ("Tricho", "Glosso", "Agapetus")
     with pytest.raises(TaxasieveError, match="no column 'split3'"):
-        finbenthic.read_dataset(path, ReadOptions(fold=3))
+        read_dataset(path, ReadOptions(fold=3))
 
 
 def test_the_real_taxonomy(real_data):
@@ -192,3 +196,32 @@ def test_importance(saved):
         read_importance(saved("label,importance\na,-1\n"), "ab")
     with pytest.raises(TaxasieveError, match="'c', which the data does not have"):
         read_importance(saved("label,importance\nc,1\n"), "ab")
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern", "expected"),
+    [
+        ("a_20240131_x.png", r"_(\d{8})_", "2024-01-31 00:00:00"),
+        ("D20240131T143005.png", r"D(\d+T\d+)", "2024-01-31 14:30:05"),
+        ("2024-1-5 9.07/a.png", r"^([^/]+)/", "2024-01-05 09:07:00"),
+        ("2024_01_31/1430.png", r"(\d+)_(\d+)_(\d+)/(\d+)", "2024-01-31 14:30:00"),
+        ("2024013114.png", r"(\d+)", "2024-01-31 14:00:00"),
+        ("SPC-1462448868-01.jpg", r"-(\d{10})-", "2016-05-05 11:47:48"),
+        ("1462448868123.jpg", r"(\d+)", "2016-05-05 11:47:48"),
+    ],
+)
+def test_times_come_from_file_names(saved, name, pattern, expected):
+    items = read_dataset(saved(f"image\n{name}\n"), ReadOptions(time=pattern)).items
+    assert str(items["time"][0]) == f"{expected}+00:00"
+
+
+@pytest.mark.parametrize("stamp", ["31-01-2024", "240131", "20241331", "202401", "01022024"])
+def test_a_name_that_is_no_time_is_refused(saved, stamp):
+    with pytest.raises(TaxasieveError, match=f"picks '{stamp}'"):
+        read_dataset(saved(f"image\n{stamp}.png\n"), ReadOptions(time=r"([\d-]+)"))
+
+
+def test_the_time_may_be_in_any_column(saved):
+    path = saved("image,Taken on,site\na.png,31 Jan 2024,Bay\n")
+    items = read_dataset(path, ReadOptions(time="taken on")).items
+    assert (str(items["time"][0].date()), items["site"][0]) == ("2024-01-31", "Bay")

@@ -175,3 +175,10 @@ def test_the_other_polarity_gets_a_warning_each_time(run, new, tmp_path):
         summary = taxasieve.predict(run, new / "needle", tmp_path / "out")
         assert "light on a dark background" in summary["warnings"][0]
     assert json.loads((tmp_path / "out" / "summary.json").read_text())["images"] == 60
+
+
+@pytest.mark.parametrize("option", [{"sample": "statoin"}, {"sample": r"x(\d)"}, {"time": "date"}])
+def test_a_mistyped_column_or_pattern_is_refused(run, shapes, tmp_path, option):
+    with pytest.raises(TaxasieveError, match="is not a column, and matches no path"):
+        taxasieve.predict(run, shapes, tmp_path / "out", **option)
+    assert not (tmp_path / "out").exists()

@@ -6,8 +6,8 @@ import pytest
 from review_data import decide, make_results
 
 import taxasieve
+from taxasieve.counting.audits.drawing import start_audit
 from taxasieve.counting.audits.estimates import audits_of
-from taxasieve.counting.audits.progress import start_audit
 from taxasieve.data.errors import TaxasieveError
 from taxasieve.data.images import decode
 from taxasieve.data.items import ReadOptions
@@ -79,8 +79,8 @@ def test_nothing_is_overwritten_by_mistake(results, tmp_path, caplog):
     export("classes", format="folders")
     with pytest.raises(TaxasieveError, match="--overwrite"):
         export("classes", format="folders")
-    with pytest.raises(TaxasieveError, match="not an earlier export"):
-        export("pictures", format="folders", overwrite=True)
+    export("pictures", format="folders", overwrite=True)
+    assert len(list((tmp_path / "pictures").glob("?.png"))) == 4
     for own in ("out/predictions.csv", "out/review/decisions.sqlite"):
         with pytest.raises(TaxasieveError, match="part of the results"):
             export(own, overwrite=True)

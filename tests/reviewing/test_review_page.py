@@ -7,12 +7,13 @@ import shutil
 import zipfile
 from collections import Counter
 
+import polars as pl
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from review_data import make_results
+from review_data import audit, audit_estimates, make_results
 from review_server import serving
 
-from taxasieve.counting.audits.estimates import audit_estimates
+import taxasieve
 from taxasieve.data.reviewed import current_decisions
 
 expect.set_options(timeout=30_000)
@@ -172,3 +173,63 @@ def test_labels_stay_text_in_the_page_and_its_exports(review):
     with zipfile.ZipFile(download(page, "Class folders")) as archive:
         folders = {name.split("/")[0] for name in archive.namelist() if name.endswith(".png")}
     assert folders == {"_script_document.title='x'__script_", "_img src=x_", "=1+1", "__x"}
+
+
+def test_a_skipped_check_is_explained_and_an_audit_can_be_abandoned(review):
+    results, truth, tab, _ = review
+    audit(results, truth, "All samples", ["s1", "s2"], 10)
+    page = tab()
+    press(page, "d")
+    expect(page.locator("#pool-name")).to_have_value("All samples (2)")
+    page.click("#pool-start")
+    expect(page.locator("#audit-summary")).to_contain_text(
+        "10 checks in a pool of 90, from 2 audits"
+    )
+    for name in tile_ids(page)[1:]:
+        page.locator(f'[data-id="{name}"]').dispatch_event("pointerdown", {"button": 0})
+    give(page, "Elmis")
+    expect(page.locator("#audit-summary")).to_contain_text("29 of them will count once you answer")
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.click("#abandon")
+    expect(page.locator("#queues button", has_text="Audit:")).to_have_count(1)
+    assert len(saved(results)) == 39
+
+
+def test_an_audit_can_be_drawn_by_site(browser, tmp_path):
+    results, _ = make_results(tmp_path / "out", size=45)
+    (tmp_path / "sites.csv").write_text("sample,site\ns1,Bay\ns2,<Pier>\n")
+    options = "--port", "0", "--reviewer", "Ann", "--samples", str(tmp_path / "sites.csv")
+    with serving(results.folder, *options) as (address, _), browser.new_context() as context:
+        (page := context.new_page()).goto(address)
+        expect(page.locator(".tile img[src]").first).to_be_visible()
+        press(page, "d")
+        page.select_option("#pool-site", "<Pier>")
+        expect(page.locator("#pool-samples label")).to_have_text([" s2 (2024-02-15)"])
+
+
+def test_the_report_finds_names_typed_with_spaces_and_shows_every_mistake(browser, tmp_path):
+    names = ["copepod_calanoid_eggs", *"abcde"]
+    table = pl.DataFrame({"label": [names[0]] * 6 + names[1:], "prediction": names + names[1:]})
+    table.write_csv(tmp_path / "t.csv")
+    taxasieve.evaluate(tmp_path / "t.csv", tmp_path / "scores")
+    with browser.new_context(viewport={"width": 700, "height": 900}) as context:
+        (page := context.new_page()).goto((tmp_path / "scores" / "report.html").as_uri())
+        page.fill("#find", "Copepod  eggs")
+        expect(page.locator("[data-name]:visible")).to_have_count(1)
+        page.locator("[data-name]:visible summary").click()
+        expect(page.get_by_text("Also mistaken for: d (1), e (1)")).to_be_visible()
+        page.emulate_media(media="print")
+        box = page.locator("[data-name]:visible td").last.bounding_box()
+        assert box["x"] + box["width"] <= 700
+
+
+def test_every_alert_is_printed(browser, tmp_path):
+    results, _ = make_results(tmp_path / "out", [f"s{n}" for n in range(6)])
+    (tmp_path / "taxa.csv").write_text("label,alert_per_ml\n*,0.1\n")
+    taxasieve.count(results.folder, tmp_path / "counts.csv", taxa=tmp_path / "taxa.csv", page=True)
+    with browser.new_context() as context:
+        (page := context.new_page()).goto((tmp_path / "counts.html").as_uri())
+        alerts = page.locator("tr:visible", has_text=" above")
+        expect(alerts).to_have_count(12)
+        page.emulate_media(media="print")
+        expect(alerts).to_have_count(18)

@@ -8,8 +8,8 @@ from detection_data import SETTINGS, draw
 
 import taxasieve
 from taxasieve.data.errors import TaxasieveError
+from taxasieve.studies.detection import trials
 from taxasieve.studies.detection.rounds import draw_rounds
-from taxasieve.studies.detection.trials import Trial
 from taxasieve.training.labelled import load_labelled
 from taxasieve.training.recipes import resolve
 from taxasieve.training.splits import TEST
@@ -49,7 +49,7 @@ def test_a_study_by_days_resumes_and_is_not_overwritten(whoi, tmp_path, monkeypa
     )
     assert "simulated" not in (tmp_path / "report.html").read_text()
 
-    monkeypatch.setattr(Trial, "run", None)
+    monkeypatch.setattr(trials, "run_trial", None)
     taxasieve.study_detection(whoi, tmp_path, **OPTIONS)
     assert json.loads((tmp_path / "study.json").read_text())["methods"] == study["methods"]
     with pytest.raises(TaxasieveError, match="--overwrite"):

@@ -2,16 +2,22 @@ import json
 import os
 import shutil
 import socket
+from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 
 import taxasieve
 from taxasieve.data.errors import TaxasieveError
 from taxasieve.data.results import open_results
+from taxasieve.data.reviewed import open_reviewed
+from taxasieve.data.synthetic import write_classes
 from taxasieve.prediction.model_folder import open_model
+from taxasieve.reviewing.session import Session
 from taxasieve.training.features import Features
 from taxasieve.training.torch import cross_fitting
+from taxasieve.training.torch.tasks import TrainingTask
 
 
 def fingerprint(run):
@@ -111,3 +117,25 @@ def test_fish_stay_on_one_side_and_get_votes(fishcam, tiny, tmp_path):
     assert metrics["items"] == split.filter(split="test").height
     assert metrics["vote"]["items"] == fish["split"].list.contains("test").sum()
     assert open_model(tmp_path / "run").manifest.colour
+
+
+def test_classes_too_small_to_score_are_refused_before_training(tmp_path):
+    write_classes(tmp_path / "data", {"star": 2, "needle": 1}, seed=0)
+    with pytest.raises(TaxasieveError, match="needs 3 specimens"):
+        taxasieve.train(tmp_path / "data", tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_run_can_be_reviewed_from_inside_its_results(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(run, tmp_path / "run") / "results")
+    session = Session(open_reviewed(Path(".")))
+    assert session.page("all", "star", None, 0)["items"][0]["id"].startswith("star/")
+
+
+def test_a_checkpoint_depends_on_the_importance_values():
+    rows, keys = np.arange(3), np.arange(3, dtype=np.uint64)
+    tasks = (
+        TrainingTask(rows=rows, answers=rows, outputs=3, originals=3, importance=[1, 1, x])
+        for x in (1, 5)
+    )
+    assert len({task.name(keys) for task in tasks}) == 2

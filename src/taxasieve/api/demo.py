@@ -21,15 +21,18 @@ _SYNTHETIC = (
 def demo(
     output: StrPath = "taxasieve-demo",
     *,
+    season: bool = False,
     weights: StrPath | None = None,
     threads: int | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Draw a long-tailed set, train on it, and classify three new samples.
 
-    The result has `train` and `predict`, with what those functions return.
+    The result has `train` and `predict`, with what those functions return. With `season`, it
+    only draws the dated images of the tutorial, and the result is empty.
     """
-    require_extra("train", "The demo", "torch", "timm")
+    if not season:
+        require_extra("train", "The demo", "torch", "timm")
     folder = Path(output)
     used = folder.is_file() or any(folder.glob("[!.]*"))
     if used and not (folder / _NOTE).exists():
@@ -38,7 +41,9 @@ def demo(
     with Output(folder, earlier=of_demo(folder)).replacing(overwrite or unfinished) as staging:
         log.info(_SYNTHETIC)
         files.write_text(staging / _NOTE, _SYNTHETIC + "\n")
-        synthetic.write_demo(staging)
+        (synthetic.write_season if season else synthetic.write_demo)(staging)
+    if season:
+        return {}
     taxonomy = folder / "taxonomy.csv"
     run, out = folder / "run", folder / "out"
     metrics = train(

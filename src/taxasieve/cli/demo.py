@@ -13,6 +13,9 @@ from taxasieve.cli.options import Output, Overwrite, Threads
 
 def command(
     output: Output = Path("taxasieve-demo"),
+    season: Annotated[
+        bool, Option("--season", help="Only draw the dated images of the tutorial.")
+    ] = False,
     weights: Annotated[
         Path | None, Option(help="ResNet-18's weights, so that nothing is downloaded.")
     ] = None,
@@ -20,7 +23,12 @@ def command(
     overwrite: Overwrite = False,
 ) -> None:
     """Train, report and predict on synthetic images, in about two minutes."""
-    done = taxasieve.demo(output, weights=weights, threads=threads, overwrite=overwrite)
+    done = taxasieve.demo(
+        output, season=season, weights=weights, threads=threads, overwrite=overwrite
+    )
+    if season:
+        out.print(f"Drew a season in {output}. Go on with docs/tutorial.md.")
+        return
     train.show(done["train"], output / "run")
     predict.show(done["predict"], output / "out")
     out.print(f"Next, try `taxasieve review` or `taxasieve count` on {output / 'out'}")

@@ -1,6 +1,7 @@
 """Draws made-up plankton, for the demo. No real organism is shown."""
 
 from collections.abc import Callable, Mapping
+from datetime import date, timedelta
 from pathlib import Path
 
 import cv2
@@ -14,6 +15,8 @@ Random = np.random.Generator
 _SIDE = 200
 _MIDDLE = _SIDE // 2
 _WATER = 205
+# Picks the date out of the file names of `write_season`.
+SEASON_TIME = r"(\d{8})_"
 
 
 def _cell(ink: Pixels, x: float, half_length: float, half_width: float, shade: float) -> None:
@@ -87,15 +90,15 @@ TAXA: dict[str, tuple[Callable[[Pixels, Random], None], str]] = {
 }
 
 
-def draw(taxon: str, rng: Random) -> Pixels:
-    """One dark particle on a light background, turned, blurred and cropped."""
+def draw(taxon: str, rng: Random, fouling: float = 0.0) -> Pixels:
+    """One dark particle on a light background, turned, cropped and blurred, more with `fouling`."""
     ink = np.zeros((_SIDE, _SIDE), np.uint8)
     TAXA[taxon][0](ink, rng)
     turn = cv2.getRotationMatrix2D((_MIDDLE, _MIDDLE), rng.uniform(0, 360), rng.uniform(0.6, 1))
     turned = cv2.warpAffine(ink, turn, (_SIDE, _SIDE))
     left, top, width, height = cv2.boundingRect(turned)
     cropped = np.pad(turned[top : top + height, left : left + width], 8)
-    blurred = cv2.GaussianBlur(cropped, (0, 0), rng.uniform(0.4, 1.6))
+    blurred = cv2.GaussianBlur(cropped, (0, 0), rng.uniform(0.4, 1.6) + fouling)
     grey = _WATER - rng.uniform(0.6, 1) * blurred + rng.normal(0, 2.5, blurred.shape)
     return np.asarray(np.clip(grey, 0, 255), np.uint8)
 
@@ -128,3 +131,25 @@ def write_demo(folder: Path) -> None:
     lineages = [(taxon, group, taxon) for taxon, (_, group) in TAXA.items()]
     table = pl.DataFrame(lineages, ["label", "group", "kind"], orient="row")
     write_csv(folder / "taxonomy.csv", table)
+
+
+def write_season(folder: Path) -> None:
+    """Eight labelled weeks and twelve later ones, with a bloom, a new taxon and a fouling lens."""
+    rng, truth, samples = np.random.default_rng(0), [], []
+    for week in range(20):
+        day, labelled = date(2024, 3, 4) + timedelta(weeks=week), week < 8
+        bloom, newcomer = 8 + 70 * np.exp(-((week - 14) ** 2) / 6), 4 * max(week - 12, 0)
+        rates = np.array([45, 24, 16, 13, 10, 6, bloom, 2, newcomer]) * rng.lognormal(0, 0.3, 9)
+        for number, taxon in enumerate(rng.permutation(np.repeat(list(TAXA), rng.poisson(rates)))):
+            name = f"{taxon if labelled else day}/{day:%Y%m%d}_{number:03}.png"
+            path = folder / ("labelled" if labelled else "new") / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(encode_png(draw(taxon, rng, fouling=0.09 * week)))
+            truth += [] if labelled else [(name, str(taxon))]
+        samples += [] if labelled else [(str(day), "Pier", 5.0)]
+    for name, rows, columns in (
+        ("truth", truth, ["id", "label"]),
+        ("samples", samples, ["sample", "site", "volume_ml"]),
+        ("taxa", [("spiny chain", 6000)], ["label", "alert_per_l"]),
+    ):
+        write_csv(folder / f"{name}.csv", pl.DataFrame(rows, columns, orient="row"))

@@ -45,7 +45,9 @@ def write_class_folders(folder: Path, items: pl.DataFrame) -> pl.DataFrame:
     written = items.drop_nulls("image")
     if written.height < items.height:
         lost = items.filter(pl.col("image").is_null())["id"]
-        message = f"{len(lost):,} of the images are gone or have changed: {listing(lost)}."
+        message = (
+            f"{len(lost):,} of the images can no longer be read as they were: {listing(lost)}."
+        )
         if written.is_empty():
             raise TaxasieveError(f"{message} Put them back where `predict` found them.")
         log.warning(f"{message} They are not in the export.")

@@ -57,7 +57,7 @@ def _is_one(images: Any) -> bool:
 def _converted(image: Any, grey: bool) -> Loaded | ImageError:
     if not isinstance(image, np.ndarray | Image.Image):
         raise TaxasieveError(
-            f"A {type(image).__name__} is no image. Give NumPy arrays, Pillow images or paths."
+            f"The type {type(image).__name__} is no image. Give arrays, Pillow images or paths."
         )
     try:
         return Loaded(from_memory(image, grey), 0)

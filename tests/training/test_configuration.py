@@ -48,13 +48,16 @@ def test_a_wrong_setting_is_named(settings, message):
         resolve(settings, {})
 
 
-def test_cores_follow_slurm_and_a_container_quota(monkeypatch, tmp_path):
-    monkeypatch.setattr(threads.os, "sched_getaffinity", lambda _: range(64), raising=False)
-    monkeypatch.setattr(threads, "_CGROUP", tmp_path)
-    monkeypatch.delenv("SLURM_CPUS_PER_TASK", raising=False)
-    (tmp_path / "cpu.max").write_text("max 100000\n")
-    assert threads.allowed_cores() == 64
-    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "8")
-    assert threads.allowed_cores() == 8
-    (tmp_path / "cpu.max").write_text("250000 100000\n")
-    assert threads.allowed_cores() == 3
+def test_cores_follow_slurm(monkeypatch):
+    monkeypatch.setattr(threads, "cpu_count", lambda: 64)
+    for allocation, cores in (("", 64), ("8", 8), ("128", 64), ("0", 64)):
+        monkeypatch.setenv("SLURM_CPUS_PER_TASK", allocation)
+        assert threads.allowed_cores() == cores
+
+
+def test_weights_reach_the_companion_of_a_saved_configuration(tmp_path):
+    (tmp_path / "config.toml").write_text(to_toml(resolve(None, {"recipe": "accurate"})))
+    for name in ("first.safetensors", "second.safetensors"):
+        config = resolve(tmp_path / "config.toml", {"network": {"weights": tmp_path / name}})
+        assert config.companions[0].weights == config.network.weights == str(tmp_path / name)
+        (tmp_path / "config.toml").write_text(to_toml(config))
