@@ -34,6 +34,9 @@ class Season:
     later: int
     # The share of labels that are replaced by those of other images.
     noise: float = 0.0
+    # As in the field: most labels are from the first days, each day has its own light, and images
+    # that are too blurred to name get a catch-all label.
+    rough: bool = False
 
     @property
     def folder(self) -> Path:
@@ -51,6 +54,9 @@ SEASONS = [
             (1.0, 60, 300, 350),
             (1.5, 25, 150, 120, 0.05),
             (0.7, 20, 100, 300),
+            (0.3, 30, 200, 200, 0.1, True),
+            (0.7, 25, 200, 100, 0.15, True),
+            (0.5, 45, 250, 300, 0.05, True),
         ]
     )
 ]
@@ -71,12 +77,13 @@ def look_alikes(pixels, rng):
     return kmeans2(whiten(looks), CLUSTERS, minit="++", seed=rng)[1]
 
 
-def altered(pixels, blur, contrast, size):
+def altered(pixels, blur, contrast, size, brightness):
     shape = [max(8, round(side * np.exp(size))) for side in pixels.shape[::-1]]
     pixels = cv2.resize(pixels, shape, interpolation=cv2.INTER_AREA) if size else pixels
     pixels = cv2.GaussianBlur(pixels, (0, 0), blur) if blur > 0.3 else pixels
     water = prepare(pixels, colour=False).fill[0]
-    return np.clip(water + (pixels - float(water)) * np.exp(contrast) + 0.5, 0, 255).astype("u1")
+    levels = water + brightness + (pixels - float(water)) * np.exp(contrast)
+    return np.clip(levels + 0.5, 0, 255).astype(np.uint8)
 
 
 def build(season):
@@ -106,6 +113,9 @@ def build(season):
         within = forms[week] / np.bincount(taxon, forms[week])[taxon] * np.bincount(taxon)[taxon]
         chance = within * (np.exp(abundance[week]) * (week >= arrival))[taxon] * unused
         count = season.labelled if week < LABELLED_WEEKS else season.later
+        if season.rough and week < LABELLED_WEEKS:
+            count *= 3.5 if week < 2 else 0.4
+        light = rng.normal(size=(3, 2)) * [0.2, 8] if season.rough else np.zeros((3, 2))
         count = round(count * np.exp(0.4 * rng.normal()))
         # An image may come again in a later week, but not once it has been labelled.
         drawn = rng.choice(len(taxon), count, replace=False, p=chance / chance.sum())
@@ -113,11 +123,14 @@ def build(season):
         labels = np.where(rng.random(count) < season.noise, rng.permutation(drawn), drawn)
         blur, contrast, size = optics[week]
         for number, label in zip(drawn, names[taxon[labels]].tolist(), strict=True):
-            image = altered(pixels[number], abs(blur) * rng.uniform(0.5, 1.5), contrast, size)
+            haze, day = abs(blur) * rng.uniform(0.5, 1.5), int(rng.integers(3))
+            if season.rough and rng.random() < 0.3 * np.exp(0.4 * np.sin(week / 3)):
+                haze += rng.uniform(0, 0.04) * max(pixels[number].shape)
+                label = "unknown" if rng.random() < 0.8 else label
+            image = altered(pixels[number], haze, contrast + light[day, 0], size, light[day, 1])
             name = f"images/{len(chosen):05}.png"
             (season.folder / name).write_bytes(encode_png(image))
-            day = START + timedelta(weeks=week, days=int(rng.integers(3)) * 2)
-            chosen.append((name, label, day))
+            chosen.append((name, label, START + timedelta(weeks=week, days=2 * day)))
     made = pl.DataFrame(chosen, ["image", "label", "time"], orient="row")
     made.write_csv(table)
     return made

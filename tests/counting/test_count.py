@@ -397,12 +397,13 @@ def test_the_model_alone_is_never_certain_where_it_was_not_validated(tmp_path, c
     results, _ = make_results(
         tmp_path / "out", edit=lambda rows: rows.with_columns(novelty=half.otherwise("novelty"))
     )
-    known = results.validation().filter(pl.col("label") != "Elmis")
-    known.write_parquet(results.folder / VALIDATION)
     table = count(taxa="label,alert_per_l\n*,10\n")
     assert row(table, "s1", "Baetis")["alert"] == "certainly above"
-    unfamiliar, unvalidated = row(table, "s2", "Baetis"), row(table, "s1", "Elmis")
+    unfamiliar = row(table, "s2", "Baetis")
     assert unfamiliar["per_l_low"] > 10 and unfamiliar["alert"] == "possibly above"
+    known = results.validation().filter(pl.col("label") != "Elmis")
+    known.write_parquet(results.folder / VALIDATION)
+    unvalidated = row(count(taxa="label,alert_per_l\n*,10\n", overwrite=True), "s1", "Elmis")
     assert (unvalidated["alert"], unvalidated["low"]) == ("possibly above", None)
     assert "never validated on this taxon" in unvalidated["note"]
 

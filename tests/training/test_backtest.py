@@ -10,7 +10,7 @@ from taxasieve.data.items import make_items
 from taxasieve.data.synthetic import SEASON_TIME, write_season
 from taxasieve.evaluation.further_tests import add_further_tests
 from taxasieve.evaluation.label_next import label_next
-from taxasieve.training.backtests import accuracy_range
+from taxasieve.training.backtests import accuracy_range, summarise
 from taxasieve.training.folds import forward_cuts, plan_folds
 from taxasieve.training.splits import TEST, TRAIN, UNUSED, VAL
 
@@ -66,11 +66,25 @@ def test_the_range_is_a_prediction_interval_on_the_log_odds():
     assert found == pytest.approx([0.1603, 0.8397], abs=1e-3)
 
 
+def test_a_busy_first_week_does_not_swamp_the_later_ones():
+    # 800 right in the first week, 80 half right in the third, 20 wrong in the fifth.
+    rows = pl.DataFrame(
+        {
+            "days_later": np.repeat([2.0, 16.0, 30.0], [800, 80, 20]),
+            "prediction": ["a"] * 840 + ["b"] * 60,
+        }
+    ).with_row_index("id")
+    rows = rows.with_columns(
+        label=pl.lit("a"), backtest=pl.lit("time"), cut=pl.date(2024, 5, 1), block="days_later"
+    ).with_columns(held_out=True, fold=1, trained=50, needs_review=False)
+    assert summarise(rows, "time")["accuracy"] == pytest.approx((80 + 40) / 180)
+
+
 def test_the_report_leads_with_later_days_and_the_model_records_how_to_count(season):
     folder, metrics = season
     answers, test = pl.read_csv(folder / "run" / "backtest.csv"), metrics["backtest"]
     right = answers["label"] == answers["prediction"]
-    assert test["accuracy"] == right.mean() and len(test["cuts"]) == answers["fold"].n_unique() > 1
+    assert len(test["cuts"]) == answers["fold"].n_unique() > 1
     assert test["accuracy_range"][0] < test["accuracy"] < test["accuracy_range"][1]
     assert right.filter(~answers["needs_review"]).mean() == pytest.approx(0.9, abs=0.03)
     assert not set(answers["id"]) & set(pl.read_csv(folder / "run" / "predictions.csv")["id"])

@@ -28,8 +28,12 @@ CAUTIOUS, BLEND, CORRECTED = "cautious", "blend", "corrected"
 # The share of the correction that each takes where it lowers a count, and where it raises one.
 _SHARES = {RAW: (0.0, 0.0), CAUTIOUS: (0.6, 0.0), BLEND: (0.5, 0.5), CORRECTED: (1.0, 1.0)}
 METHODS = (RAW, SUMMED, SHARPENED, CAUTIOUS, BLEND, CORRECTED)
-# At each level of drift, the most that the guard allows of those two shares.
-_DRIFTS, _MOST_DOWN, _MOST_UP = (0.15, 0.26, 0.7, 1.2), (1, 0.6, 0.6, 0), (1, 0, 0, 0)
+# Between these levels of drift, the trust in raising a count falls to 0; and that in lowering one.
+_RAISING_DRIFTS, _LOWERING_DRIFTS = (0.15, 0.24), (0.7, 1.2)
+# In a sample smaller than this, drift may go unseen.
+_LARGE_SAMPLE = 500
+# A taxon is raised to at most its raw count over its recall, which is taken to be at least this.
+_LEAST_RECALL = 0.4
 # If no taxon is this many standard deviations from its usual count, half the correction is noise.
 _SHIFTED = (3.0, 4.0)
 # How far log odds may be off: at least, for each unit of drift, and more for a taxon in bloom.
@@ -43,6 +47,7 @@ class Experience:
     reference: Reference
     baseline: Baseline
     examples: np.ndarray
+    recall: np.ndarray
     detector: bool
 
     @classmethod
@@ -50,7 +55,9 @@ class Experience:
         fit = detector_reference if detector else classifier_reference
         reference = fit(known.scores, known.truth, known.examples, known.weights)
         baseline = Baseline.of(reference.calibrate(known.scores), known.looks, known.weights)
-        return cls(reference, baseline, known.examples, detector)
+        classes, right = len(known.examples), known.scores.argmax(1) == known.truth
+        found, there = (np.bincount(known.truth, each, classes) for each in (right, None))
+        return cls(reference, baseline, known.examples, (found + 0.5) / (there + 1), detector)
 
 
 @dataclass(frozen=True)
@@ -89,32 +96,52 @@ class Sample:
     def _counted(self, rest: np.ndarray) -> np.ndarray:
         return self.groups @ (self._corrected.decided + rest)
 
-    def _blended(self, down: float, up: float) -> np.ndarray:
-        raw = self._counted(np.bincount(self.predicted[self._rest], minlength=self.scores.shape[1]))
-        change = self._interval.estimate - raw
-        return raw + np.where(change < 0, down, up) * change
+    @cached_property
+    def _raw(self) -> np.ndarray:
+        """Of the undecided individuals, by class."""
+        return np.bincount(self.predicted[self._rest], minlength=self.scores.shape[1])
 
     def estimate(self, method: str) -> np.ndarray:
         """By one of `METHODS`, whatever the drift."""
         if method in _SHARES:
-            return self._blended(*_SHARES[method])
+            raw = self._counted(self._raw)
+            change = self._interval.estimate - raw
+            return raw + np.where(change < 0, *_SHARES[method]) * change
         scores = self.scores[self._rest]
         return self._counted((scores if method == SUMMED else sharpened(scores)).sum(0, float))
 
     def guarded(self, method: str) -> tuple[np.ndarray, str]:
         """The estimate with no more correction than the sample bears, and what it amounts to."""
-        if method not in _SHARES:
+        if method not in (CAUTIOUS, BLEND, CORRECTED):
             return self.estimate(method), method
-        reference = self.experience.reference
-        usual = len(self.scores) * reference.shares
+        raising = float(np.interp(self.drift, _RAISING_DRIFTS, (method != CAUTIOUS, 0)))
+        lowering = (1 - raising) * float(np.interp(self.drift, _LOWERING_DRIFTS, (1, 0)))
+        raw, share = self.estimate(RAW), min(_SHARES[method][1], self._evidence())
+        moved = raising * share * self.groups @ self._supported_change()
+        estimate = raw + moved + lowering * (self.estimate(CAUTIOUS) - raw)
+        return estimate, method if raising else CAUTIOUS if lowering else RAW
+
+    def _evidence(self) -> float:
+        """From 0 to 1: how clearly the sample shows a new mix, and would have shown drift."""
+        reference, size = self.experience.reference, len(self.scores)
+        usual = size * reference.shares
         excess = reference.calibrate(self.scores).sum(0) - usual
         surprise = np.abs(excess) / np.sqrt(1 + usual + usual**2 / reference.support)
-        most = np.interp(surprise.max(), _SHIFTED, (0.5, 1))
-        down, up = (
-            min(share, most, float(np.interp(self.drift, _DRIFTS, allowed)))
-            for share, allowed in zip(_SHARES[method], (_MOST_DOWN, _MOST_UP), strict=True)
+        shifted = np.interp(surprise.max(), _SHIFTED, (0.5, 1))
+        return float(
+            shifted if self.experience.detector else shifted * min(size / _LARGE_SAMPLE, 1) ** 0.5
         )
-        return self._blended(down, up), method if up else CAUTIOUS if down else RAW
+
+    def _supported_change(self) -> np.ndarray:
+        """The correction, by class, as far as each taxon's own predictions bear it out.
+
+        Unchecked, it can explain drift by hundreds of a taxon that the model never named. What it
+        may not move stays where it was, so the total is kept.
+        """
+        change = self._corrected.estimate - self._corrected.decided - self._raw
+        most = (self._raw + 0.5) / np.maximum(self.experience.recall, _LEAST_RECALL) - self._raw
+        gains, losses = np.clip(change, 0, most), np.maximum(-change, 0)
+        return gains - losses * gains.sum() / max(losses.sum(), 1e-9)
 
     def spread(self, plan: CountingPlan) -> float:
         """How far log odds may be off here: as in the backtest, and more as drift exceeds its."""

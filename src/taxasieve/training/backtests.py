@@ -77,6 +77,7 @@ def summarise(rows: pl.DataFrame, kind: str) -> dict[str, Any]:
     )
     found["share_of_untrained_taxa"] = (held["trained"] == 0).mean()
     if kind == TIME:
+        found["accuracy"] = _accuracy_over_time(held)
         step = (pl.col("days_later").rank("min") - 1) * min(_MOST_STEPS, blocks.height) // pl.len()
         steps = held.with_columns(step=step).sort("step").partition_by("step")
         found["cuts"] = [str(day) for day in held["cut"].unique().sort()]
@@ -86,6 +87,17 @@ def summarise(rows: pl.DataFrame, kind: str) -> dict[str, Any]:
             "days_later", accuracy=pl.col("right") / pl.col("images")
         ).to_dicts()
     return found
+
+
+def _accuracy_over_time(held: pl.DataFrame) -> float:
+    """Each week after a cut counts alike, once it has a block's worth of images.
+
+    Pooled, the first days would swamp the rest: every fold has them, and only early folds the last.
+    """
+    weeks = held.group_by(pl.col("days_later") // 7).agg(
+        accuracy=_RIGHT.mean(), weight=pl.len().clip(upper_bound=_BLOCK_IMAGES)
+    )
+    return float(np.average(weeks["accuracy"], weights=weeks["weight"]))
 
 
 def _scores(rows: pl.DataFrame) -> dict[str, Any]:
