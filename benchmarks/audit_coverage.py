@@ -13,6 +13,7 @@ from harness import WORK, publish, quick_run
 from simulation import POOL, draw_pool, planktonset, unseen_classes
 
 from taxasieve.counting.audits import design as audit
+from taxasieve.counting.audits.survey import Z
 from taxasieve.training.recipes import resolve
 from taxasieve.training.splits import TRAIN, UNUSED, VAL
 
@@ -46,7 +47,7 @@ def predicted_pool(split: str, seed: int) -> tuple[np.ndarray, np.ndarray]:
 
 def wilson(hits: np.ndarray, checks: int, size: int) -> np.ndarray:
     """The (low, high) counts in a pool from the hits among simple random checks."""
-    share, spread = hits / checks, audit.Z**2 * (size - checks) / (size - 1) / checks
+    share, spread = hits / checks, Z**2 * (size - checks) / (size - 1) / checks
     half = np.sqrt(spread * share * (1 - share) + spread**2 / 4)
     return np.round(size * (share + spread / 2 + np.array([-half, half])) / (1 + spread))
 

@@ -1,11 +1,11 @@
 """How well `count` corrects for a changed mix of classes, on planktonset.
 
 The quick model is calibrated on its validation images. Samples are then drawn, with replacement,
-from taxasieve.data.labels import class_codes
 from its test images, after multiplying each class's share by exp(sigma x a standard normal).
-The error is half the summed absolute error in shares.
+The error is half the summed absolute error in shares. Constants are chosen with `--split val`,
+which calibrates on half of the validation images and draws from the other half.
 
-    python benchmarks/count_correction.py [--samples 200] [--size 2000] [--seed 0]
+    python benchmarks/count_correction.py [--split test] [--samples 200] [--size 2000] [--seed 0]
 """
 
 import argparse
@@ -13,12 +13,13 @@ import argparse
 import numpy as np
 import polars as pl
 from harness import publish, quick_run
-from taxasieve.counting.correction.validation import fit_reference
 
-from taxasieve.counting.correction.estimator import correct_counts
+from taxasieve.counting.correction.estimator import UNDECIDED
+from taxasieve.counting.interval import Interval
+from taxasieve.counting.methods import CORRECTED, Experience, Sample
 from taxasieve.counting.poisson import with_counting_error
-from taxasieve.data.labels import class_codes
-from taxasieve.data.results import open_results, probabilities_of
+from taxasieve.data.results import CountingPlan, open_results
+from taxasieve.data.validation import Validation
 
 SIGMAS = (0, 1, 2)
 BANDS = {"0": (0, 0), "1-9": (1, 9), "10-99": (10, 99), "100+": (100, np.inf)}
@@ -33,21 +34,30 @@ def em(scores, shares, steps=100):
     return counts
 
 
-def simulate(reference, scores, truth, factors, size, rng):
+def simulate(experience, pool, factors, size, rng):
     """A row for each class in each sample. `factors` (samples, classes) multiply the shares."""
+    scores, truth = pool.scores, pool.truth
     classes, tables = scores.shape[1], []
     for factor in factors:
         chance = factor[truth]
         chance /= chance.sum()
         rows = rng.choice(len(truth), size, p=chance)
         seen = scores[rows]
-        found = correct_counts(reference, seen, seen.argmax(1)).interval()
+        undecided = np.full(size, UNDECIDED)
+        sample = Sample(
+            experience, seen, seen.argmax(1), pool.looks[rows], undecided, np.eye(classes)
+        )
+        estimate, (low, high) = (
+            sample.guarded(CORRECTED)[0],
+            sample.limits(sample.spread(CountingPlan())),
+        )
+        found = Interval(estimate, np.minimum(low, estimate), np.maximum(high, estimate))
         water = with_counting_error(found, np.ones(classes), np.ones(classes))
         columns = {
             "true": np.bincount(truth[rows], minlength=classes),
             "rate": size * np.bincount(truth, chance, classes),
             "raw": np.bincount(seen.argmax(1), minlength=classes),
-            "em": em(seen, reference.shares),
+            "em": em(seen, experience.reference.shares),
             **vars(found),
             "rate_low": water.low,
             "rate_high": water.high,
@@ -81,39 +91,41 @@ def summarise(tables):
     return figures | {"all sigmas": bands(pl.concat(tables.values()))}
 
 
-def lone_bloom(reference, scores, truth, samples, size, rng):
+def lone_bloom(experience, pool, samples, size, rng):
     """One taxon at a time rises tenfold. The figures are for that taxon alone."""
-    classes = scores.shape[1]
+    classes = pool.scores.shape[1]
     factors = 1 + 9 * np.eye(classes)[np.resize(rng.permutation(classes), samples)]
-    table = simulate(reference, scores, truth, factors, size, rng).filter(pl.col("factor") > 1)
+    table = simulate(experience, pool, factors, size, rng).filter(pl.col("factor") > 1)
     return coverage(table) | {"ratio_to_raw": errors(table)["ratio_to_raw"]}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--split", choices=("test", "val"), default="test")
     parser.add_argument("--samples", type=int, default=200)
     parser.add_argument("--size", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     results = open_results(quick_run() / "results")
-    reference = fit_reference(results, per_specimen=False)
-    test = (
-        results.scan()
-        .filter(split="test")
-        .drop_nulls("prediction")
-        .select("label", "probabilities")
-        .collect()
+    known = results.validation()
+    drawn = results.scan().filter(split="test").drop_nulls("prediction").collect()
+    if options.split == "val":
+        known = known.sample(fraction=1, shuffle=True, seed=options.seed)
+        known, drawn = known[::2], known[1::2]
+    known, pool = (
+        Validation.of(rows, results.manifest.classes, detector=False, per_specimen=False)
+        for rows in (known, drawn.with_columns(weight=1.0))
     )
-    scores, truth = probabilities_of(test), class_codes(test["label"], results.manifest.classes)
+    experience, scores, truth = Experience.of(known, detector=False), pool.scores, pool.truth
     rng = np.random.default_rng(options.seed)
     tables = {}
     for sigma in SIGMAS:
         factors = np.exp(sigma * rng.normal(size=(options.samples, scores.shape[1])))
-        tables[sigma] = simulate(reference, scores, truth, factors, options.size, rng)
-    bloom = lone_bloom(reference, scores, truth, options.samples, options.size, rng)
+        tables[sigma] = simulate(experience, pool, factors, options.size, rng)
+    bloom = lone_bloom(experience, pool, options.samples, options.size, rng)
     accuracy = round(float((scores.argmax(1) == truth).mean()), 4)
     figures = {"accuracy": accuracy, **summarise(tables), "lone bloom": bloom}
-    publish("count_correction", vars(options) | figures)
+    publish(f"count_correction-{options.split}", vars(options) | figures)
 
 
 if __name__ == "__main__":

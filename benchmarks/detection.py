@@ -13,7 +13,7 @@ import polars as pl
 
 from taxasieve.studies.detection.trials import with_method
 
-trainer = sets.workbench()
+trainer = sets.trainer()
 
 compared = []
 for seed in sets.REPORTED_SEEDS:
@@ -23,7 +23,7 @@ for seed in sets.REPORTED_SEEDS:
         for method in ("default", "background-class", "random", "hard")
     }
     labels = pl.when(pl.col("label").is_in(chosen.targets)).then("label")
-    blind = sets.workbench(sets.planktonset().with_columns(labels))
+    blind = sets.trainer(sets.planktonset().with_columns(labels))
     trials["unlabelled"] = sets.answers(blind, chosen.config(), chosen.subsets)
     compared.append(sets.at_equal_recall(chosen, trials))
     compared[-1]["hard"] |= sets.concentration(trials["hard"])

@@ -53,7 +53,7 @@ def measured(trainer, chosen):
     own = chosen.test[truth >= 0]
     return {
         "recall": (model.answers(own).predicted == truth[truth >= 0]).mean(),
-        "recall_without_shortcuts": (thorough.answers(own).predicted == truth[truth >= 0]).mean(),
+        "recall_without_gate": (thorough.answers(own).predicted == truth[truth >= 0]).mean(),
         "background_passing_the_gate": model.networks.evidence(chosen.test)
         .passed[truth < 0]
         .mean(),
@@ -61,7 +61,7 @@ def measured(trainer, chosen):
     }
 
 
-trainer, rows = sets.workbench(), []
+trainer, rows = sets.trainer(), []
 inception = baselines.inception_rate()
 for seed in sets.REPORTED_SEEDS:
     rows.append({})

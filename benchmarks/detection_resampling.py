@@ -27,7 +27,7 @@ TRUNKS = {
 }
 DETECTOR = {"target_cap": 300, "mining_epochs": 4}
 
-trainer = sets.workbench()
+trainer = sets.trainer()
 figures = {}
 for trunk, settings in TRUNKS.items():
     compared = []
@@ -47,7 +47,7 @@ subsets, others = chosen.subsets, trainer.image_set.codes(chosen.targets) < 0
 planted = rng.permutation(np.flatnonzero(~others & (subsets == TRAIN)))[:40]
 items = sets.planktonset().with_columns(sets.planktonset()["label"].clone().scatter(planted, None))
 config = with_method(chosen.config(detector=DETECTOR, **TRUNKS["frozen"]), "hard")
-trial = sets.answers(sets.workbench(items), config, subsets)
+trial = sets.answers(sets.trainer(items), config, subsets)
 found = np.isin(trial["background"], planted)
 ranks = (-trial["weight"]).argsort().argsort()[found] / len(found)
 figures["planted"] = {

@@ -7,9 +7,11 @@ import harness
 import numpy as np
 import polars as pl
 
+from taxasieve.data.files import digest
 from taxasieve.data.threads import allowed_cores
 from taxasieve.studies.detection.protocol import lay_out
-from taxasieve.studies.detection.trials import Trial, fingerprint
+from taxasieve.studies.detection.trials import run_trial
+from taxasieve.studies.runner import Trial
 from taxasieve.studies.store import Arrays, Trials
 from taxasieve.training.config import Config
 from taxasieve.training.image_set import ImageSet
@@ -50,10 +52,10 @@ def planktonset() -> pl.DataFrame:
     return pl.read_parquet(path)
 
 
-def workbench(items: pl.DataFrame | None = None) -> Trainer:
+def trainer(items: pl.DataFrame | None = None) -> Trainer:
     """On planktonset, or on its relabelled `items`. It shares the features of the `quick` run."""
     image_set = ImageSet.of(planktonset() if items is None else items)
-    return Trainer(image_set, harness.WORK / "quick" / "cache", allowed_cores())
+    return Trainer(image_set, harness.WORK / "quick" / "cache", allowed_cores(), reuse=True)
 
 
 def target_set(seed: int, count: int = 4) -> TargetSet:
@@ -70,10 +72,11 @@ def target_set(seed: int, count: int = 4) -> TargetSet:
 
 def answers(trainer: Trainer, config: Config, subsets: np.ndarray) -> Arrays:
     """A trial's result, from an earlier run of the benchmark if there was one."""
-    trial = Trial.of(fingerprint(trainer.image_set.items, config), config, subsets)
+    labels = trainer.image_set.items["label"].fill_null("").to_list()
+    trial = Trial(digest(labels, config.model_dump(), subsets.tobytes()), config, subsets)
     store = Trials(FOLDER, overwrite=True)
     if (result := store.load(trial.name)) is None:
-        store.save(trial.name, result := trial.run(trainer))
+        store.save(trial.name, result := run_trial(trainer, trial))
     return result
 
 

@@ -31,7 +31,7 @@ def prepare(folder: Path, labels: str) -> tuple[Path, Path, Path]:
             measure("train", data, "-o", run)
     else:
         data, run = unpacked("planktonset") / "labels.csv", quick_run()
-        pool = blurred(planktonset().filter(split="train").sort("luck").head(POOL))
+        pool = blurred(planktonset().filter(split="train").sort("chance").head(POOL))
     out = folder / "out"
     if not (out / "predictions.csv").exists():
         measure("predict", run, write_table(folder / "pool.csv", pool), "-o", out)

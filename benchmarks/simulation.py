@@ -25,7 +25,7 @@ SIGMA = 1.0
 
 
 def planktonset() -> pl.DataFrame:
-    """The surveyed items. Wherever some are blurred, it is those with the lowest `luck`."""
+    """The checked items. Wherever some are blurred, it is those with the lowest `chance`."""
     path = WORK / "planktonset-items.parquet"
     if not path.exists():
         table = unpacked("planktonset") / "labels.csv"
@@ -33,7 +33,7 @@ def planktonset() -> pl.DataFrame:
         with atomic(path) as temporary:
             items.write_parquet(temporary)
     items = pl.read_parquet(path)
-    return items.with_columns(luck=np.random.default_rng(0).random(items.height))
+    return items.with_columns(chance=np.random.default_rng(0).random(items.height))
 
 
 def unseen_classes(items: pl.DataFrame, seed: int) -> list[str]:
@@ -54,7 +54,7 @@ def draw_pool(items: pl.DataFrame, unseen: list[str], seed: int, size: int = POO
 
 def partly_blurred(items: pl.DataFrame) -> pl.DataFrame:
     """The items in the same order, `BLURRED` of them now pointing to blurred copies."""
-    ranked = items.with_row_index().sort("luck")
+    ranked = items.with_row_index().sort("chance")
     count = round(BLURRED * items.height)
     return pl.concat([blurred(ranked[:count]), ranked[count:]]).sort("index").drop("index")
 

@@ -403,7 +403,7 @@ def test_the_model_alone_is_never_certain_where_it_was_not_validated(tmp_path, c
     assert unfamiliar["per_l_low"] > 10 and unfamiliar["alert"] == "possibly above"
     known = results.validation().filter(pl.col("label") != "Elmis")
     known.write_parquet(results.folder / VALIDATION)
-    unvalidated = row(count(taxa="label,alert_per_l\n*,10\n", overwrite=True), "s1", "Elmis")
+    unvalidated = row(count(taxa="label,alert_per_l\n*,10\n"), "s1", "Elmis")
     assert (unvalidated["alert"], unvalidated["low"]) == ("possibly above", None)
     assert "never validated on this taxon" in unvalidated["note"]
 
