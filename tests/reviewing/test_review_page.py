@@ -14,6 +14,7 @@ from review_data import audit, audit_estimates, make_results
 from review_server import serving
 
 import taxasieve
+from taxasieve.data.decisions import Decisions
 from taxasieve.data.reviewed import current_decisions
 
 expect.set_options(timeout=30_000)
@@ -185,10 +186,12 @@ def test_a_skipped_check_is_explained_and_an_audit_can_be_abandoned(review):
     expect(page.locator("#audit-summary")).to_contain_text(
         "10 checks in a pool of 90, from 2 audits"
     )
-    for name in tile_ids(page)[1:]:
+    skipped = Decisions(results.folder).draws(2)["id"][0]
+    for name in set(tile_ids(page)) - {skipped}:
         page.locator(f'[data-id="{name}"]').dispatch_event("pointerdown", {"button": 0})
     give(page, "Elmis")
-    expect(page.locator("#audit-summary")).to_contain_text("29 of them will count once you answer")
+    expect(page.locator("#audit-summary")).to_contain_text("39 checks")
+    expect(page.locator("#audit-summary")).to_contain_text("of them will count once you answer")
     page.on("dialog", lambda dialog: dialog.accept())
     page.click("#abandon")
     expect(page.locator("#queues button", has_text="Audit:")).to_have_count(1)

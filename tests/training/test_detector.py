@@ -13,6 +13,7 @@ from taxasieve.training.recipes import changed, resolve
 from taxasieve.training.splits import TEST, TRAIN, UNUSED, VAL
 from taxasieve.training.targets import require_targets
 from taxasieve.training.torch.detector import fit_detector
+from taxasieve.training.torch.model import Template
 from taxasieve.training.torch.outputs import AgainstBackground, AgainstOtherTargets
 from taxasieve.training.torch.tasks import BACKGROUND, WeightLearning
 from taxasieve.training.torch.trainer import Trainer
@@ -126,7 +127,8 @@ def test_rejected_detections_are_always_kept(lab):
 def test_out_of_fold_heads_reuse_the_trunk_and_survive_a_missing_target(lab):
     model = lab.fit(**HARD)
     subsets = np.where((lab.labels == "cross") & (lab.subsets == TRAIN), UNUSED, lab.subsets)
-    again = lab.fit(subsets=subsets, like=model, **HARD)
+    like = Template(model.classes, model.networks.members[0].trunk, model.background)
+    again = lab.fit(subsets=subsets, like=like, **HARD)
     assert again.networks.members[0].trunk is model.networks.members[0].trunk
     assert again.answers(lab.test).probabilities.shape == (len(lab.test), 3)
 

@@ -46,7 +46,7 @@ def test_specimens_and_copies_stay_whole_and_every_class_is_trained(rows):
     subsets = choose_subsets(
         items(list(map(str, labels)), pixels=pixels, **names), Config()
     ).subsets
-    for keys in (specimens, pixels):
+    for keys in (list(map(str, zip(samples, specimens, strict=True))), pixels):
         assert all(len(found) == 1 for found in sides_of(keys, subsets).values())
     assert all(TRAIN in found for found in sides_of(labels, subsets).values())
 

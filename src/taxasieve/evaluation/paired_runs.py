@@ -72,7 +72,7 @@ def _aligned(tables: dict[str, pl.DataFrame], warnings: list[str]) -> dict[str, 
             )
     shared = [reference[key] for key in keys]
     if named := [t for t in tables.values() if "specimen" in t and t["specimen"].count()]:
-        shared += named[0].select(pl.col("^(sample|specimen)$"))
+        shared += named[0].select(pl.col("^(sample|specimen)$")).get_columns()
     return {
         name: table.drop("id", "fold", "sample", "specimen", strict=False).with_columns(shared)
         for name, table in tables.items()

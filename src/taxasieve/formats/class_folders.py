@@ -71,7 +71,7 @@ def _copy(items: pl.DataFrame, root: Path) -> Iterator[str | None]:
             suffix = Path(item["path"]).suffix if item["reader"] == "file" else ".png"
             name = files.claim(item["id"].removesuffix(suffix) or "image", suffix)
             target = root / folders[item["label"]] / name
-            target.parent.mkdir(exist_ok=True)
+            target.parent.mkdir(parents=True, exist_ok=True)
             if item["reader"] == "file":
                 shutil.copyfile(item["path"], target)
             else:

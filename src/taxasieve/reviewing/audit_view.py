@@ -75,7 +75,7 @@ class AuditView:
         summary = {
             "size": pool.size,
             "checks": pool.checks.height,
-            "waiting": progress.stranded,
+            "waiting": len(set(progress.stranded) - set(pool.checks["id"])),
             "audits": len(pool.audits),
             "settled": pool.audits[0].settled.height,
             "draws": progress.draws.height,

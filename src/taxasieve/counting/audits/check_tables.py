@@ -106,10 +106,10 @@ def _members(results: ResultsFolder, ids: pl.Series) -> pl.DataFrame:
 def _explain_gaps(results: ResultsFolder, path: Path) -> None:
     """Say where answers are kept as labels, but do not count as random checks."""
     for audit in audits_of(results):
-        if audit.stranded:
+        if waiting := len(audit.stranded):
             log.warning(
                 f"'{audit.draws['id'][audit.checks.height]}' has no label, so only the "
                 f"{audit.checks.height:,} checks drawn before it count in the audit "
-                f"'{audit.audit.name}', and {audit.stranded:,} wait. Label it, or write "
+                f"'{audit.audit.name}', and {waiting:,} wait. Label it, or write "
                 f"'{UNSURE}', and give {path} again."
             )

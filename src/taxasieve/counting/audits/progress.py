@@ -37,15 +37,15 @@ class AuditProgress:
         self.precision = stats.precision(self.design, self.time) if self.checks.height else 0.0
 
     @property
-    def stranded(self) -> int:
-        """The answers that wait behind a skipped draw.
+    def stranded(self) -> pl.Series:
+        """The ids of the answers that wait behind a skipped draw.
 
         Hand-picked images turn up all along the list, so only a stretch that is mostly answered
         counts.
         """
-        later = self.draws["decided"].slice(self.checks.height).to_numpy()
-        lead = np.cumsum(np.where(later, 1.0, -0.75))
-        return int(later[: lead.argmax() + 1].sum()) if len(lead) and lead.max() > 0 else 0
+        later = self.draws.slice(self.checks.height)
+        lead = np.cumsum(np.r_[0, np.where(later["decided"], 1.0, -0.75)])
+        return later.head(int(lead.argmax())).filter("decided")["id"]
 
     def problem(self, sizes: Mapping[str, int]) -> str | None:
         """Why the audit no longer describes its pool, given each sample's present size."""

@@ -50,7 +50,7 @@ def _clusters(features: Features, rows: np.ndarray, seed: int) -> np.ndarray:
     sample = load(np.random.default_rng(seed).permutation(rows)[:_CLUSTERED_AT_ONCE])
     scaled = standardiser(sample)
     count = int(np.clip(len(rows) // _IMAGES_PER_CLUSTER, 1, _MOST_CLUSTERS))
-    clusters = KMeans(count, init="random", n_init=1, max_iter=8, random_state=seed)
+    clusters = KMeans(count, n_init=1, max_iter=8, random_state=seed)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         clusters.fit(normalize(scaled(sample)))
     pieces = np.split(rows, range(_CLUSTERED_AT_ONCE, len(rows), _CLUSTERED_AT_ONCE))
