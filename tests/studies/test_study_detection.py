@@ -73,6 +73,7 @@ def test_without_dates_novel_classes_are_drawn_and_withheld(whoi):
         ({"methods": ["hrad"]}, "Choose from"),
         ({"sets": 1000}, "from 1 to 30"),
         ({"targets": ["rnig"]}, "nearest labels are 'ring'"),
+        ({"targets": "rnig"}, "'rnig'.*nearest labels are 'ring'"),
         ({"targets": ["ring", "cross", "bar", "dot"]}, "withhold as novel"),
     ],
 )

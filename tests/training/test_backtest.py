@@ -167,4 +167,4 @@ def test_what_to_label_next_is_ranked_with_its_reasons():
         ("drifting", "Label some from "),
         ("confused", "Check the labels"),
     ]
-    assert "30% are taken for good." in ranked[2]["reasons"]
+    assert "In the test, 30% were taken for good." in ranked[2]["reasons"]

@@ -33,26 +33,28 @@ def label_next(
         drop = recall - later["recall"] if later["specimens"] >= _FEW else 0
         lacking = 1 - 2 * precision * recall / max(precision + recall, 1e-9)
         gain = max(lacking, 0.1) * (30 / (30 + size)) ** 0.5 + max(drop, 0) / 2
-        advice, reasons = _explain(
-            row, size, recall, drop, days.get(label), max(days.values(), default=0)
-        )
+        advice, reasons = _explain(row, size, drop, days.get(label), max(days.values(), default=0))
         priority = round(gain * (importance or {}).get(label, 1.0), 4)
         ranked.append({"label": label, "priority": priority, "advice": advice, "reasons": reasons})
     return sorted(ranked, key=lambda each: -each["priority"])
 
 
 def _explain(
-    row: Mapping[str, Any], size: int, recall: float, drop: float, days: int | None, most_days: int
+    row: Mapping[str, Any], size: int, drop: float, days: int | None, most_days: int
 ) -> tuple[str, list[str]]:
+    scores = row.get(CROSS_FITTED, row)
+    precision, recall = scores["precision"], scores["recall"]
     reasons = [f"It was trained on {'only ' * (size < _PLENTY)}{plural(size, 'specimen')}."]
     advice = f"Label about {max(30, round(min(size, _PLENTY), -1))} more"
     if CROSS_FITTED in row or row["support"]:
         reasons.append(f"The model finds {percent(recall)} of them.")
+        if precision is not None and precision < recall:
+            reasons.append(f"Of the images given this name, {percent(precision)} are right.")
     else:
         reasons.append("That is too few to test it, so its counts have no intervals.")
     other, mistakes = next(iter(row.get("mistaken_for", {}).items()), (None, 0))
     if mistakes >= max(3, _COMMON_MISTAKE * row["support"]):
-        reasons.append(f"{percent(mistakes / row['support'])} are taken for {other}.")
+        reasons.append(f"In the test, {percent(mistakes / row['support'])} were taken for {other}.")
         if size >= _PLENTY:
             advice = f"Check the labels of this and of {other}, or merge the two"
     narrow = days is not None and days <= _FEW_DAYS < most_days and size > _FEW
