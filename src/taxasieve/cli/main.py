@@ -56,6 +56,7 @@ def _start(
 
 def main() -> None:
     """Run the command line. A user's mistake ends in one message, not in a traceback."""
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="taxasieve")
     except (TaxasieveError, OSError) as error:

@@ -43,24 +43,27 @@ SPLITS = ("train", "val", "test")
 OTHER = "other"
 
 
-def _conform(table: pl.DataFrame | Mapping[str, Any], schema: pl.Schema) -> pl.DataFrame:
+def conform(table: pl.DataFrame | Mapping[str, Any], schema: pl.Schema) -> pl.DataFrame:
+    """Give a table exactly these columns and types; what it lacks is null."""
     given = pl.DataFrame(table)
     if given.is_empty():
         return pl.DataFrame(schema=schema)
-    missing = [pl.lit(None).alias(name) for name in schema if name not in given.columns]
-    return given.with_columns(missing).select(pl.col(n).cast(t) for n, t in schema.items())
+    nulls = [pl.lit(None, kind).alias(name) for name, kind in schema.items() if name not in given]
+    whole = (given.with_columns(nulls) if nulls else given).to_dict()
+    # For one image, a query to cast the columns would take longer than this.
+    return pl.DataFrame([whole[name].cast(kind) for name, kind in schema.items()])
 
 
 def make_items(table: pl.DataFrame | Mapping[str, Any]) -> pl.DataFrame:
     """Give a table exactly the columns of `ITEM_SCHEMA`; what it lacks is null."""
-    return _conform(table, ITEM_SCHEMA).with_columns(
+    return conform(table, ITEM_SCHEMA).with_columns(
         pl.col("view").fill_null(0), pl.col("reader").fill_null("file")
     )
 
 
 def make_samples(table: pl.DataFrame | Mapping[str, Any]) -> pl.DataFrame:
     """Give a table exactly the columns of `SAMPLE_SCHEMA`; what it lacks is null."""
-    return _conform(table, SAMPLE_SCHEMA)
+    return conform(table, SAMPLE_SCHEMA)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from taxasieve.data.errors import ImageError, PassingImageError
+from taxasieve.data.items import conform
 from taxasieve.data.labels import numbered
 from taxasieve.data.record import IDENTITY_SCHEMA, part_schema
 from taxasieve.formats.pixels import Loaded, load_identified
@@ -101,7 +102,9 @@ class Predictor:
         schema = part_schema(len(self.manifest.classes))
         if embed:
             schema["embedding"] = pl.Array(pl.Float16, self._width)
-        batches = list(self._pool.map(partial(self._run, load, embed), items.iter_slices(_BATCH)))
+        # A single image is not worth the trip to another thread.
+        spread = self._pool.map if items.height > 1 else map
+        batches = list(spread(partial(self._run, load, embed), items.iter_slices(_BATCH)))
         failures = [error for batch in batches for error in batch.errors]
         errors = pl.Series([error and str(error) for error in failures], dtype=pl.String)
         items = items.drop("pixel_hash", strict=False).with_columns(error=errors)
@@ -119,9 +122,8 @@ class Predictor:
             if errors.count():
                 answers = answers[(errors.is_null().cum_sum() - 1).set(errors.is_not_null(), None)]
             items = items.hstack(answers)
-        rows = pl.concat([pl.DataFrame(schema=schema), items], how="diagonal_relaxed")
         return Classified(
-            rows.select(schema.names()).cast(schema),
+            conform(items, schema),
             sum((batch.unlike for batch in batches if batch.unlike), Counter[str]()),
             any(isinstance(error, PassingImageError) for error in failures),
         )
