@@ -4,6 +4,7 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
@@ -50,9 +51,12 @@ def _clusters(features: Features, rows: np.ndarray, seed: int) -> np.ndarray:
     sample = load(np.random.default_rng(seed).permutation(rows)[:_CLUSTERED_AT_ONCE])
     scaled = standardiser(sample)
     count = int(np.clip(len(rows) // _IMAGES_PER_CLUSTER, 1, _MOST_CLUSTERS))
-    clusters = KMeans(count, n_init=1, max_iter=8, random_state=seed)
+    points = normalize(scaled(sample))
+    # Stored studies depend on these starting points, and new trials must compare with theirs.
+    starts = torch.randperm(len(points), generator=torch.Generator().manual_seed(seed))[:count]
+    clusters = KMeans(count, init=points[starts.numpy()], n_init=1, max_iter=8)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        clusters.fit(normalize(scaled(sample)))
+        clusters.fit(points)
     pieces = np.split(rows, range(_CLUSTERED_AT_ONCE, len(rows), _CLUSTERED_AT_ONCE))
     return np.concatenate([clusters.predict(normalize(scaled(load(p)))) for p in pieces])
 
