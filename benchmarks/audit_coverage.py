@@ -36,7 +36,7 @@ def predicted_pool(split: str, seed: int) -> tuple[np.ndarray, np.ndarray]:
         known = items.filter(pl.col("split") != "test", ~pl.col("label").is_in(unseen))
         subsets = np.r_[np.where(known["split"] == "val", VAL, TRAIN), np.full(pool.height, UNUSED)]
         image_set = ImageSet.of(pl.concat([known, pool]))
-        trainer = Trainer(image_set, quick_run() / "cache", threads=1)
+        trainer = Trainer(image_set, quick_run() / "cache", threads=1, reuse=True)
         model = fit_classifier(trainer, resolve(None, {"seed": seed}), subsets)
         rows = np.flatnonzero(subsets == UNUSED)
         truth = image_set.codes([*model.classes, *unseen])[rows]

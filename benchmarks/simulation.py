@@ -10,7 +10,7 @@ from scipy.ndimage import gaussian_filter
 
 from taxasieve.data.files import atomic, write_bytes
 from taxasieve.data.images import decode, encode_png
-from taxasieve.data.items import Dataset, ReadOptions
+from taxasieve.data.items import Dataset, ReadOptions, conform
 from taxasieve.data.record import part_schema, write_part
 from taxasieve.data.results import EXAMPLES, ResultsManifest
 from taxasieve.data.reviewed import open_reviewed
@@ -79,7 +79,7 @@ def write_results(
     schema, parts = part_schema(len(classes)), []
     for number, rows in enumerate(tables):
         parts.append(f"{number}.parquet")
-        write_part(folder / "parts" / parts[-1], rows[schema.names()].cast(schema), Dataset(rows))
+        write_part(folder / "parts" / parts[-1], conform(rows, schema), Dataset(rows))
     examples = {"label": pl.String, "png": pl.Binary, "width": pl.Int32, "height": pl.Int32}
     pl.DataFrame(schema=examples).write_parquet(folder / EXAMPLES)
     ResultsManifest(
