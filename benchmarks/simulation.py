@@ -61,7 +61,8 @@ def partly_blurred(items: pl.DataFrame) -> pl.DataFrame:
 
 def blurred(items: pl.DataFrame) -> pl.DataFrame:
     paths = pl.Series([_blurred_copy(Path(path)) for path in items["path"]])
-    return check_images(items.with_columns(path=paths), threads=1)
+    copies = items.with_columns(path=paths, pixel_hash=pl.lit(None, pl.UInt64))
+    return check_images(copies, threads=1)
 
 
 def _blurred_copy(path: Path) -> str:
