@@ -69,7 +69,7 @@ def simulate(split: str, seed: int) -> dict[str, float]:
     ]
     pool_rows, judged_rows = np.split(np.arange(start.height, len(subsets)), [pool.height])
     trainer = Trainer(
-        ImageSet.of(pl.concat([start, pool, judged])), quick_run() / "cache", threads=1
+        ImageSet.of(pl.concat([start, pool, judged])), quick_run() / "cache", threads=1, reuse=True
     )
 
     def trained(decided: np.ndarray) -> TrainedModel:
