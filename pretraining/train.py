@@ -1,0 +1,194 @@
+"""Pretrains SieveNet on the corpus for a given time. Run it again to resume.
+
+    python pretraining/train.py WORK --minutes N
+
+The loss is cross-entropy within each image's own data set, plus the cosine distance to the
+teacher's features. Part of each label is the network's own mean answer for earlier views of that
+image, which makes one view answer like many and softens wrong labels.
+"""
+
+import argparse
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import torch
+from corpus import Corpus
+from torch import nn
+from torch.nn import functional
+
+from taxasieve.data.files import atomic
+from taxasieve.data.threads import allowed_cores
+from taxasieve.prediction.framing import frame
+from taxasieve.prediction.preprocessing import SIZE_FEATURES, reorient
+from taxasieve.training.distortion import degraded, posed
+from taxasieve.training.sievenet.layers import LAYERS
+from taxasieve.training.torch.muon import Muon
+from taxasieve.training.torch.sievenet import SieveNet
+
+CHECKPOINT = "checkpoint.pt"
+_PIECES, _PIECE = 4, 64
+_MUON_RATE, _ADAM_RATE = 0.025, 3e-3
+_TEACHER_WIDTH, _TEACHER_WEIGHT = 256, 1.5
+_OWN_ANSWER = 0.35
+_HARSHNESS = 0.4
+# Each data set fills half of a batch. A class of n images is drawn in proportion to n^power.
+_POWERS = {"planktonset": 0.75, "lifewatch": 0.45}
+# From each share of the time on, the frame sizes and how often each is drawn.
+_SIZES = {0.0: {48: 0.8, 32: 0.2}, 0.35: {64: 0.75, 48: 0.15, 32: 0.1}}
+_SIZES[0.85] = {64: 0.6, 80: 0.15, 48: 0.15, 32: 0.1}
+_REPORT_SECONDS = 360
+
+
+class Student(nn.Module):
+    """The hidden layer keeps the trunk from shaping its features after these classes alone."""
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.trunk, width = SieveNet(), LAYERS[-1].width
+        self.hidden = nn.Linear(width + SIZE_FEATURES, 512, bias=False)
+        self.classes = nn.Sequential(
+            nn.BatchNorm1d(512), nn.GELU(), nn.Dropout(0.2), nn.Linear(512, classes)
+        )
+        self.imitation = nn.Linear(width, _TEACHER_WIDTH)
+
+    def forward(self, pixels: torch.Tensor, sizes: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        features = self.trunk(pixels)[-1].mean((2, 3))
+        return self.classes(self.hidden(torch.cat([features, sizes], 1))), self.imitation(features)
+
+
+class Lessons:
+    """What the student is shown, and what it should answer."""
+
+    def __init__(self, work: Path, device: str) -> None:
+        self.corpus, self.device = Corpus(work), device
+        self.table = table = self.corpus.table
+        self.labels = table.select(pl.struct("source", "label").rank("dense") - 1).to_series()
+        self.labels = self.labels.to_numpy().astype(np.int64)
+        self.classes = int(self.labels.max()) + 1
+        sources = table["source"].rank("dense").to_numpy() - 1
+        owner = np.zeros(self.classes, int)
+        owner[self.labels] = sources
+        self._foreign = torch.tensor(-1e4 * (owner[:, None] != owner), dtype=torch.float32)
+        self.sizes = (self.corpus.sizes - self.corpus.sizes.mean(0)) / self.corpus.sizes.std(0)
+        power = pl.col("source").replace_strict(_POWERS)
+        weight = (pl.col("split") == "train") * pl.len().over("source", "label", "split") ** (
+            power - 1
+        )
+        chances = table.with_columns(weight=weight).select(
+            pl.col("weight") / pl.col("weight").sum().over("source")
+        )
+        self._ladder = chances.to_series().to_numpy().cumsum()
+        self._teacher = self._taught(work, len(table))
+        self.answers = functional.one_hot(torch.from_numpy(self.labels)).half()
+
+    @staticmethod
+    def _taught(work: Path, rows: int) -> torch.Tensor:
+        """The teacher's main directions, half whitened. An image that it never saw has zeros."""
+        with np.load(work / "teacher.npz") as saved:
+            features, described = torch.from_numpy(saved["features"]).float(), saved["rows"]
+        features -= features.mean(0)
+        variances, directions = torch.linalg.eigh(features.T @ features)
+        main = directions[:, -_TEACHER_WIDTH:] / variances[-_TEACHER_WIDTH:] ** 0.25
+        teacher = torch.zeros(rows, _TEACHER_WIDTH)
+        teacher[described] = functional.normalize(features @ main)
+        return teacher
+
+    def draw(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, torch.Tensor]:
+        """Rows, and a distorted frame of each."""
+        rows = np.searchsorted(self._ladder, rng.random(_PIECE) * self._ladder[-1], "right")
+        frames = [degraded(posed(self.corpus.figure(r), size, rng), _HARSHNESS, rng) for r in rows]
+        quarters = np.split(np.stack(frames)[..., None], 4)
+        pixels = np.concatenate([reorient(each, flip) for flip, each in enumerate(quarters)])
+        return rows, torch.from_numpy(pixels).to(self.device)
+
+    def answer(
+        self, student: Student, rows: np.ndarray, pixels: torch.Tensor, sizes: np.ndarray
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        logits, imitation = student(pixels, torch.from_numpy(sizes).float().to(self.device))
+        return logits.cpu() + self._foreign[self.labels[rows]], imitation.cpu()
+
+    def losses(self, student: Student, size: int, rng: np.random.Generator) -> torch.Tensor:
+        """Of the labels and of the teacher, on one piece of a batch."""
+        rows, pixels = self.draw(size, rng)
+        sizes = self.sizes[rows] + rng.normal(0, 0.12, (len(rows), 1))
+        logits, imitation = self.answer(student, rows, pixels, sizes)
+        labels = functional.one_hot(torch.from_numpy(self.labels[rows]), self.classes).float()
+        earlier = self.answers[rows].float()
+        self.answers[rows] = earlier.lerp(logits.detach().softmax(1), 0.25).half()
+        teacher = self._teacher[rows]
+        likeness = (functional.normalize(imitation) * teacher).sum() / teacher.square().sum().clamp(
+            1
+        )
+        fit = functional.cross_entropy(logits, labels.lerp(earlier, _OWN_ANSWER))
+        return torch.stack([fit, 1 - likeness])
+
+    @torch.no_grad()
+    def validate(self, student: Student, size: int) -> dict[str, float]:
+        """Accuracy in one view. Each piece is normalised by its own statistics, so it is rough."""
+        student.classes.eval()
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(self.table["split"] == "val"))
+        right, rows = [], rows[:3072]
+        for piece in np.split(rows, 24):
+            frames = np.stack([frame(self.corpus.figure(row), size) for row in piece])[..., None]
+            pixels = torch.from_numpy(frames).to(self.device)
+            logits = self.answer(student, piece, pixels, self.sizes[piece])[0]
+            right.append(logits.argmax(1).numpy() == self.labels[piece])
+        student.train()
+        sources = self.table["source"][rows].to_numpy()
+        return {name: float(np.concatenate(right)[sources == name].mean()) for name in _POWERS}
+
+
+def train(work: Path, minutes: float) -> None:
+    torch.manual_seed(0)
+    lessons = Lessons(work, "cuda" if torch.cuda.is_available() else "cpu")
+    student = Student(lessons.classes).to(lessons.device, memory_format=torch.channels_last)
+    kernels = [*student.trunk.convolutions.parameters(), student.hidden.weight]
+    rest = [each for each in student.parameters() if not any(each is k for k in kernels)]
+    optimisers = [Muon(kernels, _MUON_RATE), torch.optim.AdamW(rest, weight_decay=0.02, fused=True)]
+    parts = {"student": student, "muon": optimisers[0], "adam": optimisers[1]}
+    seconds, step = 0.0, 0
+    if (work / CHECKPOINT).exists():
+        state = torch.load(work / CHECKPOINT)
+        for name, part in parts.items():
+            part.load_state_dict(state[name])
+        seconds, step, lessons.answers = state["seconds"], state["step"], state["answers"]
+    # Each core takes whole pieces of a batch, which is faster than sharing every layer.
+    torch.set_num_threads(1)
+    pool = ThreadPoolExecutor(allowed_cores())
+
+    def learn(size: int, rng: np.random.Generator) -> tuple[torch.Tensor, ...]:
+        losses = lessons.losses(student, size, rng)
+        total = losses[0] + _TEACHER_WEIGHT * losses[1]
+        return losses.detach(), *torch.autograd.grad(total, kernels + rest)
+
+    start, reported, history = time.monotonic() - seconds, seconds - _REPORT_SECONDS + 40, []
+    while seconds < 60 * minutes:
+        done, rng = seconds / 60 / minutes, np.random.default_rng(step)
+        shares = _SIZES[max(begin for begin in _SIZES if begin <= done)]
+        sizes = sorted(rng.choice(list(shares), _PIECES, p=list(shares.values())).tolist())[::-1]
+        losses, *slopes = map(sum, zip(*pool.map(learn, sizes, rng.spawn(_PIECES)), strict=True))
+        for parameter, slope in zip(kernels + rest, slopes, strict=True):
+            parameter.grad = torch.empty_like(parameter).copy_(slope)
+        for optimiser, rate in zip(optimisers, (_MUON_RATE, _ADAM_RATE), strict=True):
+            optimiser.param_groups[0]["lr"] = rate * min((step + 1) / 30, 1.005 - done)
+            optimiser.step()
+        history.append(losses.numpy() / _PIECES)
+        seconds, step = time.monotonic() - start, step + 1
+        if seconds - reported > _REPORT_SECONDS or seconds >= 60 * minutes:
+            state = {name: part.state_dict() for name, part in parts.items()}
+            state |= {"seconds": seconds, "step": step, "answers": lessons.answers}
+            with atomic(work / CHECKPOINT) as temporary:
+                torch.save(state | {"images": step * _PIECES * _PIECE}, temporary)
+            scores = lessons.validate(student, max(shares, key=shares.get))
+            print(f"{seconds / 60:.1f} min, step {step}:", np.mean(history, 0), scores, flush=True)
+            reported, history = seconds, []
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--minutes", type=float, required=True)
+    train(**vars(parser.parse_args()))

@@ -1,0 +1,1 @@
+"""SieveNet, our own trunk: its layers, its shipped weights and its ONNX graphs."""
