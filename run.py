@@ -25,17 +25,26 @@ def install(extras: str) -> None:
         return
     print(f"Installing into {HOME}. The first time, this takes a few minutes.", flush=True)
     venv.create(HOME, with_pip=True, symlinks=os.name != "nt")
-    pip = [PYTHON, "-m", "pip", "install", "--quiet", "--no-compile", "-e", f"{ROOT}[{extras}]"]
+    package = f"{ROOT}[{extras}]" if extras else ROOT
+    pip = [PYTHON, "-m", "pip", "install", "--quiet", "--no-compile", "-e", package]
     if subprocess.run(pip).returncode:
         sys.exit("The installation failed. Check the network and the free space, and try again.")
     done.write_text(requirements)
+
+
+def extras_for(arguments: list[str]) -> str:
+    """PyTorch is several gigabytes, so it is installed only for a command that may need it."""
+    if arguments[:1] in (["test"], ["setup"]):
+        return "train,ray,dev"
+    options = ("--recipe", "--backbone", "--weights", "--config", "--previous")
+    return "train" if any(each.startswith(options) for each in arguments) else ""
 
 
 def main(arguments: list[str]) -> int:
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("taxasieve needs Python 3.11 or newer.")
     command = arguments[0] if arguments else "--help"
-    install("train,ray,dev" if command in ("test", "setup") else "train")
+    install(extras_for(arguments))
     # Modules are compiled on first use, which is far quicker than compiling all of PyTorch.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     if command == "setup":

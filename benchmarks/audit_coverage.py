@@ -26,9 +26,9 @@ def predicted_pool(split: str, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The pool's true class numbers, the unseen classes last, and the model's probabilities."""
     path = WORK / f"audit-pool-{split}-{seed}.npz"
     if not path.exists():
+        from taxasieve.training.classifier import fit_classifier
         from taxasieve.training.image_set import ImageSet
-        from taxasieve.training.torch.classifier import fit_classifier
-        from taxasieve.training.torch.trainer import Trainer
+        from taxasieve.training.trainer import Trainer
 
         items = planktonset()
         unseen = unseen_classes(items.filter(split=split), seed)

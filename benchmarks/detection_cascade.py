@@ -17,7 +17,7 @@ import streams
 
 from taxasieve.data.results import EXAMPLES, VALIDATION
 from taxasieve.prediction.model_folder import Cascade, ModelManifest, open_model, save_model
-from taxasieve.training.torch.detector import fit_detector
+from taxasieve.training.detectors.fitting import fit_detector
 
 BINS = 8
 

@@ -19,7 +19,7 @@ from taxasieve.training.labelled import choose_subsets, load_labelled
 from taxasieve.training.recipes import resolve
 from taxasieve.training.splits import TEST
 from taxasieve.training.thresholds import acceptance_threshold
-from taxasieve.training.torch.trainer import Trainer
+from taxasieve.training.trainer import Trainer
 
 FOLDER = harness.WORK / "detection"
 # The default detector was chosen with seeds from 100 up, on validation images.

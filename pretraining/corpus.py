@@ -62,7 +62,7 @@ def _listed(planktonset: Path, lifewatch: Path, split: Path) -> pl.DataFrame:
 def _lifted(paths: list[str]) -> tuple[dict[str, object], bytes]:
     images = [decode(Path(path).read_bytes(), grey=True) for path in paths]
     particles = [prepare(pixels, colour=False) for pixels in images]
-    figures = [lift(particle.pixels, particle.fill[0]) for particle in particles]
+    figures = list(map(lift, particles))
     columns = {
         "hash": np.array([pixel_hash(pixels) for pixels in images], np.uint64),
         "sizes": measure(particles)[:, :SIZE_FEATURES].copy(),

@@ -1,6 +1,6 @@
 """Pretrains SieveNet on the corpus for a given time. Run it again to resume.
 
-    python pretraining/train.py WORK --minutes N
+    python pretraining/train.py WORK --minutes N [--without LABEL...]
 
 The loss is cross-entropy within each image's own data set, plus the cosine distance to the
 teacher's features. Part of each label is the network's own mean answer for earlier views of that
@@ -37,8 +37,8 @@ _HARSHNESS = 0.4
 # Each data set fills half of a batch. A class of n images is drawn in proportion to n^power.
 _POWERS = {"planktonset": 0.75, "lifewatch": 0.45}
 # From each share of the time on, the frame sizes and how often each is drawn.
-_SIZES = {0.0: {48: 0.8, 32: 0.2}, 0.35: {64: 0.75, 48: 0.15, 32: 0.1}}
-_SIZES[0.85] = {64: 0.6, 80: 0.15, 48: 0.15, 32: 0.1}
+SIZES = {0.0: {48: 0.8, 32: 0.2}, 0.35: {64: 0.75, 48: 0.15, 32: 0.1}}
+SIZES[0.85] = {64: 0.6, 80: 0.15, 48: 0.15, 32: 0.1}
 _REPORT_SECONDS = 360
 
 
@@ -62,9 +62,10 @@ class Student(nn.Module):
 class Lessons:
     """What the student is shown, and what it should answer."""
 
-    def __init__(self, work: Path, device: str) -> None:
+    def __init__(self, work: Path, device: str, without: list[str]) -> None:
         self.corpus, self.device = Corpus(work), device
-        self.table = table = self.corpus.table
+        withheld = pl.when(pl.col("label").is_in(without)).then(pl.lit("withheld"))
+        self.table = table = self.corpus.table.with_columns(split=withheld.otherwise("split"))
         self.labels = table.select(pl.struct("source", "label").rank("dense") - 1).to_series()
         self.labels = self.labels.to_numpy().astype(np.int64)
         self.classes = int(self.labels.max()) + 1
@@ -141,9 +142,9 @@ class Lessons:
         return {name: float(np.concatenate(right)[sources == name].mean()) for name in _POWERS}
 
 
-def train(work: Path, minutes: float) -> None:
+def train(work: Path, minutes: float, without: list[str]) -> None:
     torch.manual_seed(0)
-    lessons = Lessons(work, "cuda" if torch.cuda.is_available() else "cpu")
+    lessons = Lessons(work, "cuda" if torch.cuda.is_available() else "cpu", without)
     student = Student(lessons.classes).to(lessons.device, memory_format=torch.channels_last)
     kernels = [*student.trunk.convolutions.parameters(), student.hidden.weight]
     rest = [each for each in student.parameters() if not any(each is k for k in kernels)]
@@ -167,7 +168,7 @@ def train(work: Path, minutes: float) -> None:
     start, reported, history = time.monotonic() - seconds, seconds - _REPORT_SECONDS + 40, []
     while seconds < 60 * minutes:
         done, rng = seconds / 60 / minutes, np.random.default_rng(step)
-        shares = _SIZES[max(begin for begin in _SIZES if begin <= done)]
+        shares = SIZES[max(begin for begin in SIZES if begin <= done)]
         sizes = sorted(rng.choice(list(shares), _PIECES, p=list(shares.values())).tolist())[::-1]
         losses, *slopes = map(sum, zip(*pool.map(learn, sizes, rng.spawn(_PIECES)), strict=True))
         for parameter, slope in zip(kernels + rest, slopes, strict=True):
@@ -180,6 +181,7 @@ def train(work: Path, minutes: float) -> None:
         if seconds - reported > _REPORT_SECONDS or seconds >= 60 * minutes:
             state = {name: part.state_dict() for name, part in parts.items()}
             state |= {"seconds": seconds, "step": step, "answers": lessons.answers}
+            state |= {"without": without}
             with atomic(work / CHECKPOINT) as temporary:
                 torch.save(state | {"images": step * _PIECES * _PIECE}, temporary)
             scores = lessons.validate(student, max(shares, key=shares.get))
@@ -191,4 +193,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
     parser.add_argument("--minutes", type=float, required=True)
+    parser.add_argument("--without", nargs="*", default=[], help="classes to leave out")
     train(**vars(parser.parse_args()))

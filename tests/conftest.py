@@ -14,9 +14,9 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def trunks_exported_once():
     """Exporting a trunk takes seconds, and most tests start from the same weights."""
-    from taxasieve.training.torch import trunks
+    from taxasieve.training.torch import freezing
 
-    export, exported = trunks.to_onnx, {}
+    export, exported = freezing.to_onnx, {}
 
     def remembered(trunk, inputs, outputs):
         weights = (each.numpy().tobytes() for each in trunk.state_dict().values())
@@ -26,7 +26,7 @@ def trunks_exported_once():
         return exported[key]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(trunks, "to_onnx", remembered)
+        patch.setattr(freezing, "to_onnx", remembered)
         yield
 
 
@@ -86,7 +86,8 @@ def shapes(tmp_path_factory):
 def tiny():
     """Settings that train in seconds and download nothing."""
     return {
-        "network": {"backbone": "test_resnet", "pretrained": False, "size": 32, "int8": False},
+        "views": 1,
+        "network": {"size": 32},
         "head": {
             "hidden": 32,
             "epochs": 5,
@@ -96,6 +97,13 @@ def tiny():
             "rate": 0.01,
         },
     }
+
+
+@pytest.fixture(scope="session")
+def tiny_timm(tiny):
+    """The same on a small trunk from timm, with random weights."""
+    network = {"backbone": "test_resnet", "pretrained": False, "size": 32, "int8": False}
+    return tiny | {"network": network}
 
 
 @pytest.fixture(scope="session")

@@ -104,11 +104,11 @@ def test_the_examples_in_docstrings_hold(old, monkeypatch, module):
 
 
 def test_the_saved_int8_model_gives_the_answers_that_the_report_scored(
-    shapes, tiny, tmp_path, monkeypatch
+    shapes, tiny_timm, tmp_path, monkeypatch
 ):
     # Random weights do not always pass the check, and it is not the check that is tested here.
-    monkeypatch.setattr("taxasieve.training.torch.trunks.MOST_F1_LOST", 1)
-    config = tiny | {"network": tiny["network"] | {"int8": True}}
+    monkeypatch.setattr("taxasieve.training.torch.freezing.MOST_F1_LOST", 1)
+    config = tiny_timm | {"network": tiny_timm["network"] | {"int8": True}}
     taxasieve.train(shapes, tmp_path / "run", config=config, threads=1)
     assert (tmp_path / "run" / "model" / "member1-trunk-int8.onnx").exists()
     taxasieve.predict(tmp_path / "run", shapes, tmp_path / "out")

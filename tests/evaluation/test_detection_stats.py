@@ -5,7 +5,7 @@ from sklearn.metrics import accuracy_score, f1_score
 
 from taxasieve.evaluation.detection import lower_tail, operating_point, precision_at
 from taxasieve.studies.detection import protocol as protocol
-from taxasieve.training.background_sampling import at_random, balanced, by_weight
+from taxasieve.training.detectors.background_sampling import at_random, balanced, by_weight
 from taxasieve.training.splits import TEST, TRAIN, UNUSED, VAL
 
 

@@ -14,12 +14,12 @@ from taxasieve.prediction import workers
 from taxasieve.studies.imbalance import methods, report, trials
 from taxasieve.studies.imbalance.methods import METHODS, REFERENCE
 from taxasieve.studies.imbalance.splits import make_splits
+from taxasieve.training.classifier import fit_classifier
 from taxasieve.training.image_set import ImageSet
 from taxasieve.training.labelled import load_labelled
 from taxasieve.training.recipes import changed, resolve
 from taxasieve.training.splits import TEST, TRAIN
-from taxasieve.training.torch.classifier import fit_classifier
-from taxasieve.training.torch.trainer import Trainer
+from taxasieve.training.trainer import Trainer
 
 SPECIMENS = {"short": 50, "middle": 25, "long": 12, "<b>longest": 8}
 CONFIG = {

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from taxasieve.prediction.preprocessing import prepare
+from taxasieve.prediction.viewing import Viewer
 from taxasieve.training.augmentation import (
     View,
     alter,
@@ -18,6 +19,10 @@ from taxasieve.training.config import THESIS_AUGMENTATION
 def flat(value):
     colour = not np.isscalar(value)
     return prepare(np.full((4, 4, 3) if colour else (4, 4), value, np.uint8), colour)
+
+
+def rendered(particle, key, view, size, framing="square"):
+    return render(Viewer([particle]), np.arange(1), [key], view, size, framing).tobytes()
 
 
 def draws(particle, change, count=1500):
@@ -51,7 +56,7 @@ def test_flips_and_turns_are_equally_likely(augment, turns):
     seen = [render_at_random(particle, augment, 4, rng).tobytes() for _ in range(800)]
     assert set(seen) == expected
     assert min(map(seen.count, expected)) > 0.7 * 800 / len(expected)
-    planned = [render([particle], [1], view, 4).tobytes() for view in plan_views(augment, 32)]
+    planned = [rendered(particle, 1, view, 4) for view in plan_views(augment, 32)]
     assert sorted(planned) == sorted(expected)
 
 
@@ -67,11 +72,12 @@ def test_rotation_turns_the_organism_and_loses_none_of_it(degrees):
     assert min(turned[[0, -1]].min(), turned[:, [0, -1]].min()) == 255
 
 
-def test_cached_views_differ_from_each_other_and_can_be_drawn_again():
+@pytest.mark.parametrize("framing", ["square", "aligned"])
+def test_cached_views_differ_from_each_other_and_can_be_drawn_again(framing):
     particle = prepare(np.random.default_rng(0).integers(40, 200, (8, 8, 3), np.uint8), True)
-    views = plan_views(THESIS_AUGMENTATION, 8)
+    views = plan_views([*THESIS_AUGMENTATION, "rotation"], 8, framing)
     first, again, other = (
-        [render([particle], [key], view, 8).tobytes() for view in views] for key in (1, 1, 2)
+        [rendered(particle, key, view, 8, framing) for view in views] for key in (1, 1, 2)
     )
     assert views[0] == View()
     assert first == again

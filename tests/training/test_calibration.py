@@ -3,8 +3,8 @@ import pytest
 from scipy.special import softmax
 
 from taxasieve.training.calibration import fit_scale
+from taxasieve.training.probes import expected_macro_f1
 from taxasieve.training.thresholds import NEVER, review_thresholds
-from taxasieve.training.torch.trunks import expected_macro_f1
 
 
 def test_the_scale_undoes_a_known_overconfidence():

@@ -2,6 +2,7 @@ import pytest
 
 from taxasieve.data import threads
 from taxasieve.data.errors import TaxasieveError
+from taxasieve.training.config import RESNET, SIEVENET
 from taxasieve.training.recipes import RECIPES, resolve, to_toml, without_paths
 
 
@@ -40,7 +41,10 @@ def test_one_weights_file_serves_the_whole_ensemble(tmp_path):
     [
         ({"head": {"hiden": 3}}, "head.hiden = 3: there is no such setting"),
         ({"precision": 90}, "precision = 90"),
-        ({"recipe": "fast"}, "Choose from 'quick'"),
+        ({"recipe": "slow"}, "Choose from 'quick'"),
+        ({"network": {"size": 65}}, "needs an even size"),
+        ({"recipe": "inception-reference", "network": {"backbone": SIEVENET}}, "Name a timm"),
+        ({"minutes": 0}, "minutes = 0"),
     ],
 )
 def test_a_wrong_setting_is_named(settings, message):
@@ -61,3 +65,26 @@ def test_weights_reach_the_companion_of_a_saved_configuration(tmp_path):
         config = resolve(tmp_path / "config.toml", {"network": {"weights": tmp_path / name}})
         assert config.companions[0].weights == config.network.weights == str(tmp_path / name)
         (tmp_path / "config.toml").write_text(to_toml(config))
+
+
+@pytest.mark.parametrize("recipe", ["quick", "accurate"])
+@pytest.mark.parametrize("network", [{"backbone": RESNET}, {"weights": "w"}, {"cut": 1}])
+def test_settings_for_resnet_mean_what_they_did_in_version_1(recipe, network):
+    config = resolve({"network": network}, {"recipe": recipe})
+    sizes, views = {"quick": ([80], 1), "accurate": ([64, 80], 8)}[recipe]
+    assert [(each.backbone, each.size) for each in config.networks] == [(RESNET, s) for s in sizes]
+    assert config.views == views
+    assert "minutes" not in config.model_dump() and "distance" not in config.detector.model_dump()
+
+
+@pytest.mark.parametrize("recipe", ["quick", "fast", "accurate"])
+@pytest.mark.parametrize(("before", "after"), [(SIEVENET, RESNET), (RESNET, SIEVENET)])
+def test_another_backbone_brings_its_own_form_of_a_saved_recipe(tmp_path, recipe, before, after):
+    def settings(backbone, name=recipe):
+        return resolve(None, {"recipe": name, "seed": 5, "network": {"backbone": backbone}})
+
+    (file := tmp_path / "config.toml").write_text(to_toml(settings(before)))
+    assert resolve(file, {"network": {"backbone": after}}) == settings(after)
+    for other in ("quick", "accurate"):
+        assert resolve(file, {"recipe": other}) == settings(before, other)
+    assert resolve(file, {"recipe": "inception-reference"}).network.backbone.startswith("incep")

@@ -1,22 +1,24 @@
 import numpy as np
 import polars as pl
 import pytest
-import torch
 from detection_data import LOOKALIKE, SETTINGS, write_particles
 
 from taxasieve.data.errors import TaxasieveError
+from taxasieve.prediction.engine import Engine
 from taxasieve.training.config import Detector
-from taxasieve.training.detector_report import describe
+from taxasieve.training.detectors import unseen
+from taxasieve.training.detectors.fitting import fit_detector
+from taxasieve.training.detectors.report import describe
+from taxasieve.training.graphs import Graph
+from taxasieve.training.heads.outputs import against_background, against_other_targets
+from taxasieve.training.heads.tasks import BACKGROUND, WeightLearning
 from taxasieve.training.image_set import ImageSet
 from taxasieve.training.labelled import choose_subsets, load_labelled
+from taxasieve.training.model import Template
 from taxasieve.training.recipes import changed, resolve
 from taxasieve.training.splits import TEST, TRAIN, UNUSED, VAL
 from taxasieve.training.targets import require_targets
-from taxasieve.training.torch.detector import fit_detector
-from taxasieve.training.torch.model import Template
-from taxasieve.training.torch.outputs import AgainstBackground, AgainstOtherTargets
-from taxasieve.training.torch.tasks import BACKGROUND, WeightLearning
-from taxasieve.training.torch.trainer import Trainer
+from taxasieve.training.trainer import Trainer
 
 HARD = {"method": "outlier-exposure", "sampling": "hard", "gamma": 0.1}
 
@@ -105,16 +107,21 @@ def test_interrupted_mining_resumes_to_the_same_weights(lab, monkeypatch):
 def test_one_step_of_ascent_moves_the_weights_as_worked_by_hand():
     answers = np.array([0, BACKGROUND, BACKGROUND])
     task = WeightLearning(rows=np.arange(3), answers=answers, outputs=1, originals=3, alpha=0.5)
-    task.objective(torch.tensor([[0.0], [1.0], [-1.0]]), np.arange(3))
+    task.slopes(np.array([[0.0], [1.0], [-1.0]]), np.arange(3))
     # The penalties differ by 1. d term / d u = (±1/2) / (2 sqrt(w)) x sigmoid(0) / (2 sqrt(w)).
     u = 100 * 0.5 * 0.5 * 0.5 / (4 * np.log(2))
     assert task.weights == pytest.approx(np.log1p(np.exp([u, -u])), rel=1e-4)
 
 
-def test_evidence_is_log_odds():
-    logits = torch.tensor([[0.5, 0.2, 0.2, 0.1]]).log()
-    assert AgainstBackground(2)(logits).exp()[0].tolist() == pytest.approx([5 / 3, 2 / 3])
-    assert AgainstOtherTargets(4)(logits).exp()[0].tolist() == pytest.approx([1, 0.25, 0.25, 1 / 9])
+@pytest.mark.parametrize(
+    ("reading", "odds"),
+    [(against_background, [5 / 3, 2 / 3]), (against_other_targets, [1, 0.25, 0.25, 1 / 9])],
+)
+def test_evidence_is_log_odds(reading, odds):
+    graph = Graph(logits=(np.float32, ["n", 4]))
+    network = graph.finished({"evidence": (reading(graph, "logits", len(odds)), ["n", len(odds)])})
+    (evidence,) = Engine(network)(logits=np.log(np.float32([[0.5, 0.2, 0.2, 0.1]])))
+    assert np.exp(evidence[0]) == pytest.approx(odds, rel=1e-5)
 
 
 def test_rejected_detections_are_always_kept(lab):
@@ -199,3 +206,24 @@ def test_the_report_has_the_rates_the_weights_and_escaped_labels(lab, tmp_path):
     assert "&lt;i&gt;near" in page and LOOKALIKE not in page
     plots = {path.stem for path in (tmp_path / "plots").iterdir()}
     assert plots == {"background-class-mix", "background-weights-by-day"}
+
+
+def test_a_withheld_lookalike_is_named_as_the_kind_that_passes(lab):
+    targets, images = ["cross", "ring"], ImageSet.of(lab.items)
+    learnt = []
+
+    def fit(subsets):
+        learnt.append(set(lab.labels[subsets == TRAIN]) - set(targets))
+        return lab.fit(subsets=subsets)
+
+    found = unseen.summarise(unseen.withhold_in_turn(images, targets, lab.subsets, fit, 0))
+    assert [len(each) for each in learnt] == [3] * 4 and not set.intersection(*learnt)
+    assert {each["label"]: each["share"] for each in found["worst"]}[LOOKALIKE] > 0.7
+    assert found["kinds"] == 4 and found["interval"][0] < found["share"] < found["interval"][1]
+    assert unseen.withhold_in_turn(images, [*targets, "dot"], lab.subsets, fit, 0) is None
+
+
+def test_kinds_that_were_all_rejected_promise_only_what_their_number_can():
+    table = pl.DataFrame({"label": list("abcde"), "accepted": 0, "images": 100})
+    # Jeffreys's interval for none of five.
+    assert unseen.summarise(table)["interval"] == pytest.approx([0, 0.379], abs=1e-3)

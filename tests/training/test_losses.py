@@ -1,5 +1,6 @@
 """Every loss against values worked out on paper, and one contract that they all keep."""
 
+from functools import partial
 from itertools import product
 from math import log
 from typing import get_args
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 
 from taxasieve import losses
 from taxasieve.training.config import Loss
-from taxasieve.training.torch.losses import configured
+from taxasieve.training.heads import class_weights, slopes
 
 COUNTS = [6, 3, 1]
 # Their softmax is (1/2, 1/4, 1/4) and (1/10, 7/10, 2/10), so q is 1/2 and 1/5.
@@ -23,6 +24,19 @@ every_loss = pytest.mark.parametrize(
     [Loss(name=name, weights=weights, gamma=0.5) for name, weights in product(NAMES, WEIGHTS)],
     ids=lambda each: f"{each.name}-{each.weights}",
 )
+
+
+def configured(settings, counts, importance=None):
+    """The public loss that the settings name."""
+    loss = {
+        "cross-entropy": losses.cross_entropy,
+        "focal": partial(losses.focal, gamma=settings.gamma, alpha=settings.alpha),
+        "logit-adjusted": partial(losses.logit_adjusted, counts=counts, tau=settings.tau),
+        "balanced-softmax": partial(losses.balanced_softmax, counts=counts),
+    }[settings.name]
+    return partial(
+        loss, weights=torch.tensor(class_weights.configured(settings, counts, importance))
+    )
 
 
 def batch(seed):
@@ -129,6 +143,23 @@ def test_a_loss_has_the_true_gradient_which_raises_the_true_class(settings):
     assert torch.autograd.gradcheck(lambda x: loss(x, target), logits.requires_grad_())
     loss(logits, target).backward()
     assert torch.equal(logits.grad < 0, torch.eye(3, dtype=torch.bool)[target])
+    used = slopes.ClassLoss.of(settings, COUNTS).slopes(logits.numpy(force=True), target.numpy())
+    assert used == pytest.approx(logits.grad.numpy(), rel=1e-5)
+
+
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_training_follows_the_gradient_of_outlier_exposure(outputs):
+    logits, target = batch(2)
+    logits, truth = (
+        logits[:, :outputs].requires_grad_(),
+        torch.tensor([*target[:5] % outputs, -1, -1, -1]),
+    )
+    weights = torch.tensor([1.0, 2, 5])
+    losses.outlier_exposure(logits[:5], truth[:5], logits[5:], weights, alpha=0.7).backward()
+    used = slopes.outlier_exposure(
+        logits.numpy(force=True), truth.numpy(), 0.7 * weights.numpy() / 8
+    )
+    assert used == pytest.approx(logits.grad.numpy(), rel=1e-5)
 
 
 @every_loss
@@ -140,3 +171,6 @@ def test_a_loss_stays_finite_when_sure_and_with_an_empty_class(settings, dtype):
     loss(logits, TARGET).backward()
     assert logits.grad.isfinite().all()
     assert logits.grad[1, 2] < 0
+    used = slopes.ClassLoss.of(settings, [6, 0, 1])
+    found = used.slopes(logits.float().numpy(force=True), TARGET.numpy())
+    assert found == pytest.approx(logits.grad.float().numpy(), rel=0.02, abs=1e-5)

@@ -9,16 +9,17 @@ from taxasieve.data import synthetic
 from taxasieve.data.errors import TaxasieveError
 from taxasieve.prediction.engine import Engine
 from taxasieve.prediction.preprocessing import prepare, squares
+from taxasieve.training.classifier import fit_classifier
 from taxasieve.training.config import Network
+from taxasieve.training.heads.tasks import TrainingTask
 from taxasieve.training.image_set import ImageSet
 from taxasieve.training.labelled import choose_subsets, load_labelled
 from taxasieve.training.recipes import changed, resolve
 from taxasieve.training.torch import export, int8_accuracy, loop
-from taxasieve.training.torch.classifier import fit_classifier
+from taxasieve.training.torch.freezing import freeze
 from taxasieve.training.torch.networks import Trunk
-from taxasieve.training.torch.tasks import TrainingTask
-from taxasieve.training.torch.trainer import Trainer
-from taxasieve.training.torch.trunks import freeze
+from taxasieve.training.trainer import Trainer
+from taxasieve.training.trunks import FrozenTrunk
 
 
 def drawn(count, size):
@@ -60,8 +61,8 @@ def test_weights_load_from_a_file_and_wrong_ones_are_named(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def shared_data(shapes, tiny):
-    config = resolve(tiny, {"data": shapes})
+def shared_data(shapes, tiny_timm):
+    config = resolve(tiny_timm, {"data": shapes})
     items = load_labelled(config, 1).items
     return config, ImageSet.of(items), choose_subsets(items, config).subsets
 
@@ -77,6 +78,9 @@ def test_int8_is_kept_only_within_half_a_point(shared_data, tmp_path, rounded, k
 
     freeze(Trunk(network, False), tmp_path, network, image_set, rows, 1, judge)
     assert (f'"int8": {str(kept).lower()}') in (tmp_path / "trunk.json").read_text()
+    said = FrozenTrunk.open(tmp_path, network, image_set, 1).warnings
+    assert len(said) == (not kept)
+    assert all("from 0.800 to 0.794" in each and "times as long" in each for each in said)
     assert 0 < np.abs(seen["int8"] - seen["float"]).mean() < 0.05 * np.abs(seen["float"]).mean()
 
 
@@ -85,7 +89,7 @@ def fine_tune(shared_data, cache, **schedule):
     config = changed(config, {"network": {"fine_tuning": {"epochs": 3, "batch": 32, **schedule}}})
     truth = image_set.codes(sorted(image_set.items["label"].unique()))
     task = TrainingTask(rows=np.arange(len(truth)), answers=truth, outputs=5, originals=len(truth))
-    whole, _ = Trainer(image_set, cache, 1).fine_tune(config.network, task, config)
+    whole, _ = Trainer(image_set, cache, 1).timm.fine_tune(config.network, task, config)
     pixels = torch.from_numpy(squares(image_set.particles(task.rows), 32))
     with torch.no_grad():
         return whole(pixels, torch.from_numpy(image_set.sizes)), truth

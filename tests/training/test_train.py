@@ -15,9 +15,9 @@ from taxasieve.data.reviewed import open_reviewed
 from taxasieve.data.synthetic import write_classes
 from taxasieve.prediction.model_folder import open_model
 from taxasieve.reviewing.session import Session
+from taxasieve.training import cross_fitting
 from taxasieve.training.features import Features
-from taxasieve.training.torch import cross_fitting
-from taxasieve.training.torch.tasks import TrainingTask
+from taxasieve.training.heads.tasks import TrainingTask
 
 
 def fingerprint(run):
@@ -103,7 +103,8 @@ def test_an_unreachable_hub_names_the_way_out(shapes, tmp_path, cli):
         closed.bind(("127.0.0.1", 0))
         hub = {"HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}", "NO_PROXY": "*"}
         hub |= {"HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path / "hub")}
-        done = cli("train", shapes, "-o", tmp_path / "run", ok=False, env=os.environ | hub)
+        options = "-o", tmp_path / "run", "--backbone", "resnet18.a1_in1k"
+        done = cli("train", shapes, *options, ok=False, env=os.environ | hub)
     assert "Cannot download" in done.stderr and "--weights" in done.stderr
 
 

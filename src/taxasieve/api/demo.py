@@ -31,8 +31,8 @@ def demo(
     The result has `train` and `predict`, with what those functions return. With `season`, it
     only draws the dated images of the tutorial, and the result is empty.
     """
-    if not season:
-        require_extra("train", "The demo", "torch", "timm")
+    if weights is not None and not season:
+        require_extra("train", "The demo on ResNet-18", "torch", "timm")
     folder = Path(output)
     used = folder.is_file() or any(folder.glob("[!.]*"))
     if used and not (folder / _NOTE).exists():

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from taxasieve.api.arguments import optional_path, several
-from taxasieve.data.errors import TaxasieveError, listing, require_extra
+from taxasieve.data.errors import TaxasieveError, listing
 from taxasieve.data.files import StrPath, digest
 from taxasieve.data.threads import allowed_cores
 from taxasieve.studies.detection.report import write_report
 from taxasieve.studies.detection.rounds import draw_rounds
 from taxasieve.studies.detection.trials import METHODS, plan_trials, worker
 from taxasieve.studies.runner import Study
+from taxasieve.studies.store import usual_backbone
 from taxasieve.training.recipes import resolve
 
 MAX_REPEATS = 30
@@ -43,7 +44,6 @@ def study_detection(
     `targets` are the first set; the others are drawn at random. `cache` is a folder of features
     to share, such as an earlier run's. Calling again resumes.
     """
-    require_extra("train", "A study", "torch", "timm")
     names = list(dict.fromkeys(several(methods) or _USUAL_METHODS))
     if unknown := [name for name in names if name not in METHODS]:
         raise TaxasieveError(
@@ -54,7 +54,9 @@ def study_detection(
             raise TaxasieveError(f"{option} is {number}. Give a number from 1 to {MAX_REPEATS}.")
     detector = {"targets": several(targets) or None, "recall": recall}
     options = {"data": data, "recipe": recipe, "specimen": specimen, "sample": sample, "seed": seed}
-    base = resolve(config, {**options, "detector": detector})
+    base = resolve(
+        config, {**options, "detector": detector}, usual_backbone(Path(output), overwrite)
+    )
     shared = optional_path(cache)
     study = Study(base, Path(output), overwrite, shared, threads or allowed_cores(), ray)
     items = study.labelled.items

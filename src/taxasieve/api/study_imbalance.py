@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import Any, get_args
 
 from taxasieve.api.arguments import optional_path
-from taxasieve.data.errors import TaxasieveError, require_extra
+from taxasieve.data.errors import TaxasieveError
 from taxasieve.data.files import StrPath, digest
 from taxasieve.data.threads import allowed_cores
+from taxasieve.studies.imbalance import trials
 from taxasieve.studies.imbalance.methods import chosen, shortened
 from taxasieve.studies.imbalance.report import write_report
 from taxasieve.studies.imbalance.splits import Scheme, make_splits
 from taxasieve.studies.runner import Study
+from taxasieve.studies.store import usual_backbone
 from taxasieve.training.config import Config
 from taxasieve.training.recipes import resolve
 
@@ -44,19 +46,16 @@ def study_imbalance(
     data's own columns split1, split2... The first two leave out images that are marked `test`.
     `cache` is a folder of features to share, such as an earlier run's. Calling again resumes.
     """
-    require_extra("train", "A study", "torch", "timm", "accelerate", "onnx", "safetensors")
     names = chosen(methods)
     options = {"data": data, "recipe": recipe, "taxonomy": taxonomy, "importance": importance}
-    base = resolve(config, options | {"specimen": specimen, "sample": sample, "seed": seed})
+    options |= {"specimen": specimen, "sample": sample}
+    base = resolve(config, {**options, "seed": seed}, usual_backbone(Path(output), overwrite))
     _check(base, scheme, splits)
     shared = optional_path(cache)
     study = Study(base, Path(output), overwrite, shared, threads or allowed_cores(), ray)
     labelled = study.labelled
     drawn = make_splits(labelled.items, base, scheme, splits)
     warnings = study.warn(drawn.warnings)
-
-    from taxasieve.studies.imbalance import trials  # PyTorch takes seconds to load.
-
     common, short = trials.SharedData.of(labelled, drawn.items, study.cache), shortened(base)
     plan = trials.plan_trials(common, short, names, drawn.subsets)
     stamp = digest([[trial.name for trial in own] for own in plan.values()], labelled.taxonomy)

@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 from taxasieve.api.arguments import several
-from taxasieve.data.errors import TaxasieveError, log, require_extra
+from taxasieve.data.errors import TaxasieveError, log
 from taxasieve.data.files import StrPath
 from taxasieve.data.threads import allowed_cores
-from taxasieve.training.config import Config
+from taxasieve.training.config import SIEVENET, Config
 from taxasieve.training.further_labels import with_previous_split
 from taxasieve.training.image_set import ImageSet
 from taxasieve.training.labelled import (
@@ -28,6 +29,7 @@ from taxasieve.training.run_folder import (
     inherit_cache,
     require_outside_data,
 )
+from taxasieve.training.sievenet.overlap import allow_for_pretraining
 
 
 def train(
@@ -45,6 +47,7 @@ def train(
     unvalidated: bool = False,
     seed: int | None = None,
     precision: float | None = None,
+    minutes: float | None = None,
     backbone: str | None = None,
     weights: StrPath | None = None,
     targets: Sequence[str] = (),
@@ -63,7 +66,7 @@ def train(
     Without it, a `previous` run's settings are used. `data` may be None if the settings name it.
     Calling this again after an interruption resumes.
     """
-    require_extra("train", "Training", "torch", "timm", "accelerate", "onnx", "safetensors")
+    start = monotonic()
     options = {
         "data": data,
         "recipe": recipe,
@@ -76,6 +79,7 @@ def train(
         "unvalidated": unvalidated or None,
         "seed": seed,
         "precision": precision,
+        "minutes": minutes,
         "previous": previous,
         "network": {"backbone": backbone, "weights": weights},
         "detector": {
@@ -94,21 +98,30 @@ def train(
             "--recall, --detector and --background-sampling are for a detector. "
             "Name what to detect with --target."
         )
+    if minutes is not None and not any(n.ours and n.fine_tuning.epochs for n in settings.networks):
+        raise TaxasieveError(
+            f"--minutes limits the fine-tuning of {SIEVENET}, and these settings have none. "
+            "Use it with --recipe accurate, and without --backbone or --weights."
+        )
+    settings.require_libraries()
     folder = RunFolder(Path(output), overwrite)
     require_outside_data(folder.path, settings)
     labelled, split, warnings = _prepare(settings, threads := threads or allowed_cores())
 
-    # Imported only now, since PyTorch takes seconds to load and most mistakes show without it.
+    # Imported only now, since they take seconds to load and most mistakes show without them.
     from taxasieve.counting.backtest import plan_counting
+    from taxasieve.training.budget import Budget
+    from taxasieve.training.cross_fitting import fit_and_test
     from taxasieve.training.run_writer import RunWriter
-    from taxasieve.training.torch.cross_fitting import fit_and_test
+    from taxasieve.training.trainer import Trainer
 
     with folder.staged() as staging:
         if settings.previous:
             inherit_cache(Path(settings.previous), folder.path)
         images = ImageSet.of(labelled.items)
-        cache, subsets = folder.path / CACHE, split.subsets
-        model, held = fit_and_test(images, settings, subsets, labelled.importance, cache, threads)
+        trainer = Trainer(images, folder.path / CACHE, threads, reuse=bool(settings.previous))
+        trainer.budget = Budget(settings, start)
+        model, held = fit_and_test(trainer, settings, split.subsets, labelled.importance)
         log.info("Writing the model and its report.")
         run = RunWriter(settings, labelled, images, split, model, held)
         detects = bool(settings.detector.targets)
@@ -132,6 +145,7 @@ def _prepare(config: Config, threads: int) -> tuple[Labelled, Subsets, list[str]
         )
     split = choose_subsets(labelled.items, config, earlier=bool(config.previous))
     require_scored(split.subsets)
+    split = allow_for_pretraining(labelled.items, split, config)
     warnings = [*labelled.warnings, *split.warnings]
     for warning in warnings:
         log.warning(warning)

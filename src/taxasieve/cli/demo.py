@@ -17,12 +17,12 @@ def command(
         bool, Option("--season", help="Only draw the dated images of the tutorial.")
     ] = False,
     weights: Annotated[
-        Path | None, Option(help="ResNet-18's weights, so that nothing is downloaded.")
+        Path | None, Option(help="Use ResNet-18, with the weights in this file.")
     ] = None,
     threads: Threads = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Train, report and predict on synthetic images, in about two minutes."""
+    """Train, report and predict on synthetic images, in under a minute."""
     done = taxasieve.demo(
         output, season=season, weights=weights, threads=threads, overwrite=overwrite
     )

@@ -30,7 +30,7 @@ Recipe = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="quick (the default), accurate, inception-reference or background-resampling.",
+        help="quick (the default), fast, accurate, inception-reference or background-resampling.",
     ),
 ]
 Detector = Annotated[
@@ -60,9 +60,18 @@ def command(
     precision: Annotated[
         float | None, Option(help="How often unmarked answers must be right. Default: 0.9.")
     ] = None,
-    backbone: Annotated[str | None, Option(metavar="NAME", help="A timm model.")] = None,
+    minutes: Annotated[
+        float | None, Option(help="How long --recipe accurate may take. Default: 55.")
+    ] = None,
+    backbone: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="sievenet-1 (the default), or a timm model such as resnet18.a1_in1k.",
+        ),
+    ] = None,
     weights: Annotated[
-        Path | None, Option(help="The backbone's weights, so that nothing is downloaded.")
+        Path | None, Option(help="The backbone's weights. Without --backbone, those of ResNet-18.")
     ] = None,
     target: Annotated[
         list[str] | None,
@@ -100,6 +109,7 @@ def command(
         unvalidated=unvalidated,
         seed=seed,
         precision=precision,
+        minutes=minutes,
         backbone=backbone,
         weights=weights,
         targets=target or (),

@@ -50,14 +50,22 @@ def gather(
             scores[passed] = look(passed, 0)[0]
     close = passed.copy()
     for seen in range(1, cascade.views):
+        # The mean of the views seen so far strays ever less from the mean of them all.
+        straying = np.sqrt((cascade.views / seen - 1) / (cascade.views - 1))
         if cascade.recheck is not None:
             low, high = cascade.recheck
-            # The mean of the views seen so far strays ever less from the mean of them all.
-            reach = (high - low) / 2 * np.sqrt((cascade.views / seen - 1) / (cascade.views - 1))
-            close &= np.abs(scores.max(1) - (low + high) / 2) <= reach
+            close &= np.abs(scores.max(1) - (low + high) / 2) <= (high - low) / 2 * straying
+        if cascade.lead is not None:
+            close &= lead_of(scores) <= cascade.lead * straying
         if close.any():
             scores[close] = (seen * scores[close] + look(close, seen)[0]) / (seen + 1)
     return Evidence(scores, novelty, passed)
+
+
+def lead_of(scores: np.ndarray) -> np.ndarray:
+    """How far each row's highest score is ahead of the next."""
+    second, first = np.partition(scores, -2, axis=1)[:, -2:].T
+    return first - second
 
 
 def pool(evidence: Evidence, objects: np.ndarray) -> Evidence:

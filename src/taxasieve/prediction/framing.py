@@ -11,11 +11,17 @@ import cv2
 import numpy as np
 
 from taxasieve.data.images import Pixels
+from taxasieve.prediction.preprocessing import Particle
 
 # The background's level in a frame. What lies below it is a halo.
 ZERO = 64
+# A colour frame has two more channels: red against blue, and green against both.
+BACKGROUND = (ZERO, 128, 128)
+_CHANNELS = np.array([[0.299, 0.587, 0.114], [0.7, 0, -0.7], [-0.6, 1.2, -0.6]])
 # The organism's width is multiplied by (length / width) to this power, and by at most `_WIDEST`.
 STRETCH, _WIDEST = 0.5, 4.0
+# The symmetries that keep an organism along the frame.
+FLIPS = (0, 3, 1, 2)
 _MARGIN = 1.08
 _LONGEST_KEPT, _LONGEST_POSED = 256, 96
 # Grey levels: a pixel this far from the background belongs to the organism, and an image with
@@ -34,9 +40,15 @@ class Figure(NamedTuple):
     elongation: float
 
 
-def lift(grey: Pixels, background: int) -> Figure:
+def lift(particle: Particle) -> Figure:
     """Take an organism off its background, and find its pose."""
-    grey = _shrunk(grey, _LONGEST_KEPT)
+    pixels = grey = _shrunk(particle.pixels, _LONGEST_KEPT)
+    if pixels.shape[0] * pixels.shape[1] <= 4:  # OpenCV would take it for a colour.
+        pixels = grey = pixels.repeat(3, 0).repeat(3, 1)
+    background: float = particle.fill[0]
+    if pixels.ndim == 3:
+        grey = np.asarray(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY))
+        background = round(_CHANNELS[0] @ particle.fill)
     small = _shrunk(grey, _LONGEST_POSED)
     smooth = cv2.blur(small, (3, 3))
     distance = cv2.absdiff(smooth, (background, 0, 0, 0))  # type: ignore[call-overload]
@@ -54,22 +66,27 @@ def lift(grey: Pixels, background: int) -> Figure:
     along, across = moments["mu20"] - moments["mu02"], 2 * moments["mu11"]
     light_on_dark = background < 128 and cv2.mean(small)[0] >= background
     gain = (255 - ZERO) / max(1.15 * peak, _FAINTEST) * (1 if light_on_dark else -1)
+    if pixels.ndim == 3:
+        mix = gain * _CHANNELS
+        lifted = cv2.transform(pixels, np.c_[mix, BACKGROUND - mix @ particle.fill])
+    else:
+        lifted = cv2.addWeighted(grey, gain, grey, 0, ZERO - gain * background)
     return Figure(
-        np.asarray(cv2.addWeighted(grey, gain, grey, 0, ZERO - gain * background)),
+        np.asarray(lifted),
         outline,
         math.atan2(across, along) / 2,
         math.hypot(along, across) / (moments["mu20"] + moments["mu02"] + 1e-9),
     )
 
 
-def _shrunk(grey: Pixels, longest: int) -> Pixels:
+def _shrunk(pixels: Pixels, longest: int) -> Pixels:
     """By a whole factor, which is several times faster than by any other."""
-    height, width = grey.shape
+    height, width = pixels.shape[:2]
     factor = -(-max(height, width) // longest)
     if factor == 1:
-        return grey
+        return pixels
     rows, columns = max(1, height // factor), max(1, width // factor)
-    whole = grey[: rows * factor, : columns * factor]
+    whole = pixels[: rows * factor, : columns * factor]
     return np.asarray(cv2.resize(whole, (columns, rows), interpolation=cv2.INTER_AREA))
 
 
@@ -81,7 +98,10 @@ def frame(
     stretch: float = STRETCH,
     shift: tuple[float, float] = (0.0, 0.0),
 ) -> Pixels:
-    """(size, size). `turn` is in radians from the long axis, and `shift` in frames."""
+    """(size, size), with 3 channels in colour.
+
+    `turn` is in radians from the long axis, and `shift` in frames.
+    """
     cos, sin = math.cos(figure.angle + turn), math.sin(figure.angle + turn)
     turned = np.array([[cos, sin], [-sin, cos]], np.float32) @ figure.outline.T
     (left, top), (right, bottom) = turned.min(1).tolist(), turned.max(1).tolist()
@@ -102,8 +122,8 @@ def frame(
         np.array(source),
         (columns, rows),
         flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-        borderValue=(ZERO,),
+        borderValue=BACKGROUND,
     )
-    if pixels.shape != (size, size):
+    if pixels.shape[:2] != (size, size):
         pixels = cv2.resize(pixels, (size, size), interpolation=cv2.INTER_AREA)
     return np.asarray(pixels)

@@ -14,13 +14,16 @@ from taxasieve.data.manifests import MANIFEST, read_manifest
 from taxasieve.data.results import EXAMPLES, VALIDATION, CountingPlan, ResultsManifest
 from taxasieve.data.taxonomy import Taxonomy
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+# How an image becomes a square: padded as it lies, or as prediction/framing.py does it.
+Framing = Literal["square", "aligned"]
 
 
 class Member(BaseModel):
     """A trunk (uint8 squares to features) and a head (features and sizes to evidence, novelty)."""
 
     size: int
+    framing: Framing = "square"
     # The trunk that a CPU runs: int8, unless that cost too much. A GPU runs the float one.
     trunk: str
     float_trunk: str
@@ -35,6 +38,8 @@ class Cascade(BaseModel):
     gate_level: float | None = None
     # An image gets a second view only between these levels, which narrow with each further view.
     recheck: tuple[float, float] | None = None
+    # Likewise, it gets one only if its best class leads the next by less than this.
+    lead: float | None = None
 
 
 class Rule(BaseModel):

@@ -20,13 +20,10 @@ from taxasieve.prediction.engine import Engine
 from taxasieve.prediction.model_folder import Member, StoredModel
 from taxasieve.prediction.preprocessing import (
     SIZE_FEATURES,
-    SYMMETRIES,
-    Particle,
     measure,
     prepare,
-    reorient,
-    squares,
 )
+from taxasieve.prediction.viewing import VIEWS, Viewer
 
 # Images that one thread decodes and then classifies.
 _BATCH = 128
@@ -39,13 +36,14 @@ class _Network:
         trunk = member.trunk if device == "cpu" else member.float_trunk
         self._trunk = Engine(model.folder / trunk, device)
         self._head = Engine(model.folder / member.head)
-        self._size = member.size
+        self._framing, self._size = member.framing, member.size
 
-    def features(self, particles: Sequence[Particle], view: int = 0) -> np.ndarray:
-        return self._trunk.features(reorient(squares(particles, self._size), SYMMETRIES[view]))
+    def features(self, viewer: Viewer, rows: np.ndarray, view: int = 0) -> np.ndarray:
+        symmetry = VIEWS[self._framing][view]
+        return self._trunk.features(viewer.view(rows, self._framing, self._size, symmetry))
 
     def scorer(
-        self, particles: Sequence[Particle], measures: np.ndarray, first: np.ndarray | None = None
+        self, viewer: Viewer, measures: np.ndarray, first: np.ndarray | None = None
     ) -> Scorer:
         """`first` holds the features of the first view, if they are known already."""
 
@@ -53,7 +51,7 @@ class _Network:
             if view == 0 and first is not None:
                 features = first[rows]
             else:
-                features = self.features([particles[row] for row in rows], view)
+                features = self.features(viewer, rows, view)
             evidence, novelty = self._head(features=features, sizes=measures[rows, :SIZE_FEATURES])
             return evidence, novelty
 
@@ -93,7 +91,7 @@ class Predictor:
     @cached_property
     def _width(self) -> int:
         blank = prepare(np.zeros((8, 8), np.uint8), self.manifest.colour)
-        return int(self._members[0].features([blank]).shape[1])
+        return int(self._members[0].features(Viewer([blank]), np.arange(1)).shape[1])
 
     def classify(
         self, items: pl.DataFrame, embed: bool = False, load: Load = load_identified
@@ -140,11 +138,12 @@ class Predictor:
         if not particles:
             return _Batch(errors, [])
         measures, (first, *others) = measure(particles), self._members
-        features = first.features(particles) if embed else None
-        scorers = [first.scorer(particles, measures, features)]
-        scorers += [member.scorer(particles, measures) for member in others]
-        gate = self._gate.scorer(particles, measures) if self._gate else None
-        evidence = gather(np.arange(len(particles)), scorers, gate, self.manifest.cascade)
+        viewer, rows = Viewer(particles), np.arange(len(particles))
+        features = first.features(viewer, rows) if embed else None
+        scorers = [first.scorer(viewer, measures, features)]
+        scorers += [member.scorer(viewer, measures) for member in others]
+        gate = self._gate.scorer(viewer, measures) if self._gate else None
+        evidence = gather(rows, scorers, gate, self.manifest.cascade)
         unlike = count_unlike(measures, self.manifest.appearance)
         return _Batch(errors, identities, evidence, features, unlike)
 

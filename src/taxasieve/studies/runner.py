@@ -13,6 +13,7 @@ from taxasieve.studies.store import Arrays, Trials
 from taxasieve.training.config import Config
 from taxasieve.training.labelled import Labelled, load_labelled
 from taxasieve.training.run_folder import require_outside_data
+from taxasieve.training.sievenet.overlap import study_warnings
 
 # Part of every trial's name. It changes only when stored trials must no longer be reused.
 TRIALS_VERSION = "0.1.0"
@@ -46,6 +47,7 @@ class Study:
                 "Reviewed images are hand-picked, so they cannot be test images of a study. Remove "
                 "`reviews` and `previous` from the configuration."
             )
+        config.require_libraries()
         self.store = Trials(folder, overwrite)
         require_outside_data(folder, config)
         self.cache = (cache or folder / "cache").resolve()
@@ -54,7 +56,8 @@ class Study:
 
     def warn(self, more: Iterable[str]) -> list[str]:
         """Show and return the warnings about the data, and these."""
-        warnings = [*self.labelled.warnings, *more]
+        known = study_warnings(self.labelled.items, self._config)
+        warnings = [*self.labelled.warnings, *known, *more]
         for warning in warnings:
             log.warning(warning)
         return warnings
@@ -66,14 +69,16 @@ class Study:
         grouped: Callable[[Iterable[Trial]], list[list[Trial]]] | None = None,
     ) -> None:
         """Train and store what is missing. `grouped` says which trials share a worker's work."""
-        from taxasieve.training.torch.loop import wants_gpu
-
         distinct = {trial.name: trial for trial in trials}
         missing = [trial for name, trial in distinct.items() if self.store.load(name) is None]
         if done := len(distinct) - len(missing):
             log.info(f"{done} of {len(distinct)} models are already trained.")
         groups = grouped(missing) if grouped else [[trial] for trial in missing]
-        gpu = wants_gpu(self._config)
+        gpu = False
+        if self._config.network.fine_tuning.epochs:
+            from taxasieve.training.torch.loop import has_gpu
+
+            gpu = has_gpu()
         # On a frozen trunk the first goes alone, so that the others find its features in the cache.
         alone = 0 if self._config.network.fine_tuning.epochs else 1
         with progress.task("Training the models", len(distinct)) as advance:

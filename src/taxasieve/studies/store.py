@@ -13,6 +13,7 @@ from taxasieve.data import files
 from taxasieve.data.errors import TaxasieveError, log
 from taxasieve.data.manifests import read_manifest
 from taxasieve.data.outputs import report_output
+from taxasieve.training.config import RESNET, SIEVENET
 
 VERSION = 1
 _PLAN = "plan.json"
@@ -23,6 +24,15 @@ class _Plan(BaseModel):
     format: Literal["taxasieve-study"] = "taxasieve-study"
     format_version: int = VERSION
     fingerprint: str
+    # The backbone that the study's settings mean if they name none.
+    usual_backbone: str = RESNET
+
+
+def usual_backbone(folder: Path, overwrite: bool) -> str:
+    """A study that is resumed keeps the default with which it began."""
+    if overwrite or not (folder / _PLAN).exists():
+        return SIEVENET
+    return read_manifest(_Plan, folder / _PLAN, "study", VERSION).usual_backbone
 
 
 class Trials:
@@ -44,7 +54,8 @@ class Trials:
                     f"{self._folder} holds a study of other data or settings. Choose another "
                     "output, or add --overwrite, which reuses the models that still apply."
                 )
-        plan = _Plan(fingerprint=fingerprint).model_dump()
+        usual = usual_backbone(self._folder, self._overwrite)
+        plan = _Plan(fingerprint=fingerprint, usual_backbone=usual).model_dump()
         with self._output.replacing(overwrite=True, fixed=(_PLAN,)) as staging:
             files.remove_unfinished(self._folder, "trials", "cache/**")
             files.write_json(staging / _PLAN, plan)

@@ -1,13 +1,17 @@
 """Random changes to an image that leave its taxon the same."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from taxasieve.data.images import Pixels
+from taxasieve.prediction.framing import FLIPS
+from taxasieve.prediction.model_folder import Framing
 from taxasieve.prediction.preprocessing import INK_LEVEL, SYMMETRIES, Particle, reorient, squares
+from taxasieve.prediction.viewing import VIEWS, Viewer
+from taxasieve.training.distortion import posed
 
 _CONTINUOUS = ("rotation", "brightness", "saturation")
 _BRIGHTNESS = 32
@@ -26,32 +30,41 @@ class View(NamedTuple):
         return "-".join(map(str, (self.symmetry, *self.changes, self.draw)))
 
 
-def _symmetries(augment: Collection[str]) -> tuple[int, ...]:
+def _symmetries(augment: Collection[str], framing: Framing = "square") -> tuple[int, ...]:
     if "turns" in augment:
-        return SYMMETRIES if "flips" in augment else SYMMETRIES[:4]
-    return (0, 3, 1, 2) if "flips" in augment else (0,)
+        return VIEWS[framing] if "flips" in augment else SYMMETRIES[:4]
+    return FLIPS if "flips" in augment else (0,)
 
 
 def _changes(augment: Collection[str]) -> tuple[str, ...]:
     return tuple(change for change in _CONTINUOUS if change in augment)
 
 
-def plan_views(augment: Collection[str], count: int) -> list[View]:
+def plan_views(augment: Collection[str], count: int, framing: Framing = "square") -> list[View]:
     """Up to `count` different views. The first is the image as it is."""
-    symmetries, changes = _symmetries(augment), _changes(augment)
+    symmetries, changes = _symmetries(augment, framing), _changes(augment)
     if not changes:
         return [View(symmetry) for symmetry in symmetries[:count]]
     return [View()] + [View(symmetries[k % len(symmetries)], changes, k) for k in range(1, count)]
 
 
-def render(particles: Sequence[Particle], keys: np.ndarray, view: View, size: int) -> Pixels:
-    """One view of each particle. Its key seeds the draw, so an image's view is always the same."""
-    if view.changes:
-        particles = [
-            alter(particle, view.changes, np.random.default_rng([int(key), view.draw]))
-            for particle, key in zip(particles, keys, strict=True)
-        ]
-    return reorient(squares(particles, size), view.symmetry)
+def render(
+    viewer: Viewer, rows: np.ndarray, keys: np.ndarray, view: View, size: int, framing: Framing
+) -> Pixels:
+    """One view of some particles. A particle's key seeds the draw, so it is always the same."""
+    if not view.changes:
+        return viewer.view(rows, framing, size, view.symmetry)
+    rngs = [np.random.default_rng([int(key), view.draw]) for key in keys]
+    # Aligning would undo a rotation, so the pose is changed afterwards.
+    posing = framing == "aligned" and "rotation" in view.changes
+    changes = [each for each in view.changes if not (posing and each == "rotation")]
+    altered = Viewer(
+        [alter(viewer.particles[row], changes, rng) for row, rng in zip(rows, rngs, strict=True)]
+    )
+    if not posing:
+        return altered.view(np.arange(len(rows)), framing, size, view.symmetry)
+    frames = [posed(altered.figure(row), size, rng) for row, rng in enumerate(rngs)]
+    return reorient(np.array(frames).reshape(len(rows), size, size, -1), view.symmetry & 3)
 
 
 def render_at_random(

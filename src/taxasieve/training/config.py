@@ -1,15 +1,21 @@
 """The settings of a training run. docs/configuration.md describes each one."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from taxasieve.data.errors import require_extra
 from taxasieve.data.items import ReadOptions
+from taxasieve.prediction.model_folder import Framing
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 Augmentation = Literal["flips", "turns", "rotation", "brightness", "saturation"]
 Views = Annotated[int, Field(ge=1, le=8)]
+# A setting that is not saved where it is unset, since stored studies are named after the others.
+Later = Annotated[float | None, Field(exclude_if=lambda value: value is None)]
 
+# Our own trunk, and the timm model that its settings default to.
+SIEVENET, RESNET = "sievenet-1", "resnet18.a1_in1k"
 THESIS_AUGMENTATION: tuple[Augmentation, ...] = ("flips", "brightness", "saturation")
 
 
@@ -47,7 +53,9 @@ class FineTuning(Schedule):
 
 
 class Network(Settings):
-    backbone: str = "resnet18.a1_in1k"
+    """The defaults are ResNet-18's. It is the recipes that name our own trunk."""
+
+    backbone: str = RESNET
     weights: str | None = None
     pretrained: bool = True
     size: int = Field(default=80, ge=16, le=1024)
@@ -56,6 +64,18 @@ class Network(Settings):
     design: Literal["multilayer", "plain"] = "multilayer"
     int8: bool = True
     fine_tuning: FineTuning = FineTuning()
+
+    @property
+    def ours(self) -> bool:
+        return self.backbone == SIEVENET
+
+    @property
+    def framing(self) -> Framing:
+        return "aligned" if self.ours else "square"
+
+    def frozen(self) -> Self:
+        """The same network without fine-tuning."""
+        return self.model_copy(update={"fine_tuning": FineTuning()})
 
 
 class Loss(Settings):
@@ -81,6 +101,7 @@ class Detector(Settings):
     mining_epochs: int = Field(default=15, ge=1, le=10_000)
     gate_size: int = Field(default=32, ge=0, le=1024)
     views: Views = 4
+    distance: Later = Field(default=None, ge=0)
 
 
 class Split(Settings):
@@ -104,6 +125,7 @@ class Config(Settings):
     precision: Share = 0.9
     trust_level: Share = 0.8
     views: Views = 1
+    minutes: Later = Field(default=None, gt=0, le=14_400)
     prior_adjustment: float | None = Field(default=None, ge=0, le=1)
     sampling: Literal["none", "oversample", "undersample", "oversample-continued"] = "none"
     augment: tuple[Augmentation, ...] = ("flips", "turns")
@@ -121,6 +143,23 @@ class Config(Settings):
             return self.prior_adjustment
         neutral_loss = self.loss.name in ("cross-entropy", "focal") and self.loss.weights == "none"
         return 0.3 if neutral_loss and self.sampling == "none" else 0.0
+
+    @property
+    def networks(self) -> tuple[Network, ...]:
+        return self.network, *self.companions
+
+    @property
+    def fine_tunes(self) -> bool:
+        return any(each.fine_tuning.epochs for each in self.networks)
+
+    def require_libraries(self) -> None:
+        """Only fine-tuning and timm's trunks need PyTorch."""
+        for network in self.networks:
+            if not network.ours:
+                modules = "torch", "timm", "accelerate", "onnxscript"
+                require_extra("train", f"The backbone {network.backbone}", *modules)
+        if self.fine_tunes:
+            require_extra("train", f"Fine-tuning (the recipe {self.recipe})", "torch", "timm")
 
     @property
     def read_options(self) -> ReadOptions:

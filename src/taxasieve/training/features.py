@@ -1,6 +1,7 @@
 """A trunk's features of every view of every image, computed once and kept on disk."""
 
 import tempfile
+import time
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,9 @@ from taxasieve.data import progress
 from taxasieve.data.files import atomic, digest
 from taxasieve.data.threads import threaded
 from taxasieve.prediction.engine import Engine
+from taxasieve.prediction.viewing import VIEWS, Viewer
 from taxasieve.training.augmentation import View, render
+from taxasieve.training.config import Network
 from taxasieve.training.image_set import ImageSet
 
 _BATCH = 64
@@ -22,8 +25,9 @@ _MOST_BYTES_IN_MEMORY = 2**30
 class Features:
     """Files are keyed by the images' pixels, so they serve any split, label or later run."""
 
-    def __init__(self, network: Path, size: int, image_set: ImageSet, threads: int) -> None:
-        self.network, self.size, self.image_set = network, size, image_set
+    def __init__(self, network: Path, settings: Network, image_set: ImageSet, threads: int) -> None:
+        self.network, self.image_set = network, image_set
+        self.size, self.framing = settings.size, settings.framing
         self._threads = threads
         self._keys: dict[Path, np.ndarray] = {}
 
@@ -35,6 +39,19 @@ class Features:
     def width(self) -> int:
         blank = np.zeros((1, self.size, self.size, 3 if self.image_set.colour else 1), np.uint8)
         return int(self._engine.features(blank).shape[1])
+
+    def view(self, number: int) -> View:
+        """As prediction numbers them."""
+        return View(VIEWS[self.framing][number])
+
+    def seconds_a_view(self, rows: np.ndarray) -> float:
+        """What `compute` takes for one view of one of these images, reading included."""
+        batches = np.random.default_rng(0).choice(rows, (4 * self._threads, _BATCH))
+        views, missing = [View(), self.view(1)], np.ones((2, _BATCH), bool)
+        self._extract(batches[0], views, missing)
+        start = time.perf_counter()
+        list(threaded(lambda each: self._extract(each, views, missing), batches, self._threads))
+        return (time.perf_counter() - start) / (len(views) * batches.size)
 
     def get(self, rows: np.ndarray, views: Sequence[View] = (View(),)) -> np.ndarray:
         """(views, rows, width) float16."""
@@ -91,13 +108,12 @@ class Features:
     def _extract(
         self, rows: np.ndarray, views: Sequence[View], missing: np.ndarray
     ) -> list[np.ndarray]:
-        particles, keys = self.image_set.particles(rows), self.image_set.keys[rows]
+        viewer, keys = Viewer(self.image_set.particles(rows)), self.image_set.keys[rows]
         features = []
         for view, lacking in zip(views, missing, strict=True):
-            if chosen := [particles[index] for index in np.flatnonzero(lacking)]:
-                features.append(
-                    self._engine.features(render(chosen, keys[lacking], view, self.size))
-                )
+            if len(chosen := np.flatnonzero(lacking)):
+                pixels = render(viewer, chosen, keys[chosen], view, self.size, self.framing)
+                features.append(self._engine.features(pixels))
             else:
                 features.append(np.empty((0, self.width), np.float16))
         return features

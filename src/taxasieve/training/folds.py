@@ -22,6 +22,8 @@ _LEAST_SHARE = 0.3
 _FEWEST_HELD = 30
 # A backtest needs the time, site or sample of this share of the images.
 _KNOWN_SHARE = 0.8
+# Cross-fitting is not worth its time for less than this share of the training images.
+_LEAST_UNKNOWN = 0.02
 
 
 @dataclass(frozen=True)
@@ -33,13 +35,21 @@ class Fold:
     cut: date | None = None
 
 
-def plan_folds(items: pl.DataFrame, subsets: np.ndarray, seed: int) -> list[Fold]:
-    """Cross-fitting by specimen, and each backtest that the items' facts allow."""
+def plan_folds(
+    items: pl.DataFrame, subsets: np.ndarray, seed: int, known: np.ndarray | None = None
+) -> list[Fold]:
+    """Cross-fitting by specimen, and each backtest that the items' facts allow.
+
+    `known` marks images whose labels the trunk has learnt. No fold holds those out.
+    """
     groups, usable = grouping(items), np.isin(subsets, (TRAIN, VAL))
-    folds = _cross_fitting(groups, subsets, seed)
+    unknown = np.full(len(subsets), True)
+    if known is not None:
+        unknown = ~np.isin(groups.specimens, groups.specimens[known])
+    folds = _cross_fitting(groups, subsets, unknown, seed)
 
     def add(kind: str, learn: np.ndarray, held: np.ndarray, cut: date | None = None) -> None:
-        held = held & ~np.isin(groups.specimens, groups.specimens[learn])
+        held = held & unknown & ~np.isin(groups.specimens, groups.specimens[learn])
         if held.sum() >= _FEWEST_HELD and len(np.unique(groups.labels[learn])) > 1:
             own = np.select([learn, held], [TRAIN, TEST], UNUSED).astype(np.int8)
             Grouping(groups.labels, groups.specimens).hold_out(own, VAL, _VALIDATION_SHARE, seed)
@@ -87,14 +97,18 @@ def _dealt(groups: np.ndarray, seed: int) -> list[np.ndarray]:
     return [heap[groups] == number for number in range(_FOLDS)]
 
 
-def _cross_fitting(groups: Grouping, subsets: np.ndarray, seed: int) -> list[Fold]:
+def _cross_fitting(
+    groups: Grouping, subsets: np.ndarray, unknown: np.ndarray, seed: int
+) -> list[Fold]:
     """Every training specimen is held out once, unless its class is too small for that."""
     train = np.flatnonzero(subsets == TRAIN)
+    if unknown[train].mean() < _LEAST_UNKNOWN:
+        return []
     specimens = np.unique(groups.specimens[train], return_inverse=True)[1]
     folds = []
     for inner in Grouping(groups.labels[train], specimens).folds(_FOLDS, 0, seed):
         own = np.where(subsets == TEST, UNUSED, subsets).astype(np.int8)
-        own[train] = inner
-        if (inner == TEST).any():
+        own[train] = np.where(unknown[train], inner, TRAIN)
+        if (own == TEST).any():
             folds.append(Fold(SPECIMENS, own))
     return folds

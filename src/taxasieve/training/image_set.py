@@ -40,13 +40,15 @@ class ImageSet:
         """Each row's position in `classes`."""
         return class_codes(self.items["label"], classes, otherwise)
 
-    def particles(self, rows: np.ndarray) -> list[Particle]:
+    def particles(self, rows: np.ndarray, colour: bool = True) -> list[Particle]:
+        """They have colour only if the set has."""
+        colour &= self.colour
         items = self.items[rows].drop("pixel_hash")  # Checking it again would slow every epoch.
         particles = []
-        for name, loaded in zip(items["id"], load_images(items, not self.colour), strict=True):
+        for name, loaded in zip(items["id"], load_images(items, not colour), strict=True):
             if isinstance(loaded, ImageError):
                 raise TaxasieveError(
                     f"{name} changed during training: {loaded}. Run the command again to go on."
                 )
-            particles.append(prepare(loaded, self.colour))
+            particles.append(prepare(loaded, colour))
         return particles

@@ -11,12 +11,30 @@ from pydantic import ValidationError
 
 from taxasieve.data.errors import TaxasieveError, listing
 from taxasieve.data.files import StrPath
-from taxasieve.training.config import Config, Network
+from taxasieve.training.config import RESNET, SIEVENET, Config, Network
 
 _PAPER = {"prior_adjustment": 0.0, "augment": []}
 _PAPER_NETWORK = {"cut": 0, "design": "plain"}
+_OURS = {"backbone": SIEVENET, "size": 64}
+_DISTANCE: dict[str, Any] = {"distance": 1.5}
+# The recipes as they are on our own trunk.
+_OWN_RECIPES: dict[str, dict[str, Any]] = {
+    "quick": {"views": 4, "network": _OURS, "detector": _DISTANCE},
+    "fast": {"network": _OURS | {"size": 48}, "detector": _DISTANCE | {"views": 2}},
+    "accurate": {
+        "views": 8,
+        "minutes": 55,
+        "detector": _DISTANCE,
+        "network": _OURS | {"size": 80, "fine_tuning": {"epochs": 40, "batch": 256, "rate": 6e-3}},
+        "companions": [{"size": 64}],
+    },
+}
+# A network that has one of these settings but names no backbone is ResNet-18.
+_OF_TIMM = {"weights", "pretrained", "cut", "design"}
+# The recipes as they are on a trunk from timm.
 RECIPES: dict[str, dict[str, Any]] = {
     "quick": {},
+    "fast": {"network": {"size": 48}, "detector": {"views": 2}},
     "accurate": {
         "views": 8,
         "network": {
@@ -76,34 +94,84 @@ RECIPES: dict[str, dict[str, Any]] = {
 _PATHS = {"data", "taxonomy", "importance", "reviews", "previous", "weights", "background"}
 
 
-def resolve(file: StrPath | Mapping[str, Any] | None, options: Mapping[str, Any]) -> Config:
-    """Options win over the file, and the file over its recipe. An option of None is not given."""
+def resolve(
+    file: StrPath | Mapping[str, Any] | None, options: Mapping[str, Any], usual: str = SIEVENET
+) -> Config:
+    """Options win over the file, and the file over its recipe. An option of None is not given.
+
+    `usual` is the backbone of the everyday recipes where none is named.
+    """
     if file is None or isinstance(file, Mapping):
         written = _absolute(file or {}, Path.cwd())
     else:
         written = _absolute(_read(Path(file)), Path(file).parent)
-    if "recipe" in written and options.get("recipe") not in (None, written["recipe"]):
-        # A run's saved file spells out its whole recipe, which would leave nothing of the new one.
-        written = _differences(written, _saved(_validate(_recipe(written))))
-    given = _merge(written, _absolute(options, Path.cwd()))
-    config = _validate(_merge(_recipe(given), given))
+    options = _merge({}, _absolute(options, Path.cwd()))
+    kept = _without_spelt_out_recipe(written, options)
+    given = _merge(kept, options)
+    config = _validate(_merge(_recipe(given, usual), given))
     # Without this, an ensemble would still download when it is given a weights file.
     source = config.network.model_dump(include={"backbone", "weights", "pretrained"})
-    replaced = {None, written.get("network", {}).get("weights")}
+    replaced = {None, _network(written).get("weights")}
 
     def follows(each: Network) -> bool:
         same = each.backbone == config.network.backbone and each.weights in replaced
         return "backbone" not in each.model_fields_set or (same and bool(source["weights"]))
 
     companions = [n.model_copy(update=source) if follows(n) else n for n in config.companions]
-    return config.model_copy(update={"companions": tuple(companions)})
+    return _checked(config.model_copy(update={"companions": tuple(companions)}))
 
 
-def _recipe(settings: Mapping[str, Any]) -> dict[str, Any]:
+def _without_spelt_out_recipe(
+    written: dict[str, Any], options: Mapping[str, Any]
+) -> dict[str, Any]:
+    """A run's saved file spells out its whole recipe, which would leave nothing of another one."""
+    own, asked = _network(written), _network(options)
+    if own.get("backbone") == SIEVENET and "weights" in asked and "weights" not in own:
+        asked = {"backbone": RESNET} | asked
+    ours = _is_ours(own, SIEVENET)
+    other_trunk = "backbone" in asked and (asked["backbone"] == SIEVENET) != ours
+    name = written.get("recipe")
+    if name is None or (options.get("recipe", name) == name and not other_trunk):
+        return _merge(written, {"network": {"backbone": asked.get("backbone")}} if asked else {})
+    spelt_out = _validate(_recipe(written, SIEVENET))
+    if ours:
+        followers = [n.model_copy(update={"backbone": SIEVENET}) for n in spelt_out.companions]
+        spelt_out = spelt_out.model_copy(update={"companions": tuple(followers)})
+    kept = _differences(written, _saved(spelt_out)) | {"recipe": name}
+    # Between the everyday recipes, the choice of a trunk stays.
+    everyday = {name, options.get("recipe", name)} <= _OWN_RECIPES.keys()
+    backbone = asked.get("backbone", own.get("backbone") if everyday else None)
+    return _merge(kept, {"network": {"backbone": backbone}})
+
+
+def _network(settings: Mapping[str, Any]) -> dict[str, Any]:
+    network = settings.get("network")
+    return dict(network) if isinstance(network, Mapping) else {}
+
+
+def _is_ours(network: Mapping[str, Any], usual: str) -> bool:
+    of_timm = any(network.get(name) is not None for name in _OF_TIMM)
+    return (network.get("backbone") or (RESNET if of_timm else usual)) == SIEVENET
+
+
+def _recipe(settings: Mapping[str, Any], usual: str) -> dict[str, Any]:
     name = str(settings.get("recipe", "quick"))
     if name not in RECIPES:
         raise TaxasieveError(f"There is no recipe '{name}'. Choose from {listing(RECIPES)}.")
-    return RECIPES[name]
+    ours = name in _OWN_RECIPES and _is_ours(_network(settings), usual)
+    return (_OWN_RECIPES if ours else RECIPES)[name]
+
+
+def _checked(config: Config) -> Config:
+    for network in (each for each in config.networks if each.ours):
+        if network.design == "plain" or not network.pretrained:
+            raise TaxasieveError(
+                f"{SIEVENET} is always pretrained and has no plain design, so it does not fit "
+                "these settings or the papers' recipes. Name a timm model with --backbone."
+            )
+        if network.size % 2:
+            raise TaxasieveError(f"network.size = {network.size}: {SIEVENET} needs an even size.")
+    return config
 
 
 def _differences(settings: Mapping[str, Any], usual: Mapping[str, Any]) -> dict[str, Any]:

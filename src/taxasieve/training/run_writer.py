@@ -24,16 +24,17 @@ from taxasieve.prediction.appearance import training_ranges
 from taxasieve.prediction.model_folder import ModelManifest, StoredModel, begin_results, save_model
 from taxasieve.prediction.predictor import answer_table
 from taxasieve.prediction.tables import with_scores
-from taxasieve.training import backtests, detector_report, label_checks, run_folder
+from taxasieve.training import backtests, label_checks, run_folder
 from taxasieve.training.backtest_plot import decay
 from taxasieve.training.config import Config
+from taxasieve.training.detectors import report as detector_report
 from taxasieve.training.held_out import HeldOut, take
 from taxasieve.training.image_set import ImageSet
 from taxasieve.training.labelled import Labelled, Subsets
+from taxasieve.training.model import TrainedModel
 from taxasieve.training.model_contents import example_rows, parquet_bytes, pictures, validation_rows
 from taxasieve.training.recipes import to_toml, without_paths
 from taxasieve.training.splits import TEST, TRAIN, VAL
-from taxasieve.training.torch.model import TrainedModel
 
 _PICTURE_SIDE = 96
 _PART_ROWS = 20_000

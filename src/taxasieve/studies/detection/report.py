@@ -15,7 +15,7 @@ from taxasieve.studies.detection.plots import by_ratio
 from taxasieve.studies.detection.rounds import Design, Round
 from taxasieve.studies.detection.trials import METHODS
 from taxasieve.studies.store import Arrays
-from taxasieve.training import detector_plots
+from taxasieve.training.detectors import plots as detector_plots
 
 VERSION = 1
 _SHIFT = "shift"

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -13,12 +12,11 @@ from taxasieve.studies.detection.rounds import Round
 from taxasieve.studies.runner import TRIALS_VERSION, Trial
 from taxasieve.studies.store import Arrays
 from taxasieve.training.config import Config
+from taxasieve.training.detectors.fitting import fit_detector
 from taxasieve.training.image_set import ImageSet
 from taxasieve.training.recipes import changed
 from taxasieve.training.splits import TEST
-
-if TYPE_CHECKING:
-    from taxasieve.training.torch.trainer import Trainer
+from taxasieve.training.trainer import Trainer
 
 _PAPER = {"method": "outlier-exposure", "gate_size": 0, "views": 1}
 # Each method's title, and its detector settings.
@@ -60,14 +58,12 @@ def plan_trials(
     ]
 
 
-def run_trial(trainer: "Trainer", trial: Trial) -> Arrays:
+def run_trial(trainer: Trainer, trial: Trial) -> Arrays:
     """Train and test.
 
     The test `rows` have what was `predicted`, the `best` target, its `score`, and whether they
     `passed` the gate. The `background` rows of training have their `weight` and `kept`.
     """
-    from taxasieve.training.torch.detector import fit_detector
-
     model = fit_detector(trainer, trial.config, trial.subsets)
     rows = np.flatnonzero(trial.subsets == TEST)
     evidence = model.networks.evidence(rows)
@@ -89,7 +85,5 @@ def worker(
     items: pl.DataFrame, cache: Path, threads: int
 ) -> Callable[[Sequence[Trial]], dict[str, Arrays]]:
     """The set-up for `Study.run`."""
-    from taxasieve.training.torch.trainer import Trainer
-
     trainer = Trainer(ImageSet.of(items), cache, threads, reuse=True)
     return lambda trials: {trial.name: run_trial(trainer, trial) for trial in trials}

@@ -14,13 +14,13 @@ from taxasieve.studies.imbalance.methods import configured
 from taxasieve.studies.imbalance.repeated import Outcome
 from taxasieve.studies.imbalance.splits import seeded
 from taxasieve.studies.runner import TRIALS_VERSION, Trial
+from taxasieve.training.classifier import fit_classifier
 from taxasieve.training.config import Config, Network
+from taxasieve.training.heads.tasks import TrainingTask
 from taxasieve.training.image_set import ImageSet
 from taxasieve.training.labelled import Labelled, grouping
 from taxasieve.training.splits import TEST, VAL
-from taxasieve.training.torch.classifier import fit_classifier
-from taxasieve.training.torch.tasks import TrainingTask
-from taxasieve.training.torch.trainer import Trainer, TrunkAndHead
+from taxasieve.training.trainer import Trainer, TrunkAndHead
 
 Result = dict[str, np.ndarray]
 # Settings that name files, or that cannot change a model's answers.

@@ -1,8 +1,7 @@
-"""The one training loop: heads and whole networks, on CPUs or GPUs, resumable by epoch."""
+"""The training loop of timm networks: on CPUs or GPUs, resumable by epoch."""
 
 import io
 import logging
-import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,25 +10,13 @@ import torch
 from accelerate import Accelerator
 
 from taxasieve.data import progress
-from taxasieve.data.errors import TaxasieveError
 from taxasieve.data.files import write_bytes
-from taxasieve.training.config import Config, Schedule
+from taxasieve.training.config import Schedule
+from taxasieve.training.heads.learning import learning_rate, require_finite
+from taxasieve.training.heads.tasks import TrainingTask
 from taxasieve.training.torch.inputs import Inputs
-from taxasieve.training.torch.tasks import TrainingTask
 
 logging.getLogger("accelerate").setLevel(logging.ERROR)
-
-
-def learning_rate(schedule: Schedule, epochs_done: float) -> float:
-    """The rate after `epochs_done` epochs, which may be a fraction."""
-    epoch = int(epochs_done)
-    if schedule.decay == "halving":
-        return schedule.rate * 0.5 ** (epoch // 10)
-    if schedule.decay == "inception":
-        # From the 11th epoch on, rate / 10 x exp(-0.1 e), where e is 1 in the 11th.
-        return schedule.rate * (1 if epoch < 10 else 0.1 * math.exp(-0.1 * (epoch - 9)))
-    done = epochs_done / schedule.epochs
-    return schedule.rate * min(0.04 + done / 0.1, (1 + math.cos(math.pi * done)) / 2)
 
 
 def _accelerator() -> Accelerator:
@@ -77,13 +64,12 @@ class Job:
                 rate = learning_rate(schedule, epoch + step / len(batches))
                 optimiser.param_groups[0]["lr"] = schedule.rate if self.task.open_ended else rate
                 logits = model(*(tensor.to(accelerator.device) for tensor in tensors))
-                loss = self.task.objective(logits, batches[step])
+                slopes = self.task.slopes(logits.float().numpy(force=True), batches[step])
+                require_finite(slopes)
                 optimiser.zero_grad()
-                accelerator.backward(loss)
+                accelerator.backward((logits * torch.from_numpy(slopes).to(logits.device)).sum())
                 optimiser.step()
                 advance(1)
-            if not loss.isfinite():
-                raise TaxasieveError("Training diverged. Set a lower `rate` in the configuration.")
             stop = self.task.end_epoch()
             if rank == 0:
                 self._save(adam, schedule.epochs if stop else epoch + 1)
@@ -98,7 +84,7 @@ class Job:
                 "epochs": epochs_done,
                 "model": self.model.state_dict(),
                 "adam": adam.state_dict() if epochs_done < self.schedule.epochs else None,
-                "task": self.task.state(),
+                "task": {name: torch.tensor(each) for name, each in self.task.state().items()},
             }
             buffer = io.BytesIO()
             torch.save(state, buffer)
@@ -109,12 +95,12 @@ class Job:
             return 0
         state = torch.load(self.checkpoint, map_location="cpu", weights_only=True)
         self.model.load_state_dict(state["model"])
-        self.task.restore(state["task"])
+        self.task.restore({name: np.asarray(each) for name, each in state["task"].items()})
         if state["adam"] is not None:
             adam.load_state_dict(state["adam"])
         return int(state["epochs"])
 
 
-def wants_gpu(config: Config) -> bool:
-    """Whether a cluster should give each training a GPU, going by this machine."""
-    return bool(config.network.fine_tuning.epochs) and torch.cuda.is_available()
+def has_gpu() -> bool:
+    """Whether a cluster should give each fine-tuning a GPU, going by this machine."""
+    return torch.cuda.is_available()

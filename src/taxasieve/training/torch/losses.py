@@ -6,36 +6,34 @@ the batch: it is not divided by the sum of the weights.
 """
 
 import math
-from collections.abc import Callable
-from functools import partial
-from typing import Literal
 
+import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn import functional
 
-from taxasieve.training import config
+from taxasieve.training.heads import class_weights
+from taxasieve.training.heads.class_weights import Scaling
 
-Scaling = Literal["mean-one", "published"]
+
+def _plain(counts: ArrayLike) -> np.ndarray:
+    """Counts may come as a tensor on a GPU."""
+    return torch.as_tensor(counts, dtype=torch.float64).numpy(force=True)
 
 
-def _sizes(counts: ArrayLike) -> Tensor:
-    """An empty class counts as the smallest class that has images."""
-    sizes = torch.as_tensor(counts, dtype=torch.float64)
-    return sizes.clamp(min=sizes[sizes > 0].min())
+def _like(counts: ArrayLike, values: np.ndarray) -> Tensor:
+    return torch.as_tensor(values, device=torch.as_tensor(counts).device)
 
 
 def one_minus_frequency_weights(counts: ArrayLike) -> Tensor:
     """w_c = 1 - n_c / sum(n)."""
-    sizes = torch.as_tensor(counts, dtype=torch.float64)
-    return 1 - sizes / sizes.sum()
+    return _like(counts, class_weights.one_minus_frequency(_plain(counts)))
 
 
 def inverse_frequency_weights(counts: ArrayLike, scaling: Scaling = "mean-one") -> Tensor:
     """w_c = 1 / n_c, scaled to a mean of 1, or to a sum of 1 as published (Impiö 2020)."""
-    weights = 1 / _sizes(counts)
-    return weights / (weights.sum() if scaling == "published" else weights.mean())
+    return _like(counts, class_weights.inverse_frequency(_plain(counts), scaling))
 
 
 def class_balanced_weights(
@@ -45,10 +43,7 @@ def class_balanced_weights(
 
     Without `beta`, it is (N - 1) / N for the size N of the largest class.
     """
-    sizes = _sizes(counts)
-    beta = 1 - 1 / float(sizes.max()) if beta is None else beta
-    weights = (1 - beta) / (1 - beta**sizes)
-    return weights if scaling == "published" else weights / weights.mean()
+    return _like(counts, class_weights.class_balanced(_plain(counts), beta, scaling))
 
 
 def _weighted_mean(losses: Tensor, target: Tensor, weights: Tensor | None) -> Tensor:
@@ -86,7 +81,7 @@ def logit_adjusted(
     tau: float = 1.0,
 ) -> Tensor:
     """Cross-entropy of logits + tau log(n / sum(n)) (Menon and others 2021)."""
-    sizes = _sizes(counts)
+    sizes = torch.from_numpy(class_weights.sizes_of(_plain(counts)))
     return cross_entropy(logits + tau * (sizes / sizes.sum()).log().to(logits), target, weights)
 
 
@@ -121,25 +116,3 @@ def outlier_exposure(
     single = logits.shape[1] == 1
     fit = functional.softplus(-logits).mean() if single else cross_entropy(logits, target)
     return fit + alpha * (weights * penalty).sum() / weights.sum()
-
-
-def configured(
-    settings: config.Loss, counts: ArrayLike, importance: ArrayLike | None = None
-) -> Callable[[Tensor, Tensor], Tensor]:
-    """The loss that the settings name. Importance, at a mean of 1, multiplies its weights."""
-    weights = {
-        "none": torch.ones_like(_sizes(counts)),
-        "one-minus-frequency": one_minus_frequency_weights(counts),
-        "inverse-frequency": inverse_frequency_weights(counts, settings.scaling),
-        "class-balanced": class_balanced_weights(counts, settings.beta, settings.scaling),
-    }[settings.weights]
-    if importance is not None:
-        worth = torch.as_tensor(importance, dtype=torch.float64)
-        weights = weights * worth / worth.mean()
-    losses: dict[str, Callable[..., Tensor]] = {
-        "cross-entropy": cross_entropy,
-        "focal": partial(focal, gamma=settings.gamma, alpha=settings.alpha),
-        "logit-adjusted": partial(logit_adjusted, counts=counts, tau=settings.tau),
-        "balanced-softmax": partial(balanced_softmax, counts=counts),
-    }
-    return partial(losses[settings.name], weights=weights)

@@ -1,8 +1,8 @@
-"""The trunk, which turns pixels into features, and the head, which turns those into logits."""
+"""A timm trunk, which turns pixels into features, and the head that it is fine-tuned with."""
 
-from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import timm
 import torch
 from torch import Tensor, nn
@@ -11,9 +11,7 @@ from torch.nn import functional
 from taxasieve.data.errors import TaxasieveError, nearest
 from taxasieve.prediction.preprocessing import SIZE_FEATURES
 from taxasieve.training import config
-
-# Four size features would be drowned by some thousand others at their natural scale.
-_SIZE_EMPHASIS = 5.0
+from taxasieve.training.heads import head
 
 
 def _backbone(settings: config.Network, channels: int) -> Any:
@@ -52,11 +50,6 @@ def _cannot_load(settings: config.Network, error: Exception) -> str:
         "network connection. Without one, fetch model.safetensors from "
         f"https://huggingface.co/timm/{settings.backbone} elsewhere and pass it with --weights."
     )
-
-
-def require_weights(settings: config.Network) -> None:
-    if settings.weights is not None and not Path(settings.weights).is_file():
-        raise TaxasieveError(f"The weights file {settings.weights} does not exist.")
 
 
 class Trunk(nn.Module):
@@ -136,7 +129,7 @@ class Trunk(nn.Module):
 
 
 class Head(nn.Module):
-    """Features and sizes to logits, through one hidden layer or none."""
+    """The head that a trunk is fine-tuned with. It has the shape of `heads.head.Head`."""
 
     def __init__(self, width: int, outputs: int, settings: config.Head, plain: bool) -> None:
         super().__init__()
@@ -154,23 +147,23 @@ class Head(nn.Module):
 
     def standardise(self, features: Tensor, sizes: Tensor) -> None:
         """Take the inputs' scale from a sample of them."""
-        if not self.plain:
-            inputs = torch.cat([features.float(), sizes], 1)
-            spread = inputs.std(0, correction=0)
-            gain = 1 / (spread + 0.05 * spread[:-SIZE_FEATURES].mean() + 1e-6)
-            gain[-SIZE_FEATURES:] = _SIZE_EMPHASIS / (spread[-SIZE_FEATURES:] + 0.1)
-            self.get_buffer("centre").copy_(inputs.mean(0))
-            self.get_buffer("gain").copy_(gain)
+        centre, gain = head.input_scale(features.numpy(force=True), sizes.numpy(force=True))
+        self.get_buffer("centre").copy_(torch.from_numpy(centre))
+        self.get_buffer("gain").copy_(torch.from_numpy(gain))
 
-    def scaled(self, features: Tensor, sizes: Tensor) -> Tensor:
-        inputs = features.float() if self.plain else torch.cat([features.float(), sizes], 1)
-        return (inputs - self.get_buffer("centre")) * self.get_buffer("gain")
-
-    def embed(self, features: Tensor, sizes: Tensor) -> Tensor:
-        return self.hidden(self.scaled(features, sizes))
+    def in_numpy(self) -> head.Head:
+        """Of a plain head."""
+        matrices, biases = (
+            [getattr(each, part).numpy(force=True).T for each in (self.output, *self.hidden[:1])]
+            for part in ("weight", "bias")
+        )
+        learnt = dict(zip(("output", "hidden"), map(np.ascontiguousarray, matrices), strict=False))
+        return head.Head(True, learnt | dict(zip(("bias", "shift"), biases, strict=False)), {})
 
     def forward(self, features: Tensor, sizes: Tensor) -> Tensor:
-        return self.output(self.dropout(self.embed(features, sizes)))
+        inputs = features.float() if self.plain else torch.cat([features.float(), sizes], 1)
+        scaled = (inputs - self.get_buffer("centre")) * self.get_buffer("gain")
+        return self.output(self.dropout(self.hidden(scaled)))
 
 
 class Whole(nn.Module):

@@ -6,36 +6,35 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-import torch
 from scipy.special import expit
-from torch import nn
 
 from taxasieve.data.errors import TaxasieveError, listing
 from taxasieve.data.items import OTHER
 from taxasieve.prediction.model_folder import Cascade, Rule
 from taxasieve.training import calibration, sampling
-from taxasieve.training.background_sampling import at_random, balanced, by_weight
 from taxasieve.training.config import Config
-from taxasieve.training.splits import TRAIN, UNUSED, VAL
-from taxasieve.training.thresholds import targets_needed
-from taxasieve.training.torch import background, detector_levels
-from taxasieve.training.torch.background import Choice
-from taxasieve.training.torch.model import (
+from taxasieve.training.detectors import background, levels
+from taxasieve.training.detectors.background import Choice
+from taxasieve.training.detectors.background_sampling import at_random, balanced, by_weight
+from taxasieve.training.heads.outputs import (
+    Reading,
+    WeightedHead,
+    against_background,
+    against_other_targets,
+    as_they_are,
+)
+from taxasieve.training.heads.tasks import BACKGROUND, OutlierExposure, TrainingTask, WeightLearning
+from taxasieve.training.model import (
     Networks,
     Template,
     TrainedModel,
     TrainedNetwork,
     complete_rule,
 )
-from taxasieve.training.torch.outputs import (
-    AgainstBackground,
-    AgainstOtherTargets,
-    Classes,
-    WeightedHead,
-)
-from taxasieve.training.torch.tasks import BACKGROUND, OutlierExposure, TrainingTask, WeightLearning
-from taxasieve.training.torch.trainer import Trainer, TrunkAndHead
-from taxasieve.training.torch.trunks import FrozenTrunk
+from taxasieve.training.splits import TRAIN, UNUSED, VAL
+from taxasieve.training.thresholds import targets_needed
+from taxasieve.training.trainer import Trainer, TrunkAndHead
+from taxasieve.training.trunks import FrozenTrunk
 
 # Beside the whole background, each target is repeated until it is this large a share of it.
 _TARGET_SHARE = 0.05
@@ -66,17 +65,13 @@ def fit_detector(
         judged = problem.examples
     networks = Networks(members, Cascade())
     if like is None:
-        networks = detector_levels.add_views(networks, config.detector, judged, problem.truth)
+        networks = levels.add_views(networks, config.detector, judged, problem.truth)
         if 0 < config.detector.gate_size < config.network.size:
             gate = _train_gate(problem)
-            networks = detector_levels.add_gate(
-                networks, gate, config.detector, judged, val, problem.truth
-            )
+            networks = levels.add_gate(networks, gate, config.detector, judged, val, problem.truth)
             # Making up for what the gate loses moves the threshold, and the band must follow it.
-            networks = detector_levels.add_views(networks, config.detector, judged, problem.truth)
-    acceptance, reachable = detector_levels.acceptance(
-        networks, config.detector, judged, problem.truth
-    )
+            networks = levels.add_views(networks, config.detector, judged, problem.truth)
+    acceptance, reachable = levels.acceptance(networks, config.detector, judged, problem.truth)
     if not reachable:
         warnings.append(
             f"A recall of {config.detector.recall:g} is out of reach, because the targets are "
@@ -167,16 +162,14 @@ class _Problem:
             kept |= self.trainer.image_set.items["hard"].fill_null(False).to_numpy()[self.others]
         return Choice(kept, weights)
 
-    def task(
-        self, team: list[int], kept: np.ndarray, method: str
-    ) -> tuple[TrainingTask, nn.Module]:
+    def task(self, team: list[int], kept: np.ndarray, method: str) -> tuple[TrainingTask, Reading]:
         """A head's task, and what turns its logits into evidence for each of its targets."""
         rivals = self.examples[~np.isin(self.truth[self.examples], team)]
         negatives, size = np.r_[self.others[kept], rivals], len(team)
         if method == "outlier-exposure":
             entries = self._entries(team, negatives, BACKGROUND, len(negatives) / size, True)
             task = OutlierExposure(**entries, outputs=size, alpha=self.config.detector.alpha)
-            return task, Classes() if size == 1 else AgainstOtherTargets(size)
+            return task, as_they_are if size == 1 else against_other_targets
         kinds = np.zeros(len(negatives), int)
         if method == "background-taxa":
             named = np.r_[self.kinds[kept], -1 - self.truth[rivals]]
@@ -184,9 +177,7 @@ class _Problem:
         entries = self._entries(
             team, negatives, size + kinds, _TARGET_SHARE * len(negatives), False
         )
-        return TrainingTask(**entries, outputs=size + kinds.max(initial=0) + 1), AgainstBackground(
-            size
-        )
+        return TrainingTask(**entries, outputs=size + kinds.max(initial=0) + 1), against_background
 
     def _entries(
         self,
@@ -227,26 +218,29 @@ def _train(
             trunk = like.trunk
             learnt = [TrunkAndHead(trunk, trainer.train_head(trunk, task, config))]
         else:
-            networks = (config.network, *config.companions)
-            learnt = [trainer.learn(network, task, config, problem.subsets) for network in networks]
-        share = torch.eye(len(problem.targets))[team] / len(learnt)
+            learnt = [trainer.learn(n, task, config, problem.subsets) for n in config.networks]
+        share = np.eye(len(problem.targets))[team] / len(learnt)
         for trunk, head in learnt:
             _, heads, rows = heard.setdefault(trunk.folder.name, (trunk, [], []))
             heads.append(WeightedHead(head, evidence, share))
             rows.append(task.rows)
+    own = problem.truth[problem.examples]
+    examples = [problem.examples[own == number] for number in range(len(problem.targets))]
+    papers = config.detector.method == "outlier-exposure"
+    weight = 0.0 if papers else (config.detector.distance or 0.0) / len(heard)
     return [
-        TrainedNetwork(trunk, heads, np.concatenate(rows), config.seed)
+        TrainedNetwork(trunk, heads, np.concatenate(rows), config.seed, examples, weight)
         for trunk, heads, rows in heard.values()
     ]
 
 
 def _train_gate(problem: _Problem) -> TrainedNetwork:
     """The gate learns from the whole background, whatever the detector behind it keeps."""
-    config = detector_levels.gate_config(problem.config)
+    config = levels.gate_config(problem.config)
     team = list(range(len(problem.targets)))
     task, evidence = problem.task(team, np.ones(len(problem.others), bool), "background-taxa")
     trunk, head = problem.trainer.learn(config.network, task, config, problem.subsets)
-    weighted = WeightedHead(head, evidence, torch.eye(len(team)))
+    weighted = WeightedHead(head, evidence, np.eye(len(team)))
     return TrainedNetwork(trunk, [weighted], task.rows, config.seed)
 
 

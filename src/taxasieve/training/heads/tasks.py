@@ -1,18 +1,16 @@
 """What a network is shown and how it is scored, whether its trunk is frozen or not."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn import functional
+from scipy.special import expit
 
 from taxasieve.data.files import digest
-from taxasieve.training.torch import losses
+from taxasieve.training.heads.slopes import ClassLoss, background_penalty, outlier_exposure
 
 BACKGROUND = -1
+_ASCENT_RATE, _ASCENT_MOMENTUM = 100, 0.9
 
 
 @dataclass(kw_only=True)
@@ -25,11 +23,15 @@ class TrainingTask:
     # The entries from this one on are extra copies, which get further augmentation.
     originals: int
     copy_augment: tuple[str, ...] = ()
-    loss: Callable[[Tensor, Tensor], Tensor] = losses.cross_entropy
+    loss: ClassLoss = field(default_factory=ClassLoss)
     # What the loss knows beyond the configuration: how much each class matters.
     importance: list[float] | None = None
     # An open-ended task decides itself when to stop, so it keeps a constant learning rate.
     open_ended = False
+
+    def description(self, usual: str) -> str:
+        """For a progress bar."""
+        return "Weighing the background" if self.open_ended else usual
 
     def steps(self, batch: int) -> int:
         return max(1, len(self.rows) // batch)
@@ -38,18 +40,19 @@ class TrainingTask:
         """One epoch, as arrays of entry numbers."""
         return np.array_split(rng.permutation(len(self.rows)), self.steps(batch))
 
-    def objective(self, logits: Tensor, entries: np.ndarray) -> Tensor:
-        return self.loss(logits, torch.from_numpy(self.answers[entries]).to(logits.device))
+    def slopes(self, logits: np.ndarray, entries: np.ndarray) -> np.ndarray:
+        """The gradient of a batch's loss with respect to its logits."""
+        return self.loss.slopes(logits, self.answers[entries])
 
     def end_epoch(self) -> bool:
         """True to stop early."""
         return False
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> dict[str, np.ndarray]:
         """What a checkpoint must hold of the task itself."""
         return {}
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
         pass
 
     def name(self, keys: np.ndarray) -> str:
@@ -80,16 +83,14 @@ class OutlierExposure(TrainingTask):
     def _draw_background(self, shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
         return np.resize(rng.permutation(self.background), shape)
 
-    def objective(self, logits: Tensor, entries: np.ndarray) -> Tensor:
-        answers = torch.from_numpy(self.answers[entries]).to(logits.device)
+    def slopes(self, logits: np.ndarray, entries: np.ndarray) -> np.ndarray:
+        answers = self.answers[entries]
         other = answers == BACKGROUND
-        weights = self._weigh(logits[other], entries[self.answers[entries] == BACKGROUND])
-        return losses.outlier_exposure(
-            logits[~other], answers[~other], logits[other], weights, alpha=self.alpha
-        )
+        weights = self._weigh(logits[other], entries[other])
+        return outlier_exposure(logits, answers, self.alpha * weights / weights.sum())
 
-    def _weigh(self, logits: Tensor, entries: np.ndarray) -> Tensor | None:
-        return None
+    def _weigh(self, logits: np.ndarray, entries: np.ndarray) -> np.ndarray:
+        return np.ones(len(entries))
 
 
 @dataclass(kw_only=True)
@@ -106,38 +107,40 @@ class WeightLearning(OutlierExposure):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._u = torch.zeros(len(self.background), requires_grad=True)
-        self._ascent = torch.optim.SGD([self._u], lr=100, momentum=0.9, maximize=True)
+        self._u, self._velocity = np.zeros((2, len(self.background)))
         self._terms: list[float] = []
 
     @property
     def weights(self) -> np.ndarray:
         """One for each background entry, in order."""
-        return functional.softplus(self._u.detach().double()).numpy()
+        return np.logaddexp(0, self._u)
 
     def _draw_background(self, shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
         chances = np.sqrt(self.weights)
         return rng.choice(self.background, shape, p=chances / chances.sum())
 
-    def _weigh(self, logits: Tensor, entries: np.ndarray) -> Tensor:
-        u = self._u[torch.from_numpy(np.searchsorted(self.background, entries))]
-        roots = (functional.softplus(u) + 1e-12).sqrt()
-        term = (roots * losses.background_penalty(logits.detach()).cpu()).sum() / roots.sum()
-        self._ascent.zero_grad()
-        (self.alpha * term).backward()
-        self._ascent.step()
-        self._terms.append(term.item())
-        return roots.detach().to(logits.device)
+    def _weigh(self, logits: np.ndarray, entries: np.ndarray) -> np.ndarray:
+        places = np.searchsorted(self.background, entries)
+        u, penalty = self._u[places], background_penalty(logits)
+        roots = np.sqrt(np.logaddexp(0, u) + 1e-12)
+        term = float(roots @ penalty / roots.sum())
+        slope = self.alpha * (penalty - term) / roots.sum() * expit(u) / (2 * roots)
+        self._velocity *= _ASCENT_MOMENTUM
+        np.add.at(self._velocity, places, slope)
+        self._u += _ASCENT_RATE * self._velocity
+        self._terms.append(term)
+        return roots
 
     def end_epoch(self) -> bool:
         self.history.append(float(np.mean(self._terms)))
         self._terms = []
         return len(self.history) - 1 - int(np.argmin(self.history)) >= self.patience
 
-    def state(self) -> dict[str, Any]:
-        return {"u": self._u.detach(), "ascent": self._ascent.state_dict(), "history": self.history}
+    def state(self) -> dict[str, np.ndarray]:
+        return {"u": self._u, "velocity": self._velocity, "history": np.array(self.history)}
 
-    def restore(self, state: dict[str, Any]) -> None:
-        self._u.data.copy_(state["u"])
-        self._ascent.load_state_dict(state["ascent"])
-        self.history = state["history"]
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        self._u = state["u"].astype(float)
+        # The first release's checkpoints have none.
+        self._velocity = state.get("velocity", np.zeros_like(self._u))
+        self.history = state["history"].tolist()

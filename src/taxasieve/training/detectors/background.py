@@ -4,16 +4,13 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.preprocessing import normalize
 
+from taxasieve.data.labels import numbered
 from taxasieve.training.augmentation import View
 from taxasieve.training.config import Config, Schedule
 from taxasieve.training.features import Features, standardiser
-from taxasieve.training.torch.tasks import WeightLearning
-from taxasieve.training.torch.trainer import Trainer
+from taxasieve.training.heads.tasks import WeightLearning
+from taxasieve.training.trainer import Trainer
 
 _MOST_CLUSTERS = 100
 _IMAGES_PER_CLUSTER = 50
@@ -31,9 +28,7 @@ def classes_of(
     trainer: Trainer, rows: np.ndarray, config: Config, subsets: np.ndarray
 ) -> np.ndarray:
     """Number the background's own labels from 0, and after them clusters of unlabelled images."""
-    classes = (
-        trainer.image_set.items["label"][rows].rank("dense").fill_null(0).to_numpy().astype(int) - 1
-    )
+    classes = numbered(trainer.image_set.items["label"][rows])
     unlabelled = classes < 0
     if unlabelled.any():
         features = trainer.pretrained(config.network, config, subsets).features
@@ -43,6 +38,11 @@ def classes_of(
 
 def _clusters(features: Features, rows: np.ndarray, seed: int) -> np.ndarray:
     """k-means on the directions of the standardised features."""
+    # scikit-learn takes a second to load, and a labelled background does without it.
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.preprocessing import normalize
+
     features.compute(rows, [View()])
 
     def load(chosen: np.ndarray) -> np.ndarray:
@@ -52,9 +52,7 @@ def _clusters(features: Features, rows: np.ndarray, seed: int) -> np.ndarray:
     scaled = standardiser(sample)
     count = int(np.clip(len(rows) // _IMAGES_PER_CLUSTER, 1, _MOST_CLUSTERS))
     points = normalize(scaled(sample))
-    # Stored studies depend on these starting points, and new trials must compare with theirs.
-    starts = torch.randperm(len(points), generator=torch.Generator().manual_seed(seed))[:count]
-    clusters = KMeans(count, init=points[starts.numpy()], n_init=1, max_iter=8)
+    clusters = KMeans(count, init=points[:count], n_init=1, max_iter=8)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         clusters.fit(points)
     pieces = np.split(rows, range(_CLUSTERED_AT_ONCE, len(rows), _CLUSTERED_AT_ONCE))
@@ -66,9 +64,9 @@ def learn_weights(
 ) -> np.ndarray:
     """Phase 1 of Background Resampling. Its network is thrown away; a checkpoint resumes it."""
     network, epochs = config.network, config.detector.mining_epochs
-    if network.fine_tuning.epochs:
+    if network.fine_tuning.epochs and not network.ours:
         longer = network.fine_tuning.model_copy(update={"epochs": epochs})
-        trainer.fine_tune(network.model_copy(update={"fine_tuning": longer}), task, config)
+        trainer.timm.fine_tune(network.model_copy(update={"fine_tuning": longer}), task, config)
     else:
         head = config.head
         schedule = Schedule(epochs=epochs, rate=head.rate, weight_decay=head.weight_decay)

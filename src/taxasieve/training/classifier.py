@@ -1,26 +1,31 @@
 """Trains and calibrates a many-class model on one split."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
-import torch
 
+from taxasieve.prediction.cascade import lead_of
 from taxasieve.prediction.model_folder import Cascade
 from taxasieve.training import sampling
 from taxasieve.training.calibration import fit_scale
 from taxasieve.training.config import THESIS_AUGMENTATION, Config, Schedule
-from taxasieve.training.splits import TRAIN, VAL
-from taxasieve.training.torch import losses
-from taxasieve.training.torch.model import (
+from taxasieve.training.heads.outputs import WeightedHead, as_they_are
+from taxasieve.training.heads.slopes import ClassLoss
+from taxasieve.training.heads.tasks import TrainingTask
+from taxasieve.training.model import (
     Networks,
     Template,
     TrainedModel,
     TrainedNetwork,
     complete_rule,
 )
-from taxasieve.training.torch.outputs import Classes, WeightedHead
-from taxasieve.training.torch.tasks import TrainingTask
-from taxasieve.training.torch.trainer import Trainer, TrunkAndHead
+from taxasieve.training.splits import TRAIN, VAL
+from taxasieve.training.trainer import Trainer, TrunkAndHead
+
+# Of the validation answers that all views together would change, this share gets further views.
+_CHANGES_CAUGHT = 0.95
+_FEWEST_TO_SPARE = 100
 
 
 def fit_classifier(
@@ -46,19 +51,19 @@ def fit_classifier(
         trunk = like.trunk
         learnt = [TrunkAndHead(trunk, trainer.train_head(trunk, task, config))]
     else:
-        learnt = [
-            trainer.learn(n, task, config, subsets) for n in (config.network, *config.companions)
-        ]
+        learnt = [trainer.learn(each, task, config, subsets) for each in config.networks]
     members = []
     for trunk, head in learnt:
         if continued:
             again = _task(train, truth, len(classes), worth, config, "oversample")
             schedule = Schedule(epochs=max(1, config.head.epochs * 2 // 3), rate=3e-4)
             head = trainer.train_head(trunk, again, config, head, schedule)
-        weighted = WeightedHead(head, Classes(), torch.eye(len(classes)) / len(learnt))
+        weighted = WeightedHead(head, as_they_are, np.eye(len(classes)) / len(learnt))
         familiar = task.rows[:: trainer.familiar_stride]
         members.append(TrainedNetwork(trunk, [weighted], familiar, config.seed))
     networks = Networks(members, Cascade(views=config.views))
+    if config.network.ours:
+        networks = _sparing_views(networks, val)
     evidence = networks.evidence(val)
     lift = -config.prior_strength * np.log(
         np.bincount(truth[train], minlength=len(classes)).clip(1)
@@ -66,6 +71,20 @@ def fit_classifier(
     scale = fit_scale(evidence.scores + lift, truth[val])
     rule = complete_rule(evidence, truth[val], config.precision, scale, scale * lift)
     return TrainedModel(classes, networks, rule)
+
+
+def _sparing_views(networks: Networks, val: np.ndarray) -> Networks:
+    """Give further views only to the images whose answer they could change."""
+    if networks.cascade.views == 1 or len(val) < _FEWEST_TO_SPARE:
+        return networks
+    mean, first = (
+        replace(networks, cascade=c).evidence(val).scores for c in (networks.cascade, Cascade())
+    )
+    changed = first.argmax(1) != mean.argmax(1)
+    if not changed.any():
+        return networks
+    lead = float(np.quantile(lead_of(first[changed]), _CHANGES_CAUGHT))
+    return replace(networks, cascade=networks.cascade.model_copy(update={"lead": lead}))
 
 
 def _task(
@@ -93,6 +112,6 @@ def _task(
         outputs=classes,
         originals=len(originals),
         copy_augment=THESIS_AUGMENTATION,
-        loss=losses.configured(config.loss, counts, importance),
+        loss=ClassLoss.of(config.loss, counts, importance),
         importance=importance,
     )

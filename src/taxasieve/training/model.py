@@ -5,17 +5,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
-import safetensors.torch
-import torch
+import safetensors.numpy
 
 from taxasieve.prediction.cascade import Answers, Evidence, decide, gather
+from taxasieve.prediction.engine import Engine
 from taxasieve.prediction.model_folder import Cascade, Member, Rule
-from taxasieve.prediction.preprocessing import SIZE_FEATURES, SYMMETRIES
-from taxasieve.training.augmentation import View
+from taxasieve.training.heads.distance import Distance
+from taxasieve.training.heads.outputs import WeightedHead, output_network
 from taxasieve.training.thresholds import thresholds_for
-from taxasieve.training.torch.export import to_onnx
-from taxasieve.training.torch.outputs import OutputHeads, WeightedHead
-from taxasieve.training.torch.trunks import FLOAT, WEIGHTS, FrozenTrunk
+from taxasieve.training.trunks import FLOAT, WEIGHTS, FrozenTrunk
 
 _FAMILIAR_IMAGES = 20_000
 _SCORED_AT_ONCE = 32_768
@@ -25,52 +23,62 @@ NOVELTY_LIMIT = 0.95
 
 class TrainedNetwork:
     def __init__(
-        self, trunk: FrozenTrunk, heads: Sequence[WeightedHead], rows: np.ndarray, seed: int
+        self,
+        trunk: FrozenTrunk,
+        heads: Sequence[WeightedHead],
+        rows: np.ndarray,
+        seed: int,
+        examples: Sequence[np.ndarray] = (),
+        distance: float = 0.0,
     ) -> None:
-        """`rows` are the training images, which say what is familiar."""
+        """`rows` are the training images, which say what is familiar.
+
+        `distance` weighs how far an image lies from the rows of each target's `examples`.
+        """
         self.trunk = trunk
         rows = np.random.default_rng(seed).permutation(np.unique(rows))[:_FAMILIAR_IMAGES]
-        self.outputs = OutputHeads(heads, *self._inputs(rows, 0)).eval()
+        familiar, own = self._inputs(rows, 0), None
+        if distance:
+            own = Distance.fit(familiar, [self._inputs(each, 0) for each in examples], distance)
+        self._network = output_network(heads, *familiar, own)
+        self._engine, self._heads = Engine(self._network), heads
 
-    def _inputs(self, rows: np.ndarray, view: int) -> tuple[torch.Tensor, torch.Tensor]:
+    def _inputs(self, rows: np.ndarray, view: int) -> tuple[np.ndarray, np.ndarray]:
         features = self.trunk.features
-        seen = features.get(rows, [View(SYMMETRIES[view])])[0]
-        return torch.from_numpy(seen), torch.from_numpy(features.image_set.sizes[rows])
+        return features.get(rows, [features.view(view)])[0], features.image_set.sizes[rows]
 
     def __call__(self, rows: np.ndarray, view: int) -> tuple[np.ndarray, np.ndarray]:
         """A `Scorer`."""
-        outputs: list[tuple[torch.Tensor, torch.Tensor]] = []
+        outputs = []
         for start in range(0, max(1, len(rows)), _SCORED_AT_ONCE):
             features, sizes = self._inputs(rows[start : start + _SCORED_AT_ONCE], view)
-            with torch.no_grad():
-                outputs += map(self.outputs, features.split(2048), sizes.split(2048))
-        evidence, novelty = (torch.cat(pieces).numpy() for pieces in zip(*outputs, strict=True))
+            for first in range(0, max(1, len(features)), 1024):
+                span = slice(first, first + 1024)
+                outputs.append(self._engine(features=features[span], sizes=sizes[span]))
+        evidence, novelty = map(np.concatenate, zip(*outputs, strict=True))
         return evidence, novelty
 
     def export(self, name: str) -> tuple[Member, dict[str, bytes]]:
         """The manifest's entry for this member, and its files."""
         features = self.trunk.features
-        example = {
-            "features": torch.zeros(2, features.width, dtype=torch.float16),
-            "sizes": torch.zeros(2, SIZE_FEATURES),
-        }
         member = Member(
             size=features.size,
+            framing=features.framing,
             trunk=f"{name}-trunk-{features.network.name}",
             float_trunk=f"{name}-trunk-{FLOAT}",
             head=f"{name}-head.onnx",
         )
+        weights = {
+            f"{number}.{part}": value
+            for number, each in enumerate(self._heads)
+            for part, value in (each.head.learnt | each.head.measured).items()
+        }
         return member, {
             member.trunk: features.network.read_bytes(),
             member.float_trunk: (self.trunk.folder / FLOAT).read_bytes(),
-            member.head: to_onnx(self.outputs, example, ["evidence", "novelty"]),
+            member.head: self._network,
             f"{name}-trunk.safetensors": (self.trunk.folder / WEIGHTS).read_bytes(),
-            f"{name}-head.safetensors": safetensors.torch.save(
-                {
-                    key: value.clone().contiguous()
-                    for key, value in self.outputs.state_dict().items()
-                }
-            ),
+            f"{name}-head.safetensors": safetensors.numpy.save(weights),
         }
 
 
@@ -83,9 +91,8 @@ class Networks:
     def evidence(self, rows: np.ndarray) -> Evidence:
         if self.gate is None and self.cascade.recheck is None:
             # All views of an image from one decoding of it.
-            views = [View(symmetry) for symmetry in SYMMETRIES[: self.cascade.views]]
-            for member in self.members:
-                member.trunk.features.compute(rows, views)
+            for features in (member.trunk.features for member in self.members):
+                features.compute(rows, [features.view(k) for k in range(self.cascade.views)])
         return gather(rows, self.members, self.gate, self.cascade)
 
 
@@ -97,6 +104,8 @@ class TrainedModel:
     warnings: list[str] = field(default_factory=list)
     # For a detector, one row per training background image and head: row, target, weight, kept.
     background: pl.DataFrame | None = None
+    # And one row per background label that was withheld in turn: label, images, accepted.
+    unseen: pl.DataFrame | None = None
 
     def answers(self, rows: np.ndarray) -> Answers:
         return decide(self.networks.evidence(rows), self.rule)

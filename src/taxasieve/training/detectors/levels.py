@@ -8,9 +8,9 @@ from taxasieve.data.errors import log
 from taxasieve.evaluation.detection import lower_tail
 from taxasieve.prediction.model_folder import Cascade
 from taxasieve.training.config import Config, Detector
+from taxasieve.training.model import Networks, TrainedNetwork
 from taxasieve.training.recipes import changed
 from taxasieve.training.thresholds import acceptance_threshold
-from taxasieve.training.torch.model import Networks, TrainedNetwork
 
 # The recheck band reaches this many standard deviations of one view's error to each side.
 _BAND = 1.5
@@ -26,7 +26,8 @@ _GATE_VIEWS = 4
 
 def gate_config(config: Config) -> Config:
     """A narrow head on the same backbone, frozen, for much smaller images."""
-    network = {"size": config.detector.gate_size, "cut": 1, "design": "multilayer"}
+    size = config.detector.gate_size
+    network = {"size": size + size % 2 * config.network.ours, "cut": 1, "design": "multilayer"}
     head = {"hidden": 128, "dropout": 0.1, "views": min(_GATE_VIEWS, config.head.views)}
     head["epochs"] = config.head.epochs // 2
     return changed(config, {"network": {**network, "fine_tuning": {"epochs": 0}}, "head": head})

@@ -1,7 +1,7 @@
 """What a detector adds to a run: its operating point, and the weights of its background."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,13 +17,12 @@ from taxasieve.evaluation.figures import Plot, save_plots
 from taxasieve.evaluation.pages import render
 from taxasieve.formats.pixels import load_images
 from taxasieve.prediction.cascade import Answers
-from taxasieve.training import detector_plots
-from taxasieve.training.background_sampling import at_random, balanced, by_weight
 from taxasieve.training.config import Config
-
-if TYPE_CHECKING:
-    from taxasieve.training.image_set import ImageSet
-    from taxasieve.training.torch.model import TrainedModel
+from taxasieve.training.detectors import plots as detector_plots
+from taxasieve.training.detectors import unseen
+from taxasieve.training.detectors.background_sampling import at_random, balanced, by_weight
+from taxasieve.training.image_set import ImageSet
+from taxasieve.training.model import TrainedModel
 
 WEIGHTS, SUSPECTS = "background-weights.csv", "probable-targets.csv"
 _UNLABELLED = "(unlabelled)"
@@ -35,8 +34,8 @@ _PROBABLE = 0.5
 
 def describe(
     folder: Path,
-    image_set: "ImageSet",
-    model: "TrainedModel",
+    image_set: ImageSet,
+    model: TrainedModel,
     config: Config,
     rows: np.ndarray,
     answers: Answers,
@@ -56,6 +55,7 @@ def describe(
         "asked_recall": config.detector.recall,
         **overall,
         "per_target": dict(zip(targets, each, strict=True)),
+        "unseen_kinds": unseen.summarise(model.unseen),
     }
     weights = _with_items(model.background, items)
     files.write_csv(

@@ -1,0 +1,108 @@
+"""Trains a classifier or a detector, and the further heads that answer held-out images."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import Context
+from dataclasses import replace
+
+import numpy as np
+
+from taxasieve.data import progress
+from taxasieve.data.errors import log
+from taxasieve.training.classifier import fit_classifier
+from taxasieve.training.config import Config
+from taxasieve.training.detectors.fitting import fit_detector
+from taxasieve.training.detectors.unseen import withhold_in_turn
+from taxasieve.training.folds import Fold, plan_folds
+from taxasieve.training.held_out import FoldAnswers, HeldOut, calibrate, collect
+from taxasieve.training.image_set import ImageSet
+from taxasieve.training.model import Template, TrainedModel
+from taxasieve.training.recipes import changed
+from taxasieve.training.second_opinion import second_opinion
+from taxasieve.training.sievenet.overlap import pretrained_on
+from taxasieve.training.splits import TEST, TRAIN, VAL
+from taxasieve.training.trainer import Trainer
+
+# On a large data set, the heads of the folds get this fraction of the schedule.
+_SHORTENING = 5
+
+
+def fit(
+    trainer: Trainer,
+    config: Config,
+    subsets: np.ndarray,
+    importance: Mapping[str, float] | None,
+    like: Template | None = None,
+) -> TrainedModel:
+    if config.detector.targets:
+        return fit_detector(trainer, config, subsets, like)
+    return fit_classifier(trainer, config, subsets, importance, like)
+
+
+def fit_and_test(
+    trainer: Trainer, config: Config, subsets: np.ndarray, importance: Mapping[str, float] | None
+) -> tuple[TrainedModel, HeldOut]:
+    """The model, and the held-out answers that calibrate and judge it."""
+    images, model = trainer.image_set, fit(trainer, config, subsets, importance)
+    networks = [*model.networks.members, *filter(None, [model.networks.gate])]
+    said = [warning for each in networks for warning in each.trunk.warnings]
+    said += [*model.warnings, *second_opinion(trainer, config, subsets)]
+    model = replace(model, warnings=list(dict.fromkeys(said)))
+    for warning in model.warnings:
+        log.warning(warning)
+    like, brief = _template(trainer, config, subsets, model), _brief(config)
+
+    def fit_head(own: np.ndarray) -> TrainedModel:
+        return fit(trainer, brief, own, importance, like)
+
+    targets = list(dict.fromkeys(config.detector.targets))
+    folds = plan_folds(images.items, subsets, config.seed, pretrained_on(images.items, config))
+    answered = list(_answer_folds(fit_head, folds, images, targets))
+    if targets:
+        model = replace(
+            model, unseen=withhold_in_turn(images, targets, subsets, fit_head, config.seed)
+        )
+    held = collect(model.answers, model.rule, answered, len(subsets))
+    truth = images.codes(model.classes, len(model.classes) - 1 if config.detector.targets else -1)
+    return model, calibrate(held, truth, subsets, config.precision)
+
+
+def _brief(config: Config) -> Config:
+    """The settings of the further heads."""
+    shorter = {n: max(1, getattr(config.head, n) // _SHORTENING) for n in ("epochs", "max_steps")}
+    shorter["min_steps"] = max(1, config.head.min_steps // 2)
+    # They answer as the model does, if its views are cached already.
+    views = min(config.views, config.head.views) if config.network.ours else 1
+    return changed(config, {"views": views, "head": shorter})
+
+
+def _template(
+    trainer: Trainer, config: Config, subsets: np.ndarray, model: TrainedModel
+) -> Template:
+    """A fine-tuned trunk has seen the held-out labels, so a frozen one stands in for it."""
+    frozen = [m.trunk for m in model.networks.members if not m.trunk.settings.fine_tuning.epochs]
+    trunk = frozen[0] if frozen else trainer.pretrained(config.network, config, subsets)
+    return Template(model.classes, trunk, model.background)
+
+
+def _answer_folds(
+    fit_head: Callable[[np.ndarray], TrainedModel],
+    folds: Sequence[Fold],
+    images: ImageSet,
+    targets: list[str],
+) -> Iterator[FoldAnswers]:
+    """Each fold with its validation and held-out rows, and the answers of its own head for them."""
+    if not folds:
+        return
+    is_target = images.codes(targets) >= 0
+
+    def answer(fold: Fold) -> FoldAnswers:
+        rows = np.flatnonzero(np.isin(fold.subsets, (VAL, TEST)))
+        return FoldAnswers(fold, rows, fit_head(fold.subsets).answers(rows))
+
+    with progress.task("Testing on held-out images", len(folds)) as advance:
+        for fold in folds:
+            learnt = is_target[fold.subsets == TRAIN]
+            if not targets or 0 < learnt.sum() < len(learnt):
+                # An empty context has no progress display.
+                yield Context().run(answer, fold)
+            advance(1)

@@ -1,0 +1,1 @@
+"""Detectors: a few targets against everything else."""

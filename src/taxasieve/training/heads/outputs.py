@@ -1,0 +1,70 @@
+"""What prediction gets from trained heads: evidence for each class, and a novelty score."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from taxasieve.prediction.preprocessing import SIZE_FEATURES
+from taxasieve.training.graphs import Graph
+from taxasieve.training.heads.distance import Distance
+from taxasieve.training.heads.head import Head
+from taxasieve.training.heads.novelty import Novelty
+
+# Writes into a graph how a head's logits become evidence for its first so many classes.
+Reading = Callable[[Graph, str, int], str]
+
+
+def as_they_are(graph: Graph, logits: str, classes: int) -> str:
+    """A classifier's evidence is its logits."""
+    return logits
+
+
+def against_background(graph: Graph, logits: str, targets: int) -> str:
+    """The log-odds of each target against all background classes, which follow the targets."""
+    rest = graph.ReduceLogSumExp(graph.Slice(logits, [targets], [2**31], [1]), [1])
+    return str(graph.Sub(graph.Slice(logits, [0], [targets], [1]), rest))
+
+
+def against_other_targets(graph: Graph, logits: str, targets: int) -> str:
+    """The logit of each softmax output: the same order as softmax, without rounding to 1."""
+    others = graph.Add(graph.Unsqueeze(logits, [1]), -1e4 * np.eye(targets))
+    return str(graph.Sub(logits, graph.ReduceLogSumExp(others, [2], keepdims=0)))
+
+
+class WeightedHead(NamedTuple):
+    """One head. `share` (its evidence x the model's) gives its place and weight in the model."""
+
+    head: Head
+    reading: Reading
+    share: np.ndarray
+
+
+def output_network(
+    heads: Sequence[WeightedHead],
+    features: np.ndarray,
+    sizes: np.ndarray,
+    distance: Distance | None = None,
+) -> bytes:
+    """All the heads on one trunk, as ONNX. The first also judges novelty.
+
+    `features` and `sizes` are those of training images.
+    """
+    first, cuts = heads[0].head, range(2048, len(features), 2048)
+    familiar = np.concatenate(
+        list(map(first.embed, np.split(features, cuts), np.split(sizes, cuts)))
+    )
+    graph = Graph(
+        features=(np.float16, ["n", features.shape[1]]), sizes=(np.float32, ["n", SIZE_FEATURES])
+    )
+    exact = graph.floats("features")
+    layers = [each.head.write(graph, exact, "sizes") for each in heads]
+    parts = [
+        graph.MatMul(each.reading(graph, logits, len(each.share)), each.share)
+        for each, (_, logits) in zip(heads, layers, strict=True)
+    ]
+    if distance is not None:
+        parts.append(graph.Neg(distance.write(graph, exact, "sizes")))
+    novelty = Novelty(familiar, first.logits(familiar)).write(graph, *layers[0])
+    evidence = graph.Sum(*parts), ["n", heads[0].share.shape[1]]
+    return graph.finished({"evidence": evidence, "novelty": (novelty, ["n"])})

@@ -1,0 +1,72 @@
+"""Checks whether ResNet-18 would do better, on images unlike those that SieveNet is made for."""
+
+from importlib.util import find_spec
+
+import numpy as np
+
+from taxasieve.data.errors import TaxasieveError, log
+from taxasieve.prediction.preprocessing import INK_LEVEL
+from taxasieve.training.config import RESNET, Config, Network
+from taxasieve.training.image_set import ImageSet
+from taxasieve.training.probes import check_rows, probe
+from taxasieve.training.splits import TRAIN
+from taxasieve.training.trainer import Trainer
+
+_LOOKED_AT = 200
+# An image is a scene if this share of its rim is not background, and so is a set with this share
+# of such images.
+_BUSY_RIM, _SCENES = 0.3, 0.25
+# The lead in validation macro F1 from which ResNet-18 is worth a try.
+_LEAD = 0.02
+_HOW = f"train again with `--backbone {RESNET}`, and `taxasieve compare` the two runs."
+
+
+def second_opinion(trainer: Trainer, config: Config, subsets: np.ndarray) -> list[str]:
+    """A warning if it would. It is tried only where that needs no download."""
+    if not all(each.ours for each in config.networks):
+        return []
+    if (unlike := _unlike(trainer.image_set, subsets)) is None:
+        return []
+    ours = theirs = None
+    if (file := _resnet_at_hand()) is not None:
+        resnet = Network(weights=file, int8=False)
+        try:
+            ours, theirs = (
+                probe(subsets, trainer.pretrained(each, config, subsets).features)
+                for each in (config.network, resnet)
+            )
+        except TaxasieveError as error:
+            log.info(f"ResNet-18 could not be tried: {error}")
+    if ours is None or theirs is None:
+        install = "" if find_spec("timm") else "install the 'train' extra, "
+        return [
+            f"These images {unlike}, and the network was pretrained on grey particles on a plain "
+            "background. ResNet-18, which was pretrained on photographs, may do better. To find "
+            f"out, {install}{_HOW}"
+        ]
+    found = f"a simple classifier has a macro F1 of {theirs:.2f} on it, and of {ours:.2f} on ours"
+    if theirs - ours < _LEAD:
+        log.info(f"ResNet-18 does not suit these images better: in validation, {found}.")
+        return []
+    return [f"ResNet-18 suits these images better: in validation, {found}. To use it, {_HOW}"]
+
+
+def _unlike(images: ImageSet, subsets: np.ndarray) -> str | None:
+    if images.colour:
+        return "are in colour"
+    busy = []
+    for particle in images.particles(check_rows(images, subsets, TRAIN)[:_LOOKED_AT]):
+        pixels = particle.pixels
+        rim = np.r_[pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]].astype(int)
+        busy.append((np.abs(rim - particle.fill[0]) > 2 * INK_LEVEL).mean() > _BUSY_RIM)
+    return "have a busy background" if np.mean(busy) > _SCENES else None
+
+
+def _resnet_at_hand() -> str | None:
+    """The file of ResNet-18's weights, if this computer has it and can run it."""
+    if any(find_spec(name) is None for name in ("torch", "timm", "accelerate", "onnxscript")):
+        return None
+    from huggingface_hub import try_to_load_from_cache
+
+    found = try_to_load_from_cache(f"timm/{RESNET}", "model.safetensors")
+    return found if isinstance(found, str) else None

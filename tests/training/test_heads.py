@@ -1,0 +1,105 @@
+"""The NumPy head and its optimiser, against PyTorch's own differentiation."""
+
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional
+
+from taxasieve.prediction.engine import Engine
+from taxasieve.training import config
+from taxasieve.training.graphs import Graph
+from taxasieve.training.heads.distance import Distance
+from taxasieve.training.heads.head import Head
+from taxasieve.training.heads.learning import AdamW
+from taxasieve.training.heads.outputs import WeightedHead, as_they_are, output_network
+from taxasieve.training.heads.slopes import ClassLoss
+from taxasieve.training.torch import networks
+
+RNG = np.random.default_rng(0)
+BATCH = RNG.random((40, 6)).astype(np.float16), RNG.random((40, 4), np.float32)
+TRUTH = np.arange(40) % 3
+every_head = pytest.mark.parametrize(("plain", "hidden"), [(0, 5), (0, 0), (1, 5), (1, 0)])
+
+
+def new_head(plain, hidden):
+    head = Head.new(BATCH, 3, config.Head(hidden=hidden), plain, 0)
+    for value in head.learnt.values():
+        value += np.random.default_rng(1).normal(0, 0.3, value.shape)
+    return head
+
+
+def gradients(head):
+    return head.gradients(BATCH, lambda logits: ClassLoss().slopes(logits, TRUTH), 0, RNG)
+
+
+@every_head
+def test_the_gradients_are_the_true_ones(plain, hidden):
+    head = new_head(plain, hidden)
+    own = {name: torch.tensor(value, requires_grad=True) for name, value in head.learnt.items()}
+    x = BATCH[0] if plain else (np.hstack(BATCH) - head.measured["centre"]) * head.measured["gain"]
+    x = torch.tensor(x).float()
+    if hidden and plain:
+        x = (x @ own["hidden"] + own["shift"]).relu()
+    elif hidden:
+        x = functional.batch_norm(x @ own["hidden"], None, None, own["scale"], own["shift"], True)
+        x = x * (1.702 * x).sigmoid()
+    functional.cross_entropy(x @ own["output"] + own["bias"], torch.tensor(TRUTH)).backward()
+    found = gradients(head)
+    assert found.keys() == own.keys()
+    for name, value in found.items():
+        assert value == pytest.approx(own[name].grad.numpy(), abs=1e-5)
+
+
+def test_adamw_takes_pytorchs_steps():
+    learnt = {"matrix": RNG.random((3, 4), np.float32), "one": np.ones(1, np.float32)}
+    twins = [torch.tensor(value, requires_grad=True) for value in learnt.values()]
+    ours, theirs = AdamW(learnt, 0.3), torch.optim.AdamW(twins, 0.1, weight_decay=0.3)
+    for _ in range(5):
+        slopes = {name: RNG.standard_normal(x.shape, np.float32) for name, x in learnt.items()}
+        for twin, slope in zip(twins, slopes.values(), strict=True):
+            twin.grad = torch.tensor(slope)
+        ours.step(slopes, 0.1)
+        theirs.step()
+    for twin, value in zip(twins, learnt.values(), strict=True):
+        assert value == pytest.approx(twin.numpy(force=True), abs=1e-5)
+
+
+@every_head
+def test_the_saved_head_gives_the_same_logits_and_the_documented_novelty(plain, hidden):
+    gradients(head := new_head(plain, hidden))
+    network = output_network([WeightedHead(head, as_they_are, np.eye(3) / 2)], *BATCH)
+    evidence, novelty = Engine(network)(features=BATCH[0], sizes=BATCH[1])
+    points = head.embed(*BATCH).astype(float)
+    logits = torch.tensor(head.logits(points))
+    assert evidence == pytest.approx(logits.numpy() / 2, abs=1e-4)
+    classes = logits.argmax(1).numpy()
+    means = {each: points[classes == each].mean(0) for each in set(classes)}
+    within = np.cov((points - [means[each] for each in classes]).T, bias=True)
+    inverse = np.linalg.inv(within + 0.1 * within.diagonal().mean() * np.eye(len(within)))
+    nearest = np.min([((points - m) @ inverse * (points - m)).sum(1) for m in means.values()], 0)
+    entropy = torch.distributions.Categorical(logits=logits).entropy().numpy()
+    assert novelty == pytest.approx(np.log(nearest.clip(1e-3)) + entropy / 2, abs=0.02)
+
+
+@pytest.mark.parametrize("hidden", [0, 5])
+def test_a_plain_head_leaves_pytorch_unchanged(hidden):
+    tuned = networks.Head(6, 3, config.Head(hidden=hidden), plain=True).eval()
+    head, wanted = tuned.in_numpy(), tuned(*map(torch.tensor, BATCH)).numpy(force=True)
+    assert head.logits(head.embed(*BATCH)) == pytest.approx(wanted, abs=1e-5)
+
+
+def test_the_distance_spares_a_targets_like_and_holds_back_the_rest():
+    def cloud(axis, count):
+        points = (5 * np.eye(12)[axis] + RNG.standard_normal((count, 12))).astype(np.float32)
+        return points, np.zeros((count, 4), np.float32)
+
+    ordinary = 3 * RNG.standard_normal((500, 12), np.float32), np.zeros((500, 4), np.float32)
+    graph = Graph(features=(np.float32, ["n", 12]), sizes=(np.float32, ["n", 4]))
+    distance = Distance.fit(ordinary, [cloud(0, 300), cloud(1, 1), cloud(2, 0)], weight=2)
+    engine = Engine(
+        graph.finished({"cost": (distance.write(graph, "features", "sizes"), ["n", 3])})
+    )
+    like, unlike = (engine(features=x, sizes=s)[0] for x, s in (cloud(0, 900), cloud(5, 900)))
+    assert (np.median(like[:, 0]), like[:, 0].std()) == pytest.approx((0, 2), abs=0.35)
+    assert np.quantile(unlike[:, 0], 0.05) > 4
+    assert not unlike[:, 1:].any()
