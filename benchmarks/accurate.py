@@ -1,13 +1,16 @@
-"""The `accurate` recipe on planktonset's given split. Further arguments go to `train`."""
+"""The `accurate` recipe on a given split, from no cache. Further arguments go to `train`.
 
+python benchmarks/accurate.py planktonset --minutes 15
+python benchmarks/accurate.py lifewatch --minutes 30
+"""
+
+import shutil
 import sys
 
 import harness
 from quick import scores
 
-run = harness.WORK / "accurate"
-data = harness.unpacked("planktonset") / "labels.csv"
-cost = harness.measure(
-    "train", data, "-o", run, "--recipe", "accurate", "--overwrite", *sys.argv[1:]
-)
-harness.publish("accurate", scores(run) | vars(cost))
+name, *options = sys.argv[1:]
+shutil.rmtree(run := harness.WORK / f"accurate-{name}", ignore_errors=True)
+cost = harness.measure("train", harness.labels(name), "-o", run, "--recipe", "accurate", *options)
+harness.publish(run.name, scores(run) | vars(cost))

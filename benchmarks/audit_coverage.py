@@ -2,6 +2,7 @@
 
 For each seed, a `quick` model is trained without some classes, and one pool of test images is
 audited many times. The yardstick is Wilson's interval, with the finite population correction,
+from harness import ON_RESNET
 from as many purely random checks. `--split val` is for trying out changes to the design.
 """
 
@@ -36,8 +37,8 @@ def predicted_pool(split: str, seed: int) -> tuple[np.ndarray, np.ndarray]:
         known = items.filter(pl.col("split") != "test", ~pl.col("label").is_in(unseen))
         subsets = np.r_[np.where(known["split"] == "val", VAL, TRAIN), np.full(pool.height, UNUSED)]
         image_set = ImageSet.of(pl.concat([known, pool]))
-        trainer = Trainer(image_set, quick_run() / "cache", threads=1, reuse=True)
-        model = fit_classifier(trainer, resolve(None, {"seed": seed}), subsets)
+        trainer = Trainer(image_set, quick_run("resnet") / "cache", threads=1, reuse=True)
+        model = fit_classifier(trainer, resolve(ON_RESNET, {"seed": seed}), subsets)
         rows = np.flatnonzero(subsets == UNUSED)
         truth = image_set.codes([*model.classes, *unseen])[rows]
         np.savez(path, truth=truth, probabilities=model.answers(rows).probabilities)

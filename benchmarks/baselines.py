@@ -5,7 +5,6 @@ The other networks have random weights, which take the same time as trained ones
 
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 
@@ -28,21 +27,6 @@ def _timm(name):
 
     torch.set_num_threads(allowed_cores())
     return timm.create_model(name, num_classes=121)
-
-
-def resnet_training_rate():
-    import torch
-
-    model = _timm("resnet18")
-    adam = torch.optim.Adam(model.parameters())
-    pixels, labels = torch.rand(32, 3, 224, 224), torch.arange(32)
-
-    def step():
-        adam.zero_grad()
-        torch.nn.functional.cross_entropy(model(pixels), labels).backward()
-        adam.step()
-
-    return _rate(step, len(pixels))
 
 
 def resnet_rate():
@@ -79,48 +63,27 @@ def matrix_gflops():
 
 
 def bare_engine_rate(model_folder, images):
-    """The model's first trunk and head, on decoded `images` that are already squared in memory."""
+    """The model's first trunk and head, on one view of `images`, already framed in memory."""
     from taxasieve.prediction.engine import Engine
     from taxasieve.prediction.model_folder import open_model
-    from taxasieve.prediction.preprocessing import SIZE_FEATURES, measure, prepare, squares
+    from taxasieve.prediction.preprocessing import SIZE_FEATURES, measure, prepare
+    from taxasieve.prediction.viewing import Viewer
 
     model = open_model(model_folder)
     member, cores = model.manifest.members[0], allowed_cores()
     trunk, head = Engine(model.folder / member.trunk), Engine(model.folder / member.head)
     particles = [prepare(pixels, model.manifest.colour) for pixels in images]
     groups = [particles[start : start + 128] for start in range(0, len(particles), 128)]
-    batches = [(squares(g, member.size), measure(g)[:, :SIZE_FEATURES].copy()) for g in groups]
+    batches = [
+        (
+            Viewer(g).view(np.arange(len(g)), member.framing, member.size),
+            measure(g)[:, :SIZE_FEATURES].copy(),
+        )
+        for g in groups
+    ]
 
     def classify(batch):
         return head(features=trunk.features(batch[0]), sizes=batch[1])
 
     with ThreadPoolExecutor(cores) as pool:
         return _rate(lambda: list(pool.map(classify, batches)), len(particles))
-
-
-def plain_pytorch_rate(model_folder, paths):
-    """The loop that a user would write: Pillow, then the same trunk and head size in PyTorch."""
-    import torch
-    from PIL import Image, ImageOps
-    from safetensors.torch import load_file
-
-    from taxasieve.training.config import Config
-    from taxasieve.training.torch.networks import Head, Trunk, Whole
-
-    config = Config()
-    weights = str(Path(model_folder, "member1-trunk.safetensors"))
-    trunk = Trunk(config.network.model_copy(update={"pretrained": False}), colour=False)
-    trunk.backbone.load_state_dict(load_file(weights))
-    model = Whole(trunk, Head(trunk.width, 121, config.head, plain=False)).eval()
-    torch.set_num_threads(allowed_cores())
-    side = config.network.size
-
-    def step():
-        for start in range(0, len(paths), 64):
-            opened = [Image.open(path).convert("L") for path in paths[start : start + 64]]
-            pixels = np.stack([ImageOps.pad(each, (side, side), color=255) for each in opened])
-            sizes = torch.tensor([each.size * 2 for each in opened]).float().log()
-            model(torch.from_numpy(pixels)[..., None], sizes).softmax(1)
-
-    with torch.inference_mode():
-        return _rate(step, len(paths))

@@ -106,7 +106,7 @@ def main():
     parser.add_argument("--size", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    results = open_results(quick_run() / "results")
+    results = open_results(quick_run("resnet") / "results")
     known = results.validation()
     drawn = results.scan().filter(split="test").drop_nulls("prediction").collect()
     if options.split == "val":

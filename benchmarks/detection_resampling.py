@@ -13,7 +13,7 @@ import numpy as np
 from taxasieve.studies.detection.trials import with_method
 from taxasieve.training.splits import TRAIN
 
-SMALL = {"size": 32, "int8": False}
+SMALL = {**harness.ON_RESNET["network"], "size": 32, "int8": False}
 TRUNKS = {
     "frozen": {"network": SMALL},
     "fine-tuned": {
@@ -27,7 +27,7 @@ TRUNKS = {
 }
 DETECTOR = {"target_cap": 300, "mining_epochs": 4}
 
-trainer = sets.trainer()
+trainer = sets.trainer(run="resnet")
 figures = {}
 for trunk, settings in TRUNKS.items():
     compared = []
@@ -47,7 +47,7 @@ subsets, others = chosen.subsets, trainer.image_set.codes(chosen.targets) < 0
 planted = rng.permutation(np.flatnonzero(~others & (subsets == TRAIN)))[:40]
 items = sets.planktonset().with_columns(sets.planktonset()["label"].clone().scatter(planted, None))
 config = with_method(chosen.config(detector=DETECTOR, **TRUNKS["frozen"]), "hard")
-trial = sets.answers(sets.trainer(items), config, subsets)
+trial = sets.answers(sets.trainer(items, "resnet"), config, subsets)
 found = np.isin(trial["background"], planted)
 ranks = (-trial["weight"]).argsort().argsort()[found] / len(found)
 figures["planted"] = {

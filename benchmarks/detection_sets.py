@@ -1,25 +1,27 @@
-"""The target sets on planktonset that the detection benchmarks share."""
+"""The target sets that the detection benchmarks share."""
 
 from dataclasses import dataclass
-from functools import cache
 
 import harness
+import instruments
 import numpy as np
 import polars as pl
 
 from taxasieve.data.files import digest
 from taxasieve.data.threads import allowed_cores
 from taxasieve.studies.detection.protocol import lay_out
+from taxasieve.studies.detection.rounds import draw_rounds
 from taxasieve.studies.detection.trials import run_trial
 from taxasieve.studies.runner import Trial
 from taxasieve.studies.store import Arrays, Trials
 from taxasieve.training.config import Config
 from taxasieve.training.image_set import ImageSet
-from taxasieve.training.labelled import choose_subsets, load_labelled
+from taxasieve.training.labelled import choose_subsets
 from taxasieve.training.recipes import resolve
 from taxasieve.training.splits import TEST
 from taxasieve.training.thresholds import acceptance_threshold
 from taxasieve.training.trainer import Trainer
+from taxasieve.training.trunks import trunk_name
 
 FOLDER = harness.WORK / "detection"
 # The default detector was chosen with seeds from 100 up, on validation images.
@@ -32,6 +34,7 @@ class TargetSet:
     targets: list[str]
     subsets: np.ndarray
     novel: np.ndarray
+    items: pl.DataFrame
 
     @property
     def test(self) -> np.ndarray:
@@ -42,20 +45,24 @@ class TargetSet:
         return resolve(None, {"seed": self.seed, "detector": detector, **settings})
 
 
-@cache
 def planktonset() -> pl.DataFrame:
-    path = FOLDER / "items.parquet"
-    if not path.exists():
-        config = resolve(None, {"data": harness.unpacked("planktonset") / "labels.csv"})
-        FOLDER.mkdir(parents=True, exist_ok=True)
-        load_labelled(config, allowed_cores()).items.write_parquet(path)
-    return pl.read_parquet(path)
+    return instruments.checked("planktonset")
 
 
-def trainer(items: pl.DataFrame | None = None) -> Trainer:
-    """On planktonset, or on its relabelled `items`. It shares the features of the `quick` run."""
+def trainer(items: pl.DataFrame | None = None, run: str | None = "quick") -> Trainer:
+    """On planktonset, or on other `items`. It shares the features of one of `harness.RUNS`."""
     image_set = ImageSet.of(planktonset() if items is None else items)
-    return Trainer(image_set, harness.WORK / "quick" / "cache", allowed_cores(), reuse=True)
+    folder = instruments.FOLDER if run is None else harness.quick_run(run)
+    return Trainer(image_set, folder / "cache", allowed_cores(), reuse=True)
+
+
+def season_sets() -> list[TargetSet]:
+    """The sets that `study detection` draws on pws-season, whose later days are the test."""
+    items = instruments.checked("pws-season")
+    rounds = draw_rounds(items, resolve(None, {}), len(REPORTED_SEEDS), 1).rounds
+    return [
+        TargetSet(0, list(each.config.detector.targets), *each.layout, items) for each in rounds
+    ]
 
 
 def target_set(seed: int, count: int = 4) -> TargetSet:
@@ -67,13 +74,14 @@ def target_set(seed: int, count: int = 4) -> TargetSet:
     novel = rng.permutation(np.flatnonzero((sizes >= 30) & (sizes <= 200)))[:13]
     given = choose_subsets(items, Config()).subsets
     layout = lay_out(labels, given, targets, novel, None, 0, rng)
-    return TargetSet(seed, names[targets].tolist(), *layout)
+    return TargetSet(seed, names[targets].tolist(), *layout, items)
 
 
 def answers(trainer: Trainer, config: Config, subsets: np.ndarray) -> Arrays:
     """A trial's result, from an earlier run of the benchmark if there was one."""
     labels = trainer.image_set.items["label"].fill_null("").to_list()
-    trial = Trial(digest(labels, config.model_dump(), subsets.tobytes()), config, subsets)
+    trunk = trunk_name(config.network, config.seed, trainer.image_set.colour)
+    trial = Trial(digest(labels, trunk, config.model_dump(), subsets.tobytes()), config, subsets)
     store = Trials(FOLDER, overwrite=True)
     if (result := store.load(trial.name)) is None:
         store.save(trial.name, result := run_trial(trainer, trial))
@@ -87,7 +95,7 @@ def at_equal_recall(
 
     A target counts only with its own label, unless that is out of reach for any of the methods.
     """
-    truth = ImageSet.of(planktonset()).codes(chosen.targets)[chosen.test]
+    truth = ImageSet.of(chosen.items).codes(chosen.targets)[chosen.test]
     own, novel = truth >= 0, chosen.novel[chosen.test]
     found = {name: (t["passed"] & (t["best"] == truth))[own] for name, t in trials.items()}
     if min(each.mean() for each in found.values()) < recall:
@@ -102,14 +110,16 @@ def at_equal_recall(
             "recall_at_own_threshold": (trial["predicted"] == truth)[own].mean(),
         }
         if "hard" in trials:
-            ordinary = planktonset()["label"][chosen.test].is_in(_lighter_classes(trials["hard"]))
+            ordinary = chosen.items["label"][chosen.test].is_in(
+                _lighter(chosen.items, trials["hard"])
+            )
             figures[name]["ordinary_accepted"] = accepted[ordinary.to_numpy()].mean()
     return figures
 
 
-def _lighter_classes(mined: Arrays) -> list[str]:
+def _lighter(items: pl.DataFrame, mined: Arrays) -> list[str]:
     """The half of the background classes to which phase 1 gave the lowest mean weights."""
-    table = planktonset()[mined["background"]].with_columns(weight=mined["weight"])
+    table = items[mined["background"]].with_columns(weight=mined["weight"])
     classes = table.group_by("label").agg(pl.col("weight").mean()).sort("weight", "label")
     return classes["label"].head(classes.height // 2).to_list()
 

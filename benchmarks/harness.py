@@ -10,10 +10,20 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import polars as pl
+
 _DEFAULT_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 DATA = Path(os.environ.get("TAXASIEVE_TEST_DATA", _DEFAULT_DATA))
 # Benchmarks keep their data, runs and figures here, so that they resume and share models.
 WORK = Path(os.environ.get("TAXASIEVE_BENCHMARKS", Path(tempfile.gettempdir()) / "taxasieve-bench"))
+# Simulations that withhold planktonset's classes or training images need a trunk that never saw
+# them, so they use these settings and the `resnet` run.
+ON_RESNET = {"network": {"backbone": "resnet18.a1_in1k"}}
+RUNS = {
+    "quick": (),
+    "fast": ("--recipe", "fast"),
+    "resnet": ("--backbone", ON_RESNET["network"]["backbone"]),
+}
 
 
 def unpacked(name: str) -> Path:
@@ -49,11 +59,28 @@ def measure(*arguments: object) -> Cost:
     return Cost(time.perf_counter() - start, int(peak_kib) / 2**20, float(cpu))
 
 
-def quick_run() -> Path:
-    """A finished `quick` run on planktonset's given split. quick.py makes and times it."""
-    if not (WORK / "quick" / "metrics.json").exists():
-        subprocess.run([sys.executable, Path(__file__).with_name("quick.py")], check=True)
-    return WORK / "quick"
+def quick_run(name: str = "quick") -> Path:
+    """One of `RUNS`, finished, on planktonset's given split. quick.py makes and times it."""
+    if not (WORK / name / "metrics.json").exists():
+        subprocess.run([sys.executable, Path(__file__).with_name("quick.py"), name], check=True)
+    return WORK / name
+
+
+def labels(name: str) -> Path:
+    """A data set's table. All of LifeWatch must have been unpacked into lifewatch/data/images."""
+    if name != "lifewatch":
+        return unpacked(name) / "labels.csv"
+    if not (table := WORK / name / "labels.csv").exists():
+        if not (files := sorted(table.parent.glob("data/images/*/*.jpg"))):
+            sys.exit(f"Unpack doi:10.5281/zenodo.10554845 into {table.parent}/data/images/CLASS.")
+        with zipfile.ZipFile(DATA / "lifewatch-split.zip") as archive:
+            split = dict(
+                pl.read_csv(archive.read(archive.namelist()[0])).select("image", "split").rows()
+            )
+        names = [f"{each.parent.name}/{each.name}" for each in files]
+        rows = [(f"data/images/{n}", n.partition("/")[0], split.get(n, "train")) for n in names]
+        pl.DataFrame(rows, ["image", "label", "split"], orient="row").write_csv(table)
+    return table
 
 
 def publish(name: str, figures: dict[str, object]) -> None:

@@ -4,13 +4,14 @@ The study starts from the quick run's features. To charge it for them, the whole
 to its cost, which overstates it. Costs are CPU seconds. A rerun resumes, and adds up its costs.
 """
 
+import tomli_w
 import json
 import os
 import resource
 import shutil
 
 import polars as pl
-from harness import WORK, measure, publish, quick_run, unpacked
+from harness import ON_RESNET, WORK, measure, publish, quick_run, unpacked
 
 FOLDER = WORK / "imbalance"
 SCORES = ("accuracy", "lcse", "macro_f1", "average_precision", "cumulative_auc_f1")
@@ -55,10 +56,12 @@ def main():
         FOLDER / "cpu.txt",
     )
     if not cache.exists():
-        # Links, so that the study's further features stay out of the quick run's cache.
-        shutil.copytree(quick_run() / "cache" / "trunks", cache / "trunks", copy_function=os.link)
+        # Links, so that the study's further features stay out of that run's cache.
+        shutil.copytree(quick_run("resnet") / "cache" / "trunks", cache / "trunks", copy_function=os.link)
     write_taxonomy(table, FOLDER / "taxonomy.csv")
     options = "--taxonomy", FOLDER / "taxonomy.csv", "--cache", cache, "--threads", 1
+    (FOLDER / "resnet.toml").write_text(tomli_w.dumps(ON_RESNET))
+    options += "--config", FOLDER / "resnet.toml"
     before = spent()
     try:
         cost = measure("study", "imbalance", table, "-o", FOLDER / "study", *options)

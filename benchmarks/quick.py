@@ -1,9 +1,12 @@
-"""The `quick` recipe on planktonset's given split: its scores, time and memory, from no cache."""
+"""Trains on planktonset's given split: scores, time and memory, from no cache.
+
+python benchmarks/quick.py [quick] [fast] [resnet]
+"""
 
 import json
 import shutil
+import sys
 
-import baselines
 import harness
 
 SCORES = (
@@ -23,13 +26,12 @@ def scores(run):
 
 
 def main():
-    run = harness.WORK / "quick"
-    shutil.rmtree(run, ignore_errors=True)
-    cost = harness.measure("train", harness.unpacked("planktonset") / "labels.csv", "-o", run)
-    manifest = json.loads((run / "model" / "manifest.json").read_text())
-    epoch = manifest["provenance"]["training_images"] / baselines.resnet_training_rate()
-    times = {"epoch_seconds": epoch, "share_of_an_epoch": cost.seconds / epoch}
-    harness.publish("quick", scores(run) | vars(cost) | times)
+    for name in sys.argv[1:] or harness.RUNS:
+        shutil.rmtree(run := harness.WORK / name, ignore_errors=True)
+        cost = harness.measure(
+            "train", harness.labels("planktonset"), "-o", run, *harness.RUNS[name]
+        )
+        harness.publish(name, scores(run) | vars(cost))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from harness import WORK, publish, quick_run
+from harness import ON_RESNET, WORK, publish, quick_run
 from simulation import (
     draw_pool,
     head_of_queue,
@@ -63,13 +63,16 @@ def queued(model: TrainedModel, pool: pl.DataFrame, rows: np.ndarray) -> np.ndar
 
 def simulate(split: str, seed: int) -> dict[str, float]:
     start, pool, judged = scenario(split, seed)
-    config = resolve(None, {"seed": seed})
+    config = resolve(ON_RESNET, {"seed": seed})
     subsets = np.r_[
         choose_subsets(start, config).subsets, np.full(pool.height + judged.height, UNUSED)
     ]
     pool_rows, judged_rows = np.split(np.arange(start.height, len(subsets)), [pool.height])
     trainer = Trainer(
-        ImageSet.of(pl.concat([start, pool, judged])), quick_run() / "cache", threads=1, reuse=True
+        ImageSet.of(pl.concat([start, pool, judged])),
+        quick_run("resnet") / "cache",
+        threads=1,
+        reuse=True,
     )
 
     def trained(decided: np.ndarray) -> TrainedModel:

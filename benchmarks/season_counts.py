@@ -18,7 +18,7 @@ from pathlib import Path
 
 import polars as pl
 import seasons
-from harness import WORK, publish, unpacked
+from harness import ON_RESNET, WORK, publish, unpacked
 
 import taxasieve
 
@@ -111,7 +111,7 @@ def main():
     figures, cut = {}, seasons.START + timedelta(weeks=seasons.LABELLED_WEEKS, hours=-1)
     for season in seasons.SEASONS:
         seasons.build(season)
-        table, brief = season.folder / "season.csv", {"head": {"views": 2}}
+        table, brief = season.folder / "season.csv", ON_RESNET | {"head": {"views": 2}}
         figures[season.folder.name] = measure(table, cut, season.folder, config=brief, draws=1)
     for key in ("no checks", *(f"{checks} checks" for checks in CHECKS)):
         figures[key] = mean([figures[season.folder.name][key] for season in seasons.SEASONS])

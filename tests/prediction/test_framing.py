@@ -41,7 +41,9 @@ def test_colour_keeps_the_grey_frame_and_adds_the_hue():
     assert tuple(red[0, 0]) == BACKGROUND and red[32, 32, 1] > 200
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (4, 1), (1, 1, 3), (1, 900), (900, 2), (3, 3, 3), (1, 700, 3), (300, 300)])
+@pytest.mark.parametrize(
+    "shape", [(1, 1), (4, 1), (1, 1, 3), (1, 900), (900, 2), (3, 3, 3), (1, 700, 3), (300, 300)]
+)
 @pytest.mark.parametrize("levels", [1, 256])
 def test_any_image_gets_a_frame(shape, levels):
     found = framed(np.random.default_rng(0).integers(levels, size=shape).astype(np.uint8))

@@ -14,6 +14,10 @@ from taxasieve.prediction.model_folder import open_model
 from taxasieve.prediction.predictor import Predictor
 from taxasieve.prediction.summary import read_summary
 
+# From this much work for each core, processes are worth their start and end at about the same time.
+_UNITS_A_PROCESS, _IMAGES_A_PROCESS = 3, 4000
+_USUAL_BIN = 1500
+
 
 def classify_missing(
     job: Job, units: Sequence[Unit], threads: int, device: str, ray: str | None
@@ -39,7 +43,13 @@ def classify_missing(
     )
     # A spare unit keeps the cores busy while another is being read or saved.
     overlap = threads + (threads > 1)
-    results = workers.run(setup, missing, threads, ray, overlap=overlap, gpu=device == "cuda")
+    images = sum(unit.size or _USUAL_BIN for unit in missing)
+    large = len(missing) >= _UNITS_A_PROCESS * threads and images >= _IMAGES_A_PROCESS * threads
+    gpu = device == "cuda"
+    processes = large and threads > 1 and not gpu
+    results = workers.run(
+        setup, missing, threads, ray, overlap=overlap, gpu=gpu, processes=processes
+    )
     classified = 0
     with progress.task(f"Classifying {'images' if by_image else 'samples'}", total) as advance:
         for name, images in results:

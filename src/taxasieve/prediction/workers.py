@@ -1,4 +1,4 @@
-"""Applies one function to many tasks, in this process or on a Ray cluster."""
+"""Applies one function to many tasks, on this machine or on a Ray cluster."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from taxasieve.data.errors import require_extra
 from taxasieve.data.threads import threaded
+from taxasieve.prediction import helpers
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -19,12 +20,13 @@ def run(
     *,
     overlap: int = 1,
     gpu: bool = False,
+    processes: bool = False,
 ) -> Iterator[Result]:
     """Yield each task's result, in any order, with a bounded number of tasks in flight.
 
     `setup(threads)` runs once in each worker and returns the function. Here, `overlap` tasks run at
-    a time. On Ray every worker has one core, and a task whose worker is lost runs again, so tasks
-    must be safe to repeat.
+    a time, or with `processes` each core has a worker of its own. On Ray every worker has one core,
+    and a task whose worker is lost runs again, so tasks must be safe to repeat.
     """
     tasks = iter(tasks)
     if not (first := list(islice(tasks, 1))):
@@ -35,6 +37,8 @@ def run(
         from taxasieve.prediction import cluster
 
         yield from cluster.run(setup, tasks, ray, threads if gpu else 1, gpu)
+    elif processes:
+        yield from helpers.run(setup, tasks, threads)
     elif overlap > 1:
         yield from threaded(setup(threads), tasks, overlap)
     else:
