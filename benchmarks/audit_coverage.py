@@ -1,8 +1,7 @@
 """Coverage and width of audited counts, in pools with unseen classes and blurred images.
 
-For each seed, a `quick` model is trained without some classes, and one pool of test images is
+For each seed, a model on ResNet-18 is trained without some classes, and one pool of test images is
 audited many times. The yardstick is Wilson's interval, with the finite population correction,
-from harness import ON_RESNET
 from as many purely random checks. `--split val` is for trying out changes to the design.
 """
 
@@ -10,7 +9,7 @@ import argparse
 
 import numpy as np
 import polars as pl
-from harness import WORK, publish, quick_run
+from harness import ON_RESNET, WORK, publish, quick_run
 from simulation import POOL, draw_pool, planktonset, unseen_classes
 
 from taxasieve.counting.audits import design as audit

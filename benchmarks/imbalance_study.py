@@ -4,13 +4,13 @@ The study starts from the quick run's features. To charge it for them, the whole
 to its cost, which overstates it. Costs are CPU seconds. A rerun resumes, and adds up its costs.
 """
 
-import tomli_w
 import json
 import os
 import resource
 import shutil
 
 import polars as pl
+import tomli_w
 from harness import ON_RESNET, WORK, measure, publish, quick_run, unpacked
 
 FOLDER = WORK / "imbalance"
@@ -57,7 +57,9 @@ def main():
     )
     if not cache.exists():
         # Links, so that the study's further features stay out of that run's cache.
-        shutil.copytree(quick_run("resnet") / "cache" / "trunks", cache / "trunks", copy_function=os.link)
+        shutil.copytree(
+            quick_run("resnet") / "cache" / "trunks", cache / "trunks", copy_function=os.link
+        )
     write_taxonomy(table, FOLDER / "taxonomy.csv")
     options = "--taxonomy", FOLDER / "taxonomy.csv", "--cache", cache, "--threads", 1
     (FOLDER / "resnet.toml").write_text(tomli_w.dumps(ON_RESNET))

@@ -93,7 +93,10 @@ def measured(case):
             said = np.concatenate(
                 [predicted(trainer, config, capped(labels, s, cap)) for s in every]
             )
-            scores = {"accuracy": (truth == said).mean(), "macro_f1": metrics.average(metrics.counts(truth, said))}
+            scores = {
+                "accuracy": (truth == said).mean(),
+                "macro_f1": metrics.average(metrics.counts(truth, said)),
+            }
             figures.setdefault(name, {})[size] = {k: round(float(v), 3) for k, v in scores.items()}
         print(case, name, figures[name], flush=True)
     return figures | {"pretrained_on": bool(pretrained_on(items, resolve(None, {})).any())}

@@ -38,3 +38,19 @@ def test_what_the_gate_rejects_keeps_its_score_and_costs_nothing_more():
     assert asked == [[1], [1]]
     assert evidence.scores[:, 0].tolist() == [-1, 6]
     assert evidence.passed.tolist() == [False, True]
+
+
+def test_a_class_that_leads_clearly_gets_no_further_view():
+    # The lead may be 3 after one view, and 1.5 after two.
+    table = np.float32(
+        [[[0, 4, 9]] * 3, [[0, 7, 9], [0, 7, 9], [9, 0, 0]], [[1, 0, 0]] * 2 + [[1, 6, 0]]]
+    )
+    asked = []
+
+    def member(rows, view):
+        asked.append(rows.tolist())
+        return table[rows, view], np.zeros(len(rows))
+
+    evidence = gather(np.arange(3), [member], None, Cascade(views=3, lead=3))
+    assert asked == [[0, 1, 2], [1, 2], [2]]
+    assert evidence.scores.argmax(1).tolist() == [2, 2, 1]

@@ -82,7 +82,10 @@ def test_phase_1_ranks_lookalikes_on_top_and_phase_2_keeps_about_gamma(lab):
     assert planted[: planted.sum()].mean() >= 0.8
     assert table.filter(planted)["kept"].mean() >= 0.8
     assert (table.filter(planted)["target"] == "ring").mean() > 0.5
-    assert table["kept"].mean() == pytest.approx(0.1, abs=0.035)
+    # No image is kept more than once, so uneven weights keep less than gamma.
+    expected = (0.1 * table["weight"] / table["weight"].mean()).clip(upper_bound=1).mean()
+    assert 0.06 < expected <= 0.1
+    assert table["kept"].mean() == pytest.approx(expected, abs=0.025)
 
 
 def test_interrupted_mining_resumes_to_the_same_weights(lab, monkeypatch):

@@ -69,12 +69,13 @@ def test_a_reviewed_run_corrects_its_training_labels_but_not_its_test(
     assert "1 decision(s) about test images are left out" in caplog.text
 
 
-def test_rejected_detections_stay_among_a_detectors_negatives(shapes, tiny, tmp_path):
+def test_rejected_detections_stay_among_a_detectors_negatives(shapes, tiny_timm, tmp_path):
+    # A random trunk is poor enough to raise false alarms.
     water, first, out, second = (tmp_path / name for name in ("water", "first", "out", "second"))
     shutil.copytree(shapes / "chain", tmp_path / "data" / "chain")
     write_classes(water, {"detritus": 100, "spiny chain": 50}, seed=3)
     options = {"targets": ["chain"], "background": water, "background_sampling": "random"}
-    taxasieve.train(tmp_path / "data", first, config=tiny, threads=1, **options)
+    taxasieve.train(tmp_path / "data", first, config=tiny_timm, threads=1, **options)
     taxasieve.predict(first, water, out, threads=1)
     alarms = pl.read_csv(out / "predictions.csv").filter(prediction="chain")["id"]
     decide(open_reviewed(out), dict.fromkeys(alarms, "other"))
