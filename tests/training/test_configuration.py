@@ -42,7 +42,6 @@ def test_one_weights_file_serves_the_whole_ensemble(tmp_path):
         ({"head": {"hiden": 3}}, "head.hiden = 3: there is no such setting"),
         ({"precision": 90}, "precision = 90"),
         ({"recipe": "slow"}, "Choose from 'quick'"),
-        ({"network": {"size": 65}}, "needs an even size"),
         ({"recipe": "inception-reference", "network": {"backbone": SIEVENET}}, "Name a timm"),
         ({"minutes": 0}, "minutes = 0"),
     ],
@@ -68,7 +67,10 @@ def test_weights_reach_the_companion_of_a_saved_configuration(tmp_path):
 
 
 @pytest.mark.parametrize("recipe", ["quick", "accurate"])
-@pytest.mark.parametrize("network", [{"backbone": RESNET}, {"weights": "w"}, {"cut": 1}])
+@pytest.mark.parametrize(
+    "network",
+    [{"backbone": RESNET}, {"weights": "w"}, {"cut": 1}, {"fine_tuning": {"processes": 0}}],
+)
 def test_settings_for_resnet_mean_what_they_did_in_version_1(recipe, network):
     config = resolve({"network": network}, {"recipe": recipe})
     sizes, views = {"quick": ([80], 1), "accurate": ([64, 80], 8)}[recipe]

@@ -140,7 +140,7 @@ def test_colour_images_get_a_second_opinion(
 
 
 def tune(shapes, tiny, run, **options):
-    network = {"size": 32, "fine_tuning": {"epochs": 6, "batch": 64}}
+    network = {"size": 31, "fine_tuning": {"epochs": 6, "batch": 64}}
     config = tiny | {"network": network, "companions": [{"size": 32}]}
     return taxasieve.train(shapes, run, recipe="accurate", config=config, threads=1, **options)
 

@@ -73,6 +73,11 @@ class Network(Settings):
     def framing(self) -> Framing:
         return "aligned" if self.ours else "square"
 
+    @property
+    def side(self) -> int:
+        """SieveNet reads blocks of 2 x 2 pixels, so an odd size is rounded up."""
+        return self.size + self.size % 2 * self.ours
+
     def frozen(self) -> Self:
         """The same network without fine-tuning."""
         return self.model_copy(update={"fine_tuning": FineTuning()})

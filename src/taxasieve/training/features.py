@@ -27,7 +27,7 @@ class Features:
 
     def __init__(self, network: Path, settings: Network, image_set: ImageSet, threads: int) -> None:
         self.network, self.image_set = network, image_set
-        self.size, self.framing = settings.size, settings.framing
+        self.size, self.framing = settings.side, settings.framing
         self._threads = threads
         self._keys: dict[Path, np.ndarray] = {}
 

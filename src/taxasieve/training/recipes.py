@@ -31,6 +31,7 @@ _OWN_RECIPES: dict[str, dict[str, Any]] = {
 }
 # A network that has one of these settings but names no backbone is ResNet-18.
 _OF_TIMM = {"weights", "pretrained", "cut", "design"}
+_OF_TIMM_TUNING = {"frozen_stages", "augment", "cpu_images", "processes", "decay"}
 # The recipes as they are on a trunk from timm.
 RECIPES: dict[str, dict[str, Any]] = {
     "quick": {},
@@ -150,7 +151,10 @@ def _network(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _is_ours(network: Mapping[str, Any], usual: str) -> bool:
-    of_timm = any(network.get(name) is not None for name in _OF_TIMM)
+    tuning = network.get("fine_tuning")
+    of_timm = any(network.get(name) is not None for name in _OF_TIMM) or (
+        isinstance(tuning, Mapping) and _OF_TIMM_TUNING & tuning.keys()
+    )
     return (network.get("backbone") or (RESNET if of_timm else usual)) == SIEVENET
 
 
@@ -169,8 +173,6 @@ def _checked(config: Config) -> Config:
                 f"{SIEVENET} is always pretrained and has no plain design, so it does not fit "
                 "these settings or the papers' recipes. Name a timm model with --backbone."
             )
-        if network.size % 2:
-            raise TaxasieveError(f"network.size = {network.size}: {SIEVENET} needs an even size.")
     return config
 
 

@@ -26,8 +26,7 @@ _GATE_VIEWS = 4
 
 def gate_config(config: Config) -> Config:
     """A narrow head on the same backbone, frozen, for much smaller images."""
-    size = config.detector.gate_size
-    network = {"size": size + size % 2 * config.network.ours, "cut": 1, "design": "multilayer"}
+    network = {"size": config.detector.gate_size, "cut": 1, "design": "multilayer"}
     head = {"hidden": 128, "dropout": 0.1, "views": min(_GATE_VIEWS, config.head.views)}
     head["epochs"] = config.head.epochs // 2
     return changed(config, {"network": {**network, "fine_tuning": {"epochs": 0}}, "head": head})

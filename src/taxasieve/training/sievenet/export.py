@@ -28,7 +28,7 @@ _HUES, _SATURATIONS = 12, (-0.1, 0.0, 0.1, 0.25, 0.5)
 def freeze(weights: Weights, folder: Path, settings: Network, colour: bool) -> None:
     """Fill a trunk's folder. The head learns from the int8 features, so those need no check."""
     for name, int8 in ((FLOAT, False), (INT8, True)):
-        write_bytes(folder / name, network(weights, settings.size, colour, int8))
+        write_bytes(folder / name, network(weights, settings.side, colour, int8))
     own = {name: value for name, value in weights.items() if name != "seen"}
     write_bytes(folder / WEIGHTS, safetensors.numpy.save(own))
     write_json(folder / RECORD, {"int8": settings.int8})

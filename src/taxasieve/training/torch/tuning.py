@@ -48,7 +48,7 @@ class Tuning:
         self._room = _MOST_BYTES_KEPT
         torch.manual_seed(config.seed)
         self._trunk = SieveNet()
-        self._trunk.take(weights.load(network), network.size)
+        self._trunk.take(weights.load(network), network.side)
         # Dropout would draw from one generator on several threads, in an order that varies.
         settings = config.head.model_copy(update={"dropout": 0.0})
         self._head = Head(LAYERS[-1].width, task.outputs, settings, plain=False)
@@ -108,7 +108,7 @@ class Tuning:
         log.info(
             f"Fine-tuned for {step / steps * schedule.epochs:.1f} of {schedule.epochs} epochs."
         )
-        return self._trunk.weights({self._network.size: sample})
+        return self._trunk.weights({self._network.side: sample})
 
     def _batches(self, first: int) -> Iterator[np.ndarray]:
         """Endless batches, from the one with this number on."""
@@ -149,7 +149,7 @@ class Tuning:
 
     def _inputs(self, entries: np.ndarray, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         """A distorted frame of each entry, and its sizes."""
-        rows, size = self._task.rows[entries], self._network.size
+        rows, size = self._task.rows[entries], self._network.side
         frames = [degraded(posed(each, size, rng), _HARSHNESS, rng) for each in self._lifted(rows)]
         flips = rng.choice(FLIPS if self._config.augment else FLIPS[:1], len(frames))
         pixels = np.concatenate(
