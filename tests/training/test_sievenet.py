@@ -11,8 +11,6 @@ import numpy as np
 import polars as pl
 import pytest
 import safetensors.numpy
-import safetensors.torch
-import timm
 import torch
 
 import taxasieve
@@ -26,9 +24,13 @@ from taxasieve.prediction.viewing import Viewer
 from taxasieve.training import second_opinion
 from taxasieve.training.budget import Budget
 from taxasieve.training.config import SIEVENET, Network
+from taxasieve.training.image_set import ImageSet
+from taxasieve.training.labelled import choose_subsets, load_labelled
+from taxasieve.training.recipes import resolve
 from taxasieve.training.sievenet import export, weights
 from taxasieve.training.torch import tuning
 from taxasieve.training.torch.sievenet import SieveNet
+from taxasieve.training.trainer import Trainer
 
 SHIPPED = weights.load(Network(backbone=SIEVENET))
 
@@ -54,7 +56,7 @@ def test_the_written_network_equals_the_pytorch_one_and_int8_is_close(size):
         for own, int8 in ((roomy, False), (SHIPPED, False), (SHIPPED, True))
     )
     ceiling = roomy[f"ceiling.9.{weights.nearest_size(SHIPPED, size)}"]
-    assert unclipped[:, -512:] * ceiling == pytest.approx(last.max((2, 3)), abs=1e-3)
+    assert unclipped[:, -512:] * ceiling == pytest.approx(last.mean((2, 3)), abs=1e-3)
     assert 0 < (rounded - exact).std() < 0.1 * (exact - exact.mean(0)).std()
 
 
@@ -118,25 +120,34 @@ def test_no_held_out_image_of_the_public_sets_was_pretrained_on(real_data):
 
 
 @pytest.mark.parametrize(
-    ("at_hand", "scores", "advice"),
-    [(False, (), "may do better"), (True, (0.5, 0.6), "suits these"), (True, (0.5, 0.51), None)],
+    ("scores", "advice"), [((), "may do better"), ((0.5, 0.6), "suits these"), ((0.5, 0.51), None)]
 )
-def test_colour_images_get_a_second_opinion(
-    fishcam, tiny, tmp_path, monkeypatch, at_hand, scores, advice
-):
-    file, scores, asked = str(tmp_path / "w.safetensors"), list(scores), []
-    safetensors.torch.save_file(timm.create_model("resnet18").state_dict(), file)
-
-    def probe(subsets, features):
-        asked.append(features.framing)
-        return scores.pop(0)
-
-    monkeypatch.setattr(second_opinion, "_resnet_at_hand", lambda: file if at_hand else None)
-    monkeypatch.setattr(second_opinion, "probe", probe)
+def test_colour_images_get_a_second_opinion(fishcam, tiny, tmp_path, monkeypatch, scores, advice):
+    found = dict(zip((True, False), scores, strict=False))
+    monkeypatch.setattr(second_opinion, "_resnet_at_hand", lambda: "file" if scores else None)
+    monkeypatch.setattr(second_opinion, "_tried", lambda _, network, *rest: found[network.ours])
     said = taxasieve.train(fishcam / "images", tmp_path / "run", config=tiny, threads=1)["warnings"]
     said = [each for each in said if "--backbone resnet18.a1_in1k" in each]
     assert [advice in each for each in said] == [True] * bool(advice)
-    assert asked == ["aligned", "square"] * at_hand
+
+
+def test_the_second_opinion_tells_a_good_trunk_from_a_poor_one(shapes, tmp_path):
+    config = resolve(None, {"data": shapes})
+    items = load_labelled(config, 1).items
+    trainer, subsets = (
+        Trainer(ImageSet.of(items), tmp_path, 1),
+        choose_subsets(items, config).subsets,
+    )
+    assert second_opinion.second_opinion(trainer, config, subsets) == []
+    blind = {name: 0 * x if "kernel" in name else x for name, x in SHIPPED.items()}
+    safetensors.numpy.save_file(blind, tmp_path / "blind")
+    good, poor = (
+        second_opinion._tried(
+            trainer, Network(backbone=SIEVENET, weights=file, size=32), config, subsets
+        )
+        for file in (None, str(tmp_path / "blind"))
+    )
+    assert good > max(0.85, poor + 0.02)
 
 
 def tune(shapes, tiny, run, **options):

@@ -1,22 +1,27 @@
 """Checks whether ResNet-18 would do better, on images unlike those that SieveNet is made for."""
 
+from contextvars import Context
 from importlib.util import find_spec
 
 import numpy as np
 
+from taxasieve.data import progress
 from taxasieve.data.errors import TaxasieveError, log
 from taxasieve.prediction.preprocessing import INK_LEVEL
-from taxasieve.training.config import RESNET, Config, Network
+from taxasieve.training.config import RESNET, Config, Head, Network
+from taxasieve.training.heads.tasks import TrainingTask
 from taxasieve.training.image_set import ImageSet
-from taxasieve.training.probes import check_rows, probe
-from taxasieve.training.splits import TRAIN
+from taxasieve.training.labelled import grouping
+from taxasieve.training.probes import check_rows, expected_macro_f1
+from taxasieve.training.splits import TEST, TRAIN, VAL
 from taxasieve.training.trainer import Trainer
 
-_LOOKED_AT = 200
+_LOOKED_AT, _FOLDS = 200, 4
+_HEAD = Head(hidden=256, views=2, batch=128, min_steps=200, max_steps=200)
 # An image is a scene if this share of its rim is not background, and so is a set with this share
 # of such images.
 _BUSY_RIM, _SCENES = 0.3, 0.25
-# The lead in validation macro F1 from which ResNet-18 is worth a try.
+# The lead in macro F1 from which ResNet-18 is worth a try.
 _LEAD = 0.02
 _HOW = f"train again with `--backbone {RESNET}`, and `taxasieve compare` the two runs."
 
@@ -31,10 +36,12 @@ def second_opinion(trainer: Trainer, config: Config, subsets: np.ndarray) -> lis
     if (file := _resnet_at_hand()) is not None:
         resnet = Network(weights=file, int8=False)
         try:
-            ours, theirs = (
-                probe(subsets, trainer.pretrained(each, config, subsets).features)
-                for each in (config.network, resnet)
-            )
+            with progress.task("Trying ResNet-18", None):
+                # An empty context has no progress display.
+                ours, theirs = (
+                    Context().run(_tried, trainer, each, config, subsets)
+                    for each in (config.network, resnet)
+                )
         except TaxasieveError as error:
             log.info(f"ResNet-18 could not be tried: {error}")
     if ours is None or theirs is None:
@@ -44,11 +51,39 @@ def second_opinion(trainer: Trainer, config: Config, subsets: np.ndarray) -> lis
             "background. ResNet-18, which was pretrained on photographs, may do better. To find "
             f"out, {install}{_HOW}"
         ]
-    found = f"a simple classifier has a macro F1 of {theirs:.2f} on it, and of {ours:.2f} on ours"
+    found = f"in cross-validation it has a macro F1 of {theirs:.2f}, and ours {ours:.2f}"
     if theirs - ours < _LEAD:
-        log.info(f"ResNet-18 does not suit these images better: in validation, {found}.")
+        log.info(f"ResNet-18 does not suit these images better: {found}.")
         return []
-    return [f"ResNet-18 suits these images better: in validation, {found}. To use it, {_HOW}"]
+    return [f"ResNet-18 suits these images better: {found}. To use it, {_HOW}"]
+
+
+def _tried(trainer: Trainer, network: Network, config: Config, subsets: np.ndarray) -> float | None:
+    """The macro F1 of small heads on the trunk, over folds of training and validation images.
+
+    The validation images alone are often too few to tell two trunks apart.
+    """
+    images = trainer.image_set
+    rows = np.concatenate([check_rows(images, subsets, each) for each in (TRAIN, VAL)])
+    rows = rows[images.items["label"][rows].is_not_null().to_numpy()]
+    classes, codes = np.unique(images.items["label"][rows].to_numpy(), return_inverse=True)
+    if len(classes) < 2:
+        return None
+    trunk, brief = (
+        trainer.pretrained(network, config, subsets),
+        Config(seed=config.seed, head=_HEAD),
+    )
+    truth, said = [], []
+    for fold in grouping(images.items[rows]).folds(_FOLDS, 0, config.seed):
+        learnt, held = fold == TRAIN, fold == TEST
+        task = TrainingTask(
+            rows=rows[learnt], answers=codes[learnt], outputs=len(classes), originals=learnt.sum()
+        )
+        head = trainer.train_head(trunk, task, brief)
+        inputs = trunk.features.get(rows[held])[0], images.sizes[rows[held]]
+        said += head.logits(head.embed(*inputs)).argmax(1).tolist()
+        truth += codes[held].tolist()
+    return expected_macro_f1(np.eye(len(classes))[said], np.array(truth)) if truth else None
 
 
 def _unlike(images: ImageSet, subsets: np.ndarray) -> str | None:

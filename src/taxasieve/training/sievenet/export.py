@@ -15,7 +15,7 @@ from taxasieve.training.trunks import FLOAT, INT8, RECORD, WEIGHTS
 
 # The layers whose mean, and whose maximum, over the frame are features. Early layers keep the
 # texture that an instrument unlike the pretraining ones needs.
-_MEANS, _MAXIMA = (2, 5, 8, 9), (2, 5, 9)
+_MEANS, _MAXIMA = (2, 5, 8, 9), (2, 5)
 _STEP, _NOUGHT = np.float32(1 / 255), np.uint8(0)
 # A mean lies far below its channel's ceiling, so it gets finer levels.
 _MEAN_STEP = _STEP / 2
