@@ -24,7 +24,7 @@ from taxasieve.training.splits import TRAIN, VAL
 from taxasieve.training.trainer import Trainer, TrunkAndHead
 
 # Of the validation answers that all views together would change, this share gets further views.
-_CHANGES_CAUGHT = 0.95
+_CHANGES_CAUGHT = 0.99
 _FEWEST_TO_SPARE = 100
 
 

@@ -15,17 +15,24 @@ from taxasieve.training.config import RESNET, SIEVENET, Config, Network
 
 _PAPER = {"prior_adjustment": 0.0, "augment": []}
 _PAPER_NETWORK = {"cut": 0, "design": "plain"}
-_OURS = {"backbone": SIEVENET, "size": 64}
-_DISTANCE: dict[str, Any] = {"distance": 1.5}
+_TRUNK = {"backbone": SIEVENET, "size": 64}
+# Its features suit plankton already, so a head needs less training and overfits sooner.
+_HEAD = {"epochs": 10, "dropout": 0.5}
+_DETECTOR = {"distance": 1.5}
+_QUICK = {"views": 4, "network": _TRUNK, "head": _HEAD, "detector": _DETECTOR}
 # The recipes as they are on our own trunk.
 _OWN_RECIPES: dict[str, dict[str, Any]] = {
-    "quick": {"views": 4, "network": _OURS, "detector": _DISTANCE},
-    "fast": {"network": _OURS | {"size": 48}, "detector": _DISTANCE | {"views": 2}},
+    "quick": _QUICK,
+    "fast": {
+        "network": _TRUNK | {"size": 48},
+        "head": _HEAD | {"hidden": 256, "dropout": 0.3},
+        "detector": _DETECTOR | {"views": 2},
+    },
     "accurate": {
+        **_QUICK,
         "views": 8,
         "minutes": 55,
-        "detector": _DISTANCE,
-        "network": _OURS | {"size": 80, "fine_tuning": {"epochs": 40, "batch": 256, "rate": 6e-3}},
+        "network": _TRUNK | {"size": 80, "fine_tuning": {"epochs": 40, "batch": 256, "rate": 6e-3}},
         "companions": [{"size": 64}],
     },
 }
