@@ -150,9 +150,9 @@ def test_the_second_opinion_tells_a_good_trunk_from_a_poor_one(shapes, tmp_path)
     assert good > max(0.85, poor + 0.02)
 
 
-def tune(shapes, tiny, run, **options):
+def tune(shapes, tiny, run, *companions, **options):
     network = {"size": 31, "fine_tuning": {"epochs": 6, "batch": 64}}
-    config = tiny | {"network": network, "companions": [{"size": 32}]}
+    config = tiny | {"network": network, "companions": [{"size": 32}, *companions]}
     return taxasieve.train(shapes, run, recipe="accurate", config=config, threads=1, **options)
 
 
@@ -200,3 +200,25 @@ def test_too_few_minutes_are_said_so(shapes, tiny, tmp_path, caplog):
     assert "no time to fine-tune" in caplog.text and len(trunks(tmp_path / "run")) == 1
     with pytest.raises(TaxasieveError, match="--recipe accurate"):
         taxasieve.train(shapes, tmp_path / "other", minutes=5)
+
+
+@pytest.mark.parametrize(
+    ("minutes", "weights_file", "members", "said"),
+    [(999, None, 3, ""), (0.01, None, 2, "network joins in"), (999, "gone", 2, "made without")],
+)
+def test_a_companion_from_timm_joins_where_it_can(
+    shapes, tiny, tiny_timm, tmp_path, caplog, minutes, weights_file, members, said
+):
+    caplog.set_level("INFO", "taxasieve")
+    companion = tiny_timm["network"] | {"weights": weights_file}
+    tune(shapes, tiny, tmp_path / "run", companion, minutes=minutes)
+    assert len(open_model(tmp_path / "run").manifest.members) == members and said in caplog.text
+
+
+@pytest.mark.parametrize(("learnt", "used"), [(4, 4), (5, 8)])
+def test_a_model_takes_no_view_of_a_frame_that_it_never_learnt(
+    shapes, tiny, tmp_path, learnt, used
+):
+    config = tiny | {"views": 8, "head": tiny["head"] | {"views": learnt}}
+    taxasieve.train(shapes, tmp_path / "run", config=config, threads=1)
+    assert open_model(tmp_path / "run").manifest.cascade.views == used

@@ -110,7 +110,6 @@ def train(
 
     # Imported only now, since they take seconds to load and most mistakes show without them.
     from taxasieve.counting.backtest import plan_counting
-    from taxasieve.training.budget import Budget
     from taxasieve.training.cross_fitting import fit_and_test
     from taxasieve.training.run_writer import RunWriter
     from taxasieve.training.trainer import Trainer
@@ -120,8 +119,8 @@ def train(
             inherit_cache(Path(settings.previous), folder.path)
         images = ImageSet.of(labelled.items)
         trainer = Trainer(images, folder.path / CACHE, threads, reuse=bool(settings.previous))
-        trainer.budget = Budget(settings, start)
-        model, held = fit_and_test(trainer, settings, split.subsets, labelled.importance)
+        affordable = trainer.begin(settings, split.subsets, start)
+        model, held = fit_and_test(trainer, affordable, split.subsets, labelled.importance)
         log.info("Writing the model and its report.")
         run = RunWriter(settings, labelled, images, split, model, held)
         detects = bool(settings.detector.targets)

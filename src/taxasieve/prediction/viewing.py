@@ -5,24 +5,23 @@ from collections.abc import Sequence
 import numpy as np
 
 from taxasieve.data.images import Pixels
-from taxasieve.prediction.framing import FLIPS, STRETCH, Figure, frame, lift
+from taxasieve.prediction.framing import BACKGROUND, FLIPS, Figure, frame, lift
 from taxasieve.prediction.model_folder import Framing
 from taxasieve.prediction.preprocessing import SYMMETRIES, Particle, reorient, squares
 
-# The symmetry of each view. An aligned organism is never transposed: there, that bit stands for a
-# second frame, in which it is widened less.
+# The symmetry of each view. An aligned organism is never transposed. Those views show its whole
+# lifted image as it lies, on which the network makes other mistakes.
 VIEWS: dict[Framing, tuple[int, ...]] = {
     "square": SYMMETRIES,
     "aligned": (*FLIPS, *(4 + flip for flip in FLIPS)),
 }
-_SECOND_STRETCH = 0.35
 
 
 class Viewer:
     def __init__(self, particles: Sequence[Particle]) -> None:
         self.particles = particles
         self._figures: dict[int, Figure] = {}
-        self._frames: dict[tuple[int, float], dict[int, Pixels]] = {}
+        self._frames: dict[tuple[int, bool], dict[int, Pixels]] = {}
 
     def figure(self, row: int) -> Figure:
         if row not in self._figures:
@@ -34,10 +33,15 @@ class Viewer:
         chosen = rows.tolist()
         if framing == "square":
             return reorient(squares([self.particles[row] for row in chosen], size), symmetry)
-        stretch = _SECOND_STRETCH if symmetry & 4 else STRETCH
-        frames = self._frames.setdefault((size, stretch), {})
+        whole = symmetry not in FLIPS
+        frames = self._frames.setdefault((size, whole), {})
         for row in chosen:
             if row not in frames:
-                frames[row] = frame(self.figure(row), size, stretch=stretch)
+                frames[row] = (_whole if whole else frame)(self.figure(row), size)
         batch = np.array([frames[row] for row in chosen]).reshape(len(chosen), size, size, -1)
-        return reorient(batch, symmetry & 3)
+        return reorient(batch, symmetry)
+
+
+def _whole(figure: Figure, size: int) -> Pixels:
+    fill = BACKGROUND if figure.pixels.ndim == 3 else BACKGROUND[:1]
+    return squares([Particle(figure.pixels, fill, 0, 0)], size)[0]

@@ -56,7 +56,7 @@ def render(
         return viewer.view(rows, framing, size, view.symmetry)
     rngs = [np.random.default_rng([int(key), view.draw]) for key in keys]
     # Aligning would undo a rotation, so the pose is changed afterwards.
-    posing = framing == "aligned" and "rotation" in view.changes
+    posing = framing == "aligned" and view.symmetry in FLIPS and "rotation" in view.changes
     changes = [each for each in view.changes if not (posing and each == "rotation")]
     altered = Viewer(
         [alter(viewer.particles[row], changes, rng) for row, rng in zip(rows, rngs, strict=True)]
@@ -64,7 +64,7 @@ def render(
     if not posing:
         return altered.view(np.arange(len(rows)), framing, size, view.symmetry)
     frames = [posed(altered.figure(row), size, rng) for row, rng in enumerate(rngs)]
-    return reorient(np.array(frames).reshape(len(rows), size, size, -1), view.symmetry & 3)
+    return reorient(np.array(frames).reshape(len(rows), size, size, -1), view.symmetry)
 
 
 def render_at_random(

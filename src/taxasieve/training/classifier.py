@@ -6,10 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from taxasieve.prediction.cascade import lead_of
+from taxasieve.prediction.framing import FLIPS
 from taxasieve.prediction.model_folder import Cascade
 from taxasieve.training import sampling
+from taxasieve.training.augmentation import plan_views
 from taxasieve.training.calibration import fit_scale
 from taxasieve.training.config import THESIS_AUGMENTATION, Config, Schedule
+from taxasieve.training.heads.learning import affordable_views
 from taxasieve.training.heads.outputs import WeightedHead, as_they_are
 from taxasieve.training.heads.slopes import ClassLoss
 from taxasieve.training.heads.tasks import TrainingTask
@@ -24,8 +27,8 @@ from taxasieve.training.splits import TRAIN, VAL
 from taxasieve.training.trainer import Trainer, TrunkAndHead
 
 # Of the validation answers that all views together would change, this share gets further views.
-_CHANGES_CAUGHT = 0.99
-_FEWEST_TO_SPARE = 100
+_CHANGES_CAUGHT = 0.97
+_FEWEST_TO_SPARE, _MOST_TO_SPARE = 100, 5000
 
 
 def fit_classifier(
@@ -61,7 +64,7 @@ def fit_classifier(
         weighted = WeightedHead(head, as_they_are, np.eye(len(classes)) / len(learnt))
         familiar = task.rows[:: trainer.familiar_stride]
         members.append(TrainedNetwork(trunk, [weighted], familiar, config.seed))
-    networks = Networks(members, Cascade(views=config.views))
+    networks = Networks(members, Cascade(views=_views(config, task)))
     if config.network.ours:
         networks = _sparing_views(networks, val)
     evidence = networks.evidence(val)
@@ -73,10 +76,20 @@ def fit_classifier(
     return TrainedModel(classes, networks, rule)
 
 
+def _views(config: Config, task: TrainingTask) -> int:
+    """SieveNet's last four views are of another frame, which a head must have learnt from."""
+    count = affordable_views(task.originals, config.head.views)
+    learnt = plan_views(config.augment, count, "aligned")
+    if config.network.ours and all(view.symmetry in FLIPS for view in learnt):
+        return min(config.views, len(FLIPS))
+    return config.views
+
+
 def _sparing_views(networks: Networks, val: np.ndarray) -> Networks:
     """Give further views only to the images whose answer they could change."""
     if networks.cascade.views == 1 or len(val) < _FEWEST_TO_SPARE:
         return networks
+    val = val[:: -(-len(val) // _MOST_TO_SPARE)]
     mean, first = (
         replace(networks, cascade=c).evidence(val).scores for c in (networks.cascade, Cascade())
     )

@@ -89,7 +89,7 @@ class Networks:
     gate: TrainedNetwork | None = None
 
     def evidence(self, rows: np.ndarray) -> Evidence:
-        if self.gate is None and self.cascade.recheck is None:
+        if self.gate is None and self.cascade.recheck is None and self.cascade.lead is None:
             # All views of an image from one decoding of it.
             for features in (member.trunk.features for member in self.members):
                 features.compute(rows, [features.view(k) for k in range(self.cascade.views)])

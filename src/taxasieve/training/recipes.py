@@ -19,21 +19,20 @@ _TRUNK = {"backbone": SIEVENET, "size": 64}
 # Its features suit plankton already, so a head needs less training and overfits sooner.
 _HEAD = {"epochs": 10, "dropout": 0.5}
 _DETECTOR = {"distance": 1.5}
-_QUICK = {"views": 4, "network": _TRUNK, "head": _HEAD, "detector": _DETECTOR}
+_QUICK = {"views": 8, "network": _TRUNK, "head": _HEAD, "detector": _DETECTOR}
 # The recipes as they are on our own trunk.
 _OWN_RECIPES: dict[str, dict[str, Any]] = {
     "quick": _QUICK,
     "fast": {
         "network": _TRUNK | {"size": 48},
-        "head": _HEAD | {"hidden": 256, "dropout": 0.3},
+        "head": _HEAD | {"hidden": 256, "dropout": 0.3, "views": 4},
         "detector": _DETECTOR | {"views": 2},
     },
     "accurate": {
         **_QUICK,
-        "views": 8,
         "minutes": 55,
         "network": _TRUNK | {"size": 80, "fine_tuning": {"epochs": 40, "batch": 256, "rate": 6e-3}},
-        "companions": [{"size": 64}],
+        "companions": [_TRUNK, {"backbone": RESNET}],
     },
 }
 # A network that has one of these settings but names no backbone is ResNet-18.
@@ -141,11 +140,7 @@ def _without_spelt_out_recipe(
     name = written.get("recipe")
     if name is None or (options.get("recipe", name) == name and not other_trunk):
         return _merge(written, {"network": {"backbone": asked.get("backbone")}} if asked else {})
-    spelt_out = _validate(_recipe(written, SIEVENET))
-    if ours:
-        followers = [n.model_copy(update={"backbone": SIEVENET}) for n in spelt_out.companions]
-        spelt_out = spelt_out.model_copy(update={"companions": tuple(followers)})
-    kept = _differences(written, _saved(spelt_out)) | {"recipe": name}
+    kept = _differences(written, _saved(_validate(_recipe(written, SIEVENET)))) | {"recipe": name}
     # Between the everyday recipes, the choice of a trunk stays.
     everyday = {name, options.get("recipe", name)} <= _OWN_RECIPES.keys()
     backbone = asked.get("backbone", own.get("backbone") if everyday else None)

@@ -9,6 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from taxasieve.data import progress
+from taxasieve.data.errors import TaxasieveError, log
 from taxasieve.training.budget import Budget
 from taxasieve.training.config import Config, Network, Schedule
 from taxasieve.training.heads.head import Head
@@ -46,6 +47,26 @@ class Trainer:
         from taxasieve.training.torch.timm_trunks import TimmTrunks
 
         return TimmTrunks(self.image_set, self.cache, self.threads, self._reuse)
+
+    def begin(self, config: Config, subsets: np.ndarray, start: float) -> Config:
+        """Start a whole run's budget. Return the settings without the companions that it cannot have.
+
+        Beside SieveNet's fine-tuning, one from timm is left out if it takes too long or cannot load.
+        """
+        self.budget = Budget(config, start)
+        if not (config.network.ours and config.network.fine_tuning.epochs):
+            return config
+        config = self.budget.affordable(
+            self.pretrained(config.network, config, subsets).features, subsets
+        )
+        try:
+            for network in config.companions:
+                self.pretrained(network, config, subsets)
+        except TaxasieveError as error:
+            reason = str(error).partition(" Check the")[0]
+            log.warning(f"{reason} The model is made without that network, and is less accurate.")
+            return self.budget.alone()
+        return config
 
     def learn(
         self, network: Network, task: TrainingTask, config: Config, subsets: np.ndarray
