@@ -84,9 +84,9 @@ def measured(case):
     labels, figures = items["label"].to_numpy().astype(str), {}
     truth = np.concatenate([labels[each == TEST] for each in every])
     for name, settings in SETTINGS.items():
-        cache = (
-            harness.quick_run(name.replace("default", "quick")) if case == "planktonset" else FOLDER
-        )
+        # The features of the other benchmarks' runs serve, where there are any.
+        runs = {"planktonset": name.replace("default", "quick"), "lifewatch": "accurate-lifewatch"}
+        cache = harness.WORK / runs.get(case, FOLDER.name)
         trainer = Trainer(ImageSet.of(items), cache / "cache", allowed_cores(), reuse=True)
         config = resolve(settings, {})
         for size, cap in reversed(CAPS.items()):

@@ -49,9 +49,9 @@ class Trainer:
         return TimmTrunks(self.image_set, self.cache, self.threads, self._reuse)
 
     def begin(self, config: Config, subsets: np.ndarray, start: float) -> Config:
-        """Start a whole run's budget. Return the settings without the companions that it cannot have.
+        """Start a whole run's budget. Return the settings, less companions that it cannot have.
 
-        Beside SieveNet's fine-tuning, one from timm is left out if it takes too long or cannot load.
+        Beside SieveNet's fine-tuning, one from timm is left out if it is too slow or cannot load.
         """
         self.budget = Budget(config, start)
         if not (config.network.ours and config.network.fine_tuning.epochs):
