@@ -37,7 +37,9 @@ class Budget:
         """The settings without companions from timm, if those would crowd out the fine-tuning."""
         config, rows = self._config, np.flatnonzero(subsets == TRAIN)
         work = sum(
-            self._work(each, len(rows), subsets) for each in config.companions if not each.ours
+            self._work(each, len(rows), subsets) + _TIMM_EXPORT
+            for each in config.companions
+            if not each.ours
         )
         minutes = work and work * _seconds_a_view(features, rows) / 60 / _COMPANIONS_SHARE
         if config.minutes is None or minutes <= config.minutes:
@@ -54,11 +56,11 @@ class Budget:
         return self._config
 
     def _work(self, network: Network, learnt: int, subsets: np.ndarray) -> float:
-        """Of making a trunk ready and running it on all images, in views."""
+        """Of running a trunk on all images, in views."""
         views = learnt * affordable_views(learnt, self._config.head.views)
         views += int((subsets != TRAIN).sum()) * _HELD_OUT_VIEWS
         work = views * (network.size / 64) ** 2
-        return work if network.ours else _TIMM_VIEW * work + _TIMM_EXPORT
+        return work if network.ours else _TIMM_VIEW * work
 
     def for_tuning(self, features: Features, task: TrainingTask, subsets: np.ndarray) -> float:
         """The seconds that the next fine-tuning may take, or 0 if too few are left."""
@@ -80,4 +82,4 @@ class Budget:
 
 
 def _seconds_a_view(features: Features, rows: np.ndarray) -> float:
-    return features.seconds_a_view(rows) / (features.size / 64) ** 2
+    return features.seconds_a_view(rows, affordable_views(len(rows), 8)) / (features.size / 64) ** 2

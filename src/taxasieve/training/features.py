@@ -44,10 +44,10 @@ class Features:
         """As prediction numbers them."""
         return View(VIEWS[self.framing][number])
 
-    def seconds_a_view(self, rows: np.ndarray) -> float:
-        """What `compute` takes for one view of one of these images, reading included."""
-        batches = np.random.default_rng(0).choice(rows, (4 * self._threads, _BATCH))
-        views, missing = [View(), self.view(1)], np.ones((2, _BATCH), bool)
+    def seconds_a_view(self, rows: np.ndarray, count: int) -> float:
+        """What `compute` takes for each of `count` views of such an image, reading included."""
+        batches = np.random.default_rng(0).choice(rows, (2 * self._threads, _BATCH))
+        views, missing = [self.view(k) for k in range(count)], np.ones((count, _BATCH), bool)
         self._extract(batches[0], views, missing)
         start = time.perf_counter()
         list(threaded(lambda each: self._extract(each, views, missing), batches, self._threads))

@@ -16,6 +16,7 @@ from taxasieve.training.thresholds import thresholds_for
 from taxasieve.training.trunks import FLOAT, WEIGHTS, FrozenTrunk
 
 _FAMILIAR_IMAGES = 20_000
+_WORTH_SPARING = 10_000
 _SCORED_AT_ONCE = 32_768
 # Of familiar images, this share is not marked for review as novel.
 NOVELTY_LIMIT = 0.95
@@ -89,7 +90,8 @@ class Networks:
     gate: TrainedNetwork | None = None
 
     def evidence(self, rows: np.ndarray) -> Evidence:
-        if self.gate is None and self.cascade.recheck is None and self.cascade.lead is None:
+        sparing = self.cascade.lead is not None and len(rows) > _WORTH_SPARING
+        if self.gate is None and self.cascade.recheck is None and not sparing:
             # All views of an image from one decoding of it.
             for features in (member.trunk.features for member in self.members):
                 features.compute(rows, [features.view(k) for k in range(self.cascade.views)])
