@@ -12,16 +12,14 @@ from taxasieve.training.heads.learning import affordable_views, head_schedule
 from taxasieve.training.heads.tasks import TrainingTask
 from taxasieve.training.splits import TRAIN
 
-# What a step of a head, an image's share of the report, and the rest of the report cost, each in
-# views of one image at 64 px. They are on the high side.
-_STEP, _REPORTED, _REPORT = 50, 1, 100_000
-# Likewise a view by ResNet-18, and exporting it.
-_TIMM_VIEW, _TIMM_EXPORT = 2, 200_000
-# The views that a validation or test image gets, on average.
-_HELD_OUT_VIEWS = 4
-_COMPANIONS_SHARE = 0.35
+# Costs, as multiples of SieveNet's time for one view at 64 px: a step of a head, an image's share
+# of the report, the rest of the report, a view by ResNet-18 at that size, and exporting it.
+_STEP, _REPORTED, _REPORT, _TIMM_VIEW, _TIMM_EXPORT = 120, 2, 200_000, 3, 400_000
 # The folds' heads together take about this many times the steps of the model's own.
-_FOLDS = 2
+_FOLDS = 1
+# A validation or test image is read this often, and gets this many views, on average.
+_HELD_OUT_READS, _HELD_OUT_VIEWS = 2, 6
+_COMPANIONS_SHARE = 0.3
 _LEAST_SECONDS = 10
 
 
@@ -35,18 +33,17 @@ class Budget:
 
     def affordable(self, features: Features, subsets: np.ndarray) -> Config:
         """The settings without companions from timm, if those would crowd out the fine-tuning."""
-        config, rows = self._config, np.flatnonzero(subsets == TRAIN)
-        work = sum(
-            self._work(each, len(rows), subsets) + _TIMM_EXPORT
+        config, (read, view) = self._config, _costs(features, np.flatnonzero(subsets == TRAIN))
+        seconds = sum(
+            self._looking(each, subsets, read, view) + _TIMM_EXPORT * view
             for each in config.companions
             if not each.ours
         )
-        minutes = work and work * _seconds_a_view(features, rows) / 60 / _COMPANIONS_SHARE
+        minutes = seconds / 60 / _COMPANIONS_SHARE
         if config.minutes is None or minutes <= config.minutes:
             return config
-        log.info(
-            f"With --minutes {math.ceil(1.1 * minutes)} or more, a second kind of network joins in."
-        )
+        needed = math.ceil(1.2 * minutes)
+        log.info(f"With --minutes {needed} or more, a second kind of network joins in.")
         return self.alone()
 
     def alone(self) -> Config:
@@ -55,20 +52,13 @@ class Budget:
         self._config = self._config.model_copy(update={"companions": ours})
         return self._config
 
-    def _work(self, network: Network, learnt: int, subsets: np.ndarray) -> float:
-        """Of running a trunk on all images, in views."""
-        views = learnt * affordable_views(learnt, self._config.head.views)
-        views += int((subsets != TRAIN).sum()) * _HELD_OUT_VIEWS
-        work = views * (network.size / 64) ** 2
-        return work if network.ours else _TIMM_VIEW * work
-
     def for_tuning(self, features: Features, task: TrainingTask, subsets: np.ndarray) -> float:
         """The seconds that the next fine-tuning may take, or 0 if too few are left."""
-        config = self._config
+        config, (read, view) = self._config, _costs(features, task.rows)
         steps = head_schedule(config, task).epochs * task.steps(config.head.batch)
-        work = sum(self._work(each, len(np.unique(task.rows)), subsets) for each in config.networks)
-        work += _STEP * steps * (len(config.networks) + _FOLDS) + _REPORTED * len(subsets) + _REPORT
-        rest = work * _seconds_a_view(features, task.rows)
+        heads = _STEP * steps * (len(config.networks) + _FOLDS)
+        rest = view * (heads + _REPORTED * len(subsets) + _REPORT)
+        rest += sum(self._looking(each, subsets, read, view) for each in config.networks)
         seconds = (self._end - time.monotonic() - rest) / max(1, self._tunings)
         self._tunings -= 1
         if seconds >= _LEAST_SECONDS:
@@ -80,6 +70,15 @@ class Budget:
         )
         return 0.0
 
+    def _looking(self, network: Network, subsets: np.ndarray, read: float, view: float) -> float:
+        """The seconds that one trunk takes for all images."""
+        learnt, held = int((subsets == TRAIN).sum()), int((subsets != TRAIN).sum())
+        views = learnt * affordable_views(learnt, self._config.head.views) + held * _HELD_OUT_VIEWS
+        view *= (network.size / 64) ** 2 * (1 if network.ours else _TIMM_VIEW)
+        # Turning and storing a view adds about a third to the trunk's own time.
+        return read * (learnt + held * _HELD_OUT_READS) + 1.3 * view * views
 
-def _seconds_a_view(features: Features, rows: np.ndarray) -> float:
-    return features.seconds_a_view(rows, affordable_views(len(rows), 8)) / (features.size / 64) ** 2
+
+def _costs(features: Features, rows: np.ndarray) -> tuple[float, float]:
+    read, view = features.costs(rows)
+    return read, view / (features.size / 64) ** 2

@@ -44,14 +44,20 @@ class Features:
         """As prediction numbers them."""
         return View(VIEWS[self.framing][number])
 
-    def seconds_a_view(self, rows: np.ndarray, count: int) -> float:
-        """What `compute` takes for each of `count` views of such an image, reading included."""
-        batches = np.random.default_rng(0).choice(rows, (2 * self._threads, _BATCH))
-        views, missing = [self.view(k) for k in range(count)], np.ones((count, _BATCH), bool)
-        self._extract(batches[0], views, missing)
+    def costs(self, rows: np.ndarray) -> tuple[float, float]:
+        """The seconds to read and frame one such image, and to run the trunk on one view."""
+
+        def framed(batch: np.ndarray) -> np.ndarray:
+            viewer = Viewer(self.image_set.particles(batch))
+            return viewer.view(np.arange(len(batch)), self.framing, self.size)
+
+        batches = np.random.default_rng(0).choice(rows, (4 * self._threads, _BATCH))
+        self._engine.features(framed(batches[0]))
         start = time.perf_counter()
-        list(threaded(lambda each: self._extract(each, views, missing), batches, self._threads))
-        return (time.perf_counter() - start) / (len(views) * batches.size)
+        frames = list(threaded(framed, batches, self._threads))
+        middle = time.perf_counter()
+        list(threaded(self._engine.features, frames, self._threads))
+        return (middle - start) / batches.size, (time.perf_counter() - middle) / batches.size
 
     def get(self, rows: np.ndarray, views: Sequence[View] = (View(),)) -> np.ndarray:
         """(views, rows, width) float16."""
