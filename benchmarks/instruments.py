@@ -3,7 +3,8 @@
     python benchmarks/instruments.py [CASE...]
 
 Each case is trained with 10 and with 100 images a class, and with all. It fails if, averaged over
-those, an instrument's macro F1 is below its floor. A rerun reuses what still applies.
+those, an instrument's macro F1 is below its floor. A rerun reuses what still applies. All of
+LifeWatch is the case `lifewatch`, which runs only if it is named.
 """
 
 import sys
@@ -30,7 +31,7 @@ from taxasieve.training.trunks import trunk_name
 
 FOLDER = harness.WORK / "instruments"
 # The mean macro F1 that the default must keep: a little below what it has.
-FLOORS = {"pws-by-day": 0, "pws-later": 0, "fishcam": 0, "planktonset": 0, "lifewatch": 0}
+FLOORS = {"pws-by-day": 0, "pws-later": 0, "fishcam": 0, "planktonset": 0, "lifewatch-sample": 0}
 CAPS = {"10": 10, "100": 100, "all": 10**9}
 SETTINGS = {"default": {}, "fast": {"recipe": "fast"}, "resnet": harness.ON_RESNET}
 SUMMER = datetime(2016, 6, 12, tzinfo=UTC)
@@ -106,7 +107,9 @@ def main():
     figures = {case: measured(case) for case in sys.argv[1:] or FLOORS}
     harness.publish("instruments", figures)
     means = {c: np.mean([s["macro_f1"] for s in f["default"].values()]) for c, f in figures.items()}
-    if failed := {case: round(mean, 3) for case, mean in means.items() if mean < FLOORS[case]}:
+    if failed := {
+        case: round(mean, 3) for case, mean in means.items() if mean < FLOORS.get(case, 0)
+    }:
         sys.exit(f"The default is below its floor on {failed}.")
 
 
