@@ -72,7 +72,7 @@ def main():
     parser.add_argument("--rois", type=int, default=5000)
     parser.add_argument("--memory-rois", type=int, default=400)
     options = parser.parse_args()
-    model, images = quick_run() / "model", real_images()
+    model, images = quick_run("resnet") / "model", real_images()
     sample = list(islice(cycle(images), options.rois))
     # Measured before and after, since a shared machine's speed drifts.
     before = bare_engine_rate(model, sample)

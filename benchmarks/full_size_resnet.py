@@ -1,6 +1,6 @@
 """Accuracy beside speed: the default, and a whole ResNet-18 that is fine-tuned at 224 px.
 
-Both learn from up to 100 images a class of pws-season, which neither was pretrained on, and are
+Both learn from up to 30 images a class of pws-season, which neither was pretrained on, and are
 tested on other days. The speed is that of `predict` on all of its files.
 """
 
@@ -25,14 +25,14 @@ size = 224
 cut = 0
 design = "plain"
 int8 = false
-fine_tuning = { epochs = 6, batch = 32, rate = 0.001 }
+fine_tuning = { epochs = 5, batch = 32, rate = 0.001 }
 """
 
 FOLDER.mkdir(exist_ok=True)
 (FOLDER / "resnet.toml").write_text(RESNET)
 items = instruments.checked("pws-season")
 subsets = choose_subsets(items, resolve(None, {})).subsets
-subsets = instruments.capped(items["label"].to_numpy().astype(str), subsets, 100)
+subsets = instruments.capped(items["label"].to_numpy().astype(str), subsets, 30)
 table = items.select("label", image="path", split=np.array([*SPLITS, ""])[subsets])
 table.filter(pl.col("split") != "").write_csv(FOLDER / "labels.csv")
 figures = {}
