@@ -35,6 +35,7 @@ for count in counts:
             cv2.imwrite(str(path), pixels)
     shutil.rmtree(run, ignore_errors=True)
     options = [part for target in targets for part in ("--target", target)]
+    options += harness.RUNS["resnet"]
     costs[count] = harness.measure(
         "train", FOLDER / "targets.csv", "-o", run, "--background", background, *options
     )

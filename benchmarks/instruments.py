@@ -31,7 +31,13 @@ from taxasieve.training.trunks import trunk_name
 
 FOLDER = harness.WORK / "instruments"
 # The mean macro F1 that the default must keep: a little below what it has.
-FLOORS = {"pws-by-day": 0, "pws-later": 0, "fishcam": 0, "planktonset": 0, "lifewatch-sample": 0}
+FLOORS = {
+    "pws-by-day": 0.425,
+    "pws-later": 0.245,
+    "fishcam": 0.39,
+    "planktonset": 0.595,
+    "lifewatch-sample": 0.735,
+}
 CAPS = {"10": 10, "100": 100, "all": 10**9}
 SETTINGS = {"default": {}, "fast": {"recipe": "fast"}, "resnet": harness.ON_RESNET}
 SUMMER = datetime(2016, 6, 12, tzinfo=UTC)

@@ -36,12 +36,12 @@ def second_opinion(trainer: Trainer, config: Config, subsets: np.ndarray) -> lis
     if (file := _resnet_at_hand()) is not None:
         resnet = Network(weights=file, int8=False)
         try:
-            with progress.task("Trying ResNet-18", None):
+            with progress.task("Trying ResNet-18", 2) as advance:
                 # An empty context has no progress display.
-                ours, theirs = (
-                    Context().run(_tried, trainer, each, config, subsets)
-                    for each in (config.network, resnet)
-                )
+                ours = Context().run(_tried, trainer, config.network, config, subsets)
+                advance(1)
+                theirs = Context().run(_tried, trainer, resnet, config, subsets)
+                advance(1)
         except TaxasieveError as error:
             log.info(f"ResNet-18 could not be tried: {error}")
     if ours is None or theirs is None:
