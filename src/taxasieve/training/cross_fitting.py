@@ -22,8 +22,8 @@ from taxasieve.training.sievenet.overlap import pretrained_on
 from taxasieve.training.splits import TEST, TRAIN, VAL
 from taxasieve.training.trainer import Trainer
 
-# On a large data set, the heads of the folds get this fraction of the schedule.
-_SHORTENING = 5
+# On a large data set, the heads of the folds get this fraction of the schedule, within reason.
+_SHORTENING, _FEWEST_EPOCHS = 5, 4
 
 
 def fit(
@@ -69,6 +69,7 @@ def fit_and_test(
 def _brief(config: Config) -> Config:
     """The settings of the further heads."""
     shorter = {n: max(1, getattr(config.head, n) // _SHORTENING) for n in ("epochs", "max_steps")}
+    shorter["epochs"] = max(shorter["epochs"], min(config.head.epochs, _FEWEST_EPOCHS))
     shorter["min_steps"] = max(1, config.head.min_steps // 2)
     # They answer as the model does, if its views are cached already.
     views = min(config.views, config.head.views) if config.network.ours else 1

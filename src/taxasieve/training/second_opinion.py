@@ -23,7 +23,7 @@ _HEAD = Head(hidden=256, views=2, batch=128, min_steps=200, max_steps=200)
 _BUSY_RIM, _SCENES = 0.3, 0.25
 # The lead in macro F1 from which ResNet-18 is worth a try.
 _LEAD = 0.02
-_HOW = f"train again with `--backbone {RESNET}`, and `taxasieve compare` the two runs."
+_HOW = f"train again with --backbone {RESNET}, and compare the two runs."
 
 
 def second_opinion(trainer: Trainer, config: Config, subsets: np.ndarray) -> list[str]:
