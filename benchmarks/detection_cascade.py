@@ -13,21 +13,34 @@ import baselines
 import detection_sets as sets
 import harness
 import numpy as np
+import polars as pl
 import streams
 
 from taxasieve.data.results import EXAMPLES, VALIDATION
 from taxasieve.prediction.model_folder import Cascade, ModelManifest, open_model, save_model
+from taxasieve.prediction.predictor import answer_table
 from taxasieve.training.detectors.fitting import fit_detector
+from taxasieve.training.model_contents import parquet_bytes, validation_rows
+from taxasieve.training.splits import VAL
 
 BINS = 8
 
 
-def save(model, folder):
-    """A model folder with the detector's networks and levels, and the `quick` run's other parts."""
+def save(model, chosen, folder):
+    """A model folder of the detector, with the `quick` run's other parts."""
     quick = open_model(harness.quick_run())
     member, files = model.networks.members[0].export("member1")
     gate, more = model.networks.gate.export("gate") if model.networks.gate else (None, {})
-    files |= more | {name: (quick.folder / name).read_bytes() for name in (EXAMPLES, VALIDATION)}
+    val, label = np.flatnonzero(chosen.subsets == VAL), pl.col("label")
+    rows = chosen.items[val].with_columns(
+        *answer_table(model.answers(val), model.classes),
+        truth=pl.when(label.is_in(model.classes)).then(label).otherwise(pl.lit("other")),
+        cross_fitted=False,
+    )
+    files |= more | {
+        EXAMPLES: (quick.folder / EXAMPLES).read_bytes(),
+        VALIDATION: parquet_bytes(validation_rows(rows, faithful=False, seed=0)),
+    }
     own = {"kind": "detector", "classes": model.classes, "members": [member], "gate": gate}
     own |= {"cascade": model.networks.cascade, "rule": model.rule}
     return save_model(folder, ModelManifest(**dict(quick.manifest) | own), files).folder
@@ -42,7 +55,9 @@ def speed(model, chosen, is_target):
     images = streams.decoded(sets.planktonset()["path"][rng.permutation(rows)])
     with tempfile.TemporaryDirectory() as scratch:
         streams.write_bins(Path(scratch, "bins"), images, range(BINS))
-        return streams.predict(save(model, Path(scratch, "model")), Path(scratch, "bins"))["rate"]
+        return streams.predict(save(model, chosen, Path(scratch, "model")), Path(scratch, "bins"))[
+            "rate"
+        ]
 
 
 def measured(trainer, chosen):
