@@ -159,12 +159,12 @@ class Config(Settings):
 
     def require_libraries(self) -> None:
         """Only fine-tuning and timm's trunks need PyTorch."""
+        if self.fine_tunes:
+            require_extra("train", f"Fine-tuning (the recipe {self.recipe})", "torch", "timm")
         for network in self.networks:
             if not network.ours:
                 modules = "torch", "timm", "accelerate", "onnxscript"
                 require_extra("train", f"The backbone {network.backbone}", *modules)
-        if self.fine_tunes:
-            require_extra("train", f"Fine-tuning (the recipe {self.recipe})", "torch", "timm")
 
     @property
     def read_options(self) -> ReadOptions:
