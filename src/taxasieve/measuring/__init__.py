@@ -1,0 +1,1 @@
+"""Finds the organism in an image, and measures its size and volume."""
