@@ -11,13 +11,11 @@ EIGHT, FOUR = np.ones((3, 3), bool), ndimage.generate_binary_structure(2, 1)
 
 
 def edge_strength(image):
-    v, u = np.meshgrid(
-        *(np.fft.fftfreq(n) * n / (n - n % 2) for n in image.shape), indexing="ij"
-    )
+    v, u = np.meshgrid(*(np.fft.fftfreq(n) * n / (n - n % 2) for n in image.shape), indexing="ij")
     radius, theta = np.hypot(u, v), np.arctan2(-v, u)
     radius[0, 0] = 1
     radial = [
-        np.exp(-np.log(2 * 2.5**s * radius) ** 2 / (2 * np.log(0.55) ** 2))
+        np.exp(-(np.log(2 * 2.5**s * radius) ** 2) / (2 * np.log(0.55) ** 2))
         / (1 + (radius / 0.45) ** 30)
         for s in range(4)
     ]

@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 import numpy as np
 import polars as pl
 import pytest
+from taxasieve.formats.ecotaxa.scale_bar import remove_scale_bar
 
 from taxasieve.data.errors import ImageError, TaxasieveError
 from taxasieve.data.images import decode, encode_png
 from taxasieve.data.items import ReadOptions
-from taxasieve.formats.ecotaxa.scale_bar import remove_scale_bar
 from taxasieve.formats.ecotaxa.writer import write_table
 from taxasieve.formats.pixels import load_images
 from taxasieve.formats.sources import list_units, read_dataset

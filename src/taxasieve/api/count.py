@@ -10,7 +10,16 @@ from taxasieve.api.arguments import optional_path, several
 from taxasieve.counting import tables
 from taxasieve.counting.counts import CountOptions, count_results, open_all
 from taxasieve.counting.occurrences import write_darwin_core
-from taxasieve.counting.output import AUDITS, DARWIN_CORE, PAGE, WIDE, count_files
+from taxasieve.counting.output import (
+    AUDITS,
+    DARWIN_CORE,
+    PAGE,
+    SIZE_CLASSES,
+    SPECTRUM,
+    WIDE,
+    count_files,
+)
+from taxasieve.counting.size_tables import USUAL_EDGES, checked_edges
 from taxasieve.data.files import StrPath, write_csv, write_text
 
 
@@ -24,6 +33,9 @@ def count(
     method: str | None = None,
     rank: str | None = None,
     taxonomy: StrPath | None = None,
+    pool: bool = False,
+    sizes: bool = False,
+    size_classes: str | Sequence[float] | None = None,
     wide: str | None = None,
     page: bool = False,
     darwin_core: bool = False,
@@ -35,13 +47,19 @@ def count(
     facts about them. Beside `counts.csv` go `counts-wide.csv` (samples by taxa, of the column that
     `wide` names), `counts.html`, `counts-dwca.zip` and, if there are audits, `counts-audits.csv`.
     `method` replaces the model's own way of counting, and any recalibration on random checks.
+    `pool` lets a period add up samples from different places, depths and instruments. `sizes` adds
+    `counts-spectrum.csv`, and `counts-sizes.csv` with classes parted at the `size_classes` diameters.
     """
     given = [optional_path(table) for table in (samples, taxa, taxonomy)]
-    options = CountOptions(by, method, rank, *given)
+    edges = (
+        checked_edges(size_classes) if size_classes is not None else USUAL_EDGES if sizes else None
+    )
+    options = CountOptions(by, method, rank, *given, pool=pool, edges=edges)  # type: ignore[misc]
     tables.check_wide(wide)
     stores, path = open_all(several(results)), Path(output)
     inputs = [*filter(None, given), *(store.folder / "predictions.csv" for store in stores)]
     wanted = [end for end, on in ((WIDE, wide), (PAGE, page), (DARWIN_CORE, darwin_core)) if on]
+    wanted += [SIZE_CLASSES, SPECTRUM] if edges else []
     with count_files(path, wanted, inputs, overwrite) as files:
         counts = count_results(stores, options, darwin_core)
         write_csv(files[""], table := tables.long_form(counts.rows))
@@ -49,10 +67,14 @@ def count(
             write_csv(files[WIDE], tables.wide_form(counts.rows, wide))
         if counts.pools is not None:
             write_csv(files[AUDITS], tables.long_form(counts.pools))
+        if counts.size_classes is not None and counts.spectrum is not None:
+            write_csv(files[SIZE_CLASSES], counts.size_classes)
+            write_csv(files[SPECTRUM], counts.spectrum)
         if page:
             from taxasieve.counting.page import count_page  # Matplotlib is slow to import.
 
             write_text(files[PAGE], count_page(counts, stores[0].manifest.counting, by, path.name))
         if darwin_core:
-            write_darwin_core(files[DARWIN_CORE], counts.rows, stores[0].manifest, by)
+            by_size = counts.size_classes, counts.spectrum if edges else None
+            write_darwin_core(files[DARWIN_CORE], counts.rows, stores[0].manifest, by, *by_size)
     return table

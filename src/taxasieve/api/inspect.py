@@ -26,6 +26,7 @@ def inspect(
     specimen: str | None = None,
     sample: str | None = None,
     unvalidated: bool = False,
+    nested: bool = False,
     threads: int | None = None,
 ) -> dict[str, Any]:
     """Read every image, and return class sizes and faults as plain lists and dictionaries.
@@ -33,7 +34,8 @@ def inspect(
     `too_small` names the classes that cannot be tested at all, and `small` those that may get no
     verdict. `imbalance` is the size of the largest class over that of the smallest.
     """
-    dataset = read_dataset(Path(data), ReadOptions(specimen, sample, unvalidated=unvalidated))
+    options = ReadOptions(specimen, sample, unvalidated=unvalidated, nested=nested)
+    dataset = read_dataset(Path(data), options)
     items = check_images(dataset.items, threads or allowed_cores())
     readable = items.filter(pl.col("error").is_null())
     sizes = label_checks.class_sizes(items)

@@ -17,8 +17,9 @@ def read(
     specimen: str | None = None,
     time: str | None = None,
     unvalidated: bool = False,
+    nested: bool = False,
 ) -> pl.DataFrame:
-    """List the images of a folder, table, IFCB bin or EcoTaxa archive, without loading any.
+    """List the images of a folder, a table or an instrument's files, without loading any.
 
     The table has one row an image: its `id`, where its pixels are and, where they are known, its
     `label`, `specimen`, `sample`, `time`, `site` and `split`. Any rows of it can go to `Model`.
@@ -29,7 +30,7 @@ def read(
     >>> items.filter(label="needle")["id"][0]
     'needle/090.png'
     """
-    dataset = read_dataset(Path(path), ReadOptions(specimen, sample, 1, unvalidated, time))
+    dataset = read_dataset(Path(path), ReadOptions(specimen, sample, 1, unvalidated, time, nested))
     for problem in dataset.problems:
         log.warning(problem)
     first = "id", "label", "sample", "specimen", "time"

@@ -73,7 +73,7 @@ class Model:
         5
         """
         items, load = as_items(images)
-        rows = self._predictor.classify(items, embed=True, load=load).rows
+        rows = self._predictor.classify(items, embed=True, load=load, blanks=True).rows
         if len(failed := rows.drop_nulls("error")["id"]):
             log.warning(f"These images cannot be read, so their rows are NaN: {listing(failed)}.")
         return embeddings_of(rows)

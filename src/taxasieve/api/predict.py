@@ -9,12 +9,12 @@ from taxasieve.data.errors import TaxasieveError, listing, log
 from taxasieve.data.files import StrPath
 from taxasieve.data.items import ReadOptions
 from taxasieve.data.locks import locked
-from taxasieve.data.results import open_results
+from taxasieve.data.results import Measuring, open_results
 from taxasieve.data.reviewed import report_set_aside
 from taxasieve.data.threads import allowed_cores
 from taxasieve.formats.sources import list_units
 from taxasieve.prediction.engine import require_device
-from taxasieve.prediction.instrument_outputs import check_formats
+from taxasieve.prediction.instrument_outputs import IFCB_FEATURES, check_formats
 from taxasieve.prediction.job import Job, parse_shard
 from taxasieve.prediction.model_folder import open_model
 from taxasieve.prediction.running import classify_missing
@@ -33,37 +33,49 @@ def predict(
     specimen: str | None = None,
     time: str | None = None,
     embed: bool = False,
+    measure: bool = False,
+    pixel_size: float | None = None,
     shard: str | None = None,
     ray: str | None = None,
     device: str = "cpu",
     threads: int | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Classify folders, images, tables, IFCB bins or EcoTaxa archives into a results folder.
+    """Classify folders, images, tables or an instrument's own files into a results folder.
 
     Calling this again classifies only what is new or changed. `shard` is "I/N", counted from 1.
     The result has `classified` (images in this call) and `finished`. Once all shards have finished
     it also has `images`, `unreadable`, `needs_review`, `samples`, `predictions`, `warnings` and
     `drift`, which lists the samples to audit or to retrain for. `embed` stores each embedding too.
+    `measure` finds the size of each organism that has none, and `pixel_size` is in micrometres.
     """
     paths = list(dict.fromkeys(Path(path).resolve() for path in several(inputs)))
     formats = several(formats)
     if unknown := set(formats) - set(FORMATS):
         raise TaxasieveError(
-            f"There is no format {listing(unknown)}. Choose from {listing(FORMATS)}."
+            f"There is no format {listing(unknown)}. Choose from {listing(FORMATS, 9)}."
         )
     if ray is None or device != "cuda":
         require_device(device)
     options = ReadOptions(specimen, sample, time=time)
     names = list(map(str, paths))
-    job = Job(Path(output).resolve(), open_model(model), names, options, *parse_shard(shard), embed)
+    if pixel_size is not None and not 1e-3 <= pixel_size <= 1e5:
+        raise TaxasieveError(
+            f"--pixel-size is {pixel_size}. Give the side of a pixel in micrometres, such as 0.36."
+        )
+    features = IFCB_FEATURES in formats
+    how = Measuring(sizes=measure or features, features=features, pixel_size=pixel_size)
+    folder, place = Path(output).resolve(), parse_shard(shard)
+    job = Job(folder, open_model(model), names, options, *place, embed, how)
     job.require_suitable(overwrite)
+    job = job.continued(overwrite)
     check_formats(paths, formats)
     # All are listed first: a wrong path or pattern should not cost a night.
-    if not (units := list(list_units(paths, options))):
+    if not (units := list(map(job.stamped, list_units(paths, options)))):
         raise TaxasieveError(
             f"There is nothing to classify in {listing(paths) or 'no input'}. Give PNG, JPEG, TIFF "
-            "or BMP images, a table that lists them, IFCB bins or an EcoTaxa archive."
+            "or BMP images, a table that lists them, IFCB bins, a FlowCam run, or an EcoTaxa or ZooImage "
+            "archive."
         )
     with locked(job.folder, job.lock):
         job.claim(overwrite)

@@ -53,6 +53,7 @@ class Results:
         method: str | None = None,
         rank: str | None = None,
         taxonomy: StrPath | None = None,
+        pool: bool = False,
     ) -> pl.DataFrame:
         """The rows and columns of counts.csv, with every review and audit so far.
 
@@ -67,7 +68,8 @@ class Results:
         from taxasieve.counting.tables import long_form
 
         given = map(optional_path, (samples, taxa, taxonomy))
-        return long_form(count_results([self._folder], CountOptions(by, method, rank, *given)).rows)
+        options = CountOptions(by, method, rank, *given, pool=pool)  # type: ignore[misc]
+        return long_form(count_results([self._folder], options).rows)
 
     def image(self, id: str, view: int = 0) -> np.ndarray:
         """The pixels that the model saw: uint8, (height, width) or (height, width, 3) in RGB order.

@@ -20,8 +20,8 @@ def command(
     taxa: Annotated[
         Path | None,
         Option(
-            help="A table with label, and any of cells_per_image, carbon_pg, alert_cells_per_l, "
-            "alert_per_ml, alert_per_l, alert_per_m3, alert_per_m2, "
+            help="A table with label, and any of cells_per_image, carbon_equation, carbon_pg, "
+            "living, alert_cells_per_l, alert_per_ml, alert_per_l, alert_per_m3, alert_per_m2, "
             "scientific_name and scientific_name_id."
         ),
     ] = None,
@@ -39,6 +39,16 @@ def command(
     ] = None,
     rank: Annotated[str | None, Option(help="Sum the taxa to this rank, such as family.")] = None,
     taxonomy: TaxonomyFile = None,
+    pool: Annotated[
+        bool, Option("--pool", help="Add up a period's different places, depths and instruments.")
+    ] = False,
+    sizes: Annotated[
+        bool, Option("--sizes", help="Also write size classes and the size spectrum.")
+    ] = False,
+    size_classes: Annotated[
+        str | None,
+        Option(metavar="EDGES", help="Their diameters in micrometres. Default: 2,20,200,20000."),
+    ] = None,
     wide: Annotated[
         str | None,
         Option(
@@ -61,6 +71,9 @@ def command(
         method=method,
         rank=rank,
         taxonomy=taxonomy,
+        pool=pool,
+        sizes=sizes,
+        size_classes=size_classes,
         wide=wide,
         page=page,
         darwin_core=darwin_core,

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 import taxasieve
 from taxasieve.cli.console import out
-from taxasieve.cli.options import Sample, Specimen, Threads, Unvalidated
+from taxasieve.cli.options import Nested, Sample, Specimen, Threads, Unvalidated
 from taxasieve.data.errors import listing, log
 
 _SHOWN = 20
@@ -23,15 +23,21 @@ def command(
     specimen: Specimen = None,
     sample: Sample = None,
     unvalidated: Unvalidated = False,
+    nested: Nested = False,
     as_json: Annotated[bool, Option("--json", help="Print everything, as JSON.")] = False,
     threads: Threads = None,
 ) -> None:
     """Show class sizes, and find unreadable files, copies and doubtful labels."""
     found = taxasieve.inspect(
-        data, specimen=specimen, sample=sample, unvalidated=unvalidated, threads=threads
+        data,
+        specimen=specimen,
+        sample=sample,
+        unvalidated=unvalidated,
+        nested=nested,
+        threads=threads,
     )
     if as_json:
-        out.print(json.dumps(found, indent=1, ensure_ascii=False))
+        out.print(json.dumps(found, indent=1, ensure_ascii=out.encoding != "utf-8"))
         return
     if found["classes"]:
         out.print(_class_table(found))

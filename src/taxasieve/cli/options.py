@@ -49,6 +49,9 @@ Reviewer = Annotated[
 Unvalidated = Annotated[
     bool, Option("--unvalidated", help="EcoTaxa: take predicted categories as labels too.")
 ]
+Nested = Annotated[
+    bool, Option("--nested", help="The innermost folders are the taxa, inside their taxonomy.")
+]
 Fold = Annotated[
     int | None, Option(min=1, help="Which of several split columns to use. Default: the first.")
 ]

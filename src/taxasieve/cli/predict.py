@@ -12,14 +12,18 @@ from taxasieve.cli.options import Output, Overwrite, Ray, Sample, Specimen, Thre
 
 Formats = Annotated[
     list[str] | None,
-    Option("--format", metavar="csv|parquet|ifcb-h5|ecotaxa", help="Also write this. Repeatable."),
+    Option(
+        "--format",
+        metavar="NAME",
+        help="Also write parquet, ifcb-h5, ifcb-h5-flat, ifcb-features or ecotaxa. Repeatable.",
+    ),
 ]
 
 
 def command(
     model: Annotated[Path, Argument(help="A training run, or its model folder.")],
     inputs: Annotated[
-        list[Path], Argument(help="Folders, images, tables, IFCB bins or EcoTaxa archives.")
+        list[Path], Argument(help="Folders, images, tables, or an instrument's own files.")
     ],
     output: Output,
     formats: Formats = None,
@@ -27,6 +31,12 @@ def command(
     specimen: Specimen = None,
     time: Time = None,
     embed: Annotated[bool, Option("--embed", help="Also store each image's embedding.")] = False,
+    measure: Annotated[
+        bool, Option("--measure", help="Also measure each organism's size and biovolume.")
+    ] = False,
+    pixel_size: Annotated[
+        float | None, Option(metavar="MICROMETRES", help="The side of a pixel, for sizes.")
+    ] = None,
     shard: Annotated[
         str | None, Option(metavar="I/N", help="Do the I-th of N shares, counted from 1.")
     ] = None,
@@ -45,6 +55,8 @@ def command(
         specimen=specimen,
         time=time,
         embed=embed,
+        measure=measure,
+        pixel_size=pixel_size,
         shard=shard,
         ray=ray,
         device=device,

@@ -11,6 +11,7 @@ import taxasieve
 from taxasieve.cli.console import out
 from taxasieve.cli.options import (
     Fold,
+    Nested,
     Output,
     Overwrite,
     Sample,
@@ -56,6 +57,7 @@ def command(
     time: Time = None,
     fold: Fold = None,
     unvalidated: Unvalidated = False,
+    nested: Nested = False,
     seed: Seed = None,
     precision: Annotated[
         float | None, Option(help="How often unmarked answers must be right. Default: 0.9.")
@@ -107,6 +109,7 @@ def command(
         time=time,
         fold=fold,
         unvalidated=unvalidated,
+        nested=nested,
         seed=seed,
         precision=precision,
         minutes=minutes,

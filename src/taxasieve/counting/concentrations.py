@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from taxasieve.counting.biomass import in_water
 from taxasieve.counting.correction.estimator import Interval
 from taxasieve.counting.estimator import AUDIT, REVIEWED
 from taxasieve.counting.poisson import with_counting_error
@@ -17,7 +18,15 @@ CONVERSIONS = {
     "carbon_mg_per_m2": ("per_m2", "carbon_pg", 1e-9),
 }
 _LARGER_VOLUMES = {"per_l": 1e3, "per_m3": 1e6}
-QUANTITIES = ("per_ml", *_LARGER_VOLUMES, "per_m2", *CONVERSIONS)
+# Each is from the columns of `with_biomass`, over a volume or an area, times a change of unit.
+_FROM_SIZES = {
+    "biovolume_um3_per_ml": ("biovolume", "volume_ml", 1.0),
+    "biovolume_mm3_per_m2": ("biovolume", "area_m2", 1e-9),
+    "carbon_ug_per_l": ("carbon", "volume_ml", 1e-3),
+    "carbon_mg_per_m2": ("carbon", "area_m2", 1e-9),
+}
+BIOVOLUMES = ("biovolume_um3", *list(_FROM_SIZES)[:2])
+QUANTITIES = ("per_ml", *_LARGER_VOLUMES, "per_m2", *CONVERSIONS, *BIOVOLUMES)
 # In a sample with fewer familiar images than this, the model alone is never certain.
 _MOSTLY = 0.5
 _DIVISORS = {"per_ml": "volume_ml", "per_m2": "area_m2"}
@@ -47,7 +56,14 @@ def facts_of(taxa: Taxa, given: pl.DataFrame) -> pl.DataFrame:
             pl.when(member).then(factor).otherwise(agreed).alias(name),
             (theirs.null_count() == 0).over("group").alias(f"has_{name}"),
         )
+    for name in ("carbon_equation", "living"):
+        inherited = pl.col(name).filter("grouped").first().over("group")
+        facts = facts.with_columns(pl.coalesce(name, inherited, defaults(given, name)))
+    # A fixed carbon content comes first. A group's carbon is added up from its members'.
+    by_size = pl.col("carbon_pg").is_null() & ~pl.col("grouped")
     facts = facts.with_columns(
+        carbon_equation=pl.when(by_size).then(pl.col("carbon_equation").replace("none", None)),
+        living=pl.col("living").fill_null(True),
         alert_level=pl.coalesce(*ALERTS),
         alert_on=pl.coalesce(
             pl.when(pl.col(name).is_not_null()).then(pl.lit(on)) for name, on in ALERTS.items()
@@ -73,9 +89,7 @@ def concentrations(tallies: pl.DataFrame, units: pl.DataFrame, facts: pl.DataFra
     total = Interval(*(table[f"total_{n}"].to_numpy() for n in ("estimate", "low", "high")))
     usual = table["weight"].fill_null(heaviest)
     water = with_counting_error(total, usual.to_numpy(), heaviest.to_numpy())
-    # Unreadable individuals are not guessed at, but the upper limit leaves room for them.
-    size, lost = pl.col("size"), pl.col("lost")
-    room = pl.when(lost == 0).then(1).otherwise((size + lost) / size)
+    room = room_for_unread()
     estimate, low, high = (pl.lit(pl.Series(x)) for x in (water.estimate, water.low, water.high))
     limits = estimate.round(2), low, high * room
     table = table.with_columns(
@@ -93,6 +107,7 @@ def concentrations(tallies: pl.DataFrame, units: pl.DataFrame, facts: pl.DataFra
         for name, scale in _LARGER_VOLUMES.items()
         for side in SIDES
     )
+    table = _with_sizes(table)
     if facts["grouped"].any():
         table = _groups_only(table)
     return table.with_columns(
@@ -109,6 +124,41 @@ def concentrations(tallies: pl.DataFrame, units: pl.DataFrame, facts: pl.DataFra
             "note", "remark", "explanation", separator="; ", ignore_nulls=True
         ).replace("", None),
     ).with_columns(alert=_alert())
+
+
+def room_for_unread() -> pl.Expr:
+    """Unreadable individuals are not guessed at, but an upper limit leaves room for them."""
+    size, lost = pl.col("size"), pl.col("lost")
+    return pl.when(lost == 0).then(1).otherwise((size + lost) / size)
+
+
+def _with_sizes(table: pl.DataFrame) -> pl.DataFrame:
+    """Add `BIOVOLUMES`, and carbon where it follows from them."""
+    if "biovolume_estimate" not in table:
+        none = pl.lit(None, pl.Float64)
+        return table.with_columns(none.alias(name + side) for name in BIOVOLUMES for side in SIDES)
+    # Water without individuals has no biomass, and nothing says how large the next would be.
+    clear = pl.when(pl.col("size") + pl.col("lost") == 0).then(0.0)
+    clear_of = {
+        "biovolume": clear,
+        "carbon": pl.when(pl.col("carbon_equation").is_not_null()).then(clear),
+    }
+    water = {name: in_water(table, f"{name}_") for name in clear_of}
+    columns = [
+        pl.coalesce(f"biovolume_{name}", clear).alias("biovolume_um3" + side)
+        for name, side in zip(("estimate", "low", "high"), SIDES, strict=True)
+    ]
+    for name, (sums, divisor, scale) in _FROM_SIZES.items():
+        estimate, low, high = map(pl.lit, water[sums])
+        limits = (
+            estimate.fill_null(clear_of[sums]),
+            low.fill_null(clear_of[sums]),
+            high * room_for_unread(),
+        )
+        for side, values in zip(SIDES, limits, strict=True):
+            fixed = [name + side] if name in CONVERSIONS else []
+            columns.append(pl.coalesce(*fixed, values * scale / pl.col(divisor)).alias(name + side))
+    return table.with_columns(columns)
 
 
 def _groups_only(table: pl.DataFrame) -> pl.DataFrame:

@@ -7,9 +7,10 @@ from pathlib import Path
 import polars as pl
 
 from taxasieve.counting import samples as sample_facts
-from taxasieve.counting import tables
+from taxasieve.counting import size_tables, tables
 from taxasieve.counting.audits.checks import RandomChecks
 from taxasieve.counting.audits.estimates import valid_audits
+from taxasieve.counting.biomass import Biomass, with_biomass
 from taxasieve.counting.concentrations import concentrations, facts_of
 from taxasieve.counting.experts import apply_audits, audited_pools, expert_labels
 from taxasieve.counting.methods import METHODS
@@ -21,6 +22,7 @@ from taxasieve.data.files import StrPath
 from taxasieve.data.outputs import Output
 from taxasieve.data.results import UNFINISHED_ADDITION, ResultsFolder, open_results
 from taxasieve.data.reviewed import open_reviewed
+from taxasieve.data.sizes import SIZES
 from taxasieve.formats.count_tables import TAXON_FACTS, read_taxa
 from taxasieve.prediction.tables import SAMPLES
 
@@ -34,6 +36,10 @@ class CountOptions:
     samples: Path | None = None
     taxa: Path | None = None
     taxonomy: Path | None = None
+    # Whether a period adds up samples from different places, depths and instruments.
+    pool: bool = False
+    # The diameters that part the size classes, if those are wanted.
+    edges: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
         if self.by not in (units := ("sample", *sample_facts.PERIODS)):
@@ -53,6 +59,9 @@ class Counts:
     pools: pl.DataFrame | None
     asked: list[str]
     warnings: list[str]
+    # From `size_tables`, where there are sizes. The classes are there only if asked for.
+    spectrum: pl.DataFrame | None = None
+    size_classes: pl.DataFrame | None = None
 
 
 def count_results(
@@ -64,7 +73,7 @@ def count_results(
         path = results.folder / SAMPLES
         log.warning(f"{path} has been edited. To count with what it says, add --samples {path}")
     described = sample_facts.describe_samples(results, options.samples)
-    placed = sample_facts.in_units(described, results, options.by)
+    placed = sample_facts.in_units(described, results, options.by, options.pool)
     units, labels = sample_facts.add_up(placed), expert_labels(stores)
     taxa = list_taxa(
         results.manifest, labels.table["label"].to_list(), options.rank, options.taxonomy
@@ -78,9 +87,11 @@ def count_results(
     audits = [audit for store in stores for audit in valid_audits(store)]
     audited = audited_pools(stores, audits, described, taxa, labels)
     checks = None if options.method else RandomChecks.of(audits)
-    tallies, drift = tally(results, placed, taxa, labels.table, checks, options.method)
-    if audited and not options.method:
-        tallies = apply_audits(tallies, units, audited)
+    biomass = Biomass(taxa, facts, options.edges) if _has_sizes(results, options, facts) else None
+    counted, drift = tally(results, placed, taxa, labels.table, checks, options.method, biomass)
+    tallies = apply_audits(counted, units, audited) if audited and not options.method else counted
+    if biomass:
+        tallies, units = with_biomass(tallies, counted, biomass), biomass.described(units)
     rows = concentrations(tallies, sample_facts.with_drift(units, drift), facts)
     pools = concentrations(audited.tallies, audited.pools, facts) if audited else None
     warnings = list(
@@ -89,7 +100,32 @@ def count_results(
     for warning in warnings:
         log.warning(warning)
     unfinished = [UNFINISHED_ADDITION] if results.manifest.adding_shards else []
-    return Counts(rows, pools, given["label"].to_list(), [*unfinished, *warnings])
+    return Counts(
+        rows,
+        pools,
+        given["label"].to_list(),
+        [*unfinished, *warnings],
+        size_tables.spectrum(biomass, rows) if biomass else None,
+        size_tables.size_classes(biomass, rows, options.edges)
+        if biomass and options.edges
+        else None,
+    )
+
+
+def _has_sizes(results: ResultsFolder, options: CountOptions, facts: pl.DataFrame) -> bool:
+    """Whether any individual has a size in micrometres. If none has, say what is missed."""
+    counts = results.scan().select(
+        pl.col("biovolume_px").count(), um=SIZES["biovolume_um3"].count()
+    )
+    in_pixels, in_micrometres = counts.collect(engine="streaming").row(0)
+    if not in_micrometres:
+        how = "--pixel-size" if in_pixels else "--measure and --pixel-size"
+        advice = f"needs sizes in micrometres. Run `taxasieve predict` again, with {how}."
+        if options.edges:
+            raise TaxasieveError(f"--sizes {advice}")
+        if in_pixels or facts["carbon_equation"].count():
+            log.warning(f"Biomass {advice}")
+    return bool(in_micrometres)
 
 
 def open_all(folders: Sequence[StrPath]) -> list[ResultsFolder]:

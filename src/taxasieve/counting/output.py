@@ -8,6 +8,7 @@ from taxasieve.data.errors import TaxasieveError, log
 from taxasieve.data.outputs import Output
 
 AUDITS, WIDE, PAGE, DARWIN_CORE = "-audits.csv", "-wide.csv", ".html", "-dwca.zip"
+SIZE_CLASSES, SPECTRUM = "-sizes.csv", "-spectrum.csv"
 
 
 @contextmanager
@@ -21,12 +22,18 @@ def count_files(
     """
     if path.suffix.lower() != ".csv" or path.is_dir():
         raise TaxasieveError(f"The output is a CSV file, not '{path}'. Try -o counts.csv.")
-    names = {end: path.stem + end for end in (AUDITS, WIDE, PAGE, DARWIN_CORE)}
+    names = {
+        end: path.stem + end for end in (AUDITS, WIDE, PAGE, DARWIN_CORE, SIZE_CLASSES, SPECTRUM)
+    }
     for own in (path, *(path.with_name(names[end]) for end in (AUDITS, *wanted))):
         if own.resolve() in {each.resolve() for each in inputs}:
             raise TaxasieveError(f"{own} is one of the inputs. Choose another output.")
     # The first release kept no record of the companions that it wrote beside its table.
-    earlier = [names[end] for end in wanted] if path.exists() else []
+    earlier = (
+        [names[end] for end in wanted if end not in (SIZE_CLASSES, SPECTRUM)]
+        if path.exists()
+        else []
+    )
     output = Output(path.parent, path.name, earlier)
     output.require_free(overwrite)
     with output.replacing(overwrite) as staging:

@@ -8,7 +8,7 @@ import polars as pl
 from taxasieve.counting.counts import Counts
 from taxasieve.counting.estimator import AT_LEAST, AUDIT, RECALIBRATED, REVIEWED
 from taxasieve.counting.experts import WANTED
-from taxasieve.counting.plots import familiarity, series
+from taxasieve.counting.plots import familiarity, series, size_spectrum
 from taxasieve.data import progress
 from taxasieve.data.results import CountingPlan
 from taxasieve.evaluation.pages import render
@@ -69,6 +69,7 @@ def count_page(counts: Counts, plan: CountingPlan, by: str, table: str) -> str:
         "audits": None if counts.pools is None else _pools(counts.pools),
         "methods": dict(_methods(rows).rows()),
         "drift": _drift(units, timed),
+        "biomass": None if counts.spectrum is None else _biomass(rows, counts.spectrum),
         "taxa": taxa.sort("estimate", descending=True, maintain_order=True).to_dicts(),
     }
     return render(
@@ -97,6 +98,23 @@ def _pools(pools: pl.DataFrame) -> list[dict[str, Any]]:
         | _listed(rows.filter(pl.col("estimate") > 0).sort("estimate", descending=True))
         for rows in _with_values(pools).partition_by("unit")
     ]
+
+
+def _biomass(rows: pl.DataFrame, spectrum: pl.DataFrame) -> dict[str, Any]:
+    """The size spectrum, and each taxon's share of the biovolume with its highest concentrations."""
+    sized = rows.drop_nulls("biovolume_um3")
+    order = pl.coalesce("biovolume_um3_per_ml", 0)
+    taxa = sized.group_by("label", maintain_order=True).agg(
+        pl.col("unit", "^(biovolume_um3_per_ml|carbon_ug_per_l).*$").sort_by(order).last(),
+        share=pl.col("biovolume_um3").sum() / max(sized["biovolume_um3"].sum(), 1e-30),
+    )
+    drawn = spectrum.drop_nulls("nbss_per_m3")
+    return {
+        "plot": size_spectrum(drawn) if drawn.height else None,
+        "taxa": _listed(taxa.filter(pl.col("share") > 0).sort("share", descending=True)),
+        "carbon": sized["carbon_ug_per_l"].count() > 0,
+        "sources": sized["size_source"].drop_nulls().unique(maintain_order=True).to_list(),
+    }
 
 
 def _drift(units: pl.DataFrame, timed: bool) -> dict[str, Any] | None:

@@ -8,7 +8,7 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
 from taxasieve.counting.estimator import AUDIT, REVIEWED
 from taxasieve.evaluation.figures import (
@@ -42,12 +42,12 @@ _GAP = 5
 
 @plot
 def series(rows: pl.DataFrame, unit: str, level: float | None, timed: bool) -> Figure:
-    """`rows` has `unit`, `time`, `site`, `value`, `lower`, `upper`, `alert` and `flagged`."""
+    """`rows` has `unit`, `time`, `series`, `value`, `lower`, `upper`, `alert` and `flagged`."""
     figure, axes = plain_axes(5.8, 2.9 if timed else 3.4)
     rows = _placed(rows, timed)
-    sites = rows.partition_by("site")
+    sites = rows.partition_by("series")
     for site, colour in zip(sites, cycle(_SITE_COLOURS)):
-        name = site["site"][0] if 1 < len(sites) <= len(_SITE_COLOURS) else None
+        name = site["series"][0] if 1 < len(sites) <= len(_SITE_COLOURS) else None
         _draw(axes, site, colour, short(name, 18) if name else None, timed)
     dense = rows.height > _MOST_VECTORS
     if level is not None:
@@ -107,6 +107,32 @@ def familiarity(units: pl.DataFrame, timed: bool) -> Figure:
     left.yaxis.set_major_formatter(PercentFormatter(1))
     right.set(ylabel="drift (standard deviations)", ylim=(0, max(0.8, right.get_ylim()[1])))
     figure.legend(loc="outside upper center", ncols=4)
+    return figure
+
+
+@plot
+def size_spectrum(rows: pl.DataFrame) -> Figure:
+    """From `size_tables.spectrum`. A few samples get their bands; of many, a spread is drawn."""
+    figure, axes = plain_axes(8.5, 4)
+    samples = rows.partition_by("sample")
+    few = len(samples) <= len(_SITE_COLOURS)
+    for own, colour in zip(samples[:: -(-len(samples) // _MOST_DOTS)], cycle(_SITE_COLOURS)):
+        x, value, low, high = own.select("diameter_um", "^nbss_per_m3.*$").to_numpy().T
+        if few:
+            axes.plot(x, value, "o-", color=colour, ms=3, lw=1, label=short(own["sample"][0], 26))
+            axes.fill_between(x, np.maximum(low, value / 100), high, color=colour, alpha=0.15, lw=0)
+        else:
+            axes.plot(x, value, color=BLUE, alpha=0.25, lw=0.7)
+    if not few:
+        mean = rows.group_by("diameter_um").agg(pl.col("nbss_per_m3").sum() / len(samples))
+        axes.plot(*mean.sort("diameter_um").to_numpy().T, "o-", color=INK, ms=3, label="mean")
+    axes.set(xscale="log", yscale="log", xlabel="diameter of a sphere of equal volume (\u00b5m)")
+    axes.set_ylabel("normalised biovolume (per m\u00b3)")
+    axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.yaxis.set_major_formatter("{x:.0e}")
+    axes.yaxis.set_minor_formatter(NullFormatter())
+    figure.legend(loc="outside upper center", ncols=3)
     return figure
 
 

@@ -5,10 +5,13 @@ from pathlib import Path
 
 import polars as pl
 
+from taxasieve.counting.places import NEAR_DEGREES, qualifiers
 from taxasieve.data.errors import TaxasieveError, listing, log
+from taxasieve.data.items import PLACE_SCHEMA
 from taxasieve.data.record import read_part_unlike
 from taxasieve.data.results import ResultsFolder
 from taxasieve.formats.count_tables import EVERY, SAMPLE_FACTS, defaults, read_samples
+from taxasieve.formats.ifcb.names import bin_of
 from taxasieve.prediction.appearance import describe_unlike
 from taxasieve.prediction.drift import RETRAIN
 
@@ -16,7 +19,6 @@ from taxasieve.prediction.drift import RETRAIN
 PERIODS = {"day": ("1d", "%Y-%m-%d"), "week": ("1w", "%G-W%V"), "month": ("1mo", "%Y-%m")}
 _NO_PERIOD = pl.when(pl.col("time").is_null()).then("time")
 _SIZES = ("size", "lost", "unreadable")
-_PLACE = ("site", "latitude", "longitude", "depth_m")
 
 
 def describe_samples(results: ResultsFolder, table: Path | None) -> pl.DataFrame:
@@ -25,10 +27,17 @@ def describe_samples(results: ResultsFolder, table: Path | None) -> pl.DataFrame
     A sample's own row in the table comes first, then the instrument's files, then the row `*`.
     `fraction` is null where each item has its own, and `fractions` lists those that occur.
     """
-    known = results.samples.with_columns(pl.col("sample").fill_null(""))
+    known = results.samples.with_columns(
+        pl.col("sample").fill_null(""), series=pl.lit(None, pl.String)
+    )
     known = known.join(_sizes(results, _NO_PERIOD).drop("period"), "sample", "full", coalesce=True)
     if known.is_empty():
         raise TaxasieveError(f"{results.folder} holds no samples, so there is nothing to count.")
+    if len(mixed := known.filter(pl.col("sites") > 1)["sample"]):
+        log.warning(
+            f"The images of {listing(mixed.sort())} come from several sites, and are counted "
+            "together. Give each site's images a `sample` of their own."
+        )
     given = read_samples(table, known["sample"].to_list()) if table else SAMPLE_FACTS.to_frame()
     own = given.select("sample", pl.exclude("sample").name.prefix("own_"))
     facts = known.join(own, "sample", "left")
@@ -38,15 +47,20 @@ def describe_samples(results: ResultsFolder, table: Path | None) -> pl.DataFrame
     facts = facts.with_columns(
         pl.col(_SIZES).fill_null(0),
         time=pl.coalesce("own_time", "time", "first_image", defaults(given, "time")),
-        volume_ml=pl.coalesce("own_volume_ml", "volume_ml", defaults(given, "volume_ml")),
+        volume_ml=pl.coalesce(
+            "own_volume_ml", "volume_ml", "pending_ml", defaults(given, "volume_ml")
+        ),
         volume_source=pl.when(pl.col("own_volume_ml").is_null()).then("volume_source"),
         fraction=pl.coalesce(
             "own_fraction", pl.when(~split).then(defaults(given, "fraction").fill_null(1.0))
         ),
         site=pl.coalesce("own_site", "site", defaults(given, "site")),
         last_image=pl.when(pl.col("own_time").is_null()).then("last_image"),
-        **{n: pl.coalesce(f"own_{n}", defaults(given, n)) for n in ("area_m2", *_PLACE[1:])},
+        area_m2=pl.coalesce("own_area_m2", defaults(given, "area_m2")),
+        instrument=pl.coalesce("instrument", bin_of(pl.col("sample")).str.extract(r"(IFCB\d+)")),
+        **{name: _placed(name, given) for name in PLACE_SCHEMA},
     )
+    facts = _awaiting_fractions(facts, given, split)
     typed = pl.when(pl.col("volume_ml").is_not_null()).then(pl.lit("sample table"))
     facts = facts.with_columns(
         pl.col("volume_source").fill_null(typed),
@@ -55,6 +69,25 @@ def describe_samples(results: ResultsFolder, table: Path | None) -> pl.DataFrame
         .otherwise(pl.concat_list("fraction")),
     )
     return facts.drop("^own_.*$", "first_image").sort("time", "sample", nulls_last=True)
+
+
+def _placed(name: str, given: pl.DataFrame) -> pl.Expr:
+    """One `depth_m` is both the least and the greatest depth."""
+    typed = [name, "depth_m"] if "depth" in name else [name]
+    return pl.coalesce(*(f"own_{n}" for n in typed), name, *(defaults(given, n) for n in typed))
+
+
+def _awaiting_fractions(facts: pl.DataFrame, given: pl.DataFrame, split: pl.Expr) -> pl.DataFrame:
+    """A sample whose imaged share is unknown has no concentration until the table gives one."""
+    stated = pl.coalesce("own_fraction", pl.when(~split).then(defaults(given, "fraction")))
+    usable = stated.is_not_null() | ~pl.col("fraction_unknown").fill_null(False)
+    settled = pl.col("note").str.replace_all(r"[^;]*so give the fraction[^;]*;? ?", "")
+    return facts.with_columns(
+        pl.when(usable).then(pl.col("volume_ml", "area_m2", "volume_source")),
+        note=pl.when(usable)
+        .then(settled.str.strip_chars("; ").replace("", None))
+        .otherwise("note"),
+    )
 
 
 def _sizes(results: ResultsFolder, period: pl.Expr) -> pl.DataFrame:
@@ -75,6 +108,7 @@ def _sizes(results: ResultsFolder, period: pl.Expr) -> pl.DataFrame:
         first_image=time.min(),
         last_image=time.max(),
         site=pl.when(site.drop_nulls().n_unique() == 1).then(site.drop_nulls().first()),
+        sites=site.drop_nulls().n_unique(),
         size=pl.when(single).then(read).otherwise(read > 0).sum(),
         lost=pl.when(single).then("unread").otherwise(read == 0).sum(),
     )
@@ -106,15 +140,21 @@ def appearance_warning(results: ResultsFolder) -> str | None:
     return describe_unlike(unlike, images) if images else None
 
 
-def in_units(samples: pl.DataFrame, results: ResultsFolder, by: str) -> pl.DataFrame:
+def in_units(
+    samples: pl.DataFrame, results: ResultsFolder, by: str, pool: bool = False
+) -> pl.DataFrame:
     """Add `unit`: the sample, or else its UTC day, week or month after its site, if it has one.
 
     A sample stays on its own if it has no time, or lacks a volume or area that the others have. One
     that is only a heap of images from several periods gets a row for each, and `period` says which.
+    Without `pool`, other places, depths and instruments are other units, each with its `series`.
     """
     if by == "sample":
         return samples.with_columns(
-            unit="sample", period=_NO_PERIOD, length=pl.lit(None, pl.String)
+            unit="sample",
+            period=_NO_PERIOD,
+            length=pl.lit(None, pl.String),
+            series=pl.coalesce("site", "instrument"),
         )
     length, spelling = PERIODS[by]
     samples, start = _spread_out(samples, results, by), pl.col("time").dt.truncate(length)
@@ -125,6 +165,12 @@ def in_units(samples: pl.DataFrame, results: ResultsFolder, by: str) -> pl.DataF
             f"--by {by} needs times, and no sample has one. Give them in a --samples table, or "
             "take them from the file names with `taxasieve predict --time`."
         )
+    apart = pl.lit(None, pl.String) if pool else pl.lit(qualifiers(samples, by))
+    series = pl.concat_str("site", apart, separator=" ", ignore_nulls=True).replace("", None)
+    longer = pl.concat_str(series, start.dt.to_string(spelling), separator=" ", ignore_nulls=True)
+    samples = samples.with_columns(
+        series=series, unit=pl.when(pl.col("unit").is_not_null()).then(longer)
+    )
     measured = [pl.col(name).is_not_null() for name in ("volume_ml", "area_m2")]
     odd = pl.any_horizontal(~each & each.any().over("unit") for each in measured)
     samples = samples.with_columns(unit=pl.when(~odd).then("unit"))
@@ -179,6 +225,11 @@ def add_up(samples: pl.DataFrame) -> pl.DataFrame:
     def shared(name: str) -> pl.Expr:
         return pl.when(pl.col(name).n_unique() == 1).then(pl.col(name).first())
 
+    def near(name: str) -> pl.Expr:
+        values = pl.col(name)
+        together = (values.null_count() == 0) & (values.max() - values.min() <= 2 * NEAR_DEGREES)
+        return pl.when(together).then(values.first())
+
     def whole(name: str) -> pl.Expr:
         return pl.when(pl.col(name).null_count() == 0).then(pl.col(name).sum())
 
@@ -188,7 +239,10 @@ def add_up(samples: pl.DataFrame) -> pl.DataFrame:
     units = samples.group_by("unit", maintain_order=True).agg(
         pl.col("time").min(),
         pl.col(_SIZES).sum(),
-        *map(shared, _PLACE),
+        *map(shared, ("site", "series")),
+        *map(near, ("latitude", "longitude")),
+        pl.col("depth_min_m").min(),
+        pl.col("depth_max_m").max(),
         *map(whole, ("volume_ml", "area_m2")),
         pl.col("volume_source").drop_nulls().unique(maintain_order=True).str.join("; "),
         samples=pl.col("sample").unique(maintain_order=True),

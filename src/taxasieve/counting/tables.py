@@ -2,9 +2,10 @@
 
 import polars as pl
 
-from taxasieve.counting.concentrations import QUANTITIES, SIDES
+from taxasieve.counting.concentrations import BIOVOLUMES, CONVERSIONS, QUANTITIES, SIDES
 from taxasieve.counting.estimator import AT_LEAST, AUDIT, RECALIBRATED, REVIEWED
 from taxasieve.data.errors import TaxasieveError, listing
+from taxasieve.data.items import PLACE_SCHEMA
 from taxasieve.prediction.drift import RETRAIN
 
 _ALWAYS = ("sample", "time", "label", "count", "estimate", "low", "high", "method", "volume_ml")
@@ -20,7 +21,7 @@ def long_form(counts: pl.DataFrame) -> pl.DataFrame:
 
     return counts.select(
         *_ALWAYS,
-        *(name + side for name in ("per_ml", *filled(*QUANTITIES[3:])) for side in SIDES),
+        *(name + side for name in ("per_ml", *filled("per_m2", *CONVERSIONS)) for side in SIDES),
         *filled("alert", "site", "area_m2"),
         *(["fraction"] if (counts["least_fraction"] != 1).any() else []),
         *(["validated"] if "validated" in counts and counts["validated"].sum() else []),
@@ -29,12 +30,15 @@ def long_form(counts: pl.DataFrame) -> pl.DataFrame:
         "note",
         *(name + side for name in QUANTITIES[1:3] for side in SIDES),
         *(["familiar", "drift"] if "drift" in counts else []),
+        *(name + side for name in filled(*BIOVOLUMES) for side in SIDES),
+        *(["size_source"] if "size_source" in counts else []),
+        *filled(*PLACE_SCHEMA),
     )
 
 
 def check_wide(column: str | None) -> None:
     if column is not None and column not in _WIDE:
-        raise TaxasieveError(f"--wide takes one of {listing(_WIDE, 10)}, not '{column}'.")
+        raise TaxasieveError(f"--wide takes one of {listing(_WIDE, 20)}, not '{column}'.")
 
 
 def wide_form(counts: pl.DataFrame, column: str) -> pl.DataFrame:
@@ -45,8 +49,8 @@ def wide_form(counts: pl.DataFrame, column: str) -> pl.DataFrame:
     """
     if not counts[column].count():
         raise TaxasieveError(
-            f"--wide {column} would be empty. Give volumes or areas with --samples, and cells or "
-            "carbon with --taxa, or choose --wide estimate."
+            f"--wide {column} would be empty. Give volumes or areas with --samples, cells or carbon "
+            "with --taxa, and sizes with `predict --measure`; or choose --wide estimate."
         )
     seen = (pl.col("unreviewed") + pl.col("validated") > 0) | (pl.col("low") >= 1).fill_null(False)
     present = pl.lit(True) if column == "count" else (pl.col("estimate") >= 0.5) & seen

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from taxasieve.counting.audits.checks import RandomChecks
+from taxasieve.counting.biomass import Biomass
 from taxasieve.counting.correction.estimator import UNDECIDED
 from taxasieve.counting.estimator import REVIEWED, Estimator
 from taxasieve.counting.pieces import read_pieces
@@ -25,13 +26,14 @@ def tally(
     labels: pl.DataFrame,
     checks: RandomChecks | None,
     method: str | None,
+    biomass: Biomass | None = None,
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """A row for each `unit` of `samples` and each row of `taxa`; and each unit's drift.
 
     `count` is the model's, `unreviewed` the part of it that nobody has labelled, and `validated`
     the number that people gave the label. The `total_` columns weigh each item by 1 / its subsample
     fraction, and `weight` is their mean weight. The limits of pieces are added, not their
-    variances, since the pieces share one model's errors.
+    variances, since the pieces share one model's errors. Each piece also goes to `biomass`.
     """
     samples = samples.with_columns(audited=checks.cover(pl.col("sample")) if checks else False)
     units = samples.group_by("unit", maintain_order=True).agg(pl.col("size").sum())
@@ -56,6 +58,8 @@ def tally(
             remarks[at] = np.where(found.remarks.astype(bool), found.remarks, remarks[at])
             vouched[at] &= found.vouched
             watch.add(piece.unit, piece.rows)
+            if biomass:
+                biomass.add(piece, found.limits)
             people.append(piece.rows.select("unit", "decision", "who").drop_nulls().unique())
             advance(piece.rows.height)
     columns = zip((*_FIELDS, *_WEIGHTED, "weight"), sums.reshape(len(sums), -1), strict=True)

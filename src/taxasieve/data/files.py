@@ -1,13 +1,16 @@
 """Writing files so that nothing is lost and text stays text."""
 
+import codecs
 import hashlib
 import json
 import os
+import shutil
+import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 import polars as pl
 
@@ -16,6 +19,8 @@ from taxasieve.data.errors import TaxasieveError
 StrPath = str | os.PathLike[str]
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
+# Windows lets no program replace a file that another has open.
+CLOSE_IT = "Close it if it is open in Excel or another program, or else check your permissions"
 _UNFINISHED = ".unfinished"
 # Apostrophes are part of the pattern so that guarding and unguarding are exact inverses.
 _FORMULA = r"'*[=+\-@\t\r]"
@@ -32,9 +37,9 @@ def atomic(path: Path) -> Iterator[Path]:
             os.fsync(written.fileno())
         temporary.replace(path)
     except OSError as error:
+        advice = CLOSE_IT if isinstance(error, PermissionError) else "Check the free space"
         raise TaxasieveError(
-            f"Cannot write {path}: {error.strerror or error}. "
-            "Check the free space and your permissions, then run the command again."
+            f"Cannot write {path}: {error.strerror or error}. {advice}, then run the command again."
         ) from error
     finally:
         if temporary.exists():
@@ -68,13 +73,30 @@ def unguard_formulas(table: Frame) -> Frame:
 
 
 def write_csv(path: Path, tables: pl.DataFrame | Iterable[pl.DataFrame]) -> None:
-    """Write a table, or a stream of tables with the same columns, as spreadsheet-safe CSV."""
-    with atomic(path) as temporary, temporary.open("wb") as file:
+    """Write a table, or a stream of tables with the same columns, as spreadsheet-safe CSV.
+
+    Excel shows accents only after a byte order mark. Scripts stumble over one, so a file of plain
+    ASCII has none.
+    """
+    with atomic(path) as temporary, temporary.open("w+b") as file:
+        marked = False
         for index, table in enumerate([tables] if isinstance(tables, pl.DataFrame) else tables):
             text = guard_formulas(table).write_csv(
                 include_header=index == 0, datetime_format="%Y-%m-%dT%H:%M:%SZ"
             )
+            if not marked and (marked := not text.isascii()):
+                _prepend(file, codecs.BOM_UTF8)
             file.write(text.encode())
+
+
+def _prepend(file: BinaryIO, start: bytes) -> None:
+    with tempfile.SpooledTemporaryFile(2**26) as rest:
+        file.seek(0)
+        shutil.copyfileobj(file, rest)
+        file.seek(0)
+        file.write(start)
+        rest.seek(0)
+        shutil.copyfileobj(rest, file)
 
 
 def remove_unfinished(folder: Path, *places: str) -> None:

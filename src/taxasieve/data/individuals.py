@@ -8,10 +8,11 @@ import polars as pl
 from taxasieve.data.labels import class_codes
 from taxasieve.data.pooling import add_scores, vote
 from taxasieve.data.results import ResultsFolder, probabilities_of
+from taxasieve.data.sizes import SIZES
 
 _FACTS = ["id", "label", "split", "width", "height"]
 _ANSWER = ["prediction", "confidence", "needs_review", "rejected", "novelty", "probabilities"]
-_COLUMNS = ["sample", "specimen", "time", *_FACTS, *_ANSWER]
+_COLUMNS = ["sample", "specimen", "time", *_FACTS, *_ANSWER, "biovolume_um3", "size_source"]
 _ANSWERED = pl.col("view") == 0, pl.col("error").is_null()
 
 
@@ -30,8 +31,10 @@ def individuals(
     """
     wanted = None if samples is None else pl.Series(list(samples), dtype=pl.String).implode()
     specimens = _Specimens(results)
-    for part in results.tables([*_COLUMNS, "view", "error"]):
-        rows = part.filter(*_ANSWERED).select(_COLUMNS).with_columns(pl.col("sample").fill_null(""))
+    for part in results.tables([*_COLUMNS, "view", "error", "biovolume_px", "pixel_um"]):
+        rows = part.filter(*_ANSWERED).with_columns(
+            pl.col("sample").fill_null(""), biovolume_um3=SIZES["biovolume_um3"]
+        )[_COLUMNS]
         if wanted is not None:
             rows = rows.filter(pl.col("sample").is_in(wanted))
         if rows["specimen"].count():
@@ -73,7 +76,8 @@ class _Specimens:
         table = images.group_by("sample", "specimen", maintain_order=True).agg(
             pl.col(_FACTS).first(),
             pl.col("time").min(),
-            pl.col("novelty").mean(),
+            pl.col("novelty", "biovolume_um3").mean(),
+            pl.col("size_source").drop_nulls().first(),
             mostly_marked=pl.col("needs_review").mean() > 0.5,
             ids="id",
         )

@@ -8,6 +8,14 @@ import polars as pl
 
 from taxasieve.data.taxonomy import Taxonomy
 
+PLACE_SCHEMA = dict.fromkeys(("latitude", "longitude", "depth_min_m", "depth_max_m"), pl.Float64())
+# Sizes are in pixels, and `pixel_um` is a pixel's side. data/sizes.py turns them into micrometres.
+SIZE_SCHEMA = {
+    **dict.fromkeys(("pixel_um", "area_px", "major_px", "minor_px", "biovolume_px"), pl.Float64()),
+    "size_source": pl.String(),
+}
+# What EcoTaxa has for an object: its status, its image's rank, and its sample if ours differs.
+LISTED_SCHEMA = {"status": pl.String(), "img_rank": pl.Int32(), "listed_sample": pl.String()}
 ITEM_SCHEMA = pl.Schema(
     {
         "id": pl.String(),
@@ -27,6 +35,11 @@ ITEM_SCHEMA = pl.Schema(
         "fraction": pl.Float64(),
         # Set where the reader already knows that there are no pixels to load.
         "error": pl.String(),
+        # The value that is white in the input's images, if they have more than 8 bits.
+        "white": pl.Float32(),
+        **PLACE_SCHEMA,
+        **SIZE_SCHEMA,
+        **LISTED_SCHEMA,
     }
 )
 SAMPLE_SCHEMA = pl.Schema(
@@ -36,6 +49,12 @@ SAMPLE_SCHEMA = pl.Schema(
         "volume_ml": pl.Float64(),
         "volume_source": pl.String(),
         "note": pl.String(),
+        **PLACE_SCHEMA,
+        "instrument": pl.String(),
+        "station": pl.String(),
+        # Where the imaged share is unknown, the volume waits in `pending_ml` until one is given.
+        "fraction_unknown": pl.Boolean(),
+        "pending_ml": pl.Float64(),
     }
 )
 SPLITS = ("train", "val", "test")
@@ -48,10 +67,13 @@ def conform(table: pl.DataFrame | Mapping[str, Any], schema: pl.Schema) -> pl.Da
     given = pl.DataFrame(table)
     if given.is_empty():
         return pl.DataFrame(schema=schema)
-    nulls = [pl.lit(None, kind).alias(name) for name, kind in schema.items() if name not in given]
-    whole = (given.with_columns(nulls) if nulls else given).to_dict()
-    # For one image, a query to cast the columns would take longer than this.
-    return pl.DataFrame([whole[name].cast(kind) for name, kind in schema.items()])
+    have = given.schema
+    changes = [
+        pl.col(name).cast(kind) if name in have else pl.lit(None, kind).alias(name)
+        for name, kind in schema.items()
+        if have.get(name) != kind
+    ]
+    return given.with_columns(changes)[schema.names()]
 
 
 def make_items(table: pl.DataFrame | Mapping[str, Any]) -> pl.DataFrame:
@@ -77,6 +99,8 @@ class ReadOptions:
     # EcoTaxa: take predicted and dubious categories as labels too.
     unvalidated: bool = False
     time: str | None = None
+    # Class folders: each innermost folder is a class, and those around it are its taxonomy.
+    nested: bool = False
 
 
 @dataclass(frozen=True)

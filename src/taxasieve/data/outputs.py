@@ -16,7 +16,7 @@ from pathlib import Path, PurePosixPath
 from pydantic import BaseModel
 
 from taxasieve.data.errors import TaxasieveError, listing, log
-from taxasieve.data.files import write_text
+from taxasieve.data.files import CLOSE_IT, write_text
 from taxasieve.data.locks import locked
 from taxasieve.data.version_1_files import of_report
 
@@ -143,12 +143,23 @@ class Output:
         known, fresh = self._record.files, {name: [_checksum(p)] for name, p in moves.items()}
         either = {name: [*known.get(name, ()), *own] for name, own in fresh.items()}
         self._save(_Record(finished=self._record.finished, files=known | either))
+        # One file that is held open must not leave those after it as they were.
+        held = []
         for name, path in moves.items():
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            path.replace(self.folder / name)
+            try:
+                path.replace(self.folder / name)
+            except PermissionError:
+                held.append(self.folder / name)
+                del fresh[name]
         if whole and not self._only_adds:
             self.remove(known.keys() - moves.keys())
         self._save(_Record(finished=True, files=self._record.files | fresh))
+        if held:
+            raise TaxasieveError(
+                f"Cannot replace {listing(held)}, which so belongs to the earlier results. All "
+                f"other files are new. {CLOSE_IT}, then run the command again."
+            )
 
     def _in_the_way(self, name: str) -> TaxasieveError:
         return TaxasieveError(

@@ -19,8 +19,9 @@ from taxasieve.data.errors import TaxasieveError
 from taxasieve.data.files import write_bytes
 from taxasieve.data.items import ITEM_SCHEMA, SAMPLE_SCHEMA, Dataset
 
-# Version 1 had no `site` and no `pixel_hash`, and did not state its version.
-RECORD_VERSION = 2
+# Version 1 had no `site` and no `pixel_hash`, and did not state its version. Version 2 had no
+# places or sizes, and its samples had their first five columns only.
+RECORD_VERSION = 3
 # What tells whether an id still names the same image. The size serves where there is no hash.
 IDENTITY_SCHEMA = pl.Schema({"pixel_hash": pl.UInt64(), "width": pl.Int32(), "height": pl.Int32()})
 _PART_NAME = re.compile(r"[0-9a-f]{16}-[0-9a-f]{16}\.parquet")
@@ -113,7 +114,8 @@ def wants_retry(path: Path) -> bool:
 def read_part_notes(path: Path) -> tuple[pl.DataFrame, list[str]]:
     """The samples and problems that were saved with a part."""
     notes = _notes(path)
-    samples = pl.DataFrame(notes["samples"], {**SAMPLE_SCHEMA, "time": pl.Int64}, orient="row")
+    rows = [row + [None] * (len(SAMPLE_SCHEMA) - len(row)) for row in notes["samples"]]
+    samples = pl.DataFrame(rows, {**SAMPLE_SCHEMA, "time": pl.Int64}, orient="row")
     return samples.cast(SAMPLE_SCHEMA), notes["problems"]
 
 

@@ -18,7 +18,7 @@ from taxasieve.data.manifests import read_manifest
 from taxasieve.data.record import part_schema, read_part, read_part_notes
 from taxasieve.data.taxonomy import Taxonomy
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # Copied from the model folder. Validation: the answers for images that the answering head did not
 # learn from, in `_VALIDATION_DEFAULTS` and label, specimen, sample, prediction, needs_review and
 # probabilities. Examples: label, png, and the original width and height.
@@ -45,6 +45,14 @@ class CountingPlan(BaseModel):
     drift: float = 0.0
 
 
+class Measuring(BaseModel):
+    """Whether `predict` measures sizes, and whole rows of IFCB features; and at what scale."""
+
+    sizes: bool = False
+    features: bool = False
+    pixel_size: float | None = None
+
+
 class ResultsManifest(BaseModel):
     format: Literal["taxasieve-results"] = "taxasieve-results"
     format_version: int = FORMAT_VERSION
@@ -61,6 +69,7 @@ class ResultsManifest(BaseModel):
     sample: str | None = None
     time: str | None = None
     embedded: bool = False
+    measuring: Measuring = Measuring()
     # The probability from which a taxonomic rank is given.
     precision: float | None = None
     counting: CountingPlan = CountingPlan()
@@ -114,9 +123,10 @@ class ResultsFolder:
         known += [read_part_notes(part)[0] for part in self.parts]
         merged = pl.concat(known).group_by("sample", maintain_order=True)
         return merged.agg(
-            pl.col("time").min(),
-            pl.col("volume_ml", "volume_source", "note").drop_nulls().first(),
-        )
+            pl.col("time", "depth_min_m").min(),
+            pl.col("depth_max_m").max(),
+            pl.exclude("sample", "time", "^depth_.*$").drop_nulls().first(),
+        ).select(SAMPLE_SCHEMA.names())
 
     def validation(self) -> pl.DataFrame:
         rows = pl.read_parquet(self.folder / VALIDATION, glob=False)

@@ -1,23 +1,25 @@
 """The user's tables of facts about samples and about taxa. A row named `*` holds defaults."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import polars as pl
 
 from taxasieve.data.errors import TaxasieveError, listing, log, nearest
 from taxasieve.formats import cells
+from taxasieve.formats.dates import NO_CLOCK, NO_DATE
 from taxasieve.formats.sheets import ROW
 from taxasieve.formats.tables import read_table
 
 EVERY = "*"
+_PLACE = ("latitude", "longitude", "depth_m", "depth_min_m", "depth_max_m")
 SAMPLE_FACTS = pl.Schema(
     {
         "sample": pl.String(),
         "time": pl.Datetime("us", "UTC"),
         "site": pl.String(),
         **dict.fromkeys(("volume_ml", "fraction", "area_m2"), pl.Float64()),
-        **dict.fromkeys(("latitude", "longitude", "depth_m"), pl.Float64()),
+        **dict.fromkeys(_PLACE, pl.Float64()),
     }
 )
 # An alert level is given in the unit of one of these columns of the counts.
@@ -28,17 +30,26 @@ TAXON_FACTS = pl.Schema(
     {
         "label": pl.String(),
         **dict.fromkeys(("cells_per_image", "carbon_pg", *ALERTS), pl.Float64()),
+        "carbon_equation": pl.String(),
+        "living": pl.Boolean(),
         "scientific_name": pl.String(),
         "scientific_name_id": pl.String(),
     }
 )
 _MILLILITRES = {"volume_ml": 1.0, "volume_l": 1e3, "volume_m3": 1e6}
-_RANGES = {"latitude": (-90, 90), "longitude": (-180, 180), "depth_m": (0, 11_000)}
 # Beyond these, a value is a typing error, and products of such values overflow.
 _SMALLEST, _LARGEST = 1e-12, 1e15
-_TEXT = ("sample", "label", "site", "date", "time", "scientific_name", "scientific_name_id")
+_TEXT = ("site", "scientific_name", "scientific_name_id")
+_SHORT_NAMES = {"lat": "latitude", "lon": "longitude", "long": "longitude"}
+# The equations of counting/carbon.py, and other ways to say them.
+_EQUATIONS = {name: name for name in ("diatom", "large-diatom", "non-diatom", "none")}
+_EQUATIONS |= {"nondiatom": "non-diatom", "protist": "non-diatom"}
+_ANSWERS = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(
+    ("no", "n", "false", "0"), False
+)
 # Those of the samples.csv that `predict` writes, which users fill in and give back.
 _OUR_COLUMNS = ("volume_source", "note", "images", "unreadable", "familiar", "drift", "advice")
+_OUR_COLUMNS += ("instrument", "station")
 _WORMS = "urn:lsid:marinespecies.org:taxname:"
 
 
@@ -48,9 +59,13 @@ def read_samples(path: Path, samples: Collection[str]) -> pl.DataFrame:
     volumes = [_positive(table, name, path) * scale for name, scale in _MILLILITRES.items()]
     _at_most_one(table, list(_MILLILITRES), path, "volume")
     # Spreadsheets often keep the date and the clock time apart.
-    moment = pl.concat_str("date", "time", separator=" ", ignore_nulls=True).replace("", None)
+    day, clock = cells.names(table["date"]), cells.names(table["time"]).str.replace(NO_DATE, "")
+    day = day.str.replace(NO_CLOCK, "")
+    alone = pl.when(clock.str.contains(r"^\d{4}-\d\d-\d\d")).then(clock)
+    moment = pl.coalesce(alone, pl.concat_str(day, clock, separator=" ", ignore_nulls=True))
+    moment = moment.replace("", None)
     facts = table.with_columns(
-        *(_within(table, name, path) for name in _RANGES),
+        *(cells.ranged(table, name, path) for name in _PLACE),
         time=cells.times(table.with_columns(time=moment), "time", path),
         site=pl.col("site").first().over(pl.col("site").str.to_lowercase()),
         volume_ml=pl.coalesce(volumes),
@@ -70,6 +85,8 @@ def read_taxa(path: Path, labels: Collection[str]) -> pl.DataFrame:
     cells.refuse_rows(table, named & (table["label"] == EVERY), "label", path, fix)
     facts = table.with_columns(
         *(_positive(table, name, path, or_zero=True) for name in numeric),
+        _choices(table, "carbon_equation", _EQUATIONS, path),
+        _choices(table, "living", _ANSWERS, path),
         pl.col("scientific_name_id").str.replace(r"^(\d+)$", _WORMS + "${1}"),
     )
     return facts.select(TAXON_FACTS.names()).cast(TAXON_FACTS).drop_nulls("label")
@@ -84,6 +101,7 @@ def defaults(facts: pl.DataFrame, column: str) -> pl.Expr:
 def _read(path: Path, key: str, columns: list[str], names: Collection[str]) -> pl.DataFrame:
     """Every one of `columns` as text. `key` is spelled as in `names`, and null if not there."""
     table = read_table(path, [key])
+    table = table.rename({a: b for a, b in _SHORT_NAMES.items() if a in table and b not in table})
     usable = f"Beside '{key}', it can have {listing(sorted(set(columns) - {key}), 20)}."
     unused = [name for name in table.columns if name not in (ROW, *columns, *_OUR_COLUMNS)]
     if not set(table.columns) & set(columns) - {key}:
@@ -93,10 +111,15 @@ def _read(path: Path, key: str, columns: list[str], names: Collection[str]) -> p
     absent = {name: pl.lit(None, pl.String) for name in columns if name not in table.columns}
     table = table.with_columns(**absent)
     table = table.with_columns(cells.labels(table[name]) for name in _TEXT if name in columns)
-    given = cells.filled(table, key, path)
-    cells.refuse_rows(table, ~given.is_first_distinct(), key, path, "is there twice. Keep one row.")
-    spellings = dict(zip(cells.labels(pl.Series(list(names), dtype=pl.String)), names, strict=True))
+    # A spreadsheet may have turned 1.0 into 1, but 1.0 and 1.00 can also be two samples.
+    known = pl.Series(list(names), dtype=pl.String)
+    plain, exact = cells.labels(known), table[key].is_in([*names, EVERY])
+    spellings = dict(zip(*(each.filter(plain.is_unique()) for each in (plain, known)), strict=True))
     spellings |= {name: name for name in (*names, EVERY)}
+    table = table.with_columns(table[key].zip_with(exact, cells.labels(table[key])))
+    given = cells.filled(table, key, path)
+    twice = ~given.replace(spellings).is_first_distinct()
+    cells.refuse_rows(table, twice, key, path, "is there twice. Keep one row.")
     if unknown := [name for name in given if name not in spellings]:
         message = f"{path} names {listing(unknown)}, which the results do not have."
         message += f" Nearest to '{unknown[0]}' are {nearest(unknown[0], names)}." if names else ""
@@ -122,18 +145,24 @@ def _positive(table: pl.DataFrame, column: str, path: Path, or_zero: bool = Fals
     return values
 
 
-def _within(table: pl.DataFrame, column: str, path: Path) -> pl.Series:
-    values, (low, high) = cells.numbers(table, column, path), _RANGES[column]
-    fix = f"must be from {low} to {high}. Give positions in decimal degrees, and depths in metres."
-    cells.refuse_rows(table, ~values.is_between(low, high), column, path, fix)
+def _choices(
+    table: pl.DataFrame, column: str, known: Mapping[str, object], path: Path
+) -> pl.Series:
+    text = cells.labels(table[column]).str.to_lowercase().str.replace_all(r"[\s_]+", "-")
+    values = text.str.replace("diatoms$", "diatom").replace_strict(known, default=None)
+    choices = {value: name for name, value in reversed(list(known.items()))}.values()
+    fix = f"must be one of {listing(sorted(choices))}."
+    cells.refuse_rows(table, text.is_not_null() & values.is_null(), column, path, fix)
     return values
 
 
 def _fractions(table: pl.DataFrame, path: Path) -> pl.Series:
     """From 0.25, 1/4 or 25%."""
-    text = cells.labels(table["fraction"]).str.replace(r"\s*%$", "/100")
+    text = cells.names(table["fraction"]).str.replace(r"\s*%$", "/100")
     parts = text.str.splitn("/", 2).struct.unnest()
-    above, below = (cells.numbers(table.with_columns(fraction=p), "fraction", path) for p in parts)
+    above, below = (
+        cells.numbers(table.with_columns(fraction=p), "fraction", path, small=True) for p in parts
+    )
     values = above / below.fill_null(1)
     fix = "must be the share of the sample that was imaged: 0.25, 1/4 or 25% for a quarter."
     bad = text.is_not_null() & ~values.is_between(_SMALLEST, 1).fill_null(False)

@@ -3,16 +3,21 @@
 import os
 import unicodedata
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 
 import polars as pl
 
-from taxasieve.data.errors import TaxasieveError, listing, log
+from taxasieve.data.errors import TaxasieveError, listing
 from taxasieve.data.files import digest
-from taxasieve.data.images import IMAGE_SUFFIXES
+from taxasieve.data.images import IMAGE_SUFFIXES, Pixels
 from taxasieve.data.items import Dataset, ReadOptions, Unit, make_items
+from taxasieve.data.taxonomy import Taxonomy
+from taxasieve.formats import pages
+from taxasieve.formats.depths import white_among
 from taxasieve.formats.ifcb.names import bin_of, time_of
 from taxasieve.formats.naming import (
     capture,
@@ -22,10 +27,11 @@ from taxasieve.formats.naming import (
     require_matches,
     samples_of,
 )
-from taxasieve.formats.reader import Reader, Source
-from taxasieve.formats.walking import ends_in, file_stamp, walk
+from taxasieve.formats.pages import with_pages
+from taxasieve.formats.reader import Loader, Reader, Source, read_file
+from taxasieve.formats.scale_bar import remove_scale_bar
+from taxasieve.formats.walking import ends_in, file_stamp
 
-_OTHER_PICTURES = (".gif", ".webp", ".heic", ".avif", ".jp2", ".pgm", ".ppm", ".jfif")
 _SPLIT_FOLDERS = {"train": "train", "test": "test"} | dict.fromkeys(
     ("val", "valid", "validation"), "val"
 )
@@ -42,44 +48,57 @@ class ImageFiles(Reader):
 
     def read(self, source: Source, options: ReadOptions) -> Dataset:
         if source.path.is_dir():
-            return _read_classes(source.path, options)
+            return _read_classes(source, options)
         return next(self.units([source], options)).read()
 
     def units(self, sources: Sequence[Source], options: ReadOptions) -> Iterator[Unit]:
+        """Images that are inputs by themselves are taken to be one input's, for their depth."""
+        loose = white_among([str(each.path) for each in sources if each.path.is_file()], read_file)
         for source in sources:
             if source.path.is_dir():
-                yield from _folder_units(source.path, source.prefix, options)
+                yield from _folder_units(source, options)
             else:
-                yield _single_image(source.path, source.prefix[:-1] or source.path.name, options)
+                yield _single_image(source, options, loose)
+
+    def trim(self, pixels: Pixels) -> Pixels:
+        return remove_scale_bar(pixels)
 
 
-def _image_folders(root: Path) -> Iterator[tuple[Path, str, pl.Series]]:
-    """Each folder, the start of its images' ids, and their names."""
-    for folder, names in walk(root):
-        if len(unsupported := names.filter(ends_in(names, _OTHER_PICTURES))):
-            log.warning(
-                f"Left out of {folder}: {listing(unsupported, 3)}. "
-                "Save them as PNG, JPEG, TIFF or BMP to include them."
-            )
-        start = "".join(f"{part}/" for part in folder.relative_to(root).parts)
-        yield folder, start, names.filter(ends_in(names, IMAGE_SUFFIXES))
+class TiffPages(ImageFiles):
+    """Loads the pages that `ImageFiles` and `ImageTable` list."""
+
+    names = (pages.READER,)
+
+    def open(self, path: str) -> AbstractContextManager[Loader]:
+        return pages.open_pages(path)
 
 
-def _items(folder: Path, start: str, names: pl.Series) -> pl.DataFrame:
+def _image_folders(source: Source) -> tuple[list[tuple[Path, str, pl.Series]], float | None]:
+    """Each folder, the start of its images' ids, and their names; and the input's white."""
+    found, some = [], pl.Series(dtype=pl.String)
+    total = sum(len(names) for _, names in source.folders)
+    for folder, names in source.folders:
+        start = "".join(f"{part}/" for part in folder.relative_to(source.path).parts)
+        found.append((folder, start, images := names.filter(ends_in(names, IMAGE_SUFFIXES))))
+        some.append(os.path.join(folder, "") + images.gather_every(total // 2000 + 1))
+    return found, white_among(some, read_file)
+
+
+def _items(folder: Path, start: str, names: pl.Series, white: float | None) -> pl.DataFrame:
     name = pl.col("name")
     table = pl.DataFrame({"name": names}).select(
         id=pl.lit(start) + name, path=pl.lit(os.path.join(folder, "")) + name, time=time_of(name)
     )
-    return make_items(table)
+    return with_pages(make_items(table.with_columns(white=white)))
 
 
-def _read_classes(root: Path, options: ReadOptions) -> Dataset:
+def _read_classes(source: Source, options: ReadOptions) -> Dataset:
     """Read class folders: `class/...`, `year/class/...` or `train|val|test/class/...`.
 
     A class folder is never a sample. An image's sample is known only from its IFCB name or from
     the pattern in `options`.
     """
-    found = list(_image_folders(root))
+    root, (found, white) = source.path, _image_folders(source)
     places = [folder.relative_to(root).parts for folder, _, names in found if len(names)]
     if not places:
         raise TaxasieveError(
@@ -87,13 +106,15 @@ def _read_classes(root: Path, options: ReadOptions) -> Dataset:
             "Give a folder that holds one folder of PNG, JPEG, TIFF or BMP images per taxon."
         )
     depth = _class_depth([place for place in places if place])
+    lineages = [_composed(place[depth:]) for place in places if len(place) > depth]
+    classes = _nested_classes(lineages) if options.nested else {each: each[0] for each in lineages}
     tables = []
     for folder, start, names in found:
         place = folder.relative_to(root).parts
-        label = unicodedata.normalize("NFC", place[depth]) if len(place) > depth else None
+        label = classes.get(_composed(place[depth:]))
         split = _SPLIT_FOLDERS.get(place[0].lower()) if depth and place else None
         tables.append(
-            _items(folder, start, names).with_columns(
+            _items(folder, start, names, white).with_columns(
                 label=pl.lit(label, pl.String), split=pl.lit(split, pl.String)
             )
         )
@@ -108,7 +129,27 @@ def _read_classes(root: Path, options: ReadOptions) -> Dataset:
         f"The class folder '{name}' has no images and is left out."
         for name in sorted(named - filled)
     ]
-    return Dataset(items, samples_of(items), tuple(problems))
+    inner = [lineage for lineage in lineages if len(lineage) > 1]
+    if inner and not options.nested and not patterns_in(options):
+        problems.append(
+            f"Subfolders are merged into their class: {listing(map('/'.join, inner), 6)}. If they "
+            "are taxa, add --nested. If they are specimens or samples, add --specimen or --sample."
+        )
+    taxonomy = None
+    if inner and options.nested:
+        ranks = tuple(f"level_{number + 1}" for number in range(max(map(len, inner))))
+        taxonomy = Taxonomy(ranks=ranks, lineages={name: path for path, name in classes.items()})
+    return Dataset(items, samples_of(items), tuple(problems), taxonomy)
+
+
+def _composed(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(unicodedata.normalize("NFC", name) for name in names)
+
+
+def _nested_classes(lineages: list[tuple[str, ...]]) -> dict[tuple[str, ...], str]:
+    """A class has its folder's name. Namesakes get their parents' too: `larva<Annelida`."""
+    uses = Counter(lineage[-1] for lineage in set(lineages))
+    return {each: "<".join(each[::-1]) if uses[each[-1]] > 1 else each[-1] for each in lineages}
 
 
 def _class_depth(places: list[tuple[str, ...]]) -> int:
@@ -118,22 +159,25 @@ def _class_depth(places: list[tuple[str, ...]]) -> int:
     return int((years or tops <= _SPLIT_FOLDERS.keys()) and all(len(p) > 1 for p in places))
 
 
-def _folder_units(root: Path, prefix: str, options: ReadOptions) -> Iterator[Unit]:
+def _folder_units(source: Source, options: ReadOptions) -> Iterator[Unit]:
     """List each folder's images in chunks. A pattern that matches none of them is a mistake."""
     unmatched, example = dict(patterns_in(options)), None
-    for folder, start, names in _image_folders(root):
+    prefix, (found, white) = source.prefix, _image_folders(source)
+    for folder, start, names in found:
         for chunk in _chunks(names):
             if unmatched:
                 example = (ids := prefix + start + pl.Series(chunk))[0]
                 unmatched = {k: p for k, p in unmatched.items() if not capture(ids, p, k).count()}
-            yield _unit(folder, prefix + start, chunk, options, root.name)
+            yield _unit(folder, prefix + start, chunk, options, source.path.name, white)
     if unmatched and example:
         raise no_match(*next(iter(unmatched.items())), example)
 
 
-def _single_image(path: Path, name: str, options: ReadOptions) -> Unit:
-    """The unit of an image that is an input by itself. `name` is its id."""
-    unit = _unit(path.parent, name.removesuffix(path.name), [path.name], options, path.parent.name)
+def _single_image(source: Source, options: ReadOptions, white: float | None) -> Unit:
+    """The unit of an image that is an input by itself."""
+    path = source.path
+    start = source.prefix[:-1].removesuffix(path.name)
+    unit = _unit(path.parent, start, [path.name], options, path.parent.name, white)
     return Unit(str(path), unit.stamp, unit.read, 1)
 
 
@@ -152,16 +196,21 @@ def _chunks(names: pl.Series) -> Iterator[list[str]]:
         yield chunk
 
 
-def _unit(folder: Path, start: str, names: list[str], options: ReadOptions, top: str) -> Unit:
+def _unit(
+    folder: Path, start: str, names: list[str], options: ReadOptions, top: str, white: float | None
+) -> Unit:
     base = os.path.join(folder, "")
     stamp = digest(start, *names, *(file_stamp(base + name) for name in names))
+    stamp = digest(stamp, white) if white else stamp
     # Packed, since the units of millions of images are listed before any is read.
     packed = zlib.compress("/".join(names).encode(), 1)
-    read = partial(_read_chunk, folder, start, packed, options, top)
+    read = partial(_read_chunk, folder, start, packed, options, top, white)
     return Unit(str(folder), stamp, read, len(names))
 
 
-def _read_chunk(folder: Path, start: str, packed: bytes, options: ReadOptions, top: str) -> Dataset:
+def _read_chunk(
+    folder: Path, start: str, packed: bytes, options: ReadOptions, top: str, white: float | None
+) -> Dataset:
     names = zlib.decompress(packed).decode().split("/")
-    items = name_items(_items(folder, start, pl.Series(names)), options, default_sample=top)
+    items = name_items(_items(folder, start, pl.Series(names), white), options, default_sample=top)
     return Dataset(items, samples_of(items))

@@ -1,4 +1,4 @@
-"""A table of images: `image`, and optionally label, specimen, sample, time, site, split."""
+"""A table of images: `image`, and optionally their labels and other facts."""
 
 import re
 from pathlib import Path
@@ -8,7 +8,9 @@ import polars as pl
 from taxasieve.data.errors import TaxasieveError, listing
 from taxasieve.data.items import Dataset, ReadOptions, make_items
 from taxasieve.formats import cells, naming
-from taxasieve.formats.reader import Reader, Source
+from taxasieve.formats.depths import white_among
+from taxasieve.formats.pages import with_pages
+from taxasieve.formats.reader import Reader, Source, read_file
 from taxasieve.formats.sheets import ROW, column_key
 from taxasieve.formats.tables import read_header, read_table
 
@@ -17,6 +19,15 @@ _SPLIT_SPELLINGS = {
     **dict.fromkeys(["val", "valid", "validation", "validate", "dev"], "val"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
+_UNPACK = "Unpack it and give the folder."
+_ARCHIVES = {
+    ".zip": "has no table named ecotaxa*.tsv, and only EcoTaxa's and ZooImage's archives are read "
+    f"from zip files. {_UNPACK}",
+    ".zid": f"has no _dat1.zim table. {_UNPACK}",
+    ".zidb": "is an R database. Convert it with zidbToZid in R's zooimage package.",
+    **dict.fromkeys((".tar", ".tgz", ".gz", ".7z", ".rar"), f"is an archive. {_UNPACK}"),
+}
+_MEASURED = ("latitude", "longitude", "depth_m", "pixel_um")
 
 
 class ImageTable(Reader):
@@ -26,7 +37,11 @@ class ImageTable(Reader):
         return source.path.is_file()
 
     def read(self, source: Source, options: ReadOptions) -> Dataset:
+        if advice := _ARCHIVES.get(source.path.suffix.lower()):
+            raise TaxasieveError(f"{source.path} {advice}")
         items, problems = _read_items(source.path, options)
+        white = white_among(items["path"], read_file)
+        items = with_pages(items.with_columns(white=pl.lit(white, pl.Float32)))
         return Dataset(items, naming.samples_of(items), problems)
 
 
@@ -53,7 +68,9 @@ def split_column(columns: list[str], fold: int, path: Path) -> str | None:
 def _read_items(path: Path, options: ReadOptions) -> tuple[pl.DataFrame, tuple[str, ...]]:
     split = split_column(read_header(path, ["image", "label"]), options.fold, path)
     asked = [name for name in (split, options.specimen, options.sample, options.time) if name]
-    table = read_table(path, ["image"], ["label", "specimen", "sample", "time", "site", *asked])
+    table = read_table(
+        path, ["image"], ["label", "specimen", "sample", "time", "site", *_MEASURED, *asked]
+    )
     ids = cells.filled(table, "image", path).str.replace_all("\\", "/", literal=True)
     ids = ids.str.replace(r"^(\./)+", "")
     fix = "is not the name of a file. Remove the row, or correct the name."
@@ -68,7 +85,10 @@ def _read_items(path: Path, options: ReadOptions) -> tuple[pl.DataFrame, tuple[s
         time=_facts(table, ids, "time", options.time, path),
         site=cells.labels(table["site"]) if "site" in table else None,
         split=read_splits(table, split, path) if split else None,
+        **{name: cells.ranged(table, name, path) for name in _MEASURED if name in table},
     )
+    if "depth_m" in items:
+        items = items.with_columns(depth_min_m="depth_m", depth_max_m="depth_m")
     naming.require_matches(items, options)
     return _without_repeats(items, path)
 
@@ -81,7 +101,7 @@ def _facts(
     if column in table:
         if role == "time":
             return cells.times(table, column, path)
-        return cells.labels(table[column]) if role == "specimen" else table[column]
+        return cells.labels(table[column]) if role == "specimen" else cells.names(table[column])
     if asked is None:
         return None
     if naming.is_plain_word(asked):

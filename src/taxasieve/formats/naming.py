@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-from taxasieve.data.errors import TaxasieveError
+from taxasieve.data.errors import TaxasieveError, log
 from taxasieve.data.items import ReadOptions, make_samples
 
 _ROLES = ("specimen", "sample", "time")
@@ -13,6 +13,15 @@ _ROLES = ("specimen", "sample", "time")
 def patterns_in(options: ReadOptions) -> list[tuple[str, str]]:
     """Each of specimen, sample and time that the user named, with its column or regex."""
     return [(role, given) for role in _ROLES if (given := getattr(options, role))]
+
+
+def warn_of_unused_patterns(options: ReadOptions, sample: str) -> None:
+    """For an instrument whose every `sample` has its own files."""
+    if patterns_in(options):
+        log.warning(
+            f"--sample, --specimen and --time do not apply to {sample}s: each is a sample with "
+            "its own time and volume. To pool them, use `taxasieve count --by day`."
+        )
 
 
 def capture(ids: pl.Series, pattern: str, role: str) -> pl.Series:
@@ -97,6 +106,12 @@ def name_items(
 
 
 def samples_of(items: pl.DataFrame) -> pl.DataFrame:
-    """The samples that the items name, each with its earliest time."""
+    """The samples that the items name, each with its earliest time, first position and depths."""
     named = items.drop_nulls("sample").group_by("sample", maintain_order=True)
-    return make_samples(named.agg(pl.col("time").min()))
+    return make_samples(
+        named.agg(
+            pl.col("time", "depth_min_m").min(),
+            pl.col("depth_max_m").max(),
+            pl.col("latitude", "longitude").drop_nulls().first(),
+        )
+    )

@@ -1,13 +1,16 @@
 """Loads the pixels of items, wherever their reader found them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from taxasieve.data.errors import ImageError, PassingImageError
-from taxasieve.data.images import Pixels, pixel_hash
+from taxasieve.data.images import Pixels, decode, from_memory, pixel_hash
+from taxasieve.formats.folders import TiffPages
 from taxasieve.formats.reader import Loader, Reader
 from taxasieve.formats.sources import PLAIN_READERS, READERS
 
@@ -34,30 +37,42 @@ def load_identified(items: pl.DataFrame, grey: bool = False) -> Iterator[Loaded 
 
 
 def _load(items: pl.DataFrame, grey: bool, identify: bool) -> Iterator[Loaded | ImageError]:
-    readers = {name: reader for reader in (*PLAIN_READERS, *READERS) for name in reader.names}
+    readers = {
+        name: reader for reader in (*PLAIN_READERS, *READERS, TiffPages()) for name in reader.names
+    }
     columns = [items[name].to_list() for name in ("reader", "path", "error", "member")]
-    columns.append(items["pixel_hash"].to_list() if "pixel_hash" in items else [None] * len(items))
+    for name in ("white", "pixel_hash"):
+        columns.append(items[name].to_list() if name in items else [None] * len(items))
     for (name, path, error), group in groupby(zip(*columns, strict=True), lambda row: row[:3]):
         rows, done = list(group), 0
         try:
             if error is not None or name not in readers:
                 raise ImageError(error or f"this taxasieve has no reader '{name}'")
             with readers[name].open(path) as load:
-                for *_, member, expected in rows:
-                    yield _attempt(readers[name], load, member, grey, identify, expected)
+                for *_, member, white, expected in rows:
+                    pixels = partial(_pixels, load, member, white)
+                    yield _attempt(readers[name], pixels, grey, identify, expected)
                     done += 1
         except (ImageError, OSError) as failure:
             yield from [_as_image_error(failure)] * (len(rows) - done)
 
 
+def _pixels(load: Loader, member: str, white: float | None, grey: bool) -> Pixels:
+    if isinstance(found := load(member, grey), np.ndarray):
+        return found
+    return (
+        decode(found, grey, white) if isinstance(found, bytes) else from_memory(found, grey, white)
+    )
+
+
 def _attempt(
-    reader: Reader, load: Loader, member: str, grey: bool, identify: bool, expected: int | None
+    reader: Reader, load: Callable[[bool], Pixels], grey: bool, identify: bool, expected: int | None
 ) -> Loaded | ImageError:
     try:
-        pixels, found = load(member, grey), 0
+        pixels, found = load(grey), 0
         if identify or expected is not None:
             # A JPEG file's own grey is not quite that of its colours, so it is decoded again.
-            found = pixel_hash(pixels if pixels.ndim == 2 else load(member, True))
+            found = pixel_hash(pixels if pixels.ndim == 2 else load(True))
         if expected not in (None, found):
             raise ImageError("the image has been replaced since it was classified")
         return Loaded(reader.trim(pixels), found)

@@ -11,10 +11,9 @@ import polars as pl
 from taxasieve.data.errors import TaxasieveError, listing
 from taxasieve.formats import cells
 from taxasieve.formats.sheets import ROW, column_key
-from taxasieve.formats.tables import SCORE, read_header, read_table
+from taxasieve.formats.tables import MAX_CLASSES, SCORE, read_header, read_table
 
 COUNTS = ("tp", "fp", "fn", "tn")
-MAX_CLASSES = 2000
 MAX_FOLDS = 1000
 _IDS = ("id", "image", "image_path", "object_id", "path", "file", "filename")
 _FLAGS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
@@ -50,9 +49,8 @@ def read_counts(path: Path, columns: Columns) -> tuple[pl.DataFrame, list[str]]:
     for name in COUNTS:
         # "1.234" would be a whole number with a thousands mark, and is refused here too.
         values = cells.numbers(table, name, path)
-        whole = (
-            (values % 1 == 0) & values.is_between(0, 1e12) & ~table[name].str.contains(r"\.000$")
-        )
+        grouped = table[name].str.contains(r"\.000$") & (values < 1000)
+        whole = (values % 1 == 0) & values.is_between(0, 1e12) & ~grouped
         fix = "is not a count. Write a whole number, without thousands marks."
         cells.refuse_rows(table, ~whole.fill_null(False), name, path, fix)
         found = found.with_columns(values.cast(pl.Int64).alias(name))
@@ -132,7 +130,8 @@ def _usable_rows(
 ) -> tuple[pl.DataFrame, list[str]]:
     unusable = {"no true label": cells.labels(table[names["label"]]).is_null()}
     if "error" in table and names["prediction"] in table:
-        failed = table["error"].is_not_null() & table[names["prediction"]].is_null()
+        error, answer = (cells.names(table[name]) for name in ("error", names["prediction"]))
+        failed = error.is_not_null() & answer.is_null()
         unusable["an error and no prediction"] = failed
     warnings = [
         f"Left out: {rows.sum():,} of {len(table):,} rows with {reason}, first row "
@@ -172,7 +171,7 @@ def _answer_columns(
         unclear = flags.is_not_null() & found["needs_review"].is_null()
         cells.refuse_rows(table, unclear, "needs_review", path, "must be true or false.")
     if "confidence" in table:
-        found["confidence"] = cells.numbers(table, "confidence", path)
+        found["confidence"] = cells.numbers(table, "confidence", path, small=True)
         outside = ~found["confidence"].is_between(0, 1.0001)
         fix = "must be from 0 to 1. Rescale the column, or rename it to leave it out."
         cells.refuse_rows(table, outside, "confidence", path, fix)

@@ -1,7 +1,8 @@
 """What a reader is. A new instrument is one class like this, and one line in `sources.READERS`."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -9,18 +10,21 @@ from pathlib import Path
 from typing import Protocol
 
 import polars as pl
+from PIL import Image
 
 from taxasieve.data.errors import ImageError
 from taxasieve.data.files import digest
-from taxasieve.data.images import IMAGE_SUFFIXES, MAX_FILE_BYTES, Pixels, decode
-from taxasieve.data.items import Dataset, ReadOptions, Unit
+from taxasieve.data.images import IMAGE_SUFFIXES, MAX_FILE_BYTES, Pixels
+from taxasieve.data.items import ITEM_SCHEMA, Dataset, ReadOptions, Unit
 from taxasieve.formats import naming
 from taxasieve.formats.walking import ends_in, file_stamp, walk
 
-# From an item's `member`, and whether grey is wanted, to its pixels. It raises `ImageError`.
-Loader = Callable[[str, bool], Pixels]
+# From an item's `member`, and whether grey is wanted, to its 8-bit pixels, the bytes of its image
+# file, or a Pillow image. It raises `ImageError`.
+Loader = Callable[[str, bool], Pixels | bytes | Image.Image]
 _UNIT_ROWS = 1000
-_FACTS = ("volume_ml", "note")
+# Version 1 had the columns of items up to this one, except for `site`.
+_LATER_COLUMNS = ["site", *ITEM_SCHEMA.names()[ITEM_SCHEMA.names().index("error") + 1 :]]
 
 
 @dataclass
@@ -29,30 +33,38 @@ class Source:
 
     path: Path
     prefix: str = ""
+    # The other inputs of the same command.
+    others: frozenset[Path] = frozenset()
     # Sentences on what was seen in it and is left out.
     problems: dict[str, None] = field(default_factory=dict)
+    # The paths of the files that a reader has accounted for. Other images and archives are named.
+    used: list[pl.Series] = field(default_factory=list)
 
     @cached_property
-    def _listing(self) -> tuple[list[tuple[Path, pl.Series]], list[tuple[int, Path]]]:
-        others, images = [], []
-        for folder, names in walk(self.path) if self.path.is_dir() else ():
-            is_image = ends_in(names, IMAGE_SUFFIXES)
-            if not is_image.all():
-                others.append((folder, names.filter(~is_image)))
-            if is_image.any():
-                images.append((int(is_image.sum()), folder / names.filter(is_image)[0]))
-        return others, images
+    def folders(self) -> list[tuple[Path, pl.Series]]:
+        """Each folder with its file names. It is walked once, for all readers."""
+        return list(walk(self.path, self.note, self.others)) if self.path.is_dir() else []
+
+    @cached_property
+    def _not_images(self) -> list[tuple[Path, pl.Series]]:
+        rest = ((f, names.filter(~ends_in(names, IMAGE_SUFFIXES))) for f, names in self.folders)
+        return [(folder, names) for folder, names in rest if len(names)]
 
     def files(self, pattern: str) -> Iterator[tuple[Path, list[str]]]:
-        """Each folder with its file names that match a regex, images aside. It is walked once."""
-        for folder, names in self._listing[0]:
+        """Each folder with its file names that match a regex, images aside."""
+        for folder, names in self._not_images:
             if found := names.filter(names.str.contains(pattern)).to_list():
                 yield folder, found
 
-    @property
-    def images(self) -> list[tuple[int, Path]]:
-        """For each folder with image files, their number and the first."""
-        return self._listing[1]
+    def paths(self, pattern: str) -> list[Path]:
+        """Those files as paths; or the input itself, if it is such a file."""
+        if self.path.is_file():
+            return [self.path] if re.search(pattern, self.path.name) else []
+        return [folder / name for folder, names in self.files(pattern) for name in names]
+
+    def use(self, paths: Iterable[object]) -> None:
+        given = paths if isinstance(paths, pl.Series) else list(map(str, paths))
+        self.used.append(pl.Series(given, dtype=pl.String))
 
     def note(self, problem: str) -> None:
         self.problems[problem] = None
@@ -74,7 +86,8 @@ class Reader(Protocol):
     def units(self, sources: Sequence[Source], options: ReadOptions) -> Iterator[Unit]:
         """The same items in pieces, for prediction. Override this if reading them all is slow."""
         for source in sources:
-            yield from cut_into_units(self.read(source, options), source)
+            source.use((dataset := self.read(source, options)).items["path"])
+            yield from cut_into_units(dataset, source)
 
     def open(self, path: str) -> AbstractContextManager[Loader]:
         """Open the file that items name in their `path`. By default it is an image file."""
@@ -85,14 +98,17 @@ class Reader(Protocol):
         return pixels
 
 
+def read_file(path: str | Path, limit: int = MAX_FILE_BYTES) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        if os.fstat(file.fileno()).st_size > limit:
+            raise ImageError(f"the file is larger than the limit of {limit >> 20:,} MiB")
+        return file.read()
+
+
 @contextmanager
 def open_image_file(path: str) -> Iterator[Loader]:
-    with open(path, "rb", buffering=0) as file:
-        size = os.fstat(file.fileno()).st_size
-        if size > MAX_FILE_BYTES:
-            raise ImageError(f"the file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
-        data = file.read(size)
-    yield lambda member, grey: decode(data, grey)
+    data = read_file(path)
+    yield lambda member, grey: data
 
 
 def cut_into_units(dataset: Dataset, source: Source) -> Iterator[Unit]:
@@ -103,15 +119,22 @@ def cut_into_units(dataset: Dataset, source: Source) -> Iterator[Unit]:
     chunks = [rows for _, rows in items.group_by(number, maintain_order=True)] or [items]
     for index, chunk in enumerate(chunks):
         # The first unit also carries the problems, and all the samples that have more than a time.
-        described = dataset.samples.filter(pl.any_horizontal(pl.col(_FACTS).is_not_null()))
+        described = dataset.samples.filter(
+            pl.any_horizontal(pl.exclude("sample", "time").is_not_null())
+        )
         own = described.clear() if index else described
         samples = pl.concat([own, naming.samples_of(chunk).join(own, "sample", "anti")])
-        files = map(file_stamp, chunk["path"])
-        stamp = digest(index, stamp_of(chunk.drop("path")), *files, *own.rows())
+        stamps = {path: file_stamp(path) for path in chunk["path"].unique()}
+        files = map(stamps.get, chunk["path"])
+        stamp = digest(index, stamp_of(chunk.drop("path")), *files, *map(_stated, own.rows()))
         read = partial(Dataset, chunk, samples, () if index else dataset.problems)
         yield Unit(str(source.path), stamp, read, chunk.height)
 
 
+def _stated(sample: tuple[object, ...]) -> tuple[object, ...]:
+    return sample if any(fact is not None for fact in sample[5:]) else sample[:5]
+
+
 def stamp_of(items: pl.DataFrame) -> str:
-    """Items as text. An empty `site` is left out, so that parts of version 1 are not redone."""
-    return (items if items["site"].count() else items.drop("site")).write_csv()
+    """Items as text. Later columns are left out if empty, so that older parts are not redone."""
+    return items.drop(name for name in _LATER_COLUMNS if not items[name].count()).write_csv()

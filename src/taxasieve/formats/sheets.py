@@ -2,8 +2,9 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -12,13 +13,16 @@ from typing import TextIO
 import fastexcel
 import polars as pl
 
-from taxasieve.data.errors import TaxasieveError
+from taxasieve.data.errors import TaxasieveError, listing
+from taxasieve.formats.text import open_text
 
 # The row's number as a spreadsheet shows it, for messages.
 ROW = "#row"
 EXCEL_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 MAX_COLUMNS = 20_000
-_SEPARATORS = ",;\t|"
+MAX_LINE = 2**21
+# In order of preference. R's write.table uses the last.
+_SEPARATORS = ",;\t| "
 _HEADER_WITHIN = 50
 _BLOCK_CHARACTERS = 2**23
 
@@ -29,11 +33,16 @@ class Sheet:
 
     header: list[str]
     batches: Iterator[pl.DataFrame]
+    separator: str | None = None
+    # A sentence on which sheet of a workbook this is, where that is not obvious.
+    choice: str | None = None
 
 
 def column_key(name: str) -> str:
-    """A column's name without its case and spacing: "Volume mL " gives "volume_ml"."""
-    return re.sub(r"[\s-]+", "_", name.strip().casefold())
+    """A column's name without its case, spacing and brackets: "Volume (mL)" gives "volume_ml"."""
+    plain = unicodedata.normalize("NFKC", name).casefold().replace("/", " per ")
+    words = re.sub(r"[\s()\[\].\ufeff-]+", " ", plain).strip()
+    return re.sub(r"_? _?", "_", words.replace("\u03bc", "u"))
 
 
 @contextmanager
@@ -48,11 +57,11 @@ def open_sheet(path: Path, wanted: Collection[str]) -> Iterator[Sheet]:
         elif path.suffix.lower() in (".parquet", ".pq"):
             yield _parquet(path)
         else:
-            with path.open(encoding="utf-8-sig") as file:
+            with open_text(path) as file:
                 yield _text(file, path, wanted)
-    except UnicodeDecodeError as error:
+    except UnicodeError as error:
         raise TaxasieveError(
-            f"{path} is not UTF-8 text. Save it as 'CSV UTF-8' or as an Excel workbook."
+            f"{path} mixes several encodings. Save it as 'CSV UTF-8' or as an Excel workbook."
         ) from error
     except (pl.exceptions.PolarsError, fastexcel.FastExcelError, csv.Error) as error:
         reason = str(error).partition("\n")[0]
@@ -65,7 +74,7 @@ def _header_fit(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> tuple
     """(wanted names, filled cells, -position) of the row that is most like a header."""
     fits = [(0, 0, 0)]
     for position, row in enumerate(rows):
-        keys = [column_key(cell) for cell in row if cell.strip()]
+        keys = [column_key(cell) for cell in row[: MAX_COLUMNS + 1] if cell.strip()]
         found = len(set(keys).intersection(wanted))
         # With no name to go by, the first row that is more than a title wins.
         fits.append((found, len(keys) if found else min(len(keys), 2), -position))
@@ -79,18 +88,29 @@ def _positions(count: int) -> list[str]:
 
 
 def _excel(path: Path, wanted: Collection[str]) -> Sheet:
+    """The first sheet with most of the wanted columns. A hidden one is the last resort."""
     book = fastexcel.read_excel(path)
-    found = []
+    found = {}
     for name in book.sheet_names:
-        cells = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
+        sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+        cells = sheet.to_polars()
         head = [[cell or "" for cell in row] for row in cells.head(_HEADER_WITHIN).rows()]
         if head:
-            found.append((_header_fit(head, wanted), head, cells))
+            names, _, above = _header_fit(head, wanted)
+            shown = sheet.visible == "visible"
+            found[name] = (shown and names > 0, names, shown), head[-above], cells, 1 - above
     if not found:
         return Sheet([], iter(()))
-    (_, _, above), head, cells = max(found, key=lambda sheet: sheet[0][0])
+    chosen = max(found, key=lambda name: found[name][0])
+    fit, header, cells, first = found.pop(chosen)
+    choice = None if fit[2] else f"{path}: the hidden sheet '{chosen}' is read, as no other fits."
+    if rivals := [name for name, (other, *_) in found.items() if other[1] >= max(fit[1], 1)]:
+        choice = (
+            f"{path}: the sheet '{chosen}' is read, and not {listing(rivals)}. To use another, "
+            "put it first and make sure that it is not hidden."
+        )
     cells.columns = _positions(cells.width)
-    return Sheet(head[-above], iter([cells.with_row_index(ROW, 1).slice(1 - above)]))
+    return Sheet(header, iter([cells.with_row_index(ROW, 1).slice(first)]), choice=choice)
 
 
 def _parquet(path: Path) -> Sheet:
@@ -104,24 +124,49 @@ def _parquet(path: Path) -> Sheet:
     return Sheet(header, iter(renamed.with_row_index(ROW, 1).collect_batches(chunk_size=50_000)))
 
 
+def _lines(file: TextIO) -> Iterator[str]:
+    while line := file.readline(MAX_LINE + 1):
+        if len(line) > MAX_LINE:
+            raise csv.Error(f"a line is longer than the limit of {MAX_LINE:,} characters")
+        yield line
+
+
 def _text(file: TextIO, path: Path, wanted: Collection[str]) -> Sheet:
-    head = list(islice(file, _HEADER_WITHIN))
+    rest = _lines(file)
+    if not (head := _next_block(islice(rest, _HEADER_WITHIN), 2**19)):
+        return Sheet([], iter(()))
+    if "\0" in head[0].rstrip("\0"):
+        raise csv.Error("it is not text")
+    head[0] = head[0].lstrip("\ufeff")
     splits = {separator: [_split(line, separator) for line in head] for separator in _SEPARATORS}
     fits = {separator: _header_fit(rows, wanted) for separator, rows in splits.items()}
+    # Spaces are in titles and names too, so they must bring out more of the wanted columns.
+    if fits[" "][0] <= max(1, *(fit[0] for key, fit in fits.items() if key != " ")):
+        del fits[" "]
     separator = max(fits, key=lambda each: fits[each])
     above = -fits[separator][2]
-    if not head:
-        return Sheet([], iter(()))
-    header = splits[separator][above]
-    lines = chain(head[above + 1 :], file)
-    return Sheet(header, _text_batches(lines, path, separator, len(header), above + 2))
+    header, body = splits[separator][above], head[above + 1 :]
+    if _has_row_names(body, splits[separator][above + 1 :], len(header), separator):
+        header = ["", *header]
+    _positions(len(header))
+    batches = _text_batches(chain(body, rest), path, separator, len(header), above + 2)
+    return Sheet(header, batches, separator)
+
+
+def _has_row_names(lines: list[str], rows: list[list[str]], width: int, separator: str) -> bool:
+    """R's write.table starts each row with its name, for which the header has no cell."""
+    filled = [(line, row) for line, row in zip(lines, rows, strict=True) if row]
+    quoted = all(line.startswith('"') for line, _ in filled)
+    numbered = separator != "," and all(row[0].isdecimal() for _, row in filled)
+    longer = all(len(row) == width + 1 for _, row in filled) and any(row[-1] for _, row in filled)
+    return longer and (quoted or numbered) and len({row[0] for _, row in filled}) == len(filled)
 
 
 def _split(line: str, separator: str) -> list[str]:
     # A long line is one overlong cell under every separator but its own.
-    if len(line) > csv.field_size_limit() and separator not in line:
-        return []
-    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    with suppress(csv.Error):
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return []
 
 
 def _text_batches(
@@ -130,7 +175,8 @@ def _text_batches(
     """Parse a block at a time, so that a table of scores is never held as text."""
     schema = dict.fromkeys(_positions(width), pl.String)
     while block := _next_block(lines):
-        if all(line.count(separator) == width - 1 and '"' not in line for line in block):
+        even = all(line.count(separator) == width - 1 and '"' not in line for line in block)
+        if even and separator != " ":
             # Ten times faster, but less forgiving of quotes and uneven rows.
             data = "".join(block).encode()
             batch = pl.read_csv(data, has_header=False, separator=separator, schema=schema)
@@ -141,12 +187,12 @@ def _text_batches(
         row += batch.height
 
 
-def _next_block(lines: Iterator[str]) -> list[str]:
+def _next_block(lines: Iterator[str], most: int = _BLOCK_CHARACTERS) -> list[str]:
     block, size = [], 0
     for line in lines:
         block.append(line)
         size += len(line)
-        if size > _BLOCK_CHARACTERS or len(block) >= 50_000:
+        if size > most or len(block) >= 50_000:
             break
     return block
 

@@ -5,78 +5,100 @@ from pathlib import Path
 
 import polars as pl
 
-from taxasieve.data.errors import TaxasieveError, log
+from taxasieve.data.errors import TaxasieveError, listing, log
 from taxasieve.data.items import Dataset, ReadOptions, Unit
 from taxasieve.formats.ecotaxa.reader import EcoTaxa
 from taxasieve.formats.finbenthic import FinBenthic
+from taxasieve.formats.flowcam.reader import FlowCam
 from taxasieve.formats.folders import ImageFiles
 from taxasieve.formats.ifcb.reader import Ifcb
 from taxasieve.formats.image_tables import ImageTable
+from taxasieve.formats.leftovers import note_unread, only_archives_beside_images
 from taxasieve.formats.reader import Reader, Source
+from taxasieve.formats.walking import is_walked
+from taxasieve.formats.zooimage import ZooImage
 
 # Every one of these that recognises an input reads its own part of it.
 READERS: list[Reader] = [
     FinBenthic(),
     Ifcb(),
     EcoTaxa(),
+    FlowCam(),
+    ZooImage(),
 ]
 # An input that none of those recognises goes to the first of these that does.
 PLAIN_READERS: list[Reader] = [ImageFiles(), ImageTable()]
 
 
-def _source(path: Path, prefix: str = "") -> Source:
+def _source(path: Path, prefix: str = "", others: frozenset[Path] = frozenset()) -> Source:
     if not (path.is_file() or path.is_dir()):
         raise TaxasieveError(f"{path} does not exist. Check the path.")
-    return Source(path.resolve(), prefix)
+    return Source(path.resolve(), prefix, others)
 
 
 def _readers_of(source: Source) -> list[Reader]:
     found = [reader for reader in READERS if reader.recognises(source)]
-    if [type(reader) for reader in found] == [Ifcb] and source.images:
-        source.note(
-            f"{source.path} holds IFCB bins, so its {sum(n for n, _ in source.images):,} image "
-            f"files, such as {source.images[0][1]}, are left out. To read them too, give them in "
-            "a folder without bins."
-        )
-    return found or [next(reader for reader in PLAIN_READERS if reader.recognises(source))]
+    if found and not only_archives_beside_images(source):
+        return found
+    return [next(reader for reader in PLAIN_READERS if reader.recognises(source)), *found]
 
 
 def read_dataset(path: Path, options: ReadOptions) -> Dataset:
     """Read a whole input, with its labels where it has any."""
     source = _source(path)
-    readers = _readers_of(source)
-    if readers[0] in PLAIN_READERS:
-        for problem in source.problems:  # They may explain why this reader finds nothing.
+    readers, parts = _readers_of(source), []
+    try:
+        for reader in readers:
+            parts.append(reader.read(source, options))
+            source.use(parts[-1].items["path"])
+    except TaxasieveError:
+        note_unread(source, images=False)
+        for problem in source.problems:  # They may explain why nothing was found.
             log.warning(problem)
-        return readers[0].read(source, options)
-    parts = [reader.read(source, options) for reader in readers]
+        raise
+    note_unread(source, images=readers[0] not in PLAIN_READERS)
     return Dataset(
         pl.concat(part.items for part in parts),
         pl.concat(part.samples for part in parts),
         (*source.problems, *(problem for part in parts for problem in part.problems)),
-        parts[-1].taxonomy,
+        parts[-1].taxonomy if len(parts) == 1 else None,
     )
 
 
 def list_units(paths: Sequence[Path], options: ReadOptions) -> Iterator[Unit]:
     """List the units of work in the inputs of a prediction, in a fixed order.
 
-    An instrument's inputs come last and together, since several can hold the same bin or object.
+    Each reader gets its inputs together, since several can hold the same bin or object.
     """
     inputs = list(dict.fromkeys(_source(path).path for path in paths))
-    waiting: dict[Reader, list[Source]] = {reader: [] for reader in READERS}
-    for path, name in zip(inputs, _distinct_names(inputs), strict=True):
-        source = _source(path, f"{name}/" if len(inputs) > 1 else "")
-        readers = _readers_of(source)
-        for problem in source.problems:
-            log.warning(problem)
-        for reader in readers:
-            if reader in waiting:
-                waiting[reader].append(source)
-            else:
-                yield from reader.units([source], options)
-    for reader, sources in waiting.items():
-        yield from reader.units(sources, options)
+    folders = frozenset(path for path in inputs if path.is_dir())
+    sources = [
+        _source(path, f"{name}/" if len(inputs) > 1 else "", folders)
+        for path, name in zip(inputs, _distinct_names(inputs), strict=True)
+    ]
+    waiting: dict[Reader, list[Source]] = {reader: [] for reader in (*PLAIN_READERS, *READERS)}
+    for source in sources:
+        for reader in _readers_of(source):
+            waiting[reader].append(source)
+    plain = {source.path for source in waiting[PLAIN_READERS[0]]}
+    waiting[PLAIN_READERS[0]] = _without_inner(waiting[PLAIN_READERS[0]], plain & folders)
+    for reader, own in waiting.items():
+        yield from reader.units(own, options)
+    for source in sources:
+        note_unread(source, images=source.path not in plain)
+    for problem in dict.fromkeys(each for source in sources for each in source.problems):
+        log.warning(problem)
+
+
+def _without_inner(sources: list[Source], folders: set[Path]) -> list[Source]:
+    inner = {
+        source.path
+        for source in sources
+        if any(is_walked(source.path, top) for top in folders.intersection(source.path.parents))
+    }
+    if inner:
+        log.warning(f"Inside another input, and read once: {listing(sorted(inner))}.")
+    return [source for source in sources if source.path not in inner]
 
 
 def holds_bins(path: Path) -> bool:

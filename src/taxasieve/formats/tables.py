@@ -12,6 +12,7 @@ from taxasieve.formats import cells
 from taxasieve.formats.sheets import ROW, column_key, open_sheet
 
 SCORE = "score_"
+MAX_CLASSES = 2000
 _TOTAL = r"(?i)^(grand )?totals?:?$"
 # What ends a table that was copied out of a chat or a Markdown page.
 _FENCE = "```"
@@ -27,7 +28,8 @@ def read_table(
 
     Columns are named by `column_key`. Given `optional`, only those and the `required` columns are
     kept. Other columns whose names start with `scores` become Float32 and are named
-    `score_<label>`, with the label's own case. Empty rows and a row of totals are dropped.
+    `score_<label>`, with the label's own case. Empty rows, repeats of the header and a row of
+    totals are dropped.
     """
     needed = [column_key(name) for name in required]
     known = {*needed, *map(column_key, optional or ())}
@@ -41,7 +43,15 @@ def read_table(
                 f"It needs a header row with {listing(needed)}."
             )
         numeric = [n for n in names.values() if scores and n.startswith(SCORE) and n not in known]
-        batches = [_tidy(batch, names, numeric, path) for batch in sheet.batches if names]
+        if len(numeric) > MAX_CLASSES:
+            raise TaxasieveError(
+                f"{path} has scores for {len(numeric):,} classes, and the limit is "
+                f"{MAX_CLASSES:,}. Check that the right columns are named."
+            )
+        if sheet.choice:
+            log.warning(sheet.choice)
+        rows = (_without_headers(batch, sheet.header, names) for batch in sheet.batches if names)
+        batches = [_tidy(batch, names, numeric, path) for batch in rows]
     if not any(batch.height for batch in batches):
         raise TaxasieveError(f"{path} has no rows of data. Check that it was saved in full.")
     return pl.concat(batches)
@@ -59,11 +69,15 @@ def _names(
     """From the position of each column that is kept to its name."""
     titles = unguard_formulas(pl.DataFrame({"title": header}, {"title": pl.String}))["title"]
     names: dict[str, str] = {}
-    prefix = r"[\s_-]".join(map(re.escape, re.split(r"[\s_-]", scores or "")))
-    for position, title in enumerate(titles.str.strip_chars()):
+    prefix = "(?i)^" + r"[\s_-]".join(map(pl.escape_regex, re.split(r"[\s_-]", scores or "")))
+    titles = titles.str.strip_chars()
+    labels = cells.labels(titles.str.replace(prefix, "").str.strip_chars())
+    for position, (title, scored, label) in enumerate(
+        zip(titles, titles.str.contains(prefix), labels, strict=True)
+    ):
         key = column_key(title)
-        if scores and key not in known and (start := re.match(prefix, title, re.IGNORECASE)):
-            if label := cells.labels(pl.Series([title[start.end() :].strip()]))[0]:
+        if scores and key not in known and scored:
+            if label:
                 names[str(position)] = SCORE + label
         elif key in known or (keep_all and key and key != ROW):
             names[str(position)] = key
@@ -71,6 +85,16 @@ def _names(
     if twice := kept.filter(kept.is_duplicated()).unique(maintain_order=True).to_list():
         raise TaxasieveError(f"{path} has two columns named {listing(twice)}. Rename one of them.")
     return names
+
+
+def _without_headers(batch: pl.DataFrame, header: list[str], names: dict[str, str]) -> pl.DataFrame:
+    """Tables that were pasted one below another each bring their header."""
+    same = (
+        pl.col(place).cast(pl.String).str.strip_chars(' "\ufeff').str.to_lowercase()
+        == header[int(place)].strip().lower()
+        for place in list(names)[:4]
+    )
+    return batch.filter(~pl.all_horizontal(same).fill_null(False))
 
 
 def _tidy(
@@ -91,5 +115,7 @@ def _tidy(
             batch.drop(ROW).select(pl.any_horizontal(pl.all().is_not_null()))[:, 0]
         )
     return batch.with_columns(
-        cells.numbers(batch, name, path).cast(pl.Float32) for name in numeric if name not in clean
+        cells.numbers(batch, name, path, small=True).cast(pl.Float32)
+        for name in numeric
+        if name not in clean
     )

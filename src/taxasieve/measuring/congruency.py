@@ -1,7 +1,7 @@
 """Edge strength by Kovesi's phase congruency, which does not depend on an edge's contrast."""
 
-from functools import reduce
 import math
+from functools import reduce
 
 import cv2
 import numpy as np

@@ -9,10 +9,14 @@ import numpy as np
 import polars as pl
 from PIL import Image
 
-from taxasieve.data.errors import ImageError, TaxasieveError, log
+from taxasieve.data.errors import ImageError, TaxasieveError, listing, log
 from taxasieve.data.images import from_memory
 from taxasieve.data.items import ReadOptions, make_items
+from taxasieve.formats.depths import white_among
+from taxasieve.formats.pages import has_pages
 from taxasieve.formats.pixels import Loaded, load_identified
+from taxasieve.formats.reader import read_file
+from taxasieve.formats.scale_bar import remove_scale_bar
 from taxasieve.formats.sources import list_units
 from taxasieve.prediction.predictor import Load
 
@@ -38,6 +42,12 @@ def as_items(images: Images) -> tuple[pl.DataFrame, Load]:
     places = [str(number) for number in range(len(listed))]
     ids = [path or place for path, place in zip(paths, places, strict=True)]
     items = make_items({"id": ids, "path": pl.Series(paths, dtype=pl.String), "member": places})
+    if any(paths):
+        items = items.with_columns(
+            white=pl.lit(white_among(list(filter(None, paths)), read_file), pl.Float32)
+        )
+        if stacks := [path for path in paths if path and has_pages(path)]:
+            log.warning(f"Only the first page of {listing(stacks)} is read. Use taxasieve.read.")
 
     def load(rows: pl.DataFrame, grey: bool) -> Iterator[Loaded | ImageError]:
         files = load_identified(rows.drop_nulls("path"), grey)
@@ -60,7 +70,7 @@ def _converted(image: Any, grey: bool) -> Loaded | ImageError:
             f"The type {type(image).__name__} is no image. Give arrays, Pillow images or paths."
         )
     try:
-        return Loaded(from_memory(image, grey), 0)
+        return Loaded(remove_scale_bar(from_memory(image, grey)), 0)
     except ImageError as error:
         return error
     except OSError:  # Pillow reads a file only now.

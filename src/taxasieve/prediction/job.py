@@ -7,7 +7,7 @@ alone say what is done, and the manifest changes only once a shard has finished.
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import polars as pl
@@ -18,7 +18,14 @@ from taxasieve.data.items import ReadOptions, Unit
 from taxasieve.data.locks import lock_names, locked
 from taxasieve.data.outputs import Output
 from taxasieve.data.record import part_names
-from taxasieve.data.results import EXAMPLES, MANIFEST, VALIDATION, ResultsFolder, ResultsManifest
+from taxasieve.data.results import (
+    EXAMPLES,
+    MANIFEST,
+    VALIDATION,
+    Measuring,
+    ResultsFolder,
+    ResultsManifest,
+)
 from taxasieve.data.reviewed import match_decisions
 from taxasieve.data.version_1_files import of_prediction
 from taxasieve.prediction.model_folder import StoredModel, begin_results
@@ -54,6 +61,7 @@ class Job:
     shard: int
     shards: int
     embed: bool = False
+    measuring: Measuring = field(default_factory=Measuring)
 
     @property
     def lock(self) -> str:
@@ -71,6 +79,20 @@ class Job:
             ResultsManifest.load(folder)
         elif shown - begun:
             self.output().require_free(overwrite)
+
+    def continued(self, overwrite: bool) -> "Job":
+        """What was once measured in a folder goes on being measured, at the same scale."""
+        if overwrite or not (self.folder / MANIFEST).exists():
+            return self
+        asked = self.measuring.model_dump(exclude_defaults=True)
+        earlier = ResultsManifest.load(self.folder).measuring
+        return replace(self, measuring=earlier.model_copy(update=asked))
+
+    def stamped(self, unit: Unit) -> Unit:
+        """A unit that was done without measuring, or at another scale, is done again."""
+        if self.measuring == Measuring():
+            return unit
+        return replace(unit, stamp=files.digest(unit.stamp, self.measuring.model_dump_json()))
 
     def output(self) -> Output:
         return Output(self.folder, earlier=of_prediction(self.folder))
@@ -160,7 +182,7 @@ class Job:
             )
         manifest.parts = gone + [name for name, shard in listed.items() if shard in finished]
         manifest.inputs, manifest.finished_shards = self.inputs, sorted(finished)
-        manifest.model_path = str(self.model.folder)
+        manifest.model_path, manifest.measuring = str(self.model.folder), self.measuring
         manifest.precision = self.model.manifest.precision
         manifest.adding_shards = sorted(set(manifest.adding_shards) - {self.shard})
         match_decisions(self._results(manifest))

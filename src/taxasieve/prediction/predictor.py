@@ -4,15 +4,17 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from taxasieve.data.errors import ImageError, PassingImageError
+from taxasieve.data.images import BLANK, is_blank
 from taxasieve.data.items import conform
 from taxasieve.data.labels import numbered
 from taxasieve.data.record import IDENTITY_SCHEMA, part_schema
+from taxasieve.data.results import Measuring
 from taxasieve.formats.pixels import Loaded, load_identified
 from taxasieve.prediction.appearance import count_unlike
 from taxasieve.prediction.cascade import Answers, Evidence, Scorer, decide, gather, pool
@@ -24,6 +26,9 @@ from taxasieve.prediction.preprocessing import (
     prepare,
 )
 from taxasieve.prediction.viewing import VIEWS, Viewer
+
+if TYPE_CHECKING:
+    from taxasieve.measuring.sizes import Ruler
 
 # Images that one thread decodes and then classifies.
 _BATCH = 128
@@ -61,6 +66,7 @@ class _Network:
 class _Batch(NamedTuple):
     """One error or None for each item; the other fields cover the readable ones."""
 
+    items: pl.DataFrame
     errors: list[ImageError | None]
     identities: list[tuple[int, int, int]]
     evidence: Evidence | None = None
@@ -94,15 +100,27 @@ class Predictor:
         return int(self._members[0].features(Viewer([blank]), np.arange(1)).shape[1])
 
     def classify(
-        self, items: pl.DataFrame, embed: bool = False, load: Load = load_identified
+        self,
+        items: pl.DataFrame,
+        embed: bool = False,
+        load: Load = load_identified,
+        measuring: Measuring | None = None,
+        blanks: bool = False,
     ) -> Classified:
-        """With `embed`, the records also have `embedding`: the first trunk's features."""
+        """With `embed`, the records also have `embedding`: the first trunk's features.
+
+        An image that shows nothing gets no answer, unless `blanks` asks for one.
+        """
         schema = part_schema(len(self.manifest.classes))
         if embed:
             schema["embedding"] = pl.Array(pl.Float16, self._width)
         # A single image is not worth the trip to another thread.
         spread = self._pool.map if items.height > 1 else map
-        batches = list(spread(partial(self._run, load, embed), items.iter_slices(_BATCH)))
+        run = partial(self._run, load, embed, measuring, blanks)
+        batches = list(spread(run, items.iter_slices(_BATCH)))
+        if measuring and batches:
+            items = pl.concat(batch.items for batch in batches)
+            schema.update({name: kind for name, kind in items.schema.items() if name not in schema})
         failures = [error for batch in batches for error in batch.errors]
         errors = pl.Series([error and str(error) for error in failures], dtype=pl.String)
         items = items.drop("pixel_hash", strict=False).with_columns(error=errors)
@@ -126,17 +144,30 @@ class Predictor:
             any(isinstance(error, PassingImageError) for error in failures),
         )
 
-    def _run(self, load: Load, embed: bool, items: pl.DataFrame) -> _Batch:
+    def _run(
+        self,
+        load: Load,
+        embed: bool,
+        measuring: Measuring | None,
+        blanks: bool,
+        items: pl.DataFrame,
+    ) -> _Batch:
         colour = self.manifest.colour
         errors: list[ImageError | None] = []
         particles, identities = [], []
+        ruler = _ruler(items, measuring) if measuring else None
         for loaded in load(items, not colour):
+            if ruler:
+                ruler.measure(None if isinstance(loaded, ImageError) else loaded.pixels)
+            if not (blanks or isinstance(loaded, ImageError)) and is_blank(loaded.pixels):
+                loaded = ImageError(BLANK)
             errors.append(loaded if isinstance(loaded, ImageError) else None)
             if not isinstance(loaded, ImageError):
                 particles.append(particle := prepare(loaded.pixels, colour))
                 identities.append((loaded.pixel_hash, particle.width, particle.height))
+        items = ruler.items() if ruler else items
         if not particles:
-            return _Batch(errors, [])
+            return _Batch(items, errors, [])
         measures, (first, *others) = measure(particles), self._members
         viewer, rows = Viewer(particles), np.arange(len(particles))
         features = first.features(viewer, rows) if embed else None
@@ -145,7 +176,13 @@ class Predictor:
         gate = self._gate.scorer(viewer, measures) if self._gate else None
         evidence = gather(rows, scorers, gate, self.manifest.cascade)
         unlike = count_unlike(measures, self.manifest.appearance)
-        return _Batch(errors, identities, evidence, features, unlike)
+        return _Batch(items, errors, identities, evidence, features, unlike)
+
+
+def _ruler(items: pl.DataFrame, measuring: Measuring) -> "Ruler":
+    from taxasieve.measuring.sizes import Ruler  # SciPy is loaded only for this.
+
+    return Ruler(items, measuring)
 
 
 def _readable_view_first(items: pl.DataFrame) -> pl.DataFrame:

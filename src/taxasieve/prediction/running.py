@@ -1,13 +1,17 @@
 """Classifies the units that a results folder still lacks, here or on Ray."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import polars as pl
+
 from taxasieve.data import progress
 from taxasieve.data.errors import TaxasieveError
-from taxasieve.data.items import Unit
+from taxasieve.data.items import Dataset, Unit
 from taxasieve.data.record import part_names, write_part
+from taxasieve.data.results import Measuring
 from taxasieve.prediction import workers
 from taxasieve.prediction.job import Job, part_name, shard_of
 from taxasieve.prediction.model_folder import open_model
@@ -16,7 +20,7 @@ from taxasieve.prediction.summary import read_summary
 
 # From this much work for each core, processes are worth their start and end at about the same time.
 _UNITS_A_PROCESS, _IMAGES_A_PROCESS = 3, 4000
-_USUAL_BIN = 1500
+_USUAL_BIN, _MEASURING_COST = 1500, 5
 
 
 def classify_missing(
@@ -39,12 +43,22 @@ def classify_missing(
     by_image = all(unit.size is not None for unit in missing)
     total = sum(unit.size or 0 for unit in missing) if by_image else len(missing)
     setup = partial(
-        _worker, job.model.folder, job.model.manifest.fingerprint, parts, device, job.embed
+        _worker,
+        job.model.folder,
+        job.model.manifest.fingerprint,
+        parts,
+        device,
+        job.embed,
+        job.measuring,
     )
     # A spare unit keeps the cores busy while another is being read or saved.
     overlap = threads + (threads > 1)
     images = sum(unit.size or _USUAL_BIN for unit in missing)
-    large = len(missing) >= _UNITS_A_PROCESS * threads and images >= _IMAGES_A_PROCESS * threads
+    effort = _MEASURING_COST if job.measuring.sizes else 1
+    large = (
+        len(missing) >= _UNITS_A_PROCESS * threads
+        and images * effort >= _IMAGES_A_PROCESS * threads
+    )
     gpu = device == "cuda"
     processes = large and threads > 1 and not gpu
     results = workers.run(
@@ -64,7 +78,13 @@ def classify_missing(
 
 
 def _worker(
-    folder: Path, fingerprint: str, parts: Path, device: str, embed: bool, threads: int
+    folder: Path,
+    fingerprint: str,
+    parts: Path,
+    device: str,
+    embed: bool,
+    measuring: Measuring,
+    threads: int,
 ) -> Callable[[Unit], tuple[str, int]]:
     model = open_model(folder)
     if model.manifest.fingerprint != fingerprint:
@@ -73,8 +93,22 @@ def _worker(
 
     def work(unit: Unit) -> tuple[str, int]:
         dataset = unit.read()
-        rows, unlike, retry = predictor.classify(dataset.items, embed)
+        items, how = dataset.items, measuring if measuring.sizes else None
+        rows, unlike, retry = predictor.classify(items, embed, measuring=how)
+        if measuring.pixel_size:
+            rows, dataset = _rescaled(rows, dataset, measuring.pixel_size, unit.group)
         write_part(parts / part_name(unit), rows, dataset, unlike, retry)
         return part_name(unit), rows.height
 
     return work
+
+
+def _rescaled(
+    rows: pl.DataFrame, dataset: Dataset, pixel_size: float, name: str
+) -> tuple[pl.DataFrame, Dataset]:
+    """The user's scale stands for all images, and one that it replaces is named."""
+    own = rows["pixel_um"].filter((rows["pixel_um"] / pixel_size - 1).abs() > 1e-3)
+    if len(own):
+        problem = f"--pixel-size {pixel_size:g} replaces the {own[0]:g} um that {name} states."
+        dataset = replace(dataset, problems=(*dataset.problems, problem))
+    return rows.with_columns(pixel_um=pl.lit(pixel_size, pl.Float64)), dataset

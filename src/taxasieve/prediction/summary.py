@@ -10,6 +10,7 @@ import polars as pl
 
 from taxasieve.data import files
 from taxasieve.data.errors import listing
+from taxasieve.data.items import PLACE_SCHEMA, SAMPLE_SCHEMA
 from taxasieve.data.outputs import Output
 from taxasieve.data.record import read_part_notes, read_part_unlike, wants_retry
 from taxasieve.data.results import ResultsFolder
@@ -17,9 +18,14 @@ from taxasieve.formats.walking import file_stamp
 from taxasieve.prediction import instrument_outputs, tables
 from taxasieve.prediction.appearance import describe_unlike
 from taxasieve.prediction.drift import AUDIT, RETRAIN, advise, drift_by_sample
+from taxasieve.prediction.instrument_outputs import IFCB_FEATURES, IFCB_SCORES
 
 SUMMARY = "summary.json"
-FORMATS = ("csv", "parquet", "ifcb-h5", "ecotaxa")
+FORMATS = ("csv", "parquet", *IFCB_SCORES, IFCB_FEATURES, "ecotaxa")
+_NO_SCALE = (
+    "Sizes are in pixels only, since the scale is not known. For micrometres and biomass, add "
+    "--pixel-size. An IFCB's pixel is usually 0.29 to 0.36 micrometres; ask who calibrated yours."
+)
 _MOST_PROBLEMS, _MOST_REASONS, _NAMED = 1000, 10, 3
 
 
@@ -55,8 +61,10 @@ def bring_up_to_date(
         files.write_csv(staging / tables.SPECIMENS, tables.specimens(results))
     if "parquet" in formats and due(tables.PARQUET):
         tables.write_parquet(results, staging / tables.PARQUET)
-    if "ifcb-h5" in formats:
-        instrument_outputs.write_ifcb_scores(results, output)
+    for folder in set(IFCB_SCORES).intersection(formats):
+        instrument_outputs.write_ifcb_scores(results, output, folder)
+    if IFCB_FEATURES in formats:
+        instrument_outputs.write_ifcb_features(results, output)
     if "ecotaxa" in formats and due(instrument_outputs.ECOTAXA_TABLE):
         instrument_outputs.write_ecotaxa_table(results, staging)
     # The summary comes last, since it says that the tables are up to date.
@@ -96,7 +104,9 @@ def _summarise(results: ResultsFolder, table: Path) -> dict[str, Any]:
         unreadable=pl.Series([unreadable[name] for name in samples["sample"]], dtype=pl.Int64),
     )
     drift = drift_by_sample(results)
-    files.write_csv(table, samples.join(drift, "sample", "left", maintain_order="left"))
+    shown = samples.join(drift, "sample", "left", maintain_order="left")
+    places = [name for name in (*PLACE_SCHEMA, "instrument", "station") if shown[name].count()]
+    files.write_csv(table, shown.select(pl.exclude(SAMPLE_SCHEMA.names()[5:]), *places))
     advised = {name: drift.filter(advice=name)["sample"].to_list() for name in (AUDIT, RETRAIN)}
     warnings = [
         f"{count:,} image(s) have no prediction because {error}: {listing(examples[error])}"
@@ -107,6 +117,9 @@ def _summarise(results: ResultsFolder, table: Path) -> dict[str, Any]:
         warnings.insert(0, advice)
     if advice := describe_unlike(unlike, max(1, seen)):
         warnings.insert(0, advice)
+    filled = tables.filled_columns(results)
+    if results.manifest.measuring.sizes and "area_px" in filled and "pixel_um" not in filled:
+        warnings.append(_NO_SCALE)
     warnings += problems[:_MOST_PROBLEMS]
     if len(problems) > _MOST_PROBLEMS:
         warnings.append(f"{len(problems) - _MOST_PROBLEMS:,} more problems: see samples.csv.")
@@ -118,6 +131,6 @@ def _summarise(results: ResultsFolder, table: Path) -> dict[str, Any]:
         "predictions": {name: predicted[name] for name in results.manifest.classes},
         "warnings": warnings,
         "drift": advised,
-        "columns": tables.filled_columns(results),
+        "columns": filled,
         "retry": retry,
     }

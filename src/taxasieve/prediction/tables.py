@@ -9,9 +9,11 @@ import polars as pl
 
 from taxasieve.data import files
 from taxasieve.data.individuals import individuals
+from taxasieve.data.items import LISTED_SCHEMA, PLACE_SCHEMA, SIZE_SCHEMA
 from taxasieve.data.labels import class_codes
 from taxasieve.data.record import part_schema
 from taxasieve.data.results import ResultsFolder, ResultsManifest, probabilities_of
+from taxasieve.data.sizes import SIZES
 from taxasieve.prediction.model_folder import ModelManifest
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
@@ -55,8 +57,13 @@ def answer_columns(
 
 def filled_columns(results: ResultsFolder) -> list[str]:
     """Those of the optional columns of `predictions` that have a value."""
-    counts = results.scan().select(pl.col("specimen", "label").count()).collect(engine="streaming")
+    optional = results.scan().select("specimen", "label", **SIZES)
+    counts = optional.select(pl.all().count()).collect(engine="streaming")
     return [column.name for column in counts if column.item()]
+
+
+def _rounded(size: str) -> pl.Expr:
+    return SIZES[size] if size == "size_source" else SIZES[size].round_sig_figs(7)
 
 
 def predictions(
@@ -65,10 +72,12 @@ def predictions(
     """One row an id, a part at a time."""
     manifest = results.manifest
     shown, needed = answer_columns(manifest, extra), scores or manifest.taxonomy
+    sizes = {name: _rounded(name) for name in extra if name in SIZES}
+    stored = [name for name in extra if name not in SIZES] + list(SIZE_SCHEMA if sizes else ())
     for part in results.tables(
-        [*COLUMNS, "novelty", *extra, "view", *["probabilities"] * bool(needed)]
+        [*COLUMNS, "novelty", *stored, "view", *["probabilities"] * bool(needed)]
     ):
-        table = shown(rows := part.filter(_FIRST_VIEW))
+        table = shown(rows := part.filter(_FIRST_VIEW).with_columns(**sizes))
         yield (
             with_scores(table.with_columns(rows["probabilities"]), manifest.classes)
             if scores
@@ -80,8 +89,10 @@ def write_parquet(results: ResultsFolder, path: Path) -> None:
     """One row an id, with every class's probability."""
     classes = results.manifest.classes
     hidden = ("view", "reader", "path", "member", "split", "site", "pixel_hash")
-    more = [name for name in part_schema(len(classes)) if name not in (*COLUMNS, *hidden)]
-    rows = with_scores(results.scan().filter(_FIRST_VIEW).select(*COLUMNS, *more), classes)
+    left_out = {*COLUMNS, *hidden, "white", *LISTED_SCHEMA, *PLACE_SCHEMA, *SIZE_SCHEMA}
+    more = [name for name in part_schema(len(classes)) if name not in left_out]
+    rows = results.scan().filter(_FIRST_VIEW).select(*COLUMNS, *more, *PLACE_SCHEMA, **SIZES)
+    rows = with_scores(rows, classes)
     with files.atomic(path) as temporary, temporary.open("wb") as file:
         rows.sink_parquet(file, row_group_size=50_000)
 

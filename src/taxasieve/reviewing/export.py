@@ -1,5 +1,6 @@
 """Writes an expert's decisions out for other tools."""
 
+import re
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -7,15 +8,17 @@ import polars as pl
 
 from taxasieve.counting.audits.estimates import audits_of
 from taxasieve.data.decisions import REVIEW_FOLDER
-from taxasieve.data.errors import TaxasieveError, listing
+from taxasieve.data.errors import TaxasieveError, listing, log
 from taxasieve.data.files import StrPath, write_csv
+from taxasieve.data.items import LISTED_SCHEMA
 from taxasieve.data.outputs import Output
 from taxasieve.data.pooling import INDIVIDUAL
 from taxasieve.data.results import EXAMPLES, MANIFEST, VALIDATION, ResultsFolder
 from taxasieve.data.reviewed import decided_rows, open_reviewed
 from taxasieve.data.version_1_files import of_export
 from taxasieve.formats.class_folders import write_class_folders
-from taxasieve.formats.ecotaxa.writer import write_table
+from taxasieve.formats.ecotaxa.archive import TABLE_NAME
+from taxasieve.formats.ecotaxa.writer import HOW_TO_IMPORT, write_table
 
 ExportFormat = Literal["table", "folders", "ecotaxa", "audits"]
 
@@ -38,6 +41,12 @@ def export(
     target = Output(path, earlier=of_export(path)) if folders else Output(path.parent, path.name)
     target.require_free(overwrite)
     rows = _rows(opened, format)
+    if format == "ecotaxa":
+        log.info(HOW_TO_IMPORT)
+        if not re.search(TABLE_NAME, path.name):
+            log.warning(
+                f"EcoTaxa reads only tables named ecotaxa*.tsv, so rename {path.name} first."
+            )
     with target.replacing(overwrite) as staging:
         return _write(opened, rows, format, staging if folders else staging / path.name)
 
@@ -65,7 +74,7 @@ def _write(
         path.mkdir(exist_ok=True)
         return write_class_folders(path, rows.with_columns(label="decision"))
     if format == "ecotaxa":
-        columns = ("id", "view", "reader", "member", "sample", "decided")
+        columns = ("id", "view", "reader", "member", "sample", "decided", *LISTED_SCHEMA)
         table = rows.select(*columns, category="decision", person="who")
         write_table(path, [table], "validated")
         return table

@@ -123,6 +123,7 @@ class Config(Settings):
     time: str | None = None
     fold: int = Field(default=1, ge=1)
     unvalidated: bool = False
+    nested: bool = Field(default=False, exclude_if=lambda value: not value)
     taxonomy: str | None = None
     importance: str | None = None
     reviews: tuple[str, ...] = ()
@@ -168,4 +169,6 @@ class Config(Settings):
 
     @property
     def read_options(self) -> ReadOptions:
-        return ReadOptions(self.specimen, self.sample, self.fold, self.unvalidated, self.time)
+        return ReadOptions(
+            self.specimen, self.sample, self.fold, self.unvalidated, self.time, self.nested
+        )

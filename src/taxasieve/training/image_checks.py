@@ -5,7 +5,7 @@ import polars as pl
 
 from taxasieve.data import progress
 from taxasieve.data.errors import ImageError
-from taxasieve.data.images import Pixels, pixel_hash
+from taxasieve.data.images import BLANK, Pixels, is_blank, pixel_hash
 from taxasieve.data.record import IDENTITY_SCHEMA
 from taxasieve.data.threads import threaded
 from taxasieve.formats.pixels import load_identified
@@ -37,6 +37,8 @@ def _check_batch(items: pl.DataFrame) -> pl.DataFrame:
     rows: list[tuple[object, ...]] = []
     particles = []
     for loaded in load_identified(items):
+        if not isinstance(loaded, ImageError) and is_blank(loaded.pixels):
+            loaded = ImageError(BLANK)
         if isinstance(loaded, ImageError):
             rows.append((str(loaded), None, None, None, None, None))
             continue

@@ -8,6 +8,7 @@ from typing import Literal
 import polars as pl
 
 from taxasieve.data.files import atomic, guard_formulas
+from taxasieve.data.items import LISTED_SCHEMA
 from taxasieve.formats.ecotaxa.archive import FOLDER_READER, ZIP_READER
 
 # EcoTaxa has no column for a score, so it goes into a free one.
@@ -16,7 +17,19 @@ _OPTIONAL: dict[str, pl.DataType | type[pl.DataType]] = {
     "confidence": pl.Float32,
     "person": pl.String,
     "decided": pl.Datetime("us", "UTC"),
+    **LISTED_SCHEMA,
 }
+HOW_TO_IMPORT = (
+    "In EcoTaxa, import it with 'Update metadata' and 'Allow update of classification data'. "
+    "Without the second, EcoTaxa ignores the categories and says nothing."
+)
+_START = "object_id\timg_file_name\timg_rank\tsample_id\tobject_annotation_category\t"
+
+
+def is_ours(header: str) -> bool:
+    """Whether a table's first line is as `write_table` writes it."""
+    ours = header.startswith(_START) and header.count("\t") == 8
+    return OWN_COLUMN in header or (ours and header.endswith("object_annotation_time"))
 
 
 def write_table(
@@ -25,23 +38,26 @@ def write_table(
     """Write a row for each image in a stream of tables.
 
     Each has the item columns `id`, `view`, `reader`, `member` and `sample`, and `category`. It may
-    have `confidence`, and for the status `validated`, `person` and `decided` (a UTC time).
+    have those of `LISTED_SCHEMA`; `confidence` for the status `predicted`; and for `validated`,
+    `person` and `decided` (a UTC time).
     """
     reader, decided = pl.col("reader"), pl.col("decided").dt
     columns = {
         "object_id": pl.col("id"),
         "img_file_name": pl.when(reader.is_in([FOLDER_READER, ZIP_READER]))
-        .then("member")
-        .when(reader == "ifcb")
+        .then(pl.col("member").str.replace(r"(?i)^.*\.zip/", ""))
+        .when(reader.is_in(["ifcb", "flowcam"]))
         .then(pl.col("id") + ".png")
         .otherwise("id"),
-        "img_rank": pl.col("view"),
-        "sample_id": pl.col("sample"),
+        "img_rank": pl.coalesce("img_rank", "view"),
+        "sample_id": pl.coalesce("listed_sample", "sample"),
         "object_annotation_category": pl.col("category"),
         "object_annotation_status": pl.lit(status),
-        OWN_COLUMN: pl.col("confidence"),
     }
-    if status == "validated":
+    # An empty cell would erase the score that an earlier import gave.
+    if status == "predicted":
+        columns[OWN_COLUMN] = pl.col("confidence")
+    else:
         columns |= {
             "object_annotation_person_name": pl.col("person"),
             "object_annotation_date": decided.to_string("%Y%m%d"),

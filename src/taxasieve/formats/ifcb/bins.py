@@ -1,5 +1,6 @@
 """Raw bins as items and samples. A bin is one sample: a `.hdr`, an `.adc` and a `.roi` file."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,11 +15,18 @@ from taxasieve.data.files import digest
 from taxasieve.data.items import Dataset, ReadOptions, Unit, make_items, make_samples
 from taxasieve.formats.ifcb import manual
 from taxasieve.formats.ifcb.adc import image_rows, parse_adc
+from taxasieve.formats.ifcb.features import with_features
 from taxasieve.formats.ifcb.header import Header, parse_header
 from taxasieve.formats.ifcb.names import is_old_style, time_of
 from taxasieve.formats.ifcb.roi import TRUNCATED
-from taxasieve.formats.ifcb.volume import analysed_volume
-from taxasieve.formats.naming import capture, name_items, no_match, patterns_in
+from taxasieve.formats.ifcb.volume import analysed_volume, early_end
+from taxasieve.formats.naming import (
+    capture,
+    name_items,
+    no_match,
+    patterns_in,
+    warn_of_unused_patterns,
+)
 from taxasieve.formats.walking import file_stamp
 
 SUFFIXES = (".adc", ".hdr", ".roi")
@@ -37,6 +45,8 @@ class Bin:
     adc: str
     hdr: str
     roi: str
+    # A file of its features, if the input has one.
+    features: str | None = None
 
     @classmethod
     def at(cls, folder: Path, name: str, spellings: Iterable[str] = ()) -> "Bin":
@@ -64,13 +74,11 @@ def distinct(bins: Iterable[Bin]) -> list[Bin]:
 
 def list_units(bins: Sequence[Bin], options: ReadOptions) -> Iterator[Unit]:
     """One unit a bin. Its stamp is taken before it is read, so later growth is always noticed."""
-    if bins and patterns_in(options):
-        log.warning(
-            "--sample, --specimen and --time do not apply to IFCB bins: each bin is a sample with "
-            "its own time and volume. To pool bins, use `taxasieve count --by day`."
-        )
+    if bins:
+        warn_of_unused_patterns(options, "IFCB bin")
     for found in bins:
-        stamp = digest(*found.files, *map(file_stamp, found.files))
+        files = [*found.files, *filter(None, [found.features])]
+        stamp = digest(*files, *map(file_stamp, files))
         yield Unit(found.name, stamp, partial(read_bin, found))
 
 
@@ -140,12 +148,20 @@ def read_bin(found: Bin) -> Dataset:
         size > last_byte + _SPARE_BYTES and not len(malformed)
     )
     # The header's times cover the whole run: with them, unlisted images would pass for clear water.
-    times = Header() if unlisted or adc_text is None or adc["malformed"].mean() == 1 else header
-    volume = analysed_volume(found.name, adc.filter(~pl.col("malformed")), times)
+    sound = adc.filter(~pl.col("malformed"))
+    end = None if old_style or adc_text is None else early_end(sound, header)
+    short = unlisted or end is not None or adc_text is None or adc["malformed"].mean() == 1
+    times = replace(header, run_time=math.nan, inhibit_time=math.nan) if short else header
+    volume = analysed_volume(found.name, sound, times)
     notes = list(_damage(rows, size, adc_text is not None, unlisted))
+    if end is not None:
+        notes.append(f"the .adc file ends at {end:,.0f} s of the header's {header.run_time:,.0f} s")
     notes += _header_notes(header_text, header, old_style)
     if volume is None:
-        notes.append("the analysed volume is unknown")
+        odd = ", as its times do not fit its syringe" * (not short and header.run_time > 0)
+        notes.append(f"the analysed volume is unknown{odd}")
+    if found.features:
+        rows = with_features(rows, found.features, notes)
     return _dataset(found, rows, volume, "; ".join(notes))
 
 
@@ -169,8 +185,8 @@ def _header_notes(text: str | None, header: Header, old_style: bool) -> Iterator
         yield f"the header is {'missing' if text is None else 'empty'} ({_UNFINISHED})"
     elif not old_style and not header.run_time > 0:
         yield f"the header has no run time ({_UNFINISHED})"
-    if header.fast:
-        yield "the sample was run fast, so the volume is too low and concentrations are too high"
+    if not header.speed > 0:
+        yield "the sample was run fast, and the header has no RunFastFactor"
 
 
 def _dataset(

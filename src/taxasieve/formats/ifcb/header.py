@@ -15,7 +15,10 @@ class Header:
     inhibit_time: float = math.nan
     images: float = math.nan
     beads: bool = False
-    fast: bool = False
+    # How many times faster than usual the water flowed. NaN for a fast run that does not say.
+    speed: float = 1.0
+    syringe_ml: float = math.nan
+    triggers: float = math.nan
 
 
 def parse_header(text: str) -> Header:
@@ -39,5 +42,9 @@ def parse_header(text: str) -> Header:
         inhibit_time=number("inhibittime", "inhibit time"),
         images=number("roicount", "roi count"),
         beads="bead" in kind or switched_on("runbeads"),
-        fast=switched_on("runsamplefast"),
+        speed=number("runfastfactor", "run fast factor") if switched_on("runsamplefast") else 1.0,
+        syringe_ml=number(
+            "syringesize" if "syringesize" in values else "syringesamplevolume", "syringe size"
+        ),
+        triggers=number("triggercount", "trigger count"),
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from taxasieve.data.errors import TaxasieveError, listing
 from taxasieve.data.items import Dataset, ReadOptions, Unit
-from taxasieve.formats.ifcb import bins
+from taxasieve.formats.ifcb import bins, features
 from taxasieve.formats.ifcb.bins import SUFFIXES, Bin
 from taxasieve.formats.ifcb.names import BIN_NAME
 from taxasieve.formats.ifcb.roi import open_roi
@@ -48,7 +48,8 @@ def _find(source: Source) -> tuple[list[Bin], dict[str, Path]]:
     spellings = SUFFIXES if path.suffix.islower() else [each.upper() for each in SUFFIXES]
     labels = path.with_suffix(".mat")
     annotations = {path.stem: labels} if labels.is_file() else {}
-    return [Bin.at(path.parent, path.stem, spellings)], annotations
+    beside = features.by_bin(path.parent.glob(f"{path.stem}*.csv")).get(path.stem)
+    return [replace(Bin.at(path.parent, path.stem, spellings), features=beside)], annotations
 
 
 def _in_folder(source: Source) -> tuple[list[Bin], dict[str, Path]]:
@@ -72,6 +73,8 @@ def _in_folder(source: Source) -> tuple[list[Bin], dict[str, Path]]:
         annotations |= {name: path for name, path in labels.items() if name not in annotations}
     if skipped:
         source.note(f"Left out, from skip, bad or beads folders: {listing(skipped)}.")
+    if measured := features.by_bin(source.paths(features.FILE_NAME)):
+        found = [replace(each, features=measured.get(each.name)) for each in found]
     return _with_corrections(found, source.path), annotations
 
 

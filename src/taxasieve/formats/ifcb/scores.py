@@ -48,8 +48,10 @@ def ascii_labels(labels: Sequence[str]) -> list[str]:
     return spelled
 
 
-def scores_path(root: Path, name: str) -> Path:
-    """`D2022/D20220522/<bin>_class.h5`, or `D2012/D2012_028/...` for an old bin."""
+def scores_path(root: Path, name: str, flat: bool = False) -> Path:
+    """`D2022/D20220522/<bin>_class.h5`, or `D2012/D2012_028/...` for an old bin; or no folders."""
+    if flat:
+        return root / f"{name}_class.h5"
     day = "D" + "_".join(name.split("_")[1:3]) if is_old_style(name) else name[:9]
     return root / day[:5] / day / f"{name}_class.h5"
 

@@ -1,4 +1,4 @@
-"""The volume that a bin analysed: 0.25 mL a minute, for the time that the camera was ready."""
+"""The volume that a bin analysed: its flow, usually 0.25 mL a minute, while it was ready."""
 
 import math
 
@@ -9,8 +9,9 @@ from taxasieve.formats.ifcb.header import Header
 from taxasieve.formats.ifcb.names import is_old_style
 
 _ML_PER_SECOND = 0.25 / 60
-# Syringes hold 5 mL and a run lasts a little longer than one. Far more means a broken clock.
-_MOST_ML = 10.0
+# A run lasts a little longer than its syringe, which usually holds 5 mL. Far more means a broken
+# clock. The second bound serves where the header does not give the syringe.
+_MOST_SYRINGES, _MOST_ML = 1.15, 10.0
 _SOURCES = {
     (True, True): "header",
     (False, False): "adc",
@@ -28,8 +29,26 @@ def analysed_volume(name: str, adc: pl.DataFrame, header: Header) -> tuple[float
         run, run_kept = _two_percent_rule(header.run_time, from_adc[0])
         inhibit, inhibit_kept = _two_percent_rule(header.inhibit_time, from_adc[1])
         seconds, source = run - inhibit, _SOURCES[run_kept, inhibit_kept]
-    volume = float(seconds) * _ML_PER_SECOND
-    return (volume, source) if 0 < volume <= _MOST_ML else None
+    volume = float(seconds) * _ML_PER_SECOND * header.speed
+    most = _MOST_SYRINGES * header.syringe_ml if header.syringe_ml > 0 else _MOST_ML
+    source += f", at {header.speed:g} times the usual flow" if header.speed != 1 else ""
+    return (volume, source) if 0 < volume <= most else None
+
+
+def early_end(adc: pl.DataFrame, header: Header) -> float | None:
+    """The second at which a new bin's sound lines end, if its header shows that lines are lost.
+
+    In clear water the last trigger can be long before the end, so the time alone proves nothing.
+    """
+    last = adc.tail(1).fill_null(math.nan).to_dicts() or [dict.fromkeys(adc.columns, 0)]
+    clock, inhibit, trigger = (last[0][name] for name in ("clock", "inhibit", "trigger"))
+    gap = header.run_time - clock
+    signs = (
+        adc.height and gap > 12 * clock / adc.height,
+        header.inhibit_time > 1.2 * inhibit + 0.5 and (inhibit > 0 or not adc.height),
+        header.triggers > trigger + 2,
+    )
+    return clock if gap > 0.02 * header.run_time and any(signs) else None
 
 
 def _two_percent_rule(in_header: float, in_adc: float) -> tuple[float, bool]:

@@ -1,0 +1,55 @@
+"""Names the images and archives in an input that no reader has taken."""
+
+import os
+
+import polars as pl
+
+from taxasieve.data.errors import listing
+from taxasieve.data.images import IMAGE_SUFFIXES
+from taxasieve.formats.reader import Source
+from taxasieve.formats.walking import ends_in
+
+_KINDS = {
+    IMAGE_SUFFIXES: "They lie among an instrument's files, which do not list them. To read them "
+    "too, give them in a folder of their own.",
+    (".gif", ".webp", ".heic", ".avif", ".jp2", ".pgm", ".ppm", ".jfif", ".avi", ".mp4"): "Save "
+    "them as PNG, JPEG, TIFF or BMP to include them.",
+    (".zip", ".zid", ".zidb", ".tar", ".gz", ".tgz", ".7z", ".rar"): "Of archives, only EcoTaxa's "
+    "and ZooImage's .zid are read. Unpack others that hold images.",
+}
+_INSTRUMENT_FILES = r"(?i)\.(adc|lst|zim)$|^ecotaxa.*\.(tsv|txt)$|^Machine_learning_splits"
+
+
+def note_unread(source: Source, images: bool) -> None:
+    """Call it when all readers are done. Image files count only with `images`."""
+    kinds = dict(list(_KINDS.items())[not images :])
+    found, suffixes = pl.Series(dtype=pl.String), sum(kinds, ())
+    for folder, names in source.folders:
+        if len(own := names.filter(ends_in(names, suffixes))):
+            found.append(os.path.join(folder, "") + own)
+    if source.used and len(found):
+        used = pl.concat(source.used).str.replace_all("/", os.sep, literal=True)
+        found = found.filter(~found.is_in(used.implode()))
+    for endings, advice in kinds.items():
+        if len(left := found.filter(ends_in(found, endings))):
+            names = left.head(3).str.strip_prefix(os.path.join(source.path, ""))
+            more = " and others" * (len(left) > 3)
+            source.note(
+                f"{len(left):,} file(s) in {source.path} are left out: {listing(names)}{more}. "
+                + advice
+            )
+
+
+def only_archives_beside_images(source: Source) -> bool:
+    """Whether it is a tree of image files, with an instrument's archives in folders of their own.
+
+    Both are then read. Images that share a folder with an archive are taken for previews.
+    """
+    if not source.paths(r"(?i)\.zi[pd]$") or source.paths(_INSTRUMENT_FILES):
+        return False
+    beside = [
+        ends_in(names, (".zip", ".zid")).any()
+        for _, names in source.folders
+        if ends_in(names, IMAGE_SUFFIXES).any()
+    ]
+    return not all(beside)

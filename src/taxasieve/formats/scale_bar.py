@@ -1,0 +1,55 @@
+"""Removes the scale bar and label that ZooProcess and the UVP burn in under an organism."""
+
+import re
+
+import cv2
+import numpy as np
+
+from taxasieve.data.images import Pixels
+
+# The usual height of a footer. Organisms can reach into it, and then less is cut.
+_FOOTER, _TALLEST_FOOTER = 31, 100
+# From the bottom up, with 1 for a row that has ink: a margin, the bar, and a gap with its label.
+_LAYOUT = re.compile(b"\0{1,12}(\1{1,6})(?:\0{1,9}(\1{4,16}))?\0\0")
+# Grey levels from the background: ink, and the faintest trace of an organism.
+_INK, _TRACE = 50, 16
+_SHORTEST_BAR = 8
+
+
+def remove_scale_bar(pixels: Pixels) -> Pixels:
+    """Cut off an image's footer if it holds a scale bar; else return the image unchanged."""
+    if len(pixels) < 24:
+        return pixels
+    grey = pixels if pixels.ndim == 2 else pixels[..., 1]
+    ground = int(grey[-1, 0])
+    # Rows run upwards from here on.
+    away = cv2.absdiff(grey[-_TALLEST_FOOTER:], (ground, 0, 0, 0))[::-1]  # type: ignore[call-overload]
+    peaks = away.max(1)
+    if not (found := _LAYOUT.match((peaks > _INK).tobytes())):
+        return pixels
+    bottom, top = found.span(1)
+    if not _is_bar(away[bottom:top], labelled=found[2] is not None):
+        return pixels
+    cut = max(top, found.end(2))
+    # The UVP's footer is of one exact shade, and of any height. The picture's rows never are.
+    ends = cut + int((peaks[cut:] > 0).argmax())
+    if ends > cut + 2 and np.count_nonzero(away[ends]) > 0.4 * away.shape[1] and not peaks[0]:
+        cut = ends
+    elif len(pixels) > _FOOTER + 2 and peaks[cut:_FOOTER].max(initial=0) <= _TRACE:
+        cut = max(cut, _FOOTER)
+    return pixels[:-cut] if peaks[cut:].any() or len(pixels) > _TALLEST_FOOTER else pixels
+
+
+def _is_bar(rows: np.ndarray, labelled: bool) -> bool:
+    """Whether the ink is one straight line of even shade, with at most a tick at each end."""
+    peak = int(rows.max())
+    ink = rows > peak // 2
+    columns = ink.any(0).nonzero()[0]
+    left, length = int(columns[0]), len(columns)
+    if length < _SHORTEST_BAR or columns[-1] - left + 1 != length:
+        return False
+    middle = rows[:, left + 2 : left + length - 2]
+    line = middle[(middle > peak // 2).any(1)]
+    # JPEG blurs a bar. One without a label must be beyond doubt: solid, and near the left edge.
+    even = line.size > 0 and line.min() > peak * (0.7 if labelled else 0.85)
+    return bool(even and (labelled or (peak > 200 and 4 <= left <= 16)))

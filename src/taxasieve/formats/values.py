@@ -1,0 +1,63 @@
+"""Numbers, positions and times in an instrument's table. What is not understood becomes null."""
+
+import polars as pl
+
+from taxasieve.formats.cells import MISSING
+
+# What software writes for "unknown".
+_FILL = r"^(9{4,}|-9{3,})([.,]0*)?$"
+_DEGREES = (
+    r"^(?<sign>-)?(?<d>\d+(?:\.\d+)?)\s*[°º]?\s*(?:(?<m>\d+(?:\.\d+)?)\s*['\u2032]?\s*)?"
+    r"(?:(?<s>\d+(?:\.\d+)?)\s*[\"\u2033]?\s*)?(?<side>[NSEW])?$"
+)
+
+
+def stated(text: pl.Expr) -> pl.Expr:
+    """The cell, or null if it is empty or NA."""
+    return pl.when(~text.is_in([*MISSING, "", "na", "None"])).then(text)
+
+
+def number(text: pl.Expr, fills: bool = True) -> pl.Expr:
+    """A decimal comma is understood, unless it could be a thousands mark."""
+    unclear = text.str.contains(r"^[+-]?[1-9]\d{0,2},\d{3}$")
+    unclear |= text.str.contains(_FILL) if fills else pl.lit(False)
+    value = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    return pl.when(~unclear & (value.abs() < 1e15)).then(value)
+
+
+def positive(text: pl.Expr, fills: bool = True) -> pl.Expr:
+    value = number(text, fills)
+    return pl.when(value > 1e-12).then(value)
+
+
+def is_fill(text: pl.Expr) -> pl.Expr:
+    return text.str.contains(_FILL)
+
+
+def degrees(text: pl.Expr, limit: int) -> pl.Expr:
+    """From decimal degrees, or degrees, minutes and seconds: `43°41 10`, `7°18.5'W`."""
+    parts = text.str.to_uppercase().str.replace_all(",", ".").str.extract_groups(_DEGREES).struct
+    whole, minutes, seconds = (parts.field(name).cast(pl.Float64) for name in "dms")
+    minutes, seconds = minutes.fill_null(0), seconds.fill_null(0)
+    negative = parts.field("sign").is_not_null() | parts.field("side").is_in(["S", "W"])
+    spelled = pl.when(minutes < 60, seconds < 60).then(whole + minutes / 60 + seconds / 3600)
+    value = pl.coalesce(
+        text.str.replace(",", ".").cast(pl.Float64, strict=False),
+        pl.when(negative).then(-spelled).otherwise(spelled),
+    )
+    return pl.when(value.abs() <= limit).then(value)
+
+
+def depth(text: pl.Expr) -> pl.Expr:
+    value = number(text)
+    return pl.when(value.is_between(-10, 11_000)).then(value)
+
+
+def clock(text: pl.Expr) -> pl.Expr:
+    """The time since midnight, from HH:MM:SS, HHMMSS or HHMM, whose leading zeros may be lost."""
+    whole = text.str.replace(r"^(\d{3,}|\d+:\d+:\d+|0)[.,]\d+$", "$1").str.strip_suffix("Z")
+    digits = whole.str.replace_all(r"\b(\d)\b", "0$1").str.replace_all(":", "")
+    short = pl.when(digits.str.len_chars() <= 4).then(digits.str.zfill(4) + "00")
+    spellings = (short, digits.str.zfill(6))
+    time = pl.coalesce(each.str.to_time("%H%M%S", strict=False) for each in spellings)
+    return time.cast(pl.Duration("us"))
