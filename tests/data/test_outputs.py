@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,7 @@ from review_data import audit, make_results
 
 import taxasieve
 from taxasieve import TaxasieveError
+from taxasieve.data.files import write_csv
 from taxasieve.data.outputs import Output
 from taxasieve.evaluation import comparison_report, figures, scoring
 from taxasieve.studies.imbalance import report
@@ -169,3 +171,41 @@ def test_count_says_when_the_last_predict_was_killed(run, shapes, tmp_path, capl
     taxasieve.predict(run, new, out)
     caplog.clear()
     assert len(taxasieve.Results.open(out)) == 100 and not caplog.text
+
+
+def test_a_file_that_is_open_in_excel_holds_up_no_other(tmp_path, monkeypatch):
+    def publish(text):
+        with Output(tmp_path).replacing(True) as staging:
+            for name in ("predictions.csv", "report.html"):
+                (staging / name).write_text(text)
+
+    def replace(source, target, replace=Path.replace):
+        if target.name == "predictions.csv":
+            raise PermissionError(13, "Access is denied")
+        return replace(source, target)
+
+    publish("old")
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", replace)
+        with pytest.raises(TaxasieveError, match=r"predictions\.csv.*open in Excel"):
+            publish("new")
+    assert (tmp_path / "report.html").read_text() == "new"
+    publish("newer")
+    assert [path.read_text() for path in tmp_path.glob("[!.]*")] == ["newer"] * 2
+
+
+def test_only_a_table_with_accents_has_a_byte_order_mark(tmp_path):
+    plain, accented = pl.DataFrame({"a": ["x"]}), pl.DataFrame({"a": ["\u00e9"]})
+    write_csv(tmp_path / "t.csv", [plain, plain])
+    assert (tmp_path / "t.csv").read_bytes() == b"a\nx\nx\n"
+    write_csv(tmp_path / "t.csv", [plain, accented, accented])
+    assert (tmp_path / "t.csv").read_bytes() == "a\nx\n\u00e9\n\u00e9\n".encode("utf-8-sig")
+
+
+def test_redirected_output_survives_a_windows_code_page(cli, shapes, tmp_path):
+    for name in ("\u73ea\u85fb", "cop\u00e9pode"):
+        shutil.copytree(shapes / "star", tmp_path / name)
+    options = {"env": os.environ | {"PYTHONIOENCODING": "cp1252"}, "encoding": "cp1252"}
+    assert "cop\u00e9pode" in cli("inspect", tmp_path, **options).stdout
+    found = json.loads(cli("inspect", tmp_path, "--json", **options).stdout)
+    assert "\u73ea\u85fb" in [each["label"] for each in found["classes"]]

@@ -5,13 +5,15 @@ from datetime import UTC, datetime
 import numpy as np
 import polars as pl
 import pytest
-from taxasieve.formats.ecotaxa.scale_bar import remove_scale_bar
 
+import taxasieve
+from taxasieve.data.decisions import Decisions
 from taxasieve.data.errors import ImageError, TaxasieveError
 from taxasieve.data.images import decode, encode_png
 from taxasieve.data.items import ReadOptions
 from taxasieve.formats.ecotaxa.writer import write_table
 from taxasieve.formats.pixels import load_images
+from taxasieve.formats.scale_bar import remove_scale_bar
 from taxasieve.formats.sources import list_units, read_dataset
 
 PICTURE = encode_png(np.full((20, 30), 200, np.uint8))
@@ -64,7 +66,8 @@ def test_real_scale_bars_go_and_the_organisms_stay(real_data):
         pixels = decode(path.read_bytes(), True)
         kept = remove_scale_bar(pixels)
         # The bar and its label fill the lowest 16 or 17 rows, and organisms come down to the 25th.
-        assert 16 <= len(pixels) - len(kept) <= 24 and kept[-4:].min() > 200
+        assert 16 <= len(pixels) - len(kept) <= 31
+        assert pixels[len(kept) : -17].min(initial=255) > 235
         assert np.array_equal(remove_scale_bar(kept), kept)
         assert remove_scale_bar(255 - pixels).shape == kept.shape
 
@@ -122,9 +125,70 @@ def test_what_is_no_archive_is_refused(tmp_path):
         read(tmp_path / "cut.zip")
     with pytest.raises(TaxasieveError, match="Unpack it"):
         read(zipped(tmp_path / "plain.zip", {"a.png": PICTURE}))
+
+
+def test_two_samples_may_use_one_object_id(tmp_path):
     clash = table("sample_id", ("1", "a.png", "north"), ("1", "b.png", "south"))
-    with pytest.raises(TaxasieveError, match="same object_id"):
-        read(zipped(tmp_path / "clash.zip", {"ecotaxa.tsv": clash}))
+    data = read(zipped(tmp_path / "clash.zip", {"ecotaxa.tsv": clash}))
+    assert data.items["id", "sample"].rows() == [("1", "north"), ("south/1", "south")]
+    assert "same object_id" in data.problems[0]
+
+
+def test_a_filtered_export_and_a_volume_of_unknown_unit_get_a_note(tmp_path):
+    rows = [(f"scan_{n}", "a.png", "net", "2", "zooscan") for n in (3, 40, 200)]
+    rows += [("x", "a.png", "bottle", "2", "FlowCam")]
+    text = table("sample_id sample_tot_vol acq_instrument", *rows)
+    net, bottle = read(zipped(tmp_path / "e.zip", {"ecotaxa.tsv": text})).samples.to_dicts()
+    assert net["volume_ml"] == 2e6 and "3 objects whose numbers run to 200" in net["note"]
+    assert bottle["volume_ml"] is None and "litres or cubic metres" in bottle["note"]
+
+
+def test_a_profile_is_one_sample_past_midnight_but_two_nets_are_two(tmp_path):
+    cast = [("c", "20240601", "235930", "10", "10"), ("c", "20240602", "30", "40", "40")]
+    nets = [("n", "20240601", "1200", "0", "50"), ("n", "20240601", "1200", "50", "200")]
+    columns = "sample_id object_date object_time object_depth_min object_depth_max"
+    text = table(columns, *((str(n), "a.png", *row) for n, row in enumerate(cast + nets)))
+    samples = read(zipped(tmp_path / "e.zip", {"ecotaxa.tsv": text})).samples
+    assert samples["sample", "depth_min_m", "depth_max_m"].rows() == [
+        ("c", 10, 40),
+        ("n 0-50 m", 0, 50),
+        ("n 50-200 m", 50, 200),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [("43°0 0", 43), ("43°41 06", 43.685), ("7°30'W", -7.5), ("-15,437", -15.437), ("x", None)],
+)
+def test_positions_in_degrees_and_minutes(tmp_path, text, expected):
+    data = read(zipped(tmp_path / "e.zip", {"ecotaxa.tsv": table("object_lon", ("1", "a", text))}))
+    assert data.items["longitude"][0] == pytest.approx(expected)
+    assert any("object_lon 'x' is not understood" in p for p in data.problems) == (text == "x")
+
+
+def test_archives_within_archives_are_bounded(tmp_path):
+    data = zipped(tmp_path / "0.zip", {"ecotaxa.tsv": table("", ("deep", "a.png"))}).read_bytes()
+    for depth in range(1, 6):
+        files = {"in.zip": data, "ecotaxa.tsv": table("", (f"o{depth}", "a.png")), "a.png": PICTURE}
+        data = zipped(tmp_path / f"{depth}.zip", files).read_bytes()
+    found = read(tmp_path / "5.zip")
+    assert sorted(found.items["id"]) == ["o3", "o4", "o5"]
+    assert [each.shape for each in load_images(found.items)] == [(20, 30)] * 3
+    assert "in.zip/in.zip/in.zip is left out: too many archives" in found.problems[0]
+
+
+def test_an_import_spares_peoples_work_and_keeps_ranks_and_scores(run, shapes, tmp_path):
+    columns = "img_rank sample_id object_annotation_category object_annotation_status"
+    rows = [(s, "a.png", "2", "s1", "needle", s) for s in ("validated", "dubious", "predicted")]
+    picture = (shapes / "needle" / "0000.png").read_bytes()
+    source = zipped(tmp_path / "e.zip", {"ecotaxa.tsv": table(columns, *rows), "a.png": picture})
+    taxasieve.predict(run, source, tmp_path / "out", formats=["ecotaxa"], sample="(.*)ed")
+    written = pl.read_csv(tmp_path / "out" / "ecotaxa_predictions.tsv", separator="\t")[1:]
+    assert written["object_id", "img_rank", "sample_id"].rows() == [("predicted", "2", "s1")]
+    Decisions(tmp_path / "out").decide({"dubious": 0}, "chain", who="Ann")
+    taxasieve.export(tmp_path / "out", path := tmp_path / "ecotaxa_mine.tsv", format="ecotaxa")
+    header, _, row = path.read_text("utf-8-sig").splitlines()
+    assert "confidence" not in header and row.startswith("dubious\ta.png\t2\ts1\tchain\tvalidated")
 
 
 def test_the_written_table_has_what_an_import_needs(real_data, tmp_path):

@@ -54,7 +54,13 @@ def test_real_bins_give_the_published_volumes(raw, name, images, volume, source,
     data = read(raw / f"{name}.adc")
     assert (data.items.height, data.problems) == (images, ())
     moment = datetime.fromisoformat(time).replace(tzinfo=UTC)
-    assert data.samples.row(0) == (name, moment, pytest.approx(volume, rel=1.5e-6), source, None)
+    assert data.samples.row(0)[:5] == (
+        name,
+        moment,
+        pytest.approx(volume, rel=1.5e-6),
+        source,
+        None,
+    )
 
 
 @pytest.mark.parametrize(("name", "first"), [(OLD, 11), (EARLY, 15), (NEW, 15)])

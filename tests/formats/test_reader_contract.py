@@ -67,6 +67,16 @@ def ecotaxa(folder, shapes, real_data):
     return folder
 
 
+def flowcam(folder, shapes, real_data):
+    source = real_data / "cases" / "flowcam-collage"
+    return shutil.copytree(source, folder, copy_function=shutil.copyfile)
+
+
+def zooimage(folder, shapes, real_data):
+    shutil.unpack_archive(next((real_data / "cases" / "zooimage-zid").glob("*.zid")), folder, "zip")
+    return folder
+
+
 def stacks(folder, shapes, real_data):
     folder.mkdir()
     paths = [*sorted((shapes / "needle").iterdir()), *sorted((shapes / "round cell").iterdir())]
@@ -83,6 +93,8 @@ EXAMPLES = {
     "FinBenthic": finbenthic,
     "Ifcb": ifcb,
     "EcoTaxa": ecotaxa,
+    "FlowCam": flowcam,
+    "ZooImage": zooimage,
     "Stacks": stacks,
 }
 

@@ -48,13 +48,13 @@ def count(
     `wide` names), `counts.html`, `counts-dwca.zip` and, if there are audits, `counts-audits.csv`.
     `method` replaces the model's own way of counting, and any recalibration on random checks.
     `pool` lets a period add up samples from different places, depths and instruments. `sizes` adds
-    `counts-spectrum.csv`, and `counts-sizes.csv` with classes parted at the `size_classes` diameters.
+    `counts-spectrum.csv` and `counts-sizes.csv`, whose classes are parted at `size_classes`.
     """
     given = [optional_path(table) for table in (samples, taxa, taxonomy)]
     edges = (
         checked_edges(size_classes) if size_classes is not None else USUAL_EDGES if sizes else None
     )
-    options = CountOptions(by, method, rank, *given, pool=pool, edges=edges)  # type: ignore[misc]
+    options = CountOptions(by, method, rank, *given, pool=pool, edges=edges)
     tables.check_wide(wide)
     stores, path = open_all(several(results)), Path(output)
     inputs = [*filter(None, given), *(store.folder / "predictions.csv" for store in stores)]

@@ -74,8 +74,8 @@ def predict(
     if not (units := list(map(job.stamped, list_units(paths, options)))):
         raise TaxasieveError(
             f"There is nothing to classify in {listing(paths) or 'no input'}. Give PNG, JPEG, TIFF "
-            "or BMP images, a table that lists them, IFCB bins, a FlowCam run, or an EcoTaxa or ZooImage "
-            "archive."
+            "or BMP images, a table that lists them, IFCB bins, a FlowCam run, or an EcoTaxa or "
+            "ZooImage archive."
         )
     with locked(job.folder, job.lock):
         job.claim(overwrite)

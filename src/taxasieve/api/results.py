@@ -68,7 +68,7 @@ class Results:
         from taxasieve.counting.tables import long_form
 
         given = map(optional_path, (samples, taxa, taxonomy))
-        options = CountOptions(by, method, rank, *given, pool=pool)  # type: ignore[misc]
+        options = CountOptions(by, method, rank, *given, pool=pool)
         return long_form(count_results([self._folder], options).rows)
 
     def image(self, id: str, view: int = 0) -> np.ndarray:

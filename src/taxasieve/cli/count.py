@@ -79,8 +79,8 @@ def command(
         darwin_core=darwin_core,
         overwrite=overwrite,
     )
-    sizes = f"{by}s: {table['sample'].n_unique():,}, taxa: {table['label'].n_unique():,}"
-    out.print(f"Wrote {output} ({sizes})")
+    extent = f"{by}s: {table['sample'].n_unique():,}, taxa: {table['label'].n_unique():,}"
+    out.print(f"Wrote {output} ({extent})")
     if "alert" in table.columns:
         for state in ("certainly above", "possibly above", "unknown"):
             marked = table.filter(alert=state)["label"].value_counts(sort=True)

@@ -75,7 +75,7 @@ class Biomass:
         self._parts[name].append(pl.DataFrame([*keys, *sums], schema, orient="col"))
 
     def described(self, units: pl.DataFrame) -> pl.DataFrame:
-        """The units of a count with their `size_source`, and with a note where sizes are missing."""
+        """The units of a count with their `size_source`, and a note where sizes are missing."""
         own = self._sized()
         if len(sources := own["size_source"].drop_nulls().str.split("; ").explode().unique()) > 1:
             log.warning(

@@ -1,7 +1,7 @@
 """From results folders and the user's tables to counts and concentrations, in memory."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 
 import polars as pl
@@ -36,6 +36,7 @@ class CountOptions:
     samples: Path | None = None
     taxa: Path | None = None
     taxonomy: Path | None = None
+    _: KW_ONLY
     # Whether a period adds up samples from different places, depths and instruments.
     pool: bool = False
     # The diameters that part the size classes, if those are wanted.

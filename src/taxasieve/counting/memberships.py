@@ -99,7 +99,7 @@ def _scaled(scores: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 
 def _shifted(shares: np.ndarray, *counts: np.ndarray) -> list[np.ndarray]:
-    """For each of `counts`, the shares with each column's log odds moved until they add up to it."""
+    """For each of `counts`, the shares with each column's odds scaled to add up to it."""
     shares = np.clip(shares, 1e-12, 1 - 1e-6)
     against = (1 - shares) / shares
     reached = np.array([(1 / (1 + against * np.exp(-shift))).sum(0) for shift in _SHIFTS]).T

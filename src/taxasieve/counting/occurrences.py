@@ -182,7 +182,7 @@ def _share(parts: pl.DataFrame, column: str) -> pl.Expr:
 def _by_size(
     parts: pl.DataFrame, size_classes: pl.DataFrame, spectrum: pl.DataFrame
 ) -> list[pl.DataFrame]:
-    """Size classes go with a taxon's first occurrence in an event, and the spectrum with the event."""
+    """Size classes go with a taxon's first occurrence, and the spectrum with the event."""
     first = parts.filter("present").unique(["unit", "label"], keep="first", maintain_order=True)
     classes = first.select("eventID", "occurrenceID", "label", "method", sample="unit").join(
         size_classes, ["sample", "label"], maintain_order="left_right"

@@ -101,7 +101,7 @@ def _pools(pools: pl.DataFrame) -> list[dict[str, Any]]:
 
 
 def _biomass(rows: pl.DataFrame, spectrum: pl.DataFrame) -> dict[str, Any]:
-    """The size spectrum, and each taxon's share of the biovolume with its highest concentrations."""
+    """The size spectrum, and each taxon's share of the biovolume and highest concentrations."""
     sized = rows.drop_nulls("biovolume_um3")
     order = pl.coalesce("biovolume_um3_per_ml", 0)
     taxa = sized.group_by("label", maintain_order=True).agg(

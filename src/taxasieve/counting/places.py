@@ -1,5 +1,7 @@
 """Keeps apart the samples of one period that are from different places, depths or instruments."""
 
+import re
+
 import numpy as np
 import polars as pl
 
@@ -8,6 +10,7 @@ from taxasieve.data.errors import listing, log
 # Samples are from one place within this many degrees (some 2 km), and from one depth within the
 # larger of these metres and this share.
 NEAR_DEGREES, _NEAR_METRES, _NEAR_SHARE = 0.02, 2.0, 0.1
+_ONE_DEPTH = re.compile(r"^(.+)-\1 m$")
 
 
 def qualifiers(samples: pl.DataFrame, by: str) -> pl.Series:
@@ -55,4 +58,4 @@ def _leaders(
             close = (np.abs(pairs - pairs[0]) <= np.maximum(near, share * pairs[0])).all(1)
             names[rows[close]] = form.format(*pairs[0])
             pairs, rows = pairs[~close], rows[~close]
-    return pl.Series(names.tolist(), dtype=pl.String)
+    return pl.Series([name and _ONE_DEPTH.sub(r"\1 m", name) for name in names], dtype=pl.String)

@@ -32,7 +32,7 @@ def checked_edges(given: str | Sequence[float]) -> tuple[float, ...]:
 
 def _per_volume(sums: pl.DataFrame, name: str, scale: pl.Expr | float = 1.0) -> pl.DataFrame:
     """`sums` has its unit's facts."""
-    factors = (1, 1, room_for_unread())
+    factors = (pl.lit(1), pl.lit(1), room_for_unread())
     return sums.with_columns(
         (values * factor * scale / pl.col("volume_ml")).round_sig_figs(6).alias(name + side)
         for side, values, factor in zip(SIDES, map(pl.lit, in_water(sums)), factors, strict=True)

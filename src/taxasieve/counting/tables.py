@@ -49,8 +49,8 @@ def wide_form(counts: pl.DataFrame, column: str) -> pl.DataFrame:
     """
     if not counts[column].count():
         raise TaxasieveError(
-            f"--wide {column} would be empty. Give volumes or areas with --samples, cells or carbon "
-            "with --taxa, and sizes with `predict --measure`; or choose --wide estimate."
+            f"--wide {column} would be empty. Give volumes or areas with --samples, cells or "
+            "carbon with --taxa, and sizes with `predict --measure`; or choose --wide estimate."
         )
     seen = (pl.col("unreviewed") + pl.col("validated") > 0) | (pl.col("low") >= 1).fill_null(False)
     present = pl.lit(True) if column == "count" else (pl.col("estimate") >= 0.5) & seen

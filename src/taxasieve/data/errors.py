@@ -3,9 +3,12 @@
 import difflib
 import importlib.util
 import logging
+import platform
+import sys
 from collections.abc import Iterable
 
 log = logging.getLogger("taxasieve")
+_WITHOUT_TORCH = (("darwin", "x86_64"), ("win32", "ARM64"))
 
 
 class TaxasieveError(Exception):
@@ -37,6 +40,11 @@ def nearest(name: str, known: Iterable[str]) -> str:
 def require_extra(extra: str, purpose: str, *modules: str) -> None:
     """Stop with the install command unless the modules of an optional extra are present."""
     if any(importlib.util.find_spec(module) is None for module in modules):
+        if extra == "train" and (sys.platform, platform.machine()) in _WITHOUT_TORCH:
+            raise TaxasieveError(
+                f"{purpose} needs PyTorch, which has no current build for Intel Macs or Windows on "
+                "Arm. Use the recipe quick or fast, or train elsewhere and copy the run here."
+            )
         raise TaxasieveError(
             f"{purpose} needs the '{extra}' extra. "
             f'In your copy of taxasieve, run: pip install ".[{extra}]"'

@@ -27,6 +27,8 @@ MAX_DEPTH, MAX_INNER = 3, 10_000
 _MAX_RATIO, _ALWAYS_SAFE_BYTES = 200, 64 * 2**20
 _ZIP_FAILURES = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 _ZIP_NAME, _HIDDEN = re.compile(r"(?i)\.zi[pd]$"), re.compile(r"(^|/)(\.|__MACOSX/)")
+# A station has one of these for each bin, and they hold no organisms.
+_IFCB_MASKS = re.compile(r"_blobs_v\d\.zip$")
 _INTO_ZIP = re.compile(r"(?i)\.zi[pd]/")
 
 
@@ -165,6 +167,9 @@ def zipped_archives(source: Source, table_name: str) -> list[Archive]:
     """The input's zip files that hold tables of this name. A damaged one in a folder is noted."""
     found = []
     for path in source.paths(_ZIP_NAME.pattern):
+        if _IFCB_MASKS.search(path.name):
+            source.use([path])
+            continue
         try:
             names = shown_files(path)
         except (ImageError, OSError) as error:

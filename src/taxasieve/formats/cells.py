@@ -6,8 +6,9 @@ from typing import Literal
 import polars as pl
 
 from taxasieve.data.errors import TaxasieveError
-from taxasieve.formats.dates import parse_time
-from taxasieve.formats.sheets import ROW, open_sheet
+from taxasieve.formats import decimals
+from taxasieve.formats.dates import from_serial, parse_time
+from taxasieve.formats.sheets import ROW
 
 DateOrder = Literal["day-first", "month-first"]
 
@@ -19,13 +20,6 @@ _RANGES = {
     "longitude": (-180, 180),
     "pixel_um": (0.001, 100_000),
     **dict.fromkeys(("depth_m", "depth_min_m", "depth_max_m"), (0, 11_000)),
-}
-_EITHER = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
-# Numbers that can be read in one way only, by their decimal mark.
-_SHOWING = {
-    decimal: rf"^[+-]?((\d*|\d{{1,3}}([{group}]\d{{3}})+)[{decimal}]\d+([eE][+-]?\d+)?"
-    rf"|[1-9]\d{{0,2}}([{group}]\d{{3}}){{2,}})$"
-    for decimal, group in (".,", ",.")
 }
 
 
@@ -58,6 +52,12 @@ def labels(cells: pl.Series) -> pl.Series:
     return cells.to_frame().select(pl.when(~text.is_in(MISSING)).then(whole)).to_series()
 
 
+def unit_of(column: str) -> str:
+    """A regex for the unit that a column's name ends in, as people type it beside a number."""
+    last = column.rpartition("_")[2]
+    return {"um": "[u\u03bc]m", "latitude": "°", "longitude": "°"}.get(last, pl.escape_regex(last))
+
+
 def numbers(table: pl.DataFrame, column: str, path: Path, small: bool = False) -> pl.Series:
     """A column as finite Float64, null where it is empty or NA. Decimal commas are understood.
 
@@ -66,11 +66,13 @@ def numbers(table: pl.DataFrame, column: str, path: Path, small: bool = False) -
     cells = table[column].cast(pl.String)
     values = cells.cast(pl.Float64, strict=False)
     plain = values.null_count() == cells.null_count() and values.is_finite().all()
-    if plain and (small or not cells.str.contains(_EITHER).any()):
+    if plain and (small or not cells.str.contains(decimals.EITHER).any()):
         return values
-    text = _digits(cells).replace(MISSING, None)
+    text = decimals.digits(names(cells)).str.replace(rf"(?i)(\d){unit_of(column)}$", "$1")
     if not small:
-        text = _without_grouping(table, text, column, path)
+        text, unclear = decimals.without_grouping(text, path)
+        fix = "could hold a decimal mark or a thousands mark. Write it as 1234 or as 1.2340."
+        refuse_rows(table, unclear, column, path, fix)
     values = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     bad = text.is_not_null() & ~values.is_finite().fill_null(False)
     refuse_rows(table, bad, column, path, "is not a number. Write a plain number, such as 12.5.")
@@ -87,55 +89,6 @@ def ranged(table: pl.DataFrame, column: str, path: Path) -> pl.Series:
     return values
 
 
-def _digits(cells: pl.Series) -> pl.Series:
-    plain = cells.str.normalize("NFKC").str.replace_all(r"\s|['\u2019](\d{3})\b", "$1")
-    return plain.str.replace("\u2212", "-")
-
-
-def _marks_shown(text: pl.Series) -> set[str]:
-    clear = text.filter(~text.str.contains(_EITHER))
-    return {mark for mark, pattern in _SHOWING.items() if clear.str.contains(pattern).any()}
-
-
-def _without_grouping(table: pl.DataFrame, text: pl.Series, column: str, path: Path) -> pl.Series:
-    """Remove thousands marks. What 1.500 means is settled by the column, or else by the file."""
-    either = text.str.contains(_EITHER)
-    for decimal, group in (".,", ",."):
-        sure = text.str.contains(_SHOWING[decimal]) & ~either
-        text = text.str.replace_all(group, "", literal=True).zip_with(sure, text)
-    if not either.any():
-        return text
-    shown, (whole, separator) = (
-        _marks_shown(_digits(table[column].cast(pl.String))),
-        _file_style(path),
-    )
-    marks, point = shown or whole, text.str.contains(".", literal=True)
-    if marks == {","} and separator:
-        return text.str.replace(".", "", literal=True).zip_with(either, text)
-    if marks == {"."}:
-        # One number with a comma among points is more often a slip than a thousand.
-        unclear = ~point
-    elif "," in marks:
-        unclear = point | (marks != {","})
-    else:
-        # Where decimals have commas, cells are parted by semicolons or tabs, or typed as text.
-        typed = text.str.ends_with("0" if separator is None else "00") & (separator != ",")
-        unclear = ~point | typed | (separator == ";")
-    fix = "could hold a decimal mark or a thousands mark. Write it as 1234 or as 1.2340."
-    refuse_rows(table, either & unclear, column, path, fix)
-    return text
-
-
-def _file_style(path: Path) -> tuple[set[str], str | None]:
-    """The decimal marks that a table's first rows show, and its separator if it is text."""
-    with open_sheet(path, ()) as sheet:
-        first = next(sheet.batches, pl.DataFrame({ROW: []})).head(2000).drop(ROW)
-        if sheet.separator is None and first.width and first.dtypes != [pl.String] * first.width:
-            return {"."}, None
-        cells = pl.concat([pl.Series(dtype=pl.String), *first.cast(pl.String)])
-        return _marks_shown(_digits(cells.drop_nulls())), sheet.separator
-
-
 def times(
     table: pl.DataFrame,
     column: str,
@@ -150,8 +103,10 @@ def times(
     """
     cells = names(table[column])
     distinct = cells.drop_nulls().unique(maintain_order=True).to_list()
+    # A bare number is one of Excel's day numbers only if they all are.
+    parse = from_serial if all(map(from_serial, distinct)) else parse_time
     readings = [
-        {text: parse_time(text, day_first) for text in distinct}
+        {text: parse(text, day_first) for text in distinct}
         for day_first in ([order == "day-first"] if order else [True, False])
     ]
     readings.sort(key=lambda reading: sum(time is None for time in reading.values()))

@@ -48,8 +48,8 @@ _ANSWERS = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(
     ("no", "n", "false", "0"), False
 )
 # Those of the samples.csv that `predict` writes, which users fill in and give back.
-_OUR_COLUMNS = ("volume_source", "note", "images", "unreadable", "familiar", "drift", "advice")
-_OUR_COLUMNS += ("instrument", "station")
+_OUR_COLUMNS = ["volume_source", "note", "images", "unreadable", "familiar", "drift", "advice"]
+_OUR_COLUMNS += ["instrument", "station"]
 _WORMS = "urn:lsid:marinespecies.org:taxname:"
 
 

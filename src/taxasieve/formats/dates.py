@@ -10,13 +10,15 @@ _YEAR_FIRST = re.compile(r"(\d{4})[/.-](\d{1,2})[/.-](\d{1,2})" + _REST)
 _COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)[ T_]?(.*)")
 _MONTH_NAME = re.compile(
     r"(?:[a-z]{3,9}day,? |[a-z]{3}, )?"
-    r"(?:(\d{1,2})(?:\.|st|nd|rd|th)?[ /-]?([a-z]{3})[a-z]*|([a-z]{3})[a-z]*\.? (\d{1,2})(?:st|nd|rd|th)?)"
+    r"(?:(\d{1,2})(?:\.|st|nd|rd|th)?[ /-]?([a-z]{3})[a-z]*"
+    r"|([a-z]{3})[a-z]*\.? (\d{1,2})(?:st|nd|rd|th)?)"
     r"[ ,./-]*(\d{4}|(?<=[ ,./-])\d\d)" + _REST,
     re.IGNORECASE,
 )
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _CLOCK = re.compile(
-    r"(\d\d?)(?:[:.H]?(\d\d)(?:[:.]?(\d\d)([.,]\d+)?)?|H)? ?([AP]M)? ?(?:UTC|GMT|Z)? ?([+-]\d\d:?(?:\d\d)?)?"
+    r"(\d\d?)(?:[:.H]?(\d\d)(?:[:.]?(\d\d)([.,]\d+)?)?|H)? ?([AP]M)?"
+    r" ?(?:UTC|GMT|Z)? ?([+-]\d\d:?(?:\d\d)?)?"
 )
 # Excel counts days from here. As dates, these numbers lie between 1954 and 2064.
 _DAY_ZERO, _SERIAL = datetime(1899, 12, 30, tzinfo=UTC), re.compile(r"[2-5]\d{4}([.,]\d+)?")
@@ -28,12 +30,17 @@ def parse_time(text: str, day_first: bool) -> datetime | None:
     """In UTC, which a time without a zone is taken to be. None if it is no time."""
     text = " ".join(text.split())
     with suppress(ValueError, OverflowError):
-        if _SERIAL.fullmatch(text):
-            return _DAY_ZERO + timedelta(seconds=round(float(text.replace(",", ".")) * 86_400))
         time = datetime.fromisoformat(_as_iso(text, day_first))
         if time.year > 1899:
             return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
     return None
+
+
+def from_serial(text: str, day_first: bool = True) -> datetime | None:
+    """From a number of days, which is what Excel shows of a date that has lost its format."""
+    if not _SERIAL.fullmatch(text):
+        return None
+    return _DAY_ZERO + timedelta(seconds=round(float(text.replace(",", ".")) * 86_400))
 
 
 def _as_iso(text: str, day_first: bool) -> str:

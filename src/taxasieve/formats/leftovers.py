@@ -27,6 +27,11 @@ def note_unread(source: Source, images: bool) -> None:
     for folder, names in source.folders:
         if len(own := names.filter(ends_in(names, suffixes))):
             found.append(os.path.join(folder, "") + own)
+        if not images and names.str.starts_with("cal_image_0").any():
+            source.note(
+                f"{folder} looks like a FlowCam run without its .lst file. Its collages are then "
+                "taken for single organisms, so put the list back."
+            )
     if source.used and len(found):
         used = pl.concat(source.used).str.replace_all("/", os.sep, literal=True)
         found = found.filter(~found.is_in(used.implode()))

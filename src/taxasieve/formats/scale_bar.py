@@ -13,7 +13,8 @@ _FOOTER, _TALLEST_FOOTER = 31, 100
 _LAYOUT = re.compile(b"\0{1,12}(\1{1,6})(?:\0{1,9}(\1{4,16}))?\0\0")
 # Grey levels from the background: ink, and the faintest trace of an organism.
 _INK, _TRACE = 50, 16
-_SHORTEST_BAR = 8
+# A bar starts near the left edge.
+_SHORTEST_BAR, _STARTS = 8, range(2, 25)
 
 
 def remove_scale_bar(pixels: Pixels) -> Pixels:
@@ -21,11 +22,14 @@ def remove_scale_bar(pixels: Pixels) -> Pixels:
     if len(pixels) < 24:
         return pixels
     grey = pixels if pixels.ndim == 2 else pixels[..., 1]
+    darkest, brightest, _, _ = cv2.minMaxLoc(grey[-13:, : _STARTS.stop])
+    if brightest - darkest <= _INK:  # As in most images, at a fraction of the cost.
+        return pixels
     ground = int(grey[-1, 0])
     # Rows run upwards from here on.
     away = cv2.absdiff(grey[-_TALLEST_FOOTER:], (ground, 0, 0, 0))[::-1]  # type: ignore[call-overload]
     peaks = away.max(1)
-    if not (found := _LAYOUT.match((peaks > _INK).tobytes())):
+    if not (found := _LAYOUT.match((peaks > max(_INK, int(peaks[:18].max()) // 3)).tobytes())):
         return pixels
     bottom, top = found.span(1)
     if not _is_bar(away[bottom:top], labelled=found[2] is not None):
@@ -44,12 +48,14 @@ def _is_bar(rows: np.ndarray, labelled: bool) -> bool:
     """Whether the ink is one straight line of even shade, with at most a tick at each end."""
     peak = int(rows.max())
     ink = rows > peak // 2
-    columns = ink.any(0).nonzero()[0]
+    columns = np.flatnonzero(ink.any(0))
     left, length = int(columns[0]), len(columns)
     if length < _SHORTEST_BAR or columns[-1] - left + 1 != length:
         return False
     middle = rows[:, left + 2 : left + length - 2]
     line = middle[(middle > peak // 2).any(1)]
-    # JPEG blurs a bar. One without a label must be beyond doubt: solid, and near the left edge.
-    even = line.size > 0 and line.min() > peak * (0.7 if labelled else 0.85)
-    return bool(even and (labelled or (peak > 200 and 4 <= left <= 16)))
+    if not line.size or left not in _STARTS:
+        return False
+    # Only JPEG blurs a bar, and then it is black or white. One without a label must be solid.
+    solid = peak > 200 and line.min() > peak * (0.7 if labelled else 0.85)
+    return bool(solid or (labelled and line.min() == peak))

@@ -141,7 +141,9 @@ def _text(file: TextIO, path: Path, wanted: Collection[str]) -> Sheet:
     splits = {separator: [_split(line, separator) for line in head] for separator in _SEPARATORS}
     fits = {separator: _header_fit(rows, wanted) for separator, rows in splits.items()}
     # Spaces are in titles and names too, so they must bring out more of the wanted columns.
-    if fits[" "][0] <= max(1, *(fit[0] for key, fit in fits.items() if key != " ")):
+    spaced = head[-fits[" "][2]]
+    others = max(fit[0] for key, fit in fits.items() if key != " ")
+    if fits[" "][0] <= others or any(mark in spaced for mark in _SEPARATORS.strip(" ")):
         del fits[" "]
     separator = max(fits, key=lambda each: fits[each])
     above = -fits[separator][2]

@@ -54,7 +54,15 @@ def read_table(
         batches = [_tidy(batch, names, numeric, path) for batch in rows]
     if not any(batch.height for batch in batches):
         raise TaxasieveError(f"{path} has no rows of data. Check that it was saved in full.")
-    return pl.concat(batches)
+    return _without_units(pl.concat(batches))
+
+
+def _without_units(table: pl.DataFrame) -> pl.DataFrame:
+    """Drop a row under the header that only repeats the units in the columns' names."""
+    first = table.drop(ROW).row(0, named=True)
+    typed = {name: column_key(str(cell)) for name, cell in first.items() if cell is not None}
+    units = all(re.fullmatch(f"({cells.unit_of(name)})?", cell) for name, cell in typed.items())
+    return table.slice(1) if units and table.height > 1 and len(typed) < len(first) else table
 
 
 def read_header(path: Path, wanted: Collection[str]) -> list[str]:

@@ -69,7 +69,7 @@ class Blob:
         source[..., 0] = steps * cos + (middle - left + margin) + (steps * sin)[:, None]
         source[..., 1] = (middle - top + margin) - steps * sin + (steps * cos)[:, None]
         source -= side
-        return cv2.remap(self.mask, source, None, cv2.INTER_NEAREST)  # type: ignore[call-overload]
+        return cv2.remap(self.mask, source, None, cv2.INTER_NEAREST)
 
     @cached_property
     def radii(self) -> np.ndarray:

@@ -35,7 +35,9 @@ def feature_row(blobs: Sequence[Blob]) -> list[float]:
 
 
 def _features(blob: Blob) -> dict[str, float]:
-    codes = cv2.filter2D(blob.mask - blob.inside, -1, _AROUND, borderType=cv2.BORDER_CONSTANT)
+    codes: np.ndarray = cv2.filter2D(
+        blob.mask - blob.inside, -1, _AROUND, borderType=cv2.BORDER_CONSTANT
+    )
     perimeter = float(_LENGTHS.take(codes).sum())
     ferets = np.ptp(blob.hull[:, 0] @ _CALIPERS, axis=0) + _PIXEL_WIDTHS
     return {

@@ -29,7 +29,8 @@ def responses(image: Pixels, transposed: bool) -> Iterator[np.ndarray]:
     grey = (image.T if transposed else image).astype(np.float32)
     # The mean is filtered out anyway, and would cost precision.
     grey -= grey.mean()
-    radial, angular = (_kept_bank if grey.size <= _KEPT_PIXELS else _bank)(*grey.shape, transposed)
+    bank = _kept_bank if grey.size <= _KEPT_PIXELS else _bank
+    radial, angular = bank(len(grey), grey.shape[1], transposed)
     spectrum = fft.rfft2(grey)
     for wedges in (angular,) if grey.size <= _AT_ONCE else angular[:, None]:
         found = np.zeros((len(radial), len(wedges), *grey.shape), np.complex64)

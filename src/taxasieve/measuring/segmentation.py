@@ -45,7 +45,8 @@ def find_blobs(image: Pixels) -> list[np.ndarray]:
 
 
 def _outlines(strength: np.ndarray) -> np.ndarray:
-    count, regions = cv2.connectedComponents((strength > _WEAK_EDGE).view(np.uint8))
+    count, numbers = cv2.connectedComponents((strength > _WEAK_EDGE).view(np.uint8))
+    regions = np.asarray(numbers, np.int32)
     strong = np.zeros(count, np.uint8)
     strong[regions[strength > _STRONG_EDGE]] = 1
     padded = np.zeros((len(regions) + 4, regions.shape[1] + 4), np.uint8)
@@ -56,7 +57,9 @@ def _outlines(strength: np.ndarray) -> np.ndarray:
     edges[0] &= edges[1]
     edges[-1] &= edges[-2]
     # Twice a cross is a diamond of radius 2.
-    closed = cv2.morphologyEx(padded, cv2.MORPH_CLOSE, CROSS, iterations=2)[2:-2, 2:-2].copy()
+    closed: np.ndarray = cv2.morphologyEx(padded, cv2.MORPH_CLOSE, CROSS, iterations=2)[
+        2:-2, 2:-2
+    ].copy()
     for spared in _THINNING:
         around = cv2.filter2D(closed, -1, _NEIGHBOURS, borderType=cv2.BORDER_CONSTANT)
         closed &= cv2.LUT(around, spared)

@@ -39,7 +39,9 @@ class Ruler:
             self._sizes.append((None,) * 5)
             self._rows.append(None)
             return
-        grey = image if image.ndim == 2 else np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY))
+        grey: np.ndarray = (
+            image if image.ndim == 2 else np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY))
+        )
         ifcb = ifcb and grey.size <= _LARGEST_ROI
         masks, scale = (find_blobs(grey), 1.0) if ifcb else organism_of(grey)
         blobs = [Blob(mask) for mask in masks[: None if whole_row else 1]]

@@ -62,6 +62,11 @@ def run(
     """Keep two tasks in flight for each core, or GPU, that the cluster has at the moment."""
     with _connected(address):
         resource = "GPU" if gpu else "CPU"
+        if gpu and not ray.cluster_resources().get(resource):
+            raise TaxasieveError(
+                "The Ray cluster has no GPU, so the work would wait for ever. Start a node that "
+                "has one, or run on the CPUs: leave out --device."
+            )
         remote = ray.remote(num_cpus=1, num_gpus=int(gpu), max_retries=_RETRIES, max_calls=0)(
             _apply
         )

@@ -19,7 +19,7 @@ def require_device(device: str) -> None:
     if device == "cuda" and _CUDA not in ort.get_available_providers():
         raise TaxasieveError(
             "This ONNX Runtime cannot use a GPU. Run `pip uninstall onnxruntime` and then "
-            "`pip install onnxruntime-gpu`, or leave out --device."
+            '`pip install "onnxruntime-gpu[cuda,cudnn]"`, or leave out --device.'
         )
 
 
@@ -37,6 +37,9 @@ class Engine:
         # A plan is kept for every batch size seen, which would grow with a cascade's ragged ones.
         options.enable_mem_pattern = False
         data = network if isinstance(network, bytes) else network.read_bytes()
+        if device == "cuda":
+            # Finds the CUDA libraries that pip installed, which are on no search path.
+            ort.preload_dlls()
         providers = [_CUDA, "CPUExecutionProvider"][device != "cuda" :]
         self._session = ort.InferenceSession(data, options, providers=providers)
         if device == "cuda" and _CUDA not in self._session.get_providers():

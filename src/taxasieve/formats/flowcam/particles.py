@@ -1,5 +1,6 @@
 """The `.lst` file of a run: one line for each particle."""
 
+import re
 from pathlib import Path
 
 import polars as pl
@@ -18,10 +19,10 @@ _OLD_BOXES = {44: 34, 47: 35}
 
 
 def is_list(path: Path) -> bool:
-    """Other programs use the suffix too. A FlowCam's starts with a version of three digits."""
+    """Other programs use the suffix too. A FlowCam's starts with a version, or has collages."""
     with path.open("rb") as file:
-        first = (decoded(file.read(16)).split() or [""])[0]
-    return len(first) == 3 and first.isdigit()
+        versioned = re.match(rb"\d{3}\s", file.read(4))
+    return bool(versioned) or path.with_name(f"{path.stem}_000001.tif").exists()
 
 
 def read_particles(path: Path) -> pl.DataFrame:

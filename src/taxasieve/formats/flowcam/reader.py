@@ -137,7 +137,7 @@ def read_run(path: Path, name: str) -> Dataset:
         path=(os.path.join(path.parent, "") + pl.col("collage")).fill_null(str(path)),
         sample=pl.lit(name),
     )
-    problems = (f"{name}: {known['note']}.",) if notes else ()
+    problems = (f"{name}: {'; '.join(notes)}.",) if notes else ()
     return Dataset(make_items(items), make_samples(pl.DataFrame([known])), problems)
 
 

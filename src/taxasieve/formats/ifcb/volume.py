@@ -45,6 +45,7 @@ def early_end(adc: pl.DataFrame, header: Header) -> float | None:
     gap = header.run_time - clock
     signs = (
         adc.height and gap > 12 * clock / adc.height,
+        adc.height > 1 and gap > clock,
         header.inhibit_time > 1.2 * inhibit + 0.5 and (inhibit > 0 or not adc.height),
         header.triggers > trigger + 2,
     )

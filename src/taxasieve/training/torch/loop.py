@@ -14,6 +14,7 @@ from taxasieve.data.files import write_bytes
 from taxasieve.training.config import Schedule
 from taxasieve.training.heads.learning import learning_rate, require_finite
 from taxasieve.training.heads.tasks import TrainingTask
+from taxasieve.training.torch.devices import best_device
 from taxasieve.training.torch.inputs import Inputs
 
 logging.getLogger("accelerate").setLevel(logging.ERROR)
@@ -24,6 +25,8 @@ def _accelerator() -> Accelerator:
         torch.backends.cudnn.deterministic = True
         native = torch.cuda.is_bf16_supported(including_emulation=False)
         return Accelerator(mixed_precision="bf16" if native else "fp16")
+    if best_device() == "mps":
+        return Accelerator(mixed_precision="no")
     # Without matrix units, bfloat16 is slower than float32: by 1.4x on a Xeon with AVX-512 BF16.
     abilities = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
     native = abilities.get("amx_bf16", False)
@@ -67,7 +70,9 @@ class Job:
                 slopes = self.task.slopes(logits.float().numpy(force=True), batches[step])
                 require_finite(slopes)
                 optimiser.zero_grad()
-                accelerator.backward((logits * torch.from_numpy(slopes).to(logits.device)).sum())
+                accelerator.backward(
+                    (logits * torch.from_numpy(slopes).float().to(logits.device)).sum()
+                )
                 optimiser.step()
                 advance(1)
             stop = self.task.end_epoch()

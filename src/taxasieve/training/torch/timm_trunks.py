@@ -18,6 +18,7 @@ from taxasieve.training.heads.tasks import TrainingTask
 from taxasieve.training.image_set import ImageSet
 from taxasieve.training.probes import check_rows, expected_macro_f1, probe
 from taxasieve.training.splits import TRAIN, VAL
+from taxasieve.training.torch.devices import best_device
 from taxasieve.training.torch.distributed import run_in_processes
 from taxasieve.training.torch.freezing import calibration_keys, freeze
 from taxasieve.training.torch.inputs import PixelInputs
@@ -132,7 +133,7 @@ def _judge_head(
 
 
 def _affordable(schedule: FineTuning, task: TrainingTask) -> FineTuning:
-    if not schedule.cpu_images or torch.cuda.is_available():
+    if not schedule.cpu_images or best_device() != "cpu":
         return schedule
     epochs = max(1, schedule.cpu_images // (task.steps(schedule.batch) * schedule.batch))
     if epochs >= schedule.epochs:

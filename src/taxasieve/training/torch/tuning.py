@@ -23,6 +23,7 @@ from taxasieve.training.heads.tasks import TrainingTask
 from taxasieve.training.image_set import ImageSet
 from taxasieve.training.sievenet import weights
 from taxasieve.training.sievenet.layers import LAYERS
+from taxasieve.training.torch.devices import best_device
 from taxasieve.training.torch.muon import Muon
 from taxasieve.training.torch.networks import Head
 from taxasieve.training.torch.sievenet import SieveNet
@@ -42,8 +43,9 @@ class Tuning:
         self, images: ImageSet, network: Network, task: TrainingTask, config: Config, threads: int
     ) -> None:
         self._images, self._network, self._task, self._config = images, network, task, config
-        self._device = "cuda" if torch.cuda.is_available() else "cpu"
-        self._threads = threads
+        self._device = best_device()
+        # An Apple GPU takes commands from one thread only.
+        self._threads = 1 if self._device == "mps" else threads
         self._figures: dict[int, Figure] = {}
         self._room = _MOST_BYTES_KEPT
         torch.manual_seed(config.seed)
@@ -139,7 +141,7 @@ class Tuning:
         logits = list(pool.map(answer, pieces, rngs))
         slopes = self._task.slopes(torch.cat(logits).numpy(force=True), np.concatenate(pieces))
         require_finite(slopes)
-        above = torch.from_numpy(slopes).to(self._device).split(list(map(len, pieces)))
+        above = torch.from_numpy(slopes).float().to(self._device).split(list(map(len, pieces)))
         found = pool.map(torch.autograd.grad, logits, [learnt] * count, above)
         for parameter, parts in zip(learnt, zip(*found, strict=True), strict=True):
             parameter.grad = torch.empty_like(parameter).copy_(sum(parts[1:], parts[0]))
