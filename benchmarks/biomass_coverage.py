@@ -72,6 +72,7 @@ def main():
             sample=holds("imaged", "biovolume_um3").mean(),
             water_by_mean_size=holds("water", "per_ml", mean).mean(),
             median_high_over_truth=(pl.col("biovolume_um3_per_ml_high") / pl.col("water")).median(),
+            the_same_by_mean_size=(pl.col("per_ml_high") * mean / pl.col("water")).median(),
         ).row(0, named=True)
         for name, rows in (("all_taxa", table), ("over_1_percent", table.filter(common)))
     }

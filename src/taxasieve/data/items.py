@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import polars as pl
@@ -67,13 +68,19 @@ def conform(table: pl.DataFrame | Mapping[str, Any], schema: pl.Schema) -> pl.Da
     given = pl.DataFrame(table)
     if given.is_empty():
         return pl.DataFrame(schema=schema)
-    have = given.schema
-    changes = [
-        pl.col(name).cast(kind) if name in have else pl.lit(None, kind).alias(name)
-        for name, kind in schema.items()
-        if have.get(name) != kind
-    ]
-    return given.with_columns(changes)[schema.names()]
+    # For one image, a query to add and cast the columns would take longer than this.
+    have, rows = given.to_dict(), given.height
+    return pl.DataFrame(
+        [
+            have[name].cast(kind) if name in have else _null(name, kind).new_from_index(0, rows)
+            for name, kind in schema.items()
+        ]
+    )
+
+
+@lru_cache(maxsize=256)
+def _null(name: str, kind: pl.DataType) -> pl.Series:
+    return pl.Series(name, [None], kind)
 
 
 def make_items(table: pl.DataFrame | Mapping[str, Any]) -> pl.DataFrame:
