@@ -113,7 +113,15 @@ class RunWriter:
                 "training_images": training.height,
                 "training_pixels": files.digest(np.sort(training["pixels"].to_numpy()).tobytes()),
                 "split": self.split.kind,
-                "int8_checks": [each.trunk.record for each in networks.members],
+                # Without the timing, which would give equal models different fingerprints.
+                "int8_checks": [
+                    {
+                        key: value
+                        for key, value in each.trunk.record.items()
+                        if key != "times_slower"
+                    }
+                    for each in networks.members
+                ],
             },
         )
         model = save_model(staging / "model", manifest, contents)
