@@ -5,6 +5,8 @@ from .api.compare import compare as compare
 from .api.count import count as count
 from .api.demo import demo as demo
 from .api.evaluate import evaluate as evaluate
+from .api.explore import explore as explore
+from .api.explore import similar as similar
 from .api.inspect import inspect as inspect
 from .api.items import read as read
 from .api.model import Model as Model

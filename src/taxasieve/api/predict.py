@@ -12,7 +12,7 @@ from taxasieve.data.locks import locked
 from taxasieve.data.results import Measuring, open_results
 from taxasieve.data.reviewed import report_set_aside
 from taxasieve.data.threads import allowed_cores
-from taxasieve.formats.sources import list_units
+from taxasieve.formats.sources import require_units
 from taxasieve.prediction.engine import require_device
 from taxasieve.prediction.instrument_outputs import IFCB_FEATURES, check_formats
 from taxasieve.prediction.job import Job, parse_shard
@@ -70,13 +70,7 @@ def predict(
     job.require_suitable(overwrite)
     job = job.continued(overwrite)
     check_formats(paths, formats)
-    # All are listed first: a wrong path or pattern should not cost a night.
-    if not (units := list(map(job.stamped, list_units(paths, options)))):
-        raise TaxasieveError(
-            f"There is nothing to classify in {listing(paths) or 'no input'}. Give PNG, JPEG, TIFF "
-            "or BMP images, a table that lists them, IFCB bins, a FlowCam run, or an EcoTaxa or "
-            "ZooImage archive."
-        )
+    units = list(map(job.stamped, require_units(paths, options, "classify")))
     with locked(job.folder, job.lock):
         job.claim(overwrite)
         listed, classified = classify_missing(job, units, threads or allowed_cores(), device, ray)

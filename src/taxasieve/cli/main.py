@@ -13,10 +13,12 @@ from taxasieve.cli import (
     count,
     demo,
     evaluate,
+    explore,
     export,
     inspect,
     predict,
     review,
+    similar,
     study_detection,
     study_imbalance,
     train,
@@ -32,7 +34,8 @@ app = typer.Typer(
 study = typer.Typer(no_args_is_help=True, help="Compare methods on your own data.")
 app.add_typer(study, name="study")
 
-for _module in (demo, inspect, train, predict, count, review, audit, export, evaluate, compare):
+_FIRST = demo, inspect, train, predict, count, review, audit
+for _module in (*_FIRST, explore, similar, export, evaluate, compare):
     app.command(_module.__name__.rpartition(".")[2])(_module.command)
 study.command("imbalance")(study_imbalance.command)
 study.command("detection")(study_detection.command)

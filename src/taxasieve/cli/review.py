@@ -11,7 +11,8 @@ from taxasieve.cli.options import Reviewer, SampleTable
 
 def command(
     results: Annotated[
-        Path, Argument(metavar="OUT", help="The results of `predict`, or a training run.")
+        Path,
+        Argument(metavar="OUT", help="The results of `predict` or `explore`, or a training run."),
     ],
     port: Annotated[
         int | None, Option(min=0, max=65535, help="Default: 8765, or any free port.")

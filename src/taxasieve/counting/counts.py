@@ -17,6 +17,8 @@ from taxasieve.counting.methods import METHODS
 from taxasieve.counting.occurrences import require_facts
 from taxasieve.counting.tallies import tally
 from taxasieve.counting.taxa import list_taxa
+from taxasieve.data.class_changes import class_changes
+from taxasieve.data.decisions import Decisions
 from taxasieve.data.errors import TaxasieveError, listing, log
 from taxasieve.data.files import StrPath
 from taxasieve.data.outputs import Output
@@ -69,21 +71,20 @@ def count_results(
     stores: Sequence[ResultsFolder], options: CountOptions, for_darwin_core: bool = False
 ) -> Counts:
     """`stores` are from `open_all`."""
-    results = stores[0]
+    (results := stores[0]).require_model("`count`")
     if not options.samples and Output(results.folder).is_changed(SAMPLES):
         path = results.folder / SAMPLES
         log.warning(f"{path} has been edited. To count with what it says, add --samples {path}")
     described = sample_facts.describe_samples(results, options.samples)
     placed = sample_facts.in_units(described, results, options.by, options.pool)
     units, labels = sample_facts.add_up(placed), expert_labels(stores)
-    taxa = list_taxa(
-        results.manifest, labels.table["label"].to_list(), options.rank, options.taxonomy
-    )
+    decided, changes = labels.table["label"].to_list(), class_changes(Decisions(results.folder))
+    taxa = list_taxa(results.manifest, decided, options.rank, options.taxonomy, changes)
     names = taxa.rows["label"].to_list()
     given = read_taxa(options.taxa, names) if options.taxa else TAXON_FACTS.to_frame()
     facts = facts_of(taxa, given)
     if for_darwin_core:
-        require_facts(units, facts.filter(grouped=options.rank is not None))
+        require_facts(units, facts.filter(grouped=taxa.groups is not None))
 
     audits = [audit for store in stores for audit in valid_audits(store)]
     audited = audited_pools(stores, audits, described, taxa, labels)

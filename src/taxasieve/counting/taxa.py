@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from taxasieve.data.class_changes import Changes
 from taxasieve.data.errors import TaxasieveError, listing
 from taxasieve.data.results import ResultsManifest
 from taxasieve.formats.taxonomy_table import read_taxonomy
@@ -38,15 +39,22 @@ class Taxa:
 
 
 def list_taxa(
-    manifest: ResultsManifest, decided: Sequence[str], rank: str | None, table: Path | None
+    manifest: ResultsManifest,
+    decided: Sequence[str],
+    rank: str | None,
+    table: Path | None,
+    changes: Changes,
 ) -> Taxa:
+    """A class that was merged or renamed in a review is counted under its new name."""
+    renamed = {old: new for old, new in changes.items() if new and old in manifest.classes}
     labels = [*manifest.classes, *sorted(set(decided) - set(manifest.classes))]
     if rank is None:
         if table:
             raise TaxasieveError(
                 "--taxonomy is for summing by a rank. Add --rank, or leave it out."
             )
-        return Taxa(labels, len(manifest.classes))
+        names = {label: renamed.get(label, label) for label in labels}
+        return Taxa(labels, len(manifest.classes), names if renamed else None)
     taxonomy = read_taxonomy(table) if table else manifest.taxonomy
     if taxonomy is None:
         raise TaxasieveError("The model has no taxonomy, so --rank needs one. Add --taxonomy FILE.")
@@ -55,7 +63,8 @@ def list_taxa(
     if rank.casefold() not in ranks:
         raise TaxasieveError(f"There is no rank '{rank}'. Choose from {listing(ranks, 40)}.")
     depth = ranks.index(rank.casefold()) + 1
-    paths = {label: taxonomy.lineages.get(label, ())[:depth] for label in labels}
+    lineages = {new: taxonomy.lineages.get(old, ()) for old, new in renamed.items()}
+    paths = {label: (lineages | taxonomy.lineages).get(label, ())[:depth] for label in labels}
     reached = {label: path for label, path in paths.items() if len(path) == depth and path[-1]}
     homes = defaultdict(set)
     for path in reached.values():

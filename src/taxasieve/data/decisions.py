@@ -143,18 +143,11 @@ class Decisions:
         images: Mapping[str, Identity] | None = None,
     ) -> list[int]:
         """`decide` for several labels, each with its `seen`: all are saved, or none."""
-        actions = []
         with transaction(self.path, write=True) as db:
-            for label, seen in labels.items():
-                name = None if label is None else clean_name(label, "label")
-                actions.append(action := _new_action(db, name, who, queue, undoes=None))
-                for item, known in seen.items():
-                    revision, origin = _current(db, item)
-                    if revision > known:
-                        raise _conflict(db, item, revision)
-                    _move(db, item, action, origin, action)
-                    _identify(db, item, action, (images or {}).get(item, Identity()))
-        return actions
+            return [
+                decide_in(db, seen, label, who, queue, images or {})
+                for label, seen in labels.items()
+            ]
 
     def decided_ids(self) -> list[str]:
         """The ids that have a decision, applied or set aside."""
@@ -183,26 +176,23 @@ class Decisions:
             action = 0
             for item, new in wanted.items():
                 if (old := _current(db, item)[1]) != new:
-                    action = action or _new_action(db, None, _MATCHER, "", undoes=-1)
-                    _move(db, item, action, old, new)
+                    action = action or new_action(db, None, _MATCHER, "", undoes=-1)
+                    move(db, item, action, old, new)
                     db.execute("DELETE FROM set_aside WHERE id = ? AND origin = ?", (item, new))
                     if old is not None:
                         db.execute("REPLACE INTO set_aside VALUES (?, ?)", (item, old))
 
     def undo(self, action: int, *, who: str) -> list[str]:
         """Take an action back, unless its items were decided again since. Return their ids."""
+        return self.undo_all([action], who=who)
+
+    def undo_all(self, actions: Sequence[int], *, who: str) -> list[str]:
+        """Take back several actions, the last first: all of them, or none."""
+        ids: list[str] = []
         with transaction(self.path, write=True) as db:
-            rows = db.execute("SELECT id, previous FROM history WHERE action = ?", (action,))
-            earlier = dict(rows.fetchall())
-            if not earlier:
-                raise TaxasieveError("There is no such decision to undo.")
-            undoing = _new_action(db, None, who, "", undoes=action)
-            for item, previous in earlier.items():
-                revision, origin = _current(db, item)
-                if origin != action:
-                    raise _conflict(db, item, revision)
-                _move(db, item, undoing, origin, previous)
-        return list(earlier)
+            for action in reversed(actions):
+                ids += _undo(db, action, who)
+        return ids
 
     def add_audit(
         self,
@@ -269,11 +259,53 @@ class Decisions:
         )
 
 
+def decide_in(
+    db: sqlite3.Connection,
+    seen: Mapping[str, int],
+    label: str | None,
+    who: str,
+    queue: str,
+    images: Mapping[str, Identity],
+) -> int:
+    """`Decisions.decide`, within a transaction."""
+    name = None if label is None else clean_name(label, "label")
+    action = new_action(db, name, who, queue, undoes=None)
+    for item, known in seen.items():
+        revision, origin = _current(db, item)
+        if revision > known:
+            raise _conflict(db, item, revision)
+        move(db, item, action, origin, action)
+        _identify(db, item, action, images.get(item, Identity()))
+    return action
+
+
+def _undo(db: sqlite3.Connection, action: int, who: str) -> list[str]:
+    rows = db.execute("SELECT id, previous FROM history WHERE action = ?", (action,))
+    earlier = dict(rows.fetchall())
+    tables = ("assumed", "rejected", "class_changes")
+    query = " UNION ALL ".join(f"SELECT 1 FROM {name} WHERE action = :n" for name in tables)
+    if not (others := db.execute(query, {"n": action}).fetchone()) and not earlier:
+        raise TaxasieveError("There is no such decision to undo.")
+    undoing = new_action(db, None, who, "", undoes=action)
+    if others:
+        if db.execute("SELECT 1 FROM ended WHERE action = ?", (action,)).fetchone():
+            raise ConflictError("Nothing was undone: that step has since been undone or renamed.")
+        db.execute("DELETE FROM ended WHERE by = ?", (action,))
+        db.execute("INSERT INTO ended VALUES (?, ?)", (action, undoing))
+    dropped = db.execute("SELECT 1 FROM class_changes WHERE action = ?", (action,)).fetchone()
+    for item, previous in earlier.items():
+        revision, origin = _current(db, item)
+        if origin != (None if dropped else action):
+            raise _conflict(db, item, revision)
+        move(db, item, undoing, origin, previous)
+    return list(earlier)
+
+
 def _now() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def _new_action(
+def new_action(
     db: sqlite3.Connection, label: str | None, who: str, queue: str, undoes: int | None
 ) -> int:
     values = (label, clean_name(who, "reviewer's name"), _now(), queue, undoes)
@@ -285,7 +317,7 @@ def _current(db: sqlite3.Connection, item: str) -> tuple[int, int | None]:
     return row or (0, None)
 
 
-def _move(db: sqlite3.Connection, item: str, action: int, old: int | None, new: int | None) -> None:
+def move(db: sqlite3.Connection, item: str, action: int, old: int | None, new: int | None) -> None:
     db.execute("INSERT INTO history VALUES (?, ?, ?)", (action, item, old))
     db.execute("REPLACE INTO current VALUES (?, ?, ?)", (item, action, new))
 

@@ -33,8 +33,20 @@ _VERSION_2 = (
     "set_aside (id TEXT NOT NULL, origin INTEGER NOT NULL, PRIMARY KEY (id, origin)) WITHOUT ROWID",
     "abandoned (audit INTEGER PRIMARY KEY, who TEXT NOT NULL, time TEXT NOT NULL)",
 )
+_VERSION_3 = (
+    # Labels given to a whole group, and "not this label" from a search. The label is the action's.
+    # Neither is a decision on an image, so they stay out of `current`.
+    """assumed (action INTEGER NOT NULL, id TEXT NOT NULL, pixel_hash TEXT,
+        PRIMARY KEY (action, id)) WITHOUT ROWID""",
+    """rejected (action INTEGER NOT NULL, id TEXT NOT NULL, pixel_hash TEXT,
+        PRIMARY KEY (action, id)) WITHOUT ROWID""",
+    # The class `old` became the action's label, or was dropped if that is null.
+    "class_changes (action INTEGER PRIMARY KEY, old TEXT NOT NULL)",
+    # An action of those three tables counts until an action in `by` has ended it.
+    "ended (action INTEGER NOT NULL, by INTEGER NOT NULL, PRIMARY KEY (action, by)) WITHOUT ROWID",
+)
 # Each version only adds tables.
-_VERSIONS = (_VERSION_1, _VERSION_2)
+_VERSIONS = (_VERSION_1, _VERSION_2, _VERSION_3)
 
 
 @contextmanager

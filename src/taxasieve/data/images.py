@@ -90,6 +90,11 @@ def pixel_hash(pixels: Pixels) -> int:
     return int.from_bytes(digest[:8])
 
 
+def has_colour(pixels: Pixels) -> bool:
+    """Grey pictures are often saved with three channels, and JPEG tints them a little."""
+    return pixels.ndim == 3 and bool((np.ptp(pixels[::2, ::2], axis=2) > 12).mean() > 0.005)
+
+
 def is_blank(pixels: Pixels) -> bool:
     for plane in (pixels,) if pixels.ndim == 2 else pixels.transpose(2, 0, 1):
         # A few rows nearly always settle it.

@@ -10,7 +10,7 @@ from taxasieve.data.pooling import add_scores, vote
 from taxasieve.data.results import ResultsFolder, probabilities_of
 from taxasieve.data.sizes import SIZES
 
-_FACTS = ["id", "label", "split", "width", "height"]
+_FACTS = ["id", "label", "split", "width", "height", "status"]
 _ANSWER = ["prediction", "confidence", "needs_review", "rejected", "novelty", "probabilities"]
 _COLUMNS = ["sample", "specimen", "time", *_FACTS, *_ANSWER, "biovolume_um3", "size_source"]
 _ANSWERED = pl.col("view") == 0, pl.col("error").is_null()

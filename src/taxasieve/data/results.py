@@ -59,7 +59,8 @@ class ResultsManifest(BaseModel):
     model_fingerprint: str
     model_path: str
     # A detector's last class is `other`, and it answers by thresholds, not by the top probability.
-    kind: Literal["classifier", "detector"]
+    # The results of `explore` have no model, and one class that stands for no answer.
+    kind: Literal["classifier", "detector", "exploration"]
     classes: list[str]
     # For each class, the confidence below which a prediction is marked for review.
     thresholds: list[float]
@@ -127,6 +128,13 @@ class ResultsFolder:
             pl.col("depth_max_m").max(),
             pl.exclude("sample", "time", "^depth_.*$").drop_nulls().first(),
         ).select(SAMPLE_SCHEMA.names())
+
+    def require_model(self, command: str) -> None:
+        if self.manifest.kind == "exploration":
+            raise TaxasieveError(
+                f"{self.folder} is from `explore` and has no predictions for {command}. Label it "
+                "in `review`, give it to `train`, and run `predict` with that model."
+            )
 
     def validation(self) -> pl.DataFrame:
         rows = pl.read_parquet(self.folder / VALIDATION, glob=False)

@@ -6,12 +6,13 @@ from pathlib import Path
 import polars as pl
 
 from taxasieve.data.decisions import Decisions, Identity
-from taxasieve.data.errors import listing, log
+from taxasieve.data.errors import TaxasieveError, listing, log
 from taxasieve.data.files import StrPath
+from taxasieve.data.group_labels import Kind, marks
 from taxasieve.data.individuals import answered
 from taxasieve.data.items import ITEM_SCHEMA
 from taxasieve.data.record import IDENTITY_SCHEMA
-from taxasieve.data.results import MANIFEST, ResultsFolder, open_results
+from taxasieve.data.results import MANIFEST, ResultsFolder, ResultsManifest, open_results
 
 
 def open_reviewed(folder: Path) -> ResultsFolder:
@@ -79,6 +80,31 @@ def reviewed_items(results_folder: StrPath) -> pl.DataFrame:
         "pixel_hash",
         rejected_detection=pl.col("prediction").is_in(targets) & ~pl.col("label").is_in(targets),
     )
+
+
+def marked_items(results: ResultsFolder, kind: Kind) -> pl.DataFrame:
+    """The items with such a mark and no decision, with its `label`: `ITEM_SCHEMA`, `pixel_hash`."""
+    found = marks(Decisions(results.folder), kind)
+    found = found.join(all_decisions(results), "id", "anti", maintain_order="left")
+    rows = (
+        results.scan()
+        .select(*ITEM_SCHEMA, "pixel_hash")
+        .filter(pl.col("error").is_null(), pl.col("id").is_in(found["id"].implode()))
+    )
+    joined = rows.collect(engine="streaming").join(
+        found, "id", suffix="_marked", maintain_order="left"
+    )
+    same = (pl.col("pixel_hash") == pl.col("pixel_hash_marked")).fill_null(True)
+    kept = joined.filter((same & (pl.col("view") == 0)).any().over("id", "label_marked"))
+    return kept.with_columns(label="label_marked").select(*ITEM_SCHEMA, "pixel_hash")
+
+
+def is_results(path: Path) -> bool:
+    try:
+        ResultsManifest.load(path)
+    except TaxasieveError:
+        return False
+    return True
 
 
 def identities(results: ResultsFolder, ids: Iterable[str]) -> dict[str, Identity]:

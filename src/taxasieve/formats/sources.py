@@ -90,6 +90,17 @@ def list_units(paths: Sequence[Path], options: ReadOptions) -> Iterator[Unit]:
         log.warning(problem)
 
 
+def require_units(paths: Sequence[Path], options: ReadOptions, verb: str) -> list[Unit]:
+    """All are listed before any is worked on: a wrong path or pattern should not cost a night."""
+    if not (units := list(list_units(paths, options))):
+        raise TaxasieveError(
+            f"There is nothing to {verb} in {listing(paths) or 'no input'}. Give PNG, JPEG, TIFF "
+            "or BMP images, a table that lists them, IFCB bins, a FlowCam run, or an EcoTaxa or "
+            "ZooImage archive."
+        )
+    return units
+
+
 def _without_inner(sources: list[Source], folders: set[Path]) -> list[Source]:
     inner = {
         source.path

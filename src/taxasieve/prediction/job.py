@@ -5,10 +5,11 @@ alone say what is done, and the manifest changes only once a shard has finished.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Protocol
 
 import polars as pl
 
@@ -28,7 +29,6 @@ from taxasieve.data.results import (
 )
 from taxasieve.data.reviewed import match_decisions
 from taxasieve.data.version_1_files import of_prediction
-from taxasieve.prediction.model_folder import StoredModel, begin_results
 
 _MAX_SHARDS = 100_000
 
@@ -52,10 +52,24 @@ def shard_of(unit: Unit, shards: int) -> int:
     return int(files.digest(unit.group, unit.size and unit.stamp), 16) % shards + 1
 
 
+class Answerer(Protocol):
+    """What fills a results folder: a stored model, or the network of `explore`."""
+
+    @property
+    def folder(self) -> Path: ...
+    @property
+    def fingerprint(self) -> str: ...
+    @property
+    def precision(self) -> float | None: ...
+
+    def begin_results(self, folder: Path, inputs: Sequence[str]) -> ResultsManifest:
+        """Write the validation answers and the examples. The manifest is still to be saved."""
+
+
 @dataclass(frozen=True)
 class Job:
     folder: Path
-    model: StoredModel
+    model: Answerer
     inputs: list[str]
     options: ReadOptions
     shard: int
@@ -114,7 +128,7 @@ class Job:
                 if not conflict and not (overwrite and self.shards == 1):
                     return
             self._clear(output)
-            manifest = begin_results(staging, self.model, self.inputs)
+            manifest = self.model.begin_results(staging, self.inputs)
             output.publish(fixed=(VALIDATION, EXAMPLES))
             settings = {**self._naming, "embedded": self.embed, "shards": self.shards}
             manifest.model_copy(update=settings).save(self.folder)
@@ -135,7 +149,7 @@ class Job:
         return ResultsFolder(self.folder, manifest, [path for path in paths if path.is_file()])
 
     def _conflict(self, earlier: ResultsManifest) -> str | None:
-        if earlier.model_fingerprint != self.model.manifest.fingerprint:
+        if earlier.model_fingerprint != self.model.fingerprint:
             return f"of another model ({earlier.model_path}), which must not be mixed with these"
         if others := sorted(set(earlier.inputs) - set(self.inputs)):
             return f"for other inputs ({listing(others, 3)}); to add to them, name those too"
@@ -183,7 +197,7 @@ class Job:
         manifest.parts = gone + [name for name, shard in listed.items() if shard in finished]
         manifest.inputs, manifest.finished_shards = self.inputs, sorted(finished)
         manifest.model_path, manifest.measuring = str(self.model.folder), self.measuring
-        manifest.precision = self.model.manifest.precision
+        manifest.precision = self.model.precision
         manifest.adding_shards = sorted(set(manifest.adding_shards) - {self.shard})
         match_decisions(self._results(manifest))
         manifest.save(self.folder)

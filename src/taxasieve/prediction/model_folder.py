@@ -83,6 +83,17 @@ class StoredModel:
     folder: Path
     manifest: ModelManifest
 
+    @property
+    def fingerprint(self) -> str:
+        return self.manifest.fingerprint
+
+    @property
+    def precision(self) -> float:
+        return self.manifest.precision
+
+    def begin_results(self, folder: Path, inputs: Sequence[str]) -> ResultsManifest:
+        return begin_results(folder, self, inputs)
+
 
 def _sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()

@@ -128,7 +128,7 @@ class Predictor:
             evidence = Evidence(*map(np.concatenate, zip(*scored, strict=True)))
             if items["view"].max():
                 evidence = pool(evidence, numbered(items["id"].filter(errors.is_null())))
-                items = _readable_view_first(items)
+                items = readable_view_first(items)
             known = [each for batch in batches for each in batch.identities]
             answers = answer_table(decide(evidence, self.manifest.rule), self.manifest.classes)
             answers = answers.hstack(pl.DataFrame(known, IDENTITY_SCHEMA, orient="row"))
@@ -185,7 +185,7 @@ def _ruler(items: pl.DataFrame, measuring: Measuring) -> "Ruler":
     return Ruler(items, measuring)
 
 
-def _readable_view_first(items: pl.DataFrame) -> pl.DataFrame:
+def readable_view_first(items: pl.DataFrame) -> pl.DataFrame:
     """View 0 stands for its object in tables and counts, so it should be one with an answer."""
     order = pl.col("error").is_not_null().cast(pl.Int64) * 2**32 + pl.col("view")
     return items.with_columns(view=order.rank("ordinal").over("id") - 1)

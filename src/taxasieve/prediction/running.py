@@ -27,6 +27,23 @@ def classify_missing(
     job: Job, units: Sequence[Unit], threads: int, device: str, ray: str | None
 ) -> tuple[dict[str, int], int]:
     """Do this shard's missing parts. Return every part's shard, and how many images were done."""
+    parts, model = job.folder / "parts", job.model
+    setup = partial(
+        _worker, model.folder, model.fingerprint, parts, device, job.embed, job.measuring
+    )
+    return do_missing(job, units, setup, "Classifying", threads, ray, gpu=device == "cuda")
+
+
+def do_missing(
+    job: Job,
+    units: Sequence[Unit],
+    setup: Callable[[int], Callable[[Unit], tuple[str, int]]],
+    verb: str,
+    threads: int,
+    ray: str | None = None,
+    gpu: bool = False,
+) -> tuple[dict[str, int], int]:
+    """The same for any work that writes a unit's part, and returns its name and its size."""
     parts, listed = job.folder / "parts", {}
     done = part_names(parts)
     done -= set(read_summary(job.output()).get("retry", ()))
@@ -42,15 +59,6 @@ def classify_missing(
     # How many images a bin has is not known before it is read.
     by_image = all(unit.size is not None for unit in missing)
     total = sum(unit.size or 0 for unit in missing) if by_image else len(missing)
-    setup = partial(
-        _worker,
-        job.model.folder,
-        job.model.manifest.fingerprint,
-        parts,
-        device,
-        job.embed,
-        job.measuring,
-    )
     # A spare unit keeps the cores busy while another is being read or saved.
     overlap = threads + (threads > 1)
     images = sum(unit.size or _USUAL_BIN for unit in missing)
@@ -59,13 +67,12 @@ def classify_missing(
         len(missing) >= _UNITS_A_PROCESS * threads
         and images * effort >= _IMAGES_A_PROCESS * threads
     )
-    gpu = device == "cuda"
     processes = large and threads > 1 and not gpu
     results = workers.run(
         setup, missing, threads, ray, overlap=overlap, gpu=gpu, processes=processes
     )
     classified = 0
-    with progress.task(f"Classifying {'images' if by_image else 'samples'}", total) as advance:
+    with progress.task(f"{verb} {'images' if by_image else 'samples'}", total) as advance:
         for name, images in results:
             if not (parts / name).exists():
                 raise TaxasieveError(

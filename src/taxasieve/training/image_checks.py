@@ -5,7 +5,7 @@ import polars as pl
 
 from taxasieve.data import progress
 from taxasieve.data.errors import ImageError
-from taxasieve.data.images import BLANK, Pixels, is_blank, pixel_hash
+from taxasieve.data.images import BLANK, Pixels, has_colour, is_blank, pixel_hash
 from taxasieve.data.record import IDENTITY_SCHEMA
 from taxasieve.data.threads import threaded
 from taxasieve.formats.pixels import load_identified
@@ -60,4 +60,4 @@ def _without_idle_channels(pixels: Pixels) -> tuple[Pixels, bool]:
     red, green, blue = pixels[..., 0], pixels[..., 1], pixels[..., 2]
     if red.tobytes() == green.tobytes() == blue.tobytes():
         return green, False
-    return pixels, bool((np.ptp(pixels[::2, ::2], axis=2) > 12).mean() > 0.005)
+    return pixels, has_colour(pixels)

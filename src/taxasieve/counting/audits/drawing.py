@@ -29,6 +29,7 @@ def start_audit(
     seed: int | None = None,
 ) -> int:
     """Fix the order of checks for the pool of `samples`, save it, and return the audit's number."""
+    results.require_model("an audit")
     store, classes = Decisions(results.folder), results.manifest.classes
     labelled = store.states().drop_nulls("label")["id"].implode()
     is_settled = pl.col("id").is_in(labelled)

@@ -1,0 +1,116 @@
+"""Groups of look-alikes, and the search for more like some examples. Neither needs a model."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from taxasieve.api.arguments import several
+from taxasieve.data import files
+from taxasieve.data.errors import TaxasieveError, listing, log
+from taxasieve.data.files import StrPath
+from taxasieve.data.items import ReadOptions
+from taxasieve.data.locks import locked
+from taxasieve.data.outputs import Output
+from taxasieve.data.record import read_part_notes, wants_retry
+from taxasieve.data.results import open_results
+from taxasieve.data.reviewed import open_reviewed, report_set_aside
+from taxasieve.data.threads import allowed_cores
+from taxasieve.embeddings import search, store
+from taxasieve.embeddings.examples import vectors_of
+from taxasieve.embeddings.exploring import NoModel, embed_missing
+from taxasieve.embeddings.grouping import GROUPS, Grouping
+from taxasieve.embeddings.groups import LIMIT
+from taxasieve.embeddings.space import in_chunks, unit
+from taxasieve.formats.sources import require_units
+from taxasieve.prediction.job import Job
+from taxasieve.prediction.summary import SUMMARY
+from taxasieve.reviewing.export import refuse_own_files
+
+
+def explore(
+    inputs: StrPath | Sequence[StrPath],
+    output: StrPath,
+    *,
+    groups: int | None = None,
+    sample: str | None = None,
+    specimen: str | None = None,
+    time: str | None = None,
+    threads: int | None = None,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Sort any input into groups of look-alikes, to be named in `review`. Write groups.csv.
+
+    By default there is a group for 20 images, and at most 2,000. Calling this again reads only
+    what is new. The result has the numbers of `images`, `unreadable` ones and `groups`.
+    """
+    if groups is not None and not 1 <= groups <= LIMIT:
+        raise TaxasieveError(f"--groups is {groups}. Give a number from 1 to {LIMIT:,}.")
+    paths = list(dict.fromkeys(Path(path).resolve() for path in several(inputs)))
+    options, threads = ReadOptions(specimen, sample, time=time), threads or allowed_cores()
+    job = Job(Path(output).resolve(), NoModel(), list(map(str, paths)), options, 1, 1)
+    job.require_suitable(overwrite)
+    units = require_units(paths, options, "explore")
+    with locked(job.folder, job.lock):
+        job.claim(overwrite)
+        if overwrite:
+            store.forget(job.folder)
+        listed, _ = embed_missing(job, units, threads)
+        with (written := job.output()).writing(wait=True) as staging:
+            job.finish(listed)
+            results = open_results(job.folder)
+            table = Grouping(job.folder, store.looks_of(results, threads), groups).table()
+            failed = (
+                results.scan().filter(view=0).drop_nulls("error").select("id", "error").collect()
+            )
+            files.write_csv(staging / GROUPS, pl.concat([table, failed], how="diagonal"))
+            retry = [part.name for part in results.parts if failed.height and wants_retry(part)]
+            files.write_json(staging / SUMMARY, {"retry": retry})
+            written.publish(whole=False)
+    report_set_aside(results)
+    for problem in [each for part in results.parts for each in read_part_notes(part)[1]][:20]:
+        log.warning(problem)
+    if failed.height:
+        log.warning(f"In no group, with the reason in {GROUPS}: {listing(failed['id'], 3)}.")
+    sizes = {"images": table.height + failed.height, "unreadable": failed.height}
+    return sizes | {"groups": table["group"].n_unique()}
+
+
+def similar(
+    results: StrPath,
+    examples: StrPath | Sequence[StrPath],
+    output: StrPath | None = None,
+    *,
+    unlike: StrPath | Sequence[StrPath] = (),
+    top: int | None = None,
+    threads: int | None = None,
+    overwrite: bool = False,
+) -> pl.DataFrame:
+    """Rank a results folder's images, those most like the examples first; or only the `top` ones.
+
+    `examples`, and the wrong finds in `unlike`, are ids or image files. Those that are ids are not
+    listed. The table, which `output` also gets, has `id` and its `similarity` to the nearest
+    example. The first search of a folder from `predict` reads all its images once.
+    """
+    opened, path = open_reviewed(Path(results)), Path(output) if output else None
+    if not several(examples) or (top is not None and top < 1):
+        raise TaxasieveError("Name at least one example, and for --top a number from 1.")
+    if path:
+        refuse_own_files(opened, path)
+        (target := Output(path.parent, path.name)).require_free(overwrite)
+    looks = store.looks_of(opened, threads or allowed_cores())
+    (yes, given), (no, refused) = (vectors_of(several(e), looks) for e in (examples, unlike))
+    scored = search.scores(looks.vectors, yes, no)
+    scored[[*given, *refused]] = scored[~looks.vectors.any(1)] = -np.inf
+    order, shown = search.best(scored, top or len(scored)), unit(yes[:64])
+    nearest = in_chunks(looks.vectors, lambda some: (some @ shown.T).max(1))
+    ranked = pl.DataFrame(
+        {"number": order.astype(np.uint32), "similarity": nearest[order].round(3)}
+    )
+    table = ranked.join(looks.members, "number", maintain_order="left_right")["id", "similarity"]
+    if path:
+        with target.replacing(overwrite) as staging:
+            files.write_csv(staging / path.name, table)
+    return table

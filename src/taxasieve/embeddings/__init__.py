@@ -1,0 +1,1 @@
+"""Finds look-alikes with the shipped network: groups, searches and suggestions."""

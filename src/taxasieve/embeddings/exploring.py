@@ -1,0 +1,92 @@
+"""Fills a results folder without a model: each image's record, and its vector."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from taxasieve.data.errors import PassingImageError, TaxasieveError
+from taxasieve.data.files import write_parquet
+from taxasieve.data.items import Unit, conform, make_items
+from taxasieve.data.record import IDENTITY_SCHEMA, part_schema, write_part
+from taxasieve.data.results import EXAMPLES, VALIDATION, ResultsManifest
+from taxasieve.embeddings import store
+from taxasieve.embeddings.space import DIMENSIONS, SAMPLE, Space, batches, look_at
+from taxasieve.prediction.job import Job, part_name
+from taxasieve.prediction.predictor import readable_view_first
+from taxasieve.prediction.running import do_missing
+from taxasieve.training.config import SIEVENET
+from taxasieve.training.sievenet.weights import SHIPPED
+
+UNLABELLED = "unlabelled"
+_UNITS_SAMPLED = 300
+
+
+class NoModel:
+    """Stands in a `Job` where a model would."""
+
+    folder, fingerprint, precision = SHIPPED, f"explore-{SIEVENET}", None
+
+    def begin_results(self, folder: Path, inputs: Sequence[str]) -> ResultsManifest:
+        nothing = pl.DataFrame(
+            schema={"label": pl.String, "png": pl.Binary, "width": pl.Int32, "height": pl.Int32}
+        )
+        for name in (VALIDATION, EXAMPLES):
+            write_parquet(folder / name, nothing)
+        return ResultsManifest(
+            model_fingerprint=self.fingerprint,
+            model_path="explore",
+            kind="exploration",
+            classes=[UNLABELLED],
+            thresholds=[0],
+            inputs=list(inputs),
+        )
+
+
+def embed_missing(job: Job, units: Sequence[Unit], threads: int) -> tuple[dict[str, int], int]:
+    """As `classify_missing`."""
+    space = store.space_of(job.folder, _spread(units), threads)
+    return do_missing(job, units, partial(_worker, job.folder, space), "Looking at", threads)
+
+
+def _spread(units: Sequence[Unit]) -> Iterator[pl.DataFrame]:
+    """Items from all over the input, in proportion to their numbers."""
+    some = (unit.read().items for unit in units[:: len(units) // _UNITS_SAMPLED + 1])
+    items = pl.concat([make_items({}), *some]).filter(pl.col("error").is_null())
+    if items.is_empty():
+        raise TaxasieveError("The inputs hold no readable images.")
+    yield items.gather_every(items.height // SAMPLE + 1)
+
+
+def _worker(folder: Path, space: Space, threads: int) -> Callable[[Unit], tuple[str, int]]:
+    pool = ThreadPoolExecutor(threads)
+
+    def work(unit: Unit) -> tuple[str, int]:
+        items = (dataset := unit.read()).items
+        looks = list(pool.map(partial(look_at, colour=space.colour), batches(items)))
+        failures = [error for each in looks for error in each.errors]
+        known = (identity for each in looks for identity in each.identities)
+        identities = [(None,) * 3 if error else next(known) for error in failures]
+        rows = items.hstack(pl.DataFrame(identities, IDENTITY_SCHEMA, orient="row")).with_columns(
+            error=pl.Series([error and str(error) for error in failures], dtype=pl.String)
+        )
+        answer = {
+            "prediction": UNLABELLED,
+            "confidence": 0.0,
+            "needs_review": False,
+            "rejected": False,
+            "probabilities": [1.0],
+        }
+        read = pl.col("error").is_null()
+        rows = rows.with_columns(pl.when(read).then(pl.lit(x)).alias(n) for n, x in answer.items())
+        rows = conform(readable_view_first(rows), part_schema(1))
+        vectors = np.concatenate([np.zeros((0, DIMENSIONS), np.int8), *map(space.vectors, looks)])
+        store.save_vectors(folder, space, rows, vectors)
+        retry = any(isinstance(error, PassingImageError) for error in failures)
+        write_part(folder / "parts" / part_name(unit), rows, dataset, retry=retry)
+        return part_name(unit), rows.height
+
+    return work

@@ -1,0 +1,45 @@
+"""Ranks everything by its likeness to a few examples, and learns from each yes and no."""
+
+import numpy as np
+
+from taxasieve.embeddings.space import unit
+
+# All are ranked by a quick score. The best of them, this many, are ranked again by kernel ridge
+# regression on the examples, the no's and a random background.
+_CANDIDATES, _BACKGROUND, _MOST_EXAMPLES, _PROBES = 20_000, 300, 400, 8
+_SHARPNESS = 2.0
+# The ridge for an answered image, and for a background one, which might be a target too.
+_TRUSTED, _DOUBTED = 0.05, 3.0
+
+
+def scores(vectors: np.ndarray, yes: np.ndarray, no: np.ndarray) -> np.ndarray:
+    """For each stored vector, higher the more it is like the vectors `yes` and unlike `no`."""
+    yes = unit(yes[:: len(yes) // _MOST_EXAMPLES + 1])
+    probes = np.r_[unit(yes.mean(0, keepdims=True)), yes[:: len(yes) // _PROBES + 1]]
+    quick = np.empty(len(vectors), np.float32)
+    for start in range(0, len(vectors), 4096):
+        products = probes @ vectors[start : start + 4096].astype(np.float32).T
+        quick[start : start + 4096] = products[0] + products.max(0)
+    quick = quick / np.abs(quick).max(initial=1e-9) - 10
+    candidates = np.argpartition(quick, -min(_CANDIDATES, len(quick)))[-_CANDIDATES:]
+    no = unit(no)
+    no = no[np.argsort((no @ probes.T).max(1))[-_MOST_EXAMPLES:]]
+    drawn = np.random.default_rng(0).choice(
+        len(vectors), min(_BACKGROUND, len(vectors) // 4), False
+    )
+    known = np.r_[yes, no, unit(vectors[drawn])]
+    ridge = np.r_[np.full(len(yes) + len(no), _TRUSTED), np.full(len(drawn), _DOUBTED)]
+    kernel = np.exp(_SHARPNESS * (known @ known.T - 1)) + np.diag(ridge)
+    weights = np.linalg.solve(kernel, np.arange(len(known)) < len(yes)).astype(np.float32)
+    for start in range(0, len(candidates), 4096):
+        some = candidates[start : start + 4096]
+        quick[some] = np.exp(_SHARPNESS * (unit(vectors[some]) @ known.T - 1)) @ weights
+    return quick
+
+
+def best(scored: np.ndarray, count: int) -> np.ndarray:
+    """The rows of the highest scores, the highest first. Those of minus infinity are left out."""
+    count = min(count, len(scored))
+    top = np.argpartition(-scored, count - 1)[:count] if count else np.zeros(0, int)
+    top = top[np.lexsort((top, -scored[top]))]
+    return top[np.isfinite(scored[top])]

@@ -1,0 +1,148 @@
+"""Turns images into short vectors that lie close together for look-alikes.
+
+The network's features are standardised and partly whitened on a sample of the user's own images,
+so that what varies on their instrument decides. The weights were chosen on pws-season, fishcam
+and the validation images of the two pretraining sets. benchmarks/look_alikes.py reports on them.
+"""
+
+import io
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from taxasieve.data.errors import ImageError, TaxasieveError
+from taxasieve.data.files import digest, write_bytes
+from taxasieve.data.images import BLANK, has_colour, is_blank
+from taxasieve.data.threads import threaded
+from taxasieve.formats.pixels import load_identified, load_images
+from taxasieve.prediction.engine import Engine
+from taxasieve.prediction.preprocessing import measure, prepare
+from taxasieve.prediction.viewing import VIEWS, Viewer
+from taxasieve.training.config import SIEVENET, Network
+from taxasieve.training.sievenet import export, weights
+
+DIMENSIONS = 192
+# A vector has length 1 and is stored as int8 in steps of one over this.
+SCALE = 254
+# The space is fitted on up to this many images.
+SAMPLE = 3000
+_SIDE, _VIEWS, _BATCH = 64, 2, 128
+# The width and weight of each block of features: an early, a middle and two late layers' means
+# and maxima; colour; size; and polarity, background and contrast.
+_TRUNK = ((48, 0.4), (48, 0.4), (96, 1.0), (96, 0.7), (224, 1.5), (512, 2.0))
+_COLOUR, _MEASURES = ((120, 1.0),), ((4, 1.0), (3, 0.4))
+_WHITENING = 0.2
+
+
+class Looked(NamedTuple):
+    """One error or None for each item. The other fields cover the readable ones."""
+
+    errors: list[ImageError | None]
+    identities: list[tuple[int, int, int]]
+    features: np.ndarray
+
+
+@cache
+def _engine(colour: bool) -> Engine:
+    shipped = weights.load(Network(backbone=SIEVENET))
+    return Engine(export.network(shipped, _SIDE, colour, int8=True))
+
+
+def _blocks(colour: bool) -> tuple[tuple[int, float], ...]:
+    return (*_TRUNK, *_COLOUR * colour, *_MEASURES)
+
+
+def look_at(items: pl.DataFrame, colour: bool) -> Looked:
+    errors: list[ImageError | None] = []
+    particles, identities = [], []
+    for loaded in load_identified(items, not colour):
+        if not isinstance(loaded, ImageError) and is_blank(loaded.pixels):
+            loaded = ImageError(BLANK)
+        errors.append(loaded if isinstance(loaded, ImageError) else None)
+        if not isinstance(loaded, ImageError):
+            particles.append(particle := prepare(loaded.pixels, colour))
+            identities.append((loaded.pixel_hash, particle.width, particle.height))
+    if not particles:
+        return Looked(errors, [], np.zeros((0, sum(n for n, _ in _blocks(colour))), np.float32))
+    viewer, rows = Viewer(particles), np.arange(len(particles))
+    frames = (viewer.view(rows, "aligned", _SIDE, each) for each in VIEWS["aligned"][:_VIEWS])
+    mean = np.mean([_engine(colour).features(each) for each in frames], axis=0, dtype=np.float32)
+    return Looked(errors, identities, np.c_[np.sqrt(np.abs(mean)), measure(particles)])
+
+
+def batches(items: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    return items.iter_slices(_BATCH)
+
+
+@dataclass(frozen=True)
+class Space:
+    colour: bool
+    centre: np.ndarray
+    projection: np.ndarray
+
+    @classmethod
+    def fit(cls, sample: pl.DataFrame, threads: int) -> "Space":
+        """From items that are spread over the whole input."""
+        glance = load_images(sample.gather_every(sample.height // 200 + 1))
+        tinted = [has_colour(each) for each in glance if not isinstance(each, ImageError)]
+        colour = sum(tinted) > 0.02 * len(tinted)
+        looks = threaded(partial(look_at, colour=colour), batches(sample), threads)
+        features = np.concatenate([each.features for each in looks], dtype=float)
+        if not len(features):
+            first = next(load_images(sample.head(1)))
+            reason = first if isinstance(first, ImageError) else BLANK
+            raise TaxasieveError(f"None of the images can be read. {sample['path'][0]}: {reason}.")
+        centre, spread, factors = features.mean(0), features.std(0), []
+        for width, weight in _blocks(colour):
+            own, spread = spread[:width], spread[width:]
+            # Features that hardly vary must not be blown up.
+            factors.append(weight / np.sqrt(width) / (own + 0.05 * own.mean() + 1e-3))
+        scaled = (features - centre) * (factor := np.concatenate(factors))
+        variances, axes = np.linalg.eigh(scaled.T @ scaled / len(scaled))
+        variances, axes = variances[: -DIMENSIONS - 1 : -1], axes[:, : -DIMENSIONS - 1 : -1]
+        gains = (variances.clip(0) + 1e-4 * variances[0] + 1e-9) ** -_WHITENING
+        return cls(colour, centre.astype("f4"), (factor[:, None] * axes * gains).astype("f4"))
+
+    @property
+    def name(self) -> str:
+        return digest(self.centre.tobytes())
+
+    def vectors(self, looked: Looked) -> np.ndarray:
+        """(items, `DIMENSIONS`) int8; zeros for an image that cannot be read."""
+        found = np.zeros((len(looked.errors), DIMENSIONS), np.int8)
+        readable = np.array([error is None for error in looked.errors], bool)
+        found[readable] = stored((looked.features - self.centre) @ self.projection)
+        return found
+
+    def save(self, path: Path) -> None:
+        np.savez(buffer := io.BytesIO(), **vars(self))
+        write_bytes(path, buffer.getvalue())
+
+    @classmethod
+    def load(cls, path: Path) -> "Space":
+        with np.load(path) as saved:
+            return cls(bool(saved["colour"]), saved["centre"], saved["projection"])
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """As float32 of length 1."""
+    vectors = vectors.astype(np.float32)
+    vectors /= np.sqrt(np.einsum("...i,...i", vectors, vectors))[..., None] + 1e-9
+    return vectors
+
+
+def stored(vectors: np.ndarray) -> np.ndarray:
+    return np.rint(unit(vectors) * SCALE).clip(-127, 127).astype(np.int8)
+
+
+def in_chunks(
+    vectors: np.ndarray, work: Callable[[np.ndarray], np.ndarray], rows: int = 4096
+) -> np.ndarray:
+    """Apply `work` to stored vectors as `unit` ones, a few at a time, and join what it returns."""
+    starts = range(0, max(len(vectors), 1), rows)
+    return np.concatenate([work(unit(vectors[start : start + rows])) for start in starts])

@@ -1,0 +1,127 @@
+"""The vectors of a results folder: one file for each part, under `embeddings`.
+
+They can always be made again from the images, so they are a cache and no stored format.
+"""
+
+import io
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+from zipfile import BadZipFile
+
+import numpy as np
+import polars as pl
+
+from taxasieve.data import progress
+from taxasieve.data.errors import TaxasieveError, log
+from taxasieve.data.files import digest, write_bytes
+from taxasieve.data.individuals import individuals
+from taxasieve.data.pooling import mean_scores
+from taxasieve.data.results import ResultsFolder
+from taxasieve.data.threads import threaded
+from taxasieve.embeddings.space import DIMENSIONS, SAMPLE, Space, batches, look_at, stored
+
+FOLDER = "embeddings"
+_SPACE = "space-1.npz"
+_LOADED = ["id", "reader", "path", "member", "error", "white", "pixel_hash"]
+DAMAGE = (OSError, ValueError, KeyError, EOFError, BadZipFile)
+
+
+class Looks(NamedTuple):
+    """`vectors` has a row for each of `individuals`, and zeros where its image has gone.
+
+    `members` has the `id` and `pixel_hash` of each of their images, and its individual's `number`.
+    """
+
+    space: Space
+    vectors: np.ndarray
+    members: pl.DataFrame
+    # Changes whenever the rows do.
+    stamp: str
+
+
+def space_of(folder: Path, sample: Iterator[pl.DataFrame], threads: int) -> Space:
+    """The folder's space. `sample` is read only if there is none yet."""
+    path = folder / FOLDER / _SPACE
+    with suppress(*DAMAGE):
+        return Space.load(path)
+    (space := Space.fit(pl.concat(sample), threads)).save(path)
+    return space
+
+
+def forget(folder: Path) -> None:
+    (folder / FOLDER / _SPACE).unlink(missing_ok=True)
+
+
+def _path(folder: Path, space: Space, rows: pl.DataFrame) -> Path:
+    return folder / FOLDER / f"{digest(space.name, rows['id', 'pixel_hash'].write_csv())}.npy"
+
+
+def save_vectors(folder: Path, space: Space, rows: pl.DataFrame, vectors: np.ndarray) -> None:
+    np.save(buffer := io.BytesIO(), vectors)
+    write_bytes(_path(folder, space, rows), buffer.getvalue())
+
+
+def is_embedded(results: ResultsFolder) -> bool:
+    return (results.folder / FOLDER / _SPACE).exists()
+
+
+def _spread(results: ResultsFolder) -> Iterator[pl.DataFrame]:
+    readable = results.scan().select(_LOADED).filter(pl.col("error").is_null())
+    total = readable.select(pl.len()).collect().item()
+    if not total:
+        raise TaxasieveError(f"{results.folder} holds no readable images.")
+    yield readable.gather_every(total // SAMPLE + 1).collect(engine="streaming")
+
+
+def _of_part(
+    folder: Path, space: Space, rows: pl.DataFrame, threads: int
+) -> tuple[np.ndarray, int]:
+    """Its vectors, and how many of its images could not be read this time."""
+    with suppress(*DAMAGE):
+        if (found := np.load(_path(folder, space, rows))).shape == (rows.height, DIMENSIONS):
+            return found, 0
+    looks = threaded(partial(look_at, colour=space.colour), batches(rows), threads)
+    found = np.concatenate([np.zeros((0, DIMENSIONS), np.int8), *map(space.vectors, looks)])
+    lost = int((~found.any(1)).sum()) - rows["error"].count()
+    if not lost:  # Otherwise they are tried again, as a disk may come back.
+        save_vectors(folder, space, rows, found)
+    return found, lost
+
+
+def looks_of(results: ResultsFolder, threads: int) -> Looks:
+    """Load the vectors, first making those that are missing. That reads the images."""
+    folder, space = results.folder, space_of(results.folder, _spread(results), threads)
+    total = results.scan().select(pl.len()).collect().item()
+    vectors, names, paths = np.empty((total, DIMENSIONS), np.int8), [], []
+    done = gone = 0
+    with progress.task("Looking at the images", total) as advance:
+        for rows in results.tables([*_LOADED, "view"]):
+            vectors[done : done + rows.height], lost = _of_part(folder, space, rows, threads)
+            names.append(rows.select("id", "pixel_hash", "view", read=pl.col("error").is_null()))
+            paths.append(_path(folder, space, rows))
+            done, gone = done + rows.height, gone + lost
+            advance(rows.height)
+    if gone:
+        log.warning(f"{gone:,} images are no longer where they were, and cannot be found by looks.")
+    for stale in set((folder / FOLDER).glob("*.npy")) - set(paths):
+        stale.unlink(missing_ok=True)
+    ids = pl.concat(table.select(id="ids") for table in individuals(results))
+    images = pl.concat(names).with_row_index("row").filter("read")
+    images = (
+        ids.with_row_index("number").explode("id").join(images, "id", maintain_order="left_right")
+    )
+    members = images.filter(view=0).select("id", "pixel_hash", "number")
+    return Looks(space, _pooled(vectors, images), members, digest(*(p.name for p in paths), gone))
+
+
+def _pooled(vectors: np.ndarray, images: pl.DataFrame) -> np.ndarray:
+    """One row an individual: the mean of its images'."""
+    alone = pl.col("number").is_unique()
+    found = vectors[images.unique("number", keep="first", maintain_order=True)["row"].to_numpy()]
+    if (several := images.filter(~alone)).height:
+        numbers, codes = np.unique(several["number"].to_numpy(), return_inverse=True)
+        found[numbers] = stored(mean_scores(codes, vectors[several["row"].to_numpy()]))
+    return found
