@@ -16,9 +16,9 @@ from taxasieve.studies.runner import Trial
 from taxasieve.studies.store import Arrays, Trials
 from taxasieve.training.config import Config
 from taxasieve.training.image_set import ImageSet
-from taxasieve.training.labelled import choose_subsets
 from taxasieve.training.recipes import resolve
 from taxasieve.training.splits import TEST
+from taxasieve.training.subsets import choose_subsets
 from taxasieve.training.thresholds import acceptance_threshold
 from taxasieve.training.trainer import Trainer
 from taxasieve.training.trunks import trunk_name

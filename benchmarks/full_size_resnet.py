@@ -13,8 +13,8 @@ import polars as pl
 import streams
 
 from taxasieve.data.items import SPLITS
-from taxasieve.training.labelled import choose_subsets
 from taxasieve.training.recipes import resolve
+from taxasieve.training.subsets import choose_subsets
 
 FOLDER = harness.WORK / "full-size"
 RESNET = """

@@ -22,10 +22,11 @@ from taxasieve.studies.store import Trials
 from taxasieve.training import sampling
 from taxasieve.training.classifier import fit_classifier
 from taxasieve.training.image_set import ImageSet
-from taxasieve.training.labelled import choose_subsets, grouping, load_labelled
+from taxasieve.training.labelled import load_labelled
 from taxasieve.training.recipes import resolve
 from taxasieve.training.sievenet.overlap import pretrained_on
 from taxasieve.training.splits import TEST, TRAIN, UNUSED, VAL
+from taxasieve.training.subsets import choose_subsets, grouping
 from taxasieve.training.trainer import Trainer
 from taxasieve.training.trunks import trunk_name
 

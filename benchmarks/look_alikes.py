@@ -33,12 +33,11 @@ def items_of(name, splits=("test",)):
 def explored(name, items):
     """The vectors that `explore` gives these items. It is not told their labels."""
     FOLDER.mkdir(parents=True, exist_ok=True)
-    table, ids = FOLDER / f"{name}.csv", pl.Series(range(items.height)).cast(pl.String)
-    if not table.exists():
-        items.select(image="path", id=ids).write_csv(table)
+    if not (table := FOLDER / f"{name}.csv").exists():
+        items.select(image="path").write_csv(table)
     taxasieve.explore(table, FOLDER / name)
     looks = store.looks_of(open_results(FOLDER / name), 2)
-    return looks.vectors[ids.replace_strict(*looks.members["id", "number"]).to_numpy()]
+    return looks.vectors[items["path"].replace_strict(*looks.members["id", "number"]).to_numpy()]
 
 
 def resnet_features(name, items):

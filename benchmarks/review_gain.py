@@ -24,10 +24,10 @@ from simulation import (
 from taxasieve import metrics
 from taxasieve.training.classifier import fit_classifier
 from taxasieve.training.image_set import ImageSet
-from taxasieve.training.labelled import choose_subsets
 from taxasieve.training.model import TrainedModel
 from taxasieve.training.recipes import resolve
 from taxasieve.training.splits import TRAIN, UNUSED
+from taxasieve.training.subsets import choose_subsets
 from taxasieve.training.trainer import Trainer
 
 START = 20

@@ -82,7 +82,7 @@ def make_results(
     validation = pl.DataFrame(held_out).with_columns(specimen=nothing, sample=nothing)
     validation.write_parquet(folder / VALIDATION)
     pngs = [(pictures / f"{shade}.png").read_bytes() for shade in range(3)]
-    examples = {"label": classes, "png": pngs, "width": [40] * 3, "height": [30, 40, 50]}
+    examples = {"label": classes[:3], "png": pngs, "width": [40] * 3, "height": [30, 40, 50]}
     pl.DataFrame(examples).write_parquet(folder / EXAMPLES)
     ResultsManifest(
         model_fingerprint="test",

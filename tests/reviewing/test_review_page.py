@@ -1,82 +1,18 @@
 """The review page in headless Chromium, against the real command."""
 
 import csv
-import os
 import re
-import shutil
 import zipfile
 from collections import Counter
 
 import polars as pl
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
+from review_browser import download, give, press, saved, tile_ids, wait_for_decided
 from review_data import audit, audit_estimates, make_results
 from review_server import serving
 
 import taxasieve
 from taxasieve.data.decisions import Decisions
-from taxasieve.data.reviewed import current_decisions
-
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("google-chrome")
-    if not program:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=program, args=["--disable-background-networking"]
-        )
-
-
-@pytest.fixture
-def review(browser, tmp_path):
-    """The results, their truth, a function that opens a tab, and the server's process."""
-    results, truth = make_results(tmp_path / "out", size=45)
-    errors = []
-    with serving(results.folder) as (address, process), browser.new_context() as context:
-
-        def tab(view="#queue=all"):
-            page = context.new_page()
-            page.on("pageerror", lambda error: errors.append(error))
-            page.goto(address + view)
-            expect(page.locator(".tile img[src]").first).to_be_visible()
-            return page
-
-        yield results, truth, tab, process
-    assert not errors
-
-
-def saved(results):
-    return dict(current_decisions(results)["id", "label"].rows())
-
-
-def tile_ids(page):
-    return page.locator(".tile").evaluate_all("tiles => tiles.map(tile => tile.dataset.id)")
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-
-
-def give(page, label):
-    press(page, "r")
-    page.keyboard.insert_text(label)
-    press(page, "Enter")
-
-
-def wait_for_decided(page, count):
-    expect(page.locator(".tile:not([data-state=open], [data-state=saving])")).to_have_count(count)
-
-
-def download(page, name):
-    press(page, "e")
-    with page.expect_download() as started:
-        page.get_by_role("button", name=name).click()
-    return started.value.path()
 
 
 def test_review_undo_reload_and_export_from_the_keyboard(review):

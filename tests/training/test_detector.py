@@ -13,10 +13,11 @@ from taxasieve.training.graphs import Graph
 from taxasieve.training.heads.outputs import against_background, against_other_targets
 from taxasieve.training.heads.tasks import BACKGROUND, WeightLearning
 from taxasieve.training.image_set import ImageSet
-from taxasieve.training.labelled import choose_subsets, load_labelled
+from taxasieve.training.labelled import load_labelled
 from taxasieve.training.model import Template
 from taxasieve.training.recipes import changed, resolve
 from taxasieve.training.splits import TEST, TRAIN, UNUSED, VAL
+from taxasieve.training.subsets import choose_subsets
 from taxasieve.training.targets import require_targets
 from taxasieve.training.trainer import Trainer
 

@@ -13,8 +13,9 @@ from taxasieve.training.classifier import fit_classifier
 from taxasieve.training.config import Network
 from taxasieve.training.heads.tasks import TrainingTask
 from taxasieve.training.image_set import ImageSet
-from taxasieve.training.labelled import choose_subsets, load_labelled
+from taxasieve.training.labelled import load_labelled
 from taxasieve.training.recipes import changed, resolve
+from taxasieve.training.subsets import choose_subsets
 from taxasieve.training.torch import export, int8_accuracy, loop
 from taxasieve.training.torch.freezing import freeze
 from taxasieve.training.torch.networks import Trunk

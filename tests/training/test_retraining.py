@@ -44,8 +44,9 @@ def test_decisions_teach_a_new_taxon_from_cached_features(run, shapes, tmp_path,
     taxasieve.train(shapes, second, reviews=out, previous=run, threads=1)
     added = split_of(second).join(split_of(run), "id", "anti")
     assert set(added["id"]) == looked_at == {f"out/{name}" for name in ids}
-    assert set(added["split"]) == {"train"}
-    assert scored(second).equals(scored(run))
+    assert set(added.filter(label="needle")["split"]) == {"train"}
+    assert set(added.filter(label="ciliate")["split"]) == {"train", "val", "test"}
+    assert scored(second).filter(pl.col("label") != "ciliate").equals(scored(run))
     assert taxasieve.compare([run, second], tmp_path / "comparison")["reference"] == "run"
 
     write_classes(tmp_path / "later", {"ciliate": 30}, seed=2)

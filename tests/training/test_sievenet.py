@@ -25,9 +25,10 @@ from taxasieve.training import second_opinion
 from taxasieve.training.budget import Budget
 from taxasieve.training.config import SIEVENET, Network
 from taxasieve.training.image_set import ImageSet
-from taxasieve.training.labelled import choose_subsets, load_labelled
+from taxasieve.training.labelled import load_labelled
 from taxasieve.training.recipes import resolve
 from taxasieve.training.sievenet import export, weights
+from taxasieve.training.subsets import choose_subsets
 from taxasieve.training.torch import tuning
 from taxasieve.training.torch.sievenet import SieveNet
 from taxasieve.training.trainer import Trainer

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from taxasieve.data.items import make_items
 from taxasieve.training.config import Config
-from taxasieve.training.labelled import choose_subsets
 from taxasieve.training.splits import TEST, TRAIN, VAL, Grouping, link
+from taxasieve.training.subsets import choose_subsets
 
 
 def items(labels, **columns):

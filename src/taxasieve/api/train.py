@@ -11,15 +11,9 @@ from taxasieve.data.errors import TaxasieveError, log
 from taxasieve.data.files import StrPath
 from taxasieve.data.threads import allowed_cores
 from taxasieve.training.config import SIEVENET, Config
-from taxasieve.training.further_labels import with_previous_split
 from taxasieve.training.image_set import ImageSet
-from taxasieve.training.labelled import (
-    Labelled,
-    Subsets,
-    choose_subsets,
-    load_labelled,
-    require_scored,
-)
+from taxasieve.training.labelled import Labelled, load_labelled
+from taxasieve.training.previous_split import with_previous_split
 from taxasieve.training.recipes import changed, resolve
 from taxasieve.training.run_folder import (
     CACHE,
@@ -30,6 +24,7 @@ from taxasieve.training.run_folder import (
     require_outside_data,
 )
 from taxasieve.training.sievenet.overlap import allow_for_pretraining
+from taxasieve.training.subsets import Subsets, choose_subsets, require_scored
 
 
 def train(
@@ -58,6 +53,7 @@ def train(
     background_sampling: str | None = None,
     reviews: StrPath | Sequence[StrPath] = (),
     previous: StrPath | None = None,
+    classes: StrPath | None = None,
     threads: int | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
@@ -65,6 +61,8 @@ def train(
 
     `config` is a TOML file or a mapping of the same shape, and the other arguments win over it.
     Without it, a `previous` run's settings are used. `data` may be None if the settings name it.
+    `data` may also be a folder that was labelled in `review`. `classes` is a table of `label` and
+    `new_label` that merges, renames or drops classes.
     Calling this again after an interruption resumes.
     """
     start = monotonic()
@@ -83,6 +81,7 @@ def train(
         "precision": precision,
         "minutes": minutes,
         "previous": previous,
+        "classes": classes,
         "network": {"backbone": backbone, "weights": weights},
         "detector": {
             "targets": several(targets) or None,
@@ -141,9 +140,7 @@ def _config_of(previous: StrPath | None) -> Path | None:
 def _prepare(config: Config, threads: int) -> tuple[Labelled, Subsets, list[str]]:
     labelled = load_labelled(config, threads)
     if config.previous:
-        labelled = replace(
-            labelled, items=with_previous_split(labelled.items, Path(config.previous))
-        )
+        labelled = replace(labelled, items=with_previous_split(labelled, Path(config.previous)))
     split = choose_subsets(labelled.items, config, earlier=bool(config.previous))
     require_scored(split.subsets)
     split = allow_for_pretraining(labelled.items, split, config)

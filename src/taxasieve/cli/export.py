@@ -16,8 +16,8 @@ def command(
     ],
     output: Annotated[Path, Option("--output", "-o", help="The file, or folder, to write.")],
     format: Annotated[
-        Literal["table", "folders", "ecotaxa", "audits"],
-        Option(help="A CSV table, class folders, an EcoTaxa table, or the audits' checks."),
+        Literal["table", "folders", "ecotaxa", "audits", "groups"],
+        Option(help="A CSV table, class folders, for EcoTaxa, audits' checks, or group labels."),
     ] = "table",
     overwrite: Overwrite = False,
 ) -> None:

@@ -93,6 +93,9 @@ def command(
     previous: Annotated[
         Path | None, Option(metavar="RUN", help="Reuse this run's settings, test set and cache.")
     ] = None,
+    classes: Annotated[
+        Path | None, Option(metavar="TABLE", help="Merge, rename or drop: label,new_label.")
+    ] = None,
     threads: Threads = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -122,6 +125,7 @@ def command(
         background_sampling=background_sampling,
         reviews=reviews or (),
         previous=previous,
+        classes=classes,
         threads=threads,
         overwrite=overwrite,
     )

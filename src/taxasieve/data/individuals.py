@@ -10,7 +10,7 @@ from taxasieve.data.pooling import add_scores, vote
 from taxasieve.data.results import ResultsFolder, probabilities_of
 from taxasieve.data.sizes import SIZES
 
-_FACTS = ["id", "label", "split", "width", "height", "status"]
+_FACTS = ["id", "label", "split", "width", "height", "status", "pixel_um"]
 _ANSWER = ["prediction", "confidence", "needs_review", "rejected", "novelty", "probabilities"]
 _COLUMNS = ["sample", "specimen", "time", *_FACTS, *_ANSWER, "biovolume_um3", "size_source"]
 _ANSWERED = pl.col("view") == 0, pl.col("error").is_null()
@@ -31,7 +31,7 @@ def individuals(
     """
     wanted = None if samples is None else pl.Series(list(samples), dtype=pl.String).implode()
     specimens = _Specimens(results)
-    for part in results.tables([*_COLUMNS, "view", "error", "biovolume_px", "pixel_um"]):
+    for part in results.tables([*_COLUMNS, "view", "error", "biovolume_px"]):
         rows = part.filter(*_ANSWERED).with_columns(
             pl.col("sample").fill_null(""), biovolume_um3=SIZES["biovolume_um3"]
         )[_COLUMNS]

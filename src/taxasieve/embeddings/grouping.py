@@ -17,12 +17,13 @@ LOOSE = -1
 
 
 class Grouping:
-    """`groups` has each individual's. A number is never used again once its group has changed."""
+    """`groups` has each individual's. Groups that form again get new numbers."""
 
     def __init__(self, folder: Path, looks: Looks, count: int | None = None) -> None:
         """The saved groups, or new ones if `count` is given or the results have changed."""
         self._path, self._looks = folder / FOLDER / "groups.npz", looks
-        self.vectors, self.present = looks.vectors, looks.vectors.any(1)
+        self.vectors, self.present = looks.vectors, np.asarray(looks.vectors.any(1))
+        self._shapes: tuple[np.ndarray, np.ndarray] | None = None
         with suppress(*DAMAGE), np.load(self._path) as saved:
             if saved["stamp"] == looks.stamp and count is None:
                 self.groups, self.strangeness = saved["groups"], saved["strangeness"]
@@ -38,13 +39,48 @@ class Grouping:
             return []
         vectors = self.vectors if len(rows) == len(self.vectors) else self.vectors[rows]
         found = forming.form_groups(vectors, count or forming.usual_count(len(rows)))
-        worth = forming.promise(np.bincount(found), forming.centres_of(vectors, found))
+        sizes, centres = np.bincount(found), forming.centres_of(vectors, found)
+        worth = forming.promise(sizes, forming.tightness(sizes, centres))
         self.groups[rows] = self._next + np.argsort(np.argsort(-worth, kind="stable"))[found]
         first, self._next = self._next, self._next + len(worth)
-        self.save()
+        self._shapes = None
+        self._save()
         return list(range(first, self._next))
 
-    def save(self) -> None:
+    def move(self, rows: np.ndarray, group: int) -> None:
+        """Into a group, or out of theirs with `LOOSE`."""
+        touched = np.setdiff1d([*self.groups[rows], group], [LOOSE])
+        self.groups[rows] = group
+        centres, tight = self.shapes()
+        for each in touched:
+            if len(own := self.vectors[self.groups == each]):
+                centre = forming.centres_of(own, np.zeros(len(own), int))
+                centres[each], tight[each] = centre, forming.tightness(np.r_[len(own)], centre)[0]
+        self._save()
+
+    def shapes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The centre and the tightness of each group, by its number."""
+        if self._shapes is None:
+            codes = self.groups.clip(0)
+            centres = forming.centres_of(self.vectors, codes)
+            self._shapes = centres, forming.tightness(np.bincount(codes), centres)
+        return self._shapes
+
+    def ranked(self, among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The groups with members in the mask, large and tight ones first, and how many."""
+        tight = self.shapes()[1]
+        sizes = np.bincount(self.groups[among & (self.groups > 0)], minlength=len(tight))
+        order = np.argsort(-forming.promise(sizes, tight), kind="stable")
+        return order[sizes[order] > 0], sizes[order[sizes[order] > 0]]
+
+    def members(self, group: int, among: np.ndarray) -> np.ndarray:
+        """Those in the mask, the most typical first."""
+        if not len(rows := np.flatnonzero((self.groups == group) & among)):
+            return rows
+        typical = forming.typicality(self.vectors[rows], self.groups[rows], self.shapes()[0])
+        return rows[np.argsort(-typical, kind="stable")]
+
+    def _save(self) -> None:
         arrays = {"groups": self.groups, "strangeness": self.strangeness, "next": self._next}
         np.savez(buffer := io.BytesIO(), stamp=self._looks.stamp, **arrays)
         write_bytes(self._path, buffer.getvalue())
@@ -52,7 +88,7 @@ class Grouping:
     def table(self) -> pl.DataFrame:
         """`id`, `group`, `typicality` and `strangeness`, by group and the most typical first."""
         codes = self.groups.clip(0)
-        typical = forming.typicality(self.vectors, codes, forming.centres_of(self.vectors, codes))
+        typical = forming.typicality(self.vectors, codes, self.shapes()[0])
         facts = pl.DataFrame(
             {"group": self.groups, "typicality": typical, "strangeness": self.strangeness}
         )

@@ -82,9 +82,9 @@ def typicality(vectors: np.ndarray, groups: np.ndarray, centres: np.ndarray) -> 
     return np.concatenate([(unit(vectors[s]) * unit(centres[groups[s]])).sum(1) for s in spans])
 
 
-def promise(sizes: np.ndarray, centres: np.ndarray) -> np.ndarray:
+def promise(sizes: np.ndarray, tight: np.ndarray) -> np.ndarray:
     """Higher for the groups that are worth naming first: the large and tight ones."""
-    return np.sqrt(sizes) * tightness(sizes, centres) ** 2
+    return np.sqrt(sizes) * tight**2
 
 
 def tightness(sizes: np.ndarray, centres: np.ndarray) -> np.ndarray:

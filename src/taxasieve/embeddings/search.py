@@ -9,7 +9,7 @@ from taxasieve.embeddings.space import unit
 _CANDIDATES, _BACKGROUND, _MOST_EXAMPLES, _PROBES = 20_000, 300, 400, 8
 _SHARPNESS = 2.0
 # The ridge for an answered image, and for a background one, which might be a target too.
-_TRUSTED, _DOUBTED = 0.05, 3.0
+_TRUSTED, _DOUBTED = 0.4, 15.0
 
 
 def scores(vectors: np.ndarray, yes: np.ndarray, no: np.ndarray) -> np.ndarray:

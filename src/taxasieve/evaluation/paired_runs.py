@@ -9,6 +9,7 @@ import polars as pl
 from taxasieve.data.errors import TaxasieveError, listing
 from taxasieve.data.taxonomy import Taxonomy
 from taxasieve.evaluation.answers import Answers, encode, labels_in
+from taxasieve.evaluation.changed_classes import in_common
 from taxasieve.evaluation.comparison import compare_answers
 from taxasieve.evaluation.scoring import ANSWERS
 from taxasieve.formats.prediction_tables import Columns, holds_counts, read_predictions
@@ -24,7 +25,7 @@ def compare_runs(
     for name, path in zip(_names(paths), paths, strict=True):
         tables[name], notes = _read_run(path, columns)
         warnings += [f"{name}: {note}" for note in notes]
-    tables = _aligned(tables, warnings)
+    tables = _aligned(in_common(tables, paths, warnings), warnings)
     classes = set().union(*map(labels_in, tables.values()))
     answers = {name: encode(table, classes) for name, table in tables.items()}
     result: dict[str, Any] = {"format_version": COMPARISON_VERSION, "reference": next(iter(tables))}

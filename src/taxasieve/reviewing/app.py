@@ -19,11 +19,16 @@ from starlette.types import ASGIApp
 from taxasieve.counting.audits.drawing import start_audit
 from taxasieve.data.decisions import ConflictError
 from taxasieve.data.errors import TaxasieveError
+from taxasieve.embeddings.store import is_embedded
 from taxasieve.reviewing import pictures
+from taxasieve.reviewing.arguments import Ids, Number, Seen, Text
 from taxasieve.reviewing.audit_view import AuditView
+from taxasieve.reviewing.explorer import SUGGESTED, Explorer
+from taxasieve.reviewing.exploring_calls import ExploringCalls
 from taxasieve.reviewing.export import ExportFormat, download
 from taxasieve.reviewing.guard import guarded
-from taxasieve.reviewing.session import PAGE_IMAGES, Json, Session
+from taxasieve.reviewing.ledger import Json
+from taxasieve.reviewing.session import PAGE_IMAGES, Session
 
 _STATIC = Path(__file__).with_name("static")
 # Stated here because on Windows the registry can give scripts a type that browsers refuse.
@@ -31,13 +36,10 @@ _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 _DOWNLOADS = {
     "table": "decisions.csv",
     "audits": "audits.csv",
+    "groups": "group-labels.csv",
     "ecotaxa": "ecotaxa_validated.tsv",
     "folders": "folders",
 }
-
-Number = Annotated[int, Field(ge=0, lt=2**62)]
-Text = Annotated[str, Field(max_length=10_000)]
-Ids = Annotated[list[Text], Field(max_length=PAGE_IMAGES)]
 
 
 class Calls:
@@ -46,7 +48,7 @@ class Calls:
     def __init__(self, session: Session, reviewer: str) -> None:
         self._session = session
         self._reviewer = reviewer
-        self._audits = AuditView(session)
+        self._audits, self.explorer = AuditView(session), Explorer(session)
         self._examples = session.results.examples()
 
     def start(self) -> Json:
@@ -58,14 +60,17 @@ class Calls:
         return {
             "name": str(results.folder.resolve()),
             "reviewer": self._reviewer,
-            "classes": [*results.manifest.classes, *given],
+            "classes": [*results.manifest.classes * self._session.has_model, *given],
+            "has_model": self._session.has_model,
+            "embedded": is_embedded(results),
             "samples": self._session.samples.to_dicts(),
             "usual_side": some.select(pl.max_horizontal("width", "height").median()).item(),
         }
 
     def overview(self, queue: Text | None = None, sample: Text | None = None) -> Json:
         audits = self._audits.known().values()
-        return self._session.overview() | {
+        return self._session.overview(sample) | {
+            "looked_at": self.explorer.ready,
             "audit_names": self._audits.names(),
             "audits": [{"number": a.number, "name": a.name, "blind": a.blind} for a in audits],
             "taxa": self._session.taxa(queue, sample) if queue else [],
@@ -74,20 +79,30 @@ class Calls:
     def page(
         self, queue: Text, taxon: Text | None = None, sample: Text | None = None, start: Number = 0
     ) -> Json:
+        if queue == SUGGESTED and not start:
+            self.explorer.suggest()
         return self._session.page(queue, taxon, sample, start)
 
     def pictures(self, ids: Ids, full: bool = False) -> Json:
         return {"pictures": pictures.pictures(self._session.index.images(ids), full)}
 
     def references(self, label: Text) -> Json:
-        return {"references": pictures.references(self._examples, label)}
+        """Examples from training, or else the latest images that were given the label."""
+        if found := pictures.references(self._examples, label):
+            return {"references": found}
+        latest = self._session.decided().filter(pl.col("label") == label)["number"].head(6)
+        images = self._session.index.images_of(latest).unique("number", maintain_order=True)
+        shown = zip(
+            pictures.pictures(images, False), images["width", "height"].to_dicts(), strict=True
+        )
+        return {"references": [], "decided": [each | size for each, size in shown if "url" in each]}
 
     def states(self, ids: Ids) -> Json:
-        return {"states": self._session.states_by_id(ids)}
+        return {"states": self._session.ledger.states_by_id(ids)}
 
     def decide(
         self,
-        seen: Annotated[dict[Text, Number], Field(min_length=1, max_length=PAGE_IMAGES)],
+        seen: Seen,
         label: Text | None,
         who: Text,
         queue: Text = "",
@@ -96,6 +111,23 @@ class Calls:
 
     def undo(self, action: Number, who: Text) -> Json:
         return self.states(self._session.store.undo(action, who=who))
+
+    def decide_all(
+        self,
+        labels: Annotated[list[tuple[Text | None, Seen]], Field(max_length=PAGE_IMAGES)],
+        who: Text,
+        queue: Text = "",
+    ) -> Json:
+        """Several labels, each with its `seen`. All are saved, or none."""
+        if len(dict(labels)) < len(labels):
+            raise TaxasieveError("Each label may come only once.")
+        actions = self._session.decide_all(dict(labels), who, queue)
+        return {"actions": actions} | self.states([name for _, seen in labels for name in seen])
+
+    def undo_all(self, actions: list[Number], who: Text, ids: Ids) -> Json:
+        """All are undone, or none. The answer has the states of `ids`."""
+        self._session.store.undo_all(actions, who=who)
+        return self.states(ids)
 
     def start_audit(self, name: Text, samples: list[Text], blind: bool, who: Text) -> Json:
         return {"audit": start_audit(self._session.results, name, samples, who=who, blind=blind)}
@@ -156,6 +188,11 @@ def _file_route(path: Path) -> Route:
 
 def make_app(session: Session, reviewer: str) -> ASGIApp:
     calls = Calls(session, reviewer)
-    routes = [_call_route(n, getattr(calls, n)) for n in vars(Calls) if not n.startswith("_")]
+    routes = [
+        _call_route(name, getattr(each, name))
+        for each in (calls, ExploringCalls(calls.explorer))
+        for name in vars(type(each))
+        if not name.startswith("_")
+    ]
     routes += [_file_route(path) for path in _STATIC.iterdir() if path.suffix in _TYPES]
     return guarded(Starlette(routes=routes))

@@ -7,7 +7,8 @@ from taxasieve.counting.audits.estimates import Pool, pool_key
 from taxasieve.counting.audits.progress import AuditProgress
 from taxasieve.data.decisions import Audit
 from taxasieve.data.errors import TaxasieveError
-from taxasieve.reviewing.session import Json, Session
+from taxasieve.reviewing.ledger import Json
+from taxasieve.reviewing.session import Session
 
 # Short pages, because only an unbroken run of answers counts.
 PAGE_SIZE = 30
@@ -53,9 +54,7 @@ class AuditView:
                 "This audit's images are no longer in the results. Start a new one."
             )
         numbers = pl.Series("number", [found[name] for name in ids], pl.UInt32)
-        rows = index.individuals[numbers].select(
-            numbers, taxon="prediction", alternative="runner_up"
-        )
+        rows = self.session.choices[numbers]
         return {"items": self.session.describe(rows, progress.audit.blind), "next": None}
 
     def estimates(self, number: int, within: float, relative: bool) -> Json:

@@ -14,13 +14,13 @@ from taxasieve.data.items import LISTED_SCHEMA
 from taxasieve.data.outputs import Output
 from taxasieve.data.pooling import INDIVIDUAL
 from taxasieve.data.results import EXAMPLES, MANIFEST, VALIDATION, ResultsFolder
-from taxasieve.data.reviewed import decided_rows, open_reviewed
+from taxasieve.data.reviewed import decided_rows, marked_items, open_reviewed
 from taxasieve.data.version_1_files import of_export
 from taxasieve.formats.class_folders import write_class_folders
 from taxasieve.formats.ecotaxa.archive import TABLE_NAME
 from taxasieve.formats.ecotaxa.writer import HOW_TO_IMPORT, write_table
 
-ExportFormat = Literal["table", "folders", "ecotaxa", "audits"]
+ExportFormat = Literal["table", "folders", "ecotaxa", "audits", "groups"]
 
 _OWN_FILES = (MANIFEST, VALIDATION, EXAMPLES, "parts", "predictions.csv", "predictions.parquet")
 
@@ -32,6 +32,7 @@ def export(
 
     `table` is a CSV file of every decision, and `audits` one of every audit's checks with their
     inclusion probabilities. `folders` (one a class) and `ecotaxa` leave out what is marked unsure.
+    `groups` is a CSV file of the labels that were given to groups, without seeing each image.
     """
     if format not in get_args(ExportFormat):
         raise TaxasieveError(f"The format must be one of {listing(get_args(ExportFormat))}.")
@@ -57,7 +58,7 @@ def download(results: ResultsFolder, path: Path, format: ExportFormat) -> None:
 
 
 def _rows(results: ResultsFolder, format: ExportFormat) -> pl.DataFrame:
-    rows = decided_rows(results)
+    rows = marked_items(results, "assumed") if format == "groups" else decided_rows(results)
     if format in ("folders", "ecotaxa"):
         rows = rows.filter(~pl.col("unsure"))
     if rows.is_empty():
@@ -73,7 +74,17 @@ def _write(
     if format == "folders":
         path.mkdir(exist_ok=True)
         return write_class_folders(path, rows.with_columns(label="decision"))
+    if format == "groups":
+        table = rows.filter(view=0).select("id", "sample", "specimen", "label")
+        write_csv(path, table := table.with_columns(status=pl.lit("not seen")))
+        return table
     if format == "ecotaxa":
+        other = (pl.col("status") == "validated") & (pl.col("label") != pl.col("decision"))
+        if len(replaced := rows.filter(other)["id"].unique(maintain_order=True)):
+            log.warning(
+                f"Importing this replaces {len(replaced):,} label(s) that were validated in "
+                f"EcoTaxa: {listing(replaced, 3)}."
+            )
         columns = ("id", "view", "reader", "member", "sample", "decided", *LISTED_SCHEMA)
         table = rows.select(*columns, category="decision", person="who")
         write_table(path, [table], "validated")
@@ -94,14 +105,15 @@ def refuse_own_files(results: ResultsFolder, path: Path) -> None:
 
 def _decision_table(results: ResultsFolder, rows: pl.DataFrame) -> pl.DataFrame:
     drawn = [name for audit in audits_of(results) for name in audit.checks["id"]]
+    predicted = pl.lit(results.manifest.kind != "exploration")
     return rows.filter(pl.col("view") == 0).select(
         "id",
         "sample",
         "specimen",
         label="decision",
         status=pl.when("unsure").then(pl.lit("unsure")).otherwise(pl.lit("validated")),
-        prediction="prediction",
-        confidence="confidence",
+        prediction=pl.when(predicted).then("prediction"),
+        confidence=pl.when(predicted).then("confidence"),
         reviewer="who",
         decided="decided",
         audited=pl.col("id").is_in(drawn).any().over(INDIVIDUAL),

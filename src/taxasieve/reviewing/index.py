@@ -25,7 +25,7 @@ from taxasieve.data.record import IDENTITY_SCHEMA
 from taxasieve.data.results import ResultsFolder, probabilities_of
 from taxasieve.reviewing.ordering import runner_up
 
-_LAYOUT = 2
+_LAYOUT = 3
 MAX_IMAGES = 20_000_000
 _IMAGE_SCHEMA = pl.Schema(
     {
@@ -68,6 +68,17 @@ class Index:
     def numbers_of(self, ids: Iterable[str]) -> dict[str, int]:
         """The individual that each id belongs to. Unknown ids are left out."""
         return dict(self._query(f"SELECT id, number FROM members WHERE id {_ANY}", ids))
+
+    def numbers_still(self, members: pl.DataFrame) -> np.ndarray:
+        """The individuals of these `id`s, unless an id has another `pixel_hash` by now."""
+        query = f"""SELECT id, number, pixel_hash FROM members JOIN images USING (id)
+            WHERE id {_ANY} AND view = 0"""
+        found = [np.zeros(0, np.uint32)]
+        for some in members.iter_slices(50_000):
+            now = _table(self._query(query, some["id"]), {"id": pl.String, "number": pl.UInt32})
+            same = (pl.col("pixel_hash") == pl.col("pixel_hash_right")).fill_null(True)
+            found.append(now.join(some, "id").filter(same)["number"].to_numpy())
+        return np.unique(np.concatenate(found))
 
     def images_of(self, numbers: Iterable[int]) -> pl.DataFrame:
         """Every image of these individuals, with their `number`."""
@@ -167,6 +178,9 @@ def _summarise(table: pl.DataFrame, results: ResultsFolder) -> pl.DataFrame:
         "needs_review",
         "rejected",
         "novelty",
+        pl.col("pixel_um").cast(pl.Float32),
+        # The label that an expert gave in EcoTaxa.
+        validated=pl.when(status="validated").then("label").cast(pl.Categorical),
         runner_up=pl.Series(classes, dtype=pl.Enum(classes)).gather(
             runner_up(probabilities, predicted)
         ),

@@ -7,7 +7,7 @@ import polars as pl
 from taxasieve.data.errors import ImageError
 from taxasieve.data.images import encode_png
 from taxasieve.formats.pixels import load_images
-from taxasieve.reviewing.session import Json
+from taxasieve.reviewing.ledger import Json
 
 THUMBNAIL_SIDE = 400
 FULL_SIDE = 2400

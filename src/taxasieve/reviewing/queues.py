@@ -5,6 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
+from taxasieve.data.class_changes import Changes, changed
 from taxasieve.data.errors import TaxasieveError
 from taxasieve.data.files import unguard_formulas
 from taxasieve.data.results import ResultsFolder
@@ -13,15 +14,20 @@ from taxasieve.reviewing.ordering import learning_order
 from taxasieve.training.run_folder import CONFIG, RESULTS
 
 BACKGROUND_WEIGHTS = "background-weights.csv"
+_NAMED = ("label", "validated", "prediction", "runner_up")
 
 
 @dataclass(frozen=True)
 class Queue:
-    """`rows` has, in order: `number`, `sample`, the `taxon` to confirm and an `alternative`."""
+    """`rows` has, in order: `number`, `sample`, the `taxon` to confirm and an `alternative`.
+
+    What is decided leaves a queue. With `unnamed`, so does what was named with its group.
+    """
 
     title: str
     hint: str
     rows: pl.DataFrame
+    unnamed: bool = False
 
 
 def _queue(
@@ -34,27 +40,52 @@ def _queue(
     return Queue(title, hint, rows.select("number", "sample", taxon=taxon, alternative=alternative))
 
 
-def _with_choices(results: ResultsFolder, rows: pl.DataFrame) -> pl.DataFrame:
-    """In a training run, confirming must keep a given label rather than put the model's over it."""
-    if not (results.folder.parent / CONFIG).is_file() or results.folder.name != RESULTS:
-        return rows.with_columns(taxon="prediction", alternative="runner_up")
-    label, prediction = pl.col("label").cast(pl.String), pl.col("prediction").cast(pl.String)
+def is_run(results: ResultsFolder) -> bool:
+    return (results.folder.parent / CONFIG).is_file() and results.folder.name == RESULTS
+
+
+def with_choices(results: ResultsFolder, index: Index, changes: Changes) -> pl.DataFrame:
+    """The individuals with their `number`, `taxon` and `alternative`, under today's class names.
+
+    Confirming must keep a label that is given, in a training run or by EcoTaxa's experts, rather
+    than put the model's over it.
+    """
+    rows = index.individuals.with_row_index("number")
+    if results.manifest.kind == "exploration":
+        rows = rows.with_columns(prediction=pl.lit(None), runner_up=pl.lit(None))
+    rows = rows.with_columns(
+        changed(pl.col(name).cast(pl.String), changes).cast(pl.Categorical) for name in _NAMED
+    )
+    given = pl.col("label" if is_run(results) else "validated")
     return rows.with_columns(
-        taxon=pl.coalesce(label, prediction),
-        alternative=pl.when(label != prediction).then("prediction").otherwise("runner_up"),
+        taxon=pl.coalesce(given, "prediction"),
+        alternative=pl.when(given != pl.col("prediction"))
+        .then("prediction")
+        .otherwise("runner_up"),
     )
 
 
-def make_queues(results: ResultsFolder, index: Index) -> dict[str, Queue]:
-    """The queues that have anything in them, the most useful first."""
-    every = _with_choices(results, index.individuals.with_row_index("number"))
+def make_queues(results: ResultsFolder, index: Index, every: pl.DataFrame) -> dict[str, Queue]:
+    """The queues that have anything in them, the most useful first, from `with_choices`."""
+    if results.manifest.kind == "exploration":
+        queues = {"all": _queue("Everything", "Every image, in the input's order.", every)}
+    else:
+        queues = _of_a_model(results, index, every)
+    if not is_run(results):
+        hint = "Experts gave these labels in EcoTaxa. The page asks before it replaces one."
+        queues["validated"] = _queue("Validated in EcoTaxa", hint, every.drop_nulls("validated"))
+    return {name: queue for name, queue in queues.items() if queue.rows.height}
+
+
+def _of_a_model(results: ResultsFolder, index: Index, every: pl.DataFrame) -> dict[str, Queue]:
     marked = every.filter("needs_review")
-    codes = marked["prediction"].to_physical().to_numpy()
+    codes = index.individuals["prediction"].gather(marked["number"]).to_physical().to_numpy()
     surest = every.sort("confidence", descending=True, maintain_order=True)
     # Correcting test labels only where the model disagrees would flatter the next test score.
     outside_test = pl.col("split").ne_missing("test")
     disputed = every.drop_nulls("dispute").filter(outside_test)
-    queues = {
+    disputed = disputed.filter(pl.col("label") != pl.col("prediction"))
+    return {
         "label-errors": _queue(
             "Probable label errors",
             "The model doubts these labels. Confirm to keep one, or press S for the model's.",
@@ -86,7 +117,6 @@ def make_queues(results: ResultsFolder, index: Index) -> dict[str, Queue]:
         ),
         "all": _queue("Everything", "Every prediction, the surest first.", surest),
     }
-    return {name: queue for name, queue in queues.items() if queue.rows.height}
 
 
 def _hardest_negatives(results: ResultsFolder, index: Index, every: pl.DataFrame) -> pl.DataFrame:

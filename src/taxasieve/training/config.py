@@ -128,6 +128,7 @@ class Config(Settings):
     importance: str | None = None
     reviews: tuple[str, ...] = ()
     previous: str | None = None
+    classes: str | None = Field(default=None, exclude_if=lambda value: value is None)
     precision: Share = 0.9
     trust_level: Share = 0.8
     views: Views = 1

@@ -20,6 +20,7 @@ from taxasieve.training.recipes import changed
 from taxasieve.training.second_opinion import second_opinion
 from taxasieve.training.sievenet.overlap import pretrained_on
 from taxasieve.training.splits import TEST, TRAIN, VAL
+from taxasieve.training.subsets import flagged
 from taxasieve.training.trainer import Trainer
 
 # On a large data set, the heads of the folds get this fraction of the schedule, within reason.
@@ -55,7 +56,8 @@ def fit_and_test(
         return fit(trainer, brief, own, importance, like)
 
     targets = list(dict.fromkeys(config.detector.targets))
-    folds = plan_folds(images.items, subsets, config.seed, pretrained_on(images.items, config))
+    unfit = pretrained_on(images.items, config) | flagged(images.items, "assumed")
+    folds = plan_folds(images.items, subsets, config.seed, unfit)
     answered = list(_answer_folds(fit_head, folds, images, targets))
     if targets:
         model = replace(

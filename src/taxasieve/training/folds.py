@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from taxasieve.data.labels import numbered
-from taxasieve.training.labelled import grouping
 from taxasieve.training.splits import TEST, TRAIN, UNUSED, VAL, Grouping
+from taxasieve.training.subsets import grouping
 
 # What a fold holds out. The first three are backtests, the most demanding first.
 TIME, SITES, SAMPLES, SPECIMENS = "time", "sites", "samples", "specimens"
@@ -40,7 +40,8 @@ def plan_folds(
 ) -> list[Fold]:
     """Cross-fitting by specimen, and each backtest that the items' facts allow.
 
-    `known` marks images whose labels the trunk has learnt. No fold holds those out.
+    `known` marks images whose labels the trunk has learnt, or nobody has validated. No
+    fold holds those out.
     """
     groups, usable = grouping(items), np.isin(subsets, (TRAIN, VAL))
     unknown = np.full(len(subsets), True)

@@ -1,7 +1,8 @@
-"""Adds background images, an expert's decisions and a previous run's split to labelled items.
+"""Adds background images, an expert's decisions and changes of class to labelled items.
 
-Decisions bring two columns, which are null for items without one. `hard` marks the false alarms
-that the expert rejected, and `added` the images that only the review brought in.
+A review brings three columns, which are null for the other items. `hard` marks the false alarms
+that the expert rejected, `added` the images that only the review brought in, and `assumed` the
+labels that nobody has validated.
 """
 
 from dataclasses import replace
@@ -9,13 +10,15 @@ from pathlib import Path
 
 import polars as pl
 
-from taxasieve.data.errors import TaxasieveError, listing, log
-from taxasieve.data.files import unguard_formulas
-from taxasieve.data.items import SPLITS, make_items
-from taxasieve.data.reviewed import reviewed_items
+from taxasieve.data.class_changes import Changes, changed, class_changes
+from taxasieve.data.decisions import Decisions
+from taxasieve.data.errors import TaxasieveError, log
+from taxasieve.data.items import make_items
+from taxasieve.data.reviewed import open_reviewed
 from taxasieve.formats.sources import list_units
 from taxasieve.training.config import Config
-from taxasieve.training.run_folder import file_of
+from taxasieve.training.label_checks import DROPPED
+from taxasieve.training.page_labels import page_labels
 
 _PLACE = ["path", "member"]
 
@@ -62,43 +65,30 @@ def _decided(items: pl.DataFrame, reviewed: pl.DataFrame) -> pl.DataFrame:
     ).drop("decision", "rejected", "seen")
 
 
-def add_reviews(items: pl.DataFrame, results: Path) -> pl.DataFrame:
+def add_reviews(items: pl.DataFrame, folder: Path, config: Config) -> pl.DataFrame:
     """Correct the labels of reviewed items, and append the reviewed images that are new."""
-    reviewed = reviewed_items(results).rename({"rejected_detection": "hard"})
-    if reviewed.is_empty():
+    reviewed = page_labels(results := open_reviewed(folder), config.detector.targets)
+    if reviewed.is_empty() and not class_changes(Decisions(results.folder)):
         raise TaxasieveError(
-            f"Nothing has been labelled in {results}. Run `taxasieve review` on it first."
+            f"Nothing has been labelled in {folder}. Run `taxasieve review` on it first."
         )
-    corrected = _decided(items, reviewed)
-    new = reviewed.join(items, _PLACE, "anti", nulls_equal=True, maintain_order="left")
+    # A label that nobody has seen corrects nothing.
+    corrected = _decided(items, reviewed.filter(pl.col("assumed").is_null()))
+    known = corrected.drop_nulls("label")
+    new = reviewed.join(known, _PLACE, "anti", nulls_equal=True, maintain_order="left")
+    differing = corrected["label"].ne_missing(items["label"]).sum()
+    corrected = corrected.join(new, _PLACE, "anti", nulls_equal=True, maintain_order="left")
     new = new.with_columns(
-        id=pl.lit(f"{results.name}/") + pl.col("id"), split=pl.lit(None, pl.String), added=True
+        id=pl.lit(f"{folder.name}/") + pl.col("id"), split=pl.lit(None, pl.String), added=True
     )
-    changed = corrected["label"].ne_missing(items["label"]).sum()
-    log.info(f"From {results}: {new.height:,} further images and {changed:,} corrected labels.")
+    log.info(f"From {folder}: {new.height:,} further images and {differing:,} corrected labels.")
     return pl.concat([corrected, new], how="diagonal")
 
 
-def with_previous_split(items: pl.DataFrame, run: Path) -> pl.DataFrame:
-    """Give the items the subsets that they had in an earlier run; new ones get none."""
-    if not (table := file_of(run, "split.csv")).is_file():
-        raise TaxasieveError(f"{run} is not a training run: it has no split.csv.")
-    earlier = unguard_formulas(pl.read_csv(table, infer_schema=False, glob=False))
-    earlier = earlier.filter(pl.col("split").is_in(SPLITS)).select("id", "split", was="label")
-    lost = earlier.filter(split="test").join(items, "id", "anti")["id"]
-    if len(lost):
-        raise TaxasieveError(
-            f"{len(lost):,} test image(s) of {run} are no longer in the data: {listing(lost, 3)}. "
-            "Train on the same data, or leave out --previous."
-        )
-    items = items.drop("split").join(earlier, "id", "left", maintain_order="left")
-    if "hard" in items:
-        # Experts look where a model disagrees, so correcting test labels would favour that model.
-        frozen = (pl.col("split") == "test") & pl.col("hard").is_not_null()
-        if ignored := items.filter(frozen, pl.col("label").ne_missing(pl.col("was"))).height:
-            log.warning(
-                f"{ignored:,} decision(s) about test images are left out, so that this run and "
-                f"{run} are scored against the same labels."
-            )
-        items = items.with_columns(label=pl.when(frozen).then("was").otherwise("label"))
-    return items.drop("was")
+def relabel(items: pl.DataFrame, changes: Changes, ids: Changes | None = None) -> pl.DataFrame:
+    """Change classes, and then single `ids`. What is dropped gets that as its `error`."""
+    new = changed(pl.col("label"), changes)
+    if ids:
+        new = pl.col("id").replace_strict(dict(ids), default=new, return_dtype=pl.String)
+    dropped = pl.when(new.is_null(), pl.col("label").is_not_null()).then(pl.lit(DROPPED))
+    return items.with_columns(label=new, error=pl.coalesce(dropped, "error"))

@@ -6,6 +6,7 @@ from taxasieve.data.errors import listing
 from taxasieve.data.pooling import SPECIMEN
 
 NO_LABEL = "it has no label"
+DROPPED = "its class is dropped"
 LABELLED_COPY = "it is in the background, but also among the labelled images"
 
 

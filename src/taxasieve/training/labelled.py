@@ -1,33 +1,24 @@
-"""From `DATA` to readable labelled images and their split, with what the user should know."""
+"""From `DATA` to readable labelled images, with what the user should know."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
+from taxasieve.data.class_changes import Changes, class_changes, composed
+from taxasieve.data.decisions import Decisions
 from taxasieve.data.errors import TaxasieveError, listing
-from taxasieve.data.items import SPLITS
-from taxasieve.data.labels import numbered
-from taxasieve.data.pooling import SPECIMEN
+from taxasieve.data.reviewed import is_results, open_reviewed
 from taxasieve.data.taxonomy import Taxonomy
+from taxasieve.formats.class_table import read_class_table
 from taxasieve.formats.importance import read_importance
 from taxasieve.formats.sources import read_dataset
 from taxasieve.formats.taxonomy_table import read_taxonomy
 from taxasieve.training import label_checks
 from taxasieve.training.config import Config
-from taxasieve.training.further_labels import add_background, add_reviews
+from taxasieve.training.further_labels import add_background, add_reviews, relabel
 from taxasieve.training.image_checks import check_images
-from taxasieve.training.splits import (
-    FEWEST_TO_JUDGE,
-    TEST,
-    TRAIN,
-    UNUSED,
-    VAL,
-    Grouping,
-    link,
-    straddling,
-)
+from taxasieve.training.page_labels import page_dataset
 from taxasieve.training.targets import require_targets
 
 MAX_CLASSES = 2000
@@ -42,23 +33,46 @@ class Labelled:
     taxonomy: Taxonomy | None
     importance: dict[str, float] | None
     warnings: list[str]
+    changes: Changes = field(default_factory=dict)
+
+
+def _read(data: Path, config: Config) -> tuple[pl.DataFrame, Taxonomy | None, list[str]]:
+    if is_results(data):
+        items, warnings = page_dataset(open_reviewed(data), config.detector.targets)
+        return items, None, warnings
+    dataset = read_dataset(data, config.read_options)
+    return dataset.items, dataset.taxonomy, list(dataset.problems)
+
+
+def _revised(items: pl.DataFrame, config: Config) -> tuple[pl.DataFrame, Changes]:
+    """With each review's changes of class and its labels, and then the table of classes."""
+    steps: list[Changes] = []
+    for folder in (Path(each) for each in config.reviews if each != config.data):
+        steps.append(class_changes(Decisions(open_reviewed(folder).folder)))
+        items = add_reviews(relabel(items, steps[-1]), folder, config)
+    if config.classes:
+        table = read_class_table(Path(config.classes), items)
+        items = relabel(items, *table)
+        steps.append(table.classes)
+    # An image of a dropped class may since have been given another label.
+    revived = (pl.col("error") == label_checks.DROPPED) & pl.col("label").is_not_null()
+    error = pl.when(revived).then(None).otherwise("error")
+    return items.with_columns(error=error), composed(steps)
 
 
 def load_labelled(config: Config, threads: int) -> Labelled:
     """Read and check everything that `config` names. Cheap checks come before reading pixels."""
     if config.data is None:
         raise TaxasieveError("Name the labelled images: a folder per taxon, or a table.")
-    dataset = read_dataset(Path(config.data), config.read_options)
-    items, warnings = dataset.items, list(dataset.problems)
-    for folder in config.reviews:
-        items = add_reviews(items, Path(folder))
+    items, taxonomy, warnings = _read(Path(config.data), config)
+    items, changes = _revised(items, config)
     items = items.with_columns(
         error=pl.coalesce(
             "error", pl.when(pl.col("label").is_null()).then(pl.lit(label_checks.NO_LABEL))
         )
     )
     labels = _require_classes(items, config)
-    taxonomy = read_taxonomy(Path(config.taxonomy)) if config.taxonomy else dataset.taxonomy
+    taxonomy = read_taxonomy(Path(config.taxonomy)) if config.taxonomy else taxonomy
     if taxonomy is not None:
         taxonomy.require(config.detector.targets or labels)
     importance = read_importance(Path(config.importance), labels) if config.importance else None
@@ -69,7 +83,7 @@ def load_labelled(config: Config, threads: int) -> Labelled:
     _require_classes(readable, config, items)
     left_out = items.filter(pl.col("error").is_not_null()).select("id", "label", "error")
     warnings += label_checks.warnings(items)
-    return Labelled(readable, left_out, taxonomy, importance, warnings)
+    return Labelled(readable, left_out, taxonomy, importance, warnings, changes)
 
 
 def _require_classes(
@@ -118,109 +132,3 @@ def _drop_relabelled_background(items: pl.DataFrame) -> pl.DataFrame:
     return items.with_columns(
         error=pl.when(copy).then(pl.lit(label_checks.LABELLED_COPY)).otherwise("error")
     )
-
-
-def _occasions(items: pl.DataFrame) -> pl.Series:
-    """An image's sample, or else its day."""
-    return items.select(pl.coalesce("sample", pl.col("time").dt.date().cast(pl.String))).to_series()
-
-
-def grouping(items: pl.DataFrame) -> Grouping:
-    """What must stay together in any split of the items. Unlabelled background is class 0."""
-    together = [numbered(items.select(SPECIMEN)[:, 0]), numbered(items["pixels"])]
-    occasions = numbered(_occasions(items))
-    samples = link([*together, occasions]) if occasions.max() > 0 else None
-    return Grouping(numbered(items["label"]) + 1, link(together), samples)
-
-
-@dataclass(frozen=True)
-class Subsets:
-    """Each item's subset, a sentence on the kind of split, and warnings about it."""
-
-    subsets: np.ndarray
-    kind: str
-    warnings: list[str]
-
-
-def require_scored(subsets: np.ndarray) -> None:
-    if not np.isin(subsets, (VAL, TEST)).any():
-        raise TaxasieveError(
-            "There are no test or validation images to score, since a class needs "
-            f"{FEWEST_TO_JUDGE} specimens to spare one. Label more images."
-        )
-
-
-def choose_subsets(items: pl.DataFrame, config: Config, earlier: bool = False) -> Subsets:
-    """Use the items' `split` where they have one. `earlier` says that it is a previous run's."""
-    groups = grouping(items)
-    shares = config.split
-    # What an expert picked out for review is no fair test, so it is only trained on.
-    added = np.zeros(items.height, bool)
-    if "added" in items and not items["added"].fill_null(False).all():
-        added = items["added"].fill_null(False).to_numpy()
-    if items["split"].null_count() == items.height:
-        ordinary = grouping(items.filter(~added)) if added.any() else groups
-        subsets = np.full(items.height, UNUSED, np.int8)
-        subsets[~added], whole = ordinary.split(shares.test, shares.val, config.seed)
-        _train_on(added, subsets, groups)
-        return Subsets(subsets, _describe(items, ordinary, whole), [])
-    given = items["split"].replace_strict(SPLITS, (TRAIN, VAL, TEST), default=UNUSED)
-    subsets = given.fill_null(UNUSED).to_numpy().astype(np.int8)
-    blank = subsets == UNUSED
-    background = blank & (groups.labels == 0)
-    if background.any():
-        subsets[background] = grouping(items.filter(background)).split(
-            shares.test, shares.val, config.seed
-        )[0]
-    _train_on(blank & ~background, subsets, groups)
-    kind = (
-        "The test images are those of the previous run."
-        if earlier
-        else "The split came with the data."
-    )
-    if not (subsets[groups.labels > 0] == VAL).any():
-        groups.hold_out(subsets, VAL, shares.val / (1 - shares.test), config.seed)
-        kind += " It has no validation images, so some training images were set aside for that."
-    return Subsets(subsets, kind, _faults(items, groups, subsets))
-
-
-def _train_on(new: np.ndarray, subsets: np.ndarray, groups: Grouping) -> None:
-    """A new image of a held-out specimen can neither be trained on nor change the test set."""
-    held_out = np.isin(groups.specimens, groups.specimens[(subsets == VAL) | (subsets == TEST)])
-    subsets[new & ~held_out] = TRAIN
-
-
-def _describe(items: pl.DataFrame, groups: Grouping, whole_samples: bool) -> str:
-    if whole_samples:
-        occasions = "samples" if items["sample"].null_count() < items.height else "days"
-        return f"Whole {occasions} were held out for testing, from among the training {occasions}."
-    unit = "specimens" if items["specimen"].null_count() < items.height else "images"
-    reason = "No samples or dates are known"
-    if groups.samples is not None:
-        reason = "Whole samples could not be held out while every class was still trained on"
-    return (
-        f"Test {unit} were drawn at random within each class. {reason}, so test and training "
-        f"{unit} may be neighbours from one sample, and the scores may be lower on new samples."
-    )
-
-
-def _faults(items: pl.DataFrame, groups: Grouping, subsets: np.ndarray) -> list[str]:
-    if not (subsets == TRAIN).any():
-        raise TaxasieveError("The split has no training rows. Mark some as `train`, or remove it.")
-    shared = {
-        "specimen(s)": straddling(numbered(items.select(SPECIMEN)[:, 0]), subsets),
-        "set(s) of identical images": straddling(numbered(items["pixels"]), subsets),
-        "sample(s) or day(s)": straddling(numbered(_occasions(items)), subsets),
-    }
-    warnings = [
-        f"The given split has {count:,} {what} on more than one side, which flatters the scores. "
-        "It is kept as given."
-        for what, count in shared.items()
-        if count
-    ]
-    untrained = items.filter(~np.isin(groups.labels, groups.labels[subsets == TRAIN]))["label"]
-    if len(untrained := untrained.drop_nulls().unique().sort()):
-        warnings.append(
-            f"The split has no training images of {listing(untrained)}: never predicted."
-        )
-    return warnings

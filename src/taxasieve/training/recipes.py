@@ -98,7 +98,16 @@ RECIPES: dict[str, dict[str, Any]] = {
         },
     },
 }
-_PATHS = {"data", "taxonomy", "importance", "reviews", "previous", "weights", "background"}
+_PATHS = {
+    "data",
+    "taxonomy",
+    "importance",
+    "reviews",
+    "previous",
+    "classes",
+    "weights",
+    "background",
+}
 
 
 def resolve(

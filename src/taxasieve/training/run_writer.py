@@ -30,11 +30,12 @@ from taxasieve.training.config import Config
 from taxasieve.training.detectors import report as detector_report
 from taxasieve.training.held_out import HeldOut, take
 from taxasieve.training.image_set import ImageSet
-from taxasieve.training.labelled import Labelled, Subsets
+from taxasieve.training.labelled import Labelled
 from taxasieve.training.model import TrainedModel
 from taxasieve.training.model_contents import example_rows, parquet_bytes, pictures, validation_rows
 from taxasieve.training.recipes import to_toml, without_paths
 from taxasieve.training.splits import TEST, TRAIN, VAL
+from taxasieve.training.subsets import Subsets
 
 _PICTURE_SIDE = 96
 _PART_ROWS = 20_000

@@ -11,9 +11,9 @@ from taxasieve.prediction.preprocessing import INK_LEVEL
 from taxasieve.training.config import RESNET, Config, Head, Network
 from taxasieve.training.heads.tasks import TrainingTask
 from taxasieve.training.image_set import ImageSet
-from taxasieve.training.labelled import grouping
 from taxasieve.training.probes import check_rows, expected_macro_f1
 from taxasieve.training.splits import TEST, TRAIN, VAL
+from taxasieve.training.subsets import grouping
 from taxasieve.training.trainer import Trainer
 
 _LOOKED_AT, _FOLDS = 200, 4

@@ -1,9 +1,11 @@
 // Sends decisions to the server in the order made, and keeps what this tab can undo.
 
-import { $, call, count, element, remembered, showProblem } from "./page.js";
+import { $, call, count, element, plural, remembered, showProblem } from "./page.js";
 
 const UNDO_DEPTH = 200;
 const SHORTCUTS = 9;
+
+export const revisions = (items) => Object.fromEntries(items.map((item) => [item.id, item.known]));
 
 export class Decider {
   #chain = Promise.resolve();
@@ -45,31 +47,41 @@ export class Decider {
     return this.#chain;
   }
 
-  async catchUp() {
+  async catchUp(told = true) {
     const { states } = await call("states", { ids: this.grid.items.map((item) => item.id) });
-    this.grid.update(states);
+    this.grid.update(states, told);
   }
 
   // `labelOf` gives an item's label, null for unsure, or undefined to pass it over.
   decide(labelOf, view) {
-    const items = this.grid.targets().filter((item) => !item.saving && labelOf(item) !== undefined);
-    if (!items.length) return;
-    const batches = Map.groupBy(items, labelOf);
-    items.forEach((item) => (item.saving = true));
-    this.grid.advance();
-    this.#enqueue(async () => {
-      const step = { view, actions: [], ids: items.map((item) => item.id) };
-      const earlier = this.history.get().slice(-UNDO_DEPTH);
-      for (const [label, batch] of batches) {
-        const seen = Object.fromEntries(batch.map((item) => [item.id, item.state.revision]));
-        const { action, states } = await call("decide", { seen, label, who: $("who").value, queue: view.queue });
-        this.grid.update(states);
-        step.actions.push(action);
-        this.history.set([...earlier, step]);
-      }
+    const wanted = this.grid.targets().filter((item) => !item.saving && labelOf(item) !== undefined);
+    const seen = this.grid.sight.among(wanted);
+    const items = wanted.filter((item) => seen.includes(item) || labelOf(item) === null);
+    const replaced = items.filter((item) => item.validated != null && !item.state.decided && labelOf(item) !== item.validated);
+    if (replaced.length && !confirm(`This replaces ${plural(replaced.length, "label")} validated in EcoTaxa, such as '${replaced[0].validated}'. Go on?`)) return;
+    if (items.length) {
+      const batches = Map.groupBy(items, labelOf);
       const what = batches.size > 1 ? `${batches.size} taxa` : ([...batches.keys()][0] ?? "unsure");
-      $("status").textContent = `Saved ${count(items.length)}: ${what}`;
+      this.save(view, items, async (who) => {
+        const labels = [...batches].map(([label, batch]) => [label, revisions(batch)]);
+        return { ...(await call("decide_all", { labels, who, queue: view.queue })), text: `Saved ${count(items.length)}: ${what}` };
+      });
+    }
+    const left = wanted.length - items.length;
+    if (left) showProblem(new Error(`${plural(left, "image")} left undecided: only what has loaded and been on the screen can be labelled. One that is missing can be marked unsure.`));
+  }
+
+  // One step that can be undone. `send` gives its `actions`, a `text`, and any new `states`.
+  save(view, items, send) {
+    items.forEach((item) => (item.saving = true));
+    if (items.length) this.grid.advance();
+    this.#enqueue(async () => {
+      const { actions, text, states = {} } = await send($("who").value);
+      this.grid.update(states);
+      this.history.set([...this.history.get().slice(-UNDO_DEPTH), { view: { ...view, stale: false }, actions, ids: items.map((item) => item.id) }]);
+      $("status").textContent = text;
     }, items);
+    return this.#chain;
   }
 
   undo() {
@@ -78,10 +90,7 @@ export class Decider {
       const step = history.pop();
       if (!step) return;
       try {
-        for (const action of step.actions.toReversed()) {
-          this.grid.update((await call("undo", { action, who: $("who").value })).states);
-          step.actions.pop();
-        }
+        this.grid.update((await call("undo_all", { actions: step.actions, ids: step.ids, who: $("who").value })).states);
       } catch (error) {
         // A step that the server refuses would block those before it. One that never arrived stays.
         if (error.unanswered) history.push(step);
@@ -89,7 +98,7 @@ export class Decider {
       } finally {
         this.history.set(history);
       }
-      $("status").textContent = `Undid ${count(step.ids.length)}`;
+      $("status").textContent = step.ids.length ? `Undid ${count(step.ids.length)}` : "Undone";
       await this.onUndone(step.view, step.ids);
     });
   }
@@ -102,6 +111,13 @@ export class Decider {
     slots[own >= 0 ? own : slots.length < SHORTCUTS ? slots.length : oldest] = [label, Date.now()];
     this.shortcuts.set(slots);
     this.#draw();
+  }
+
+  // A number key must not bring back a class that is gone.
+  rename(old, name) {
+    const slots = this.shortcuts.get();
+    const taken = name == null || slots.some(([label]) => label === name);
+    this.shortcuts.set(slots.flatMap(([label, used]) => (label !== old ? [[label, used]] : taken ? [] : [[name, used]])));
   }
 
   #draw() {

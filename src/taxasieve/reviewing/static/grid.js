@@ -1,46 +1,60 @@
 // The tiles of one page, with the cursor and the selection.
 
 import { $, count, element, percent } from "./page.js";
-import { enlarge, load, picture } from "./pictures.js";
+import { load, picture, showScale } from "./pictures.js";
+import { Sight } from "./sight.js";
+import { enlarge } from "./viewer.js";
+
+// How long a new page is held back for its first images, in milliseconds.
+const PATIENCE = 1500;
 
 export class Grid {
   items = [];
   selected = new Set();
   cursor = null;
+  sight = new Sight(() => this.items.flatMap((item) => item.views.map((each) => each[2])));
 
   constructor(onChange) {
     this.onChange = onChange;
     addEventListener("pointerup", () => (this.painting = null));
   }
 
-  show(items, emptyText) {
-    const byTaxon = [...Map.groupBy(items, (item) => item.taxon)].sort((a, b) => b[1].length - a[1].length);
-    // Tiles of like height share a row, which wastes the least room.
-    const tallest = ({ images }) => Math.max(...images.map(([, , , height]) => height));
-    byTaxon.forEach(([, members]) => members.sort((a, b) => tallest(b) - tallest(a)));
-    this.items = byTaxon.flatMap(([, members]) => members);
-    this.selected.clear();
-    const images = [];
-    const groups = byTaxon.map(([taxon, members]) => {
-      const title = element("h3", {}, taxon ?? "To be labelled", element("small", {}, count(members.length)));
+  // Makes the tiles, in the queue's order within each heading, and waits for the first images.
+  async prepare(items, wanted) {
+    const sections = [...Map.groupBy(items, (item) => item.section ?? item.taxon ?? "To be labelled")];
+    const nodes = sections.map(([heading, members]) => {
+      const title = element("h3", {}, heading, element("small", {}, count(members.length)));
       title.onclick = () => this.selectAll(members);
-      const tiles = element("div", { className: "tiles" }, ...members.map((item) => this.tile(item, images)));
+      const tiles = element("div", { className: "tiles" }, ...members.map((item) => this.tile(item)));
       return element("section", { className: "group", role: "group" }, title, tiles);
     });
-    $("grid").replaceChildren(...(groups.length ? groups : [element("p", {}, emptyText)]));
-    $("grid").scrollTop = 0;
-    this.moveTo(this.items[0]);
-    return load(images);
+    const ordered = sections.flatMap(([, members]) => members);
+    await new Promise((onBatch) => {
+      setTimeout(onBatch, PATIENCE);
+      load(ordered.flatMap((item) => item.views), { wanted, onBatch }).finally(onBatch);
+    });
+    return { items: ordered, nodes };
   }
 
-  tile(item, images) {
-    const views = item.images.map(([id, view, width, height]) => [id, view, picture(width, height)]);
-    images.push(...views);
+  show({ items = [], nodes }, emptyText) {
+    this.items = items;
+    this.selected.clear();
+    $("grid").replaceChildren(...(nodes.length ? nodes : [element("p", {}, emptyText)]));
+    $("grid").scrollTop = 0;
+    const scales = new Set(items.map((item) => item.pixel_um));
+    showScale(scales.size === 1 ? [...scales][0] : null);
+    this.moveTo(this.items[0]);
+  }
+
+  tile(item) {
+    item.views = item.images.map(([id, view, width, height]) => [id, view, picture(width, height)]);
+    // The latest revision that this tab's user has been told of. See `update`.
+    item.known = item.state.revision;
     item.caption = element("div", { className: "caption" });
     item.node = element(
       "div",
       { className: "tile", role: "option" },
-      element("div", { className: "views" }, ...views.map((each) => each[2])),
+      element("div", { className: "views" }, ...item.views.map((each) => each[2])),
       item.caption,
     );
     item.node.dataset.id = item.id;
@@ -111,7 +125,10 @@ export class Grid {
 
   // Leaves out what was just decided, so that "fix the wrong ones, confirm the rest" is safe.
   selectAll(members = this.items) {
-    members.filter(isOpen).forEach((item) => this.selected.add(item));
+    const open = members.filter(isOpen);
+    const seen = this.sight.among(open);
+    seen.forEach((item) => this.selected.add(item));
+    $("status").textContent = seen.length < open.length ? `${count(open.length - seen.length)} not seen, so not selected` : "";
     this.draw();
   }
 
@@ -127,11 +144,17 @@ export class Grid {
   advance() {
     const from = this.items.indexOf(this.cursor);
     this.selected.clear();
-    this.moveTo(this.items.slice(from).find(isOpen) ?? this.items.find(isOpen) ?? this.cursor);
+    const next = this.items.slice(from).find(isOpen) ?? this.items.find(isOpen) ?? this.cursor;
+    // Once a screenful is done, a whole new one comes into sight.
+    if (next.node.getBoundingClientRect().bottom > $("grid").getBoundingClientRect().bottom) next.node.scrollIntoView();
+    this.moveTo(next);
   }
 
-  update(states) {
+  // What arrives unasked is shown, but does not count as `told`: it is easily overlooked, so
+  // deciding over it is still refused once.
+  update(states, told = true) {
     for (const item of this.items.filter(({ id }) => Object.hasOwn(states, id))) {
+      if (told) item.known = Math.max(item.known, states[item.id].revision);
       if (states[item.id].revision <= item.state.revision) continue;
       item.state = states[item.id];
       item.done = item.state.decided;
@@ -144,12 +167,13 @@ export class Grid {
   }
 }
 
-const isOpen = (item) => !item.done && !item.saving;
+export const isOpen = (item) => !item.done && !item.saving;
 
-function caption({ state, saving, prediction, confidence, taxon, images }) {
+function caption({ state, saving, prediction, confidence, taxon, images, validated }) {
   if (saving) return ["saving", "Saving…"];
   if (state.decided && state.label == null) return ["unsure", "? unsure"];
   if (state.decided) return state.label === taxon ? ["kept", `✓ ${state.label}`] : ["changed", state.label];
+  if (validated != null) return ["validated", `EcoTaxa ✓ ${validated}`];
   const views = images.length > 1 ? `${images.length} views` : null;
   const answer = prediction == null ? null : percent(confidence) + (prediction === taxon ? "" : ` ${prediction}`);
   return ["open", [answer, views].filter(Boolean).join(" · ")];

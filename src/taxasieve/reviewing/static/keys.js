@@ -1,6 +1,7 @@
 // The keyboard. Buttons name a key in `data-key`, so they always do what that key does.
 
 import { $, element } from "./page.js";
+import { zoomViewer } from "./viewer.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
@@ -8,14 +9,21 @@ const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], Arrow
 const bindings = (act) => [
   [Object.keys(ARROWS), "Arrows", "Move; with Shift, select on the way", (key, shift) => act.move(...ARROWS[key], shift), true],
   [[" "], "Space", "Select or deselect (or click, drag, Shift-click)", act.toggle],
-  [["g"], "G", "Select the rest of this taxon", act.selectGroup],
-  [["a"], "A", "Select the rest of the page", act.selectAll],
+  [["g"], "G", "Select the rest of this taxon that you have seen", act.selectGroup],
+  [["a"], "A", "Select the rest of the page that you have seen", act.selectAll],
   [["Escape"], "Esc", "Select nothing", act.clear],
   [["Enter"], "Enter", "Confirm the selection, or the image under the cursor", act.confirm],
   [["r", "/"], "R", "Give a label, or a new taxon, by typing", act.relabel],
   [["s"], "S", "Give the alternative: the model's second choice", act.alternative],
   [[..."123456789"], "1 to 9", "Give a recent label", (key) => act.shortcut(+key)],
   [["u"], "U", "Mark as unsure", act.unsure],
+  [["m"], "M", "More like the selection, or the image under the cursor", act.like],
+  [["x"], "X", "In a search: no. In a group: throw out", act.no],
+  [["w"], "W", "Name the whole group", act.nameGroup],
+  [["t"], "T", "Split the group in three", act.split],
+  [["o"], "O", "Grow the group, and take the neighbours that belong", act.grow],
+  [["b"], "B", "Form new groups among what is unnamed", act.regroup],
+  [["c"], "C", "Rename, merge or drop a class", act.classes],
   [["z"], "Z", "Undo", act.undo],
   [["v"], "V", "View large (or double-click)", act.enlarge],
   [["+", "=", "-"], "+ and −", "Zoom", (key) => act.zoom(key === "-" ? -1 : 1), true],
@@ -37,6 +45,7 @@ export function listen(actions) {
   addEventListener("keydown", (event) => {
     const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
     if ($("viewer").open && key === "v" && !event.repeat) return $("viewer").close();
+    if ($("viewer").open && "+=-".includes(key)) return zoomViewer(key === "-" ? -1 : 1);
     if (document.querySelector("dialog[open]")) return;
     if (event.target.matches("input, select") && !event.target.closest("dialog")) {
       if (key === "Enter" || key === "Escape") $("grid").focus();
@@ -51,10 +60,12 @@ export function listen(actions) {
     if (repeats || !event.repeat) run(key, event.shiftKey);
   });
 
-  addEventListener("click", ({ target, clientX, clientY }) => {
+  addEventListener("click", ({ target, clientX, clientY, detail }) => {
     const button = target.closest("button");
     if (button && !button.closest("dialog")) $("grid").focus();
-    if (button?.dataset.key) find(button.dataset.key)[3](button.dataset.key, false);
+    const [, , , run, repeats] = find(button?.dataset.key);
+    // The second click of a double click would decide on the next image too.
+    if (run && (repeats || detail < 2)) run(button.dataset.key, false);
     const { left, right, top, bottom } = target.getBoundingClientRect();
     const outside = clientX < left || clientX > right || clientY < top || clientY > bottom;
     if (target.matches("[data-close]") || (target.matches("dialog") && outside)) target.closest("dialog").close();

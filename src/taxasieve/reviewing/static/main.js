@@ -1,25 +1,33 @@
 // Wires the page together: which queue is on show, and what each key does.
 
 import { newAudit, showEstimates } from "./audit.js";
+import { showClasses } from "./classes.js";
 import { Decider } from "./deciding.js";
+import { exploring } from "./exploring.js";
 import { Grid } from "./grid.js";
+import { prepare, showStanding } from "./groups.js";
 import { listen } from "./keys.js";
 import { $, call, coalesced, count, element, percent, post, remembered, row, showProblem } from "./page.js";
 import { pick } from "./picker.js";
-import { enlarge, fitScale, showReferences, zoom } from "./pictures.js";
+import { fitScale, showReferences, zoom } from "./pictures.js";
+import { enlarge } from "./viewer.js";
+import { LEARNT, OVERVIEWS, auditOf, describe, fetchView, showControls } from "./views.js";
+
+// After a search has ranked again, keys wait this long, as they were meant for the old order.
+const SETTLING = 300;
 
 addEventListener("unhandledrejection", (event) => showProblem(event.reason));
 
 const results = await call("start");
 const grid = new Grid(describeCursor);
 const decider = new Decider(grid, results.name, { onSaved, onUndone });
+const explore = exploring(grid, decider, { view: () => view, go, mayDecide, askLabel });
 let overview = await call("overview");
 // `starts` holds the queue position of this page, after those of the pages before it.
 let view = null;
-let next = null;
+let page = { next: null };
 let loads = 0;
-
-const auditOf = ({ queue }) => (queue.startsWith("audit-") ? +queue.slice(6) : null);
+let groupsLeft = null;
 
 function queues() {
   const audits = overview.audits.map(({ number, name, blind }) => ({
@@ -27,36 +35,53 @@ function queues() {
     title: `Audit: ${name}`,
     hint: `A random sample. Answer every one.${blind ? " The model's answers are hidden." : ""}`,
   }));
-  return [...overview.queues, ...audits];
+  const groups = [{ ...OVERVIEWS[0], left: groupsLeft }, OVERVIEWS[1]];
+  return results.has_model ? [...overview.queues, ...audits, ...groups] : [...groups, ...overview.queues];
 }
 
-async function open({ queue, taxon = null, sample = null, starts = [0] }) {
+function classNames() {
+  const today = (name) => (Object.hasOwn(overview.changes, name) ? overview.changes[name] : name);
+  const recent = decider.shortcuts.get().map(([label]) => label);
+  return [...new Set([...[...recent, ...results.classes].map(today), ...overview.labels])].filter((name) => name != null);
+}
+
+async function open({ taxon = null, sample = null, starts = [0], ...rest }) {
   const load = ++loads;
-  view = { queue, taxon, sample, starts };
+  const wanted = () => load === loads;
+  const { queue } = (view = { ...rest, taxon, sample, starts });
   const named = Object.entries({ queue, taxon, sample }).filter(([, value]) => value != null);
   history.replaceState(null, "", `#${new URLSearchParams(named)}`);
   $("grid").ariaBusy = true;
   const audit = auditOf(view);
-  const request = audit ? call("audit_page", { audit }) : call("page", { queue, taxon, sample, start: starts.at(-1) });
-  const page = await request.catch((error) => (showProblem(error), { items: [], next: null, failed: true }));
-  if (load !== loads) return;
-  next = page.next;
+  const found = await fetchView(view, explore.openGroup, wanted).catch((error) => ({ nodes: [], next: null, error }));
+  const shown = found.items ? await grid.prepare(found.items, wanted) : found;
+  if (!wanted()) return;
+  if (found.error?.conflict && view.group != null) return explore.nextGroup();
+  if (found.error) showProblem(found.error);
+  page = found;
+  showControls(audit == null ? queue : "audit");
   document.body.classList.toggle("auditing", audit != null);
   $("audit").hidden = audit == null;
-  $("audit").classList.toggle("failed", Boolean(page.failed));
-  $("next").disabled = next == null;
+  $("audit").classList.toggle("failed", Boolean(page.error));
+  $("next").disabled = page.next == null;
   $("previous").disabled = starts.length < 2;
-  $("confirm").hidden = page.items.length > 0 && page.items[0].taxon === undefined;
-  grid.show(page.items, page.failed ? "" : "Nothing is left here.");
+  $("confirm").hidden ||= queue !== "like" && shown.items?.length > 0 && shown.items.every((item) => item.taxon == null);
+  grid.show(shown, page.error ? "" : "Nothing is left here.");
   drawNavigation();
-  $("grid").ariaBusy = false;
   refresh();
+  if (queue === "like") await new Promise((resolve) => setTimeout(resolve, SETTLING));
+  if (wanted()) $("grid").ariaBusy = false;
 }
 
 const refresh = coalesced(async () => {
   const audit = auditOf(view);
-  overview = await call("overview", audit ? {} : { queue: view.queue, sample: view.sample });
+  const listed = overview.queues.some((each) => each.name === view.queue);
+  overview = await call("overview", { queue: listed ? view.queue : null, sample: audit ? null : view.sample });
   drawNavigation();
+  if (!audit && overview.looked_at) {
+    groupsLeft = await showStanding();
+    drawNavigation();
+  }
   if (audit && !$("audit").classList.contains("failed")) await showEstimates(audit);
 });
 
@@ -65,12 +90,12 @@ function drawNavigation() {
     row(text, left == null ? "" : count(left), { ariaCurrent: current, onclick: () => go(target) });
   const { queue, taxon, sample } = view;
   $("queues").replaceChildren(...queues().map((q) => link(q.title, q.left, q.name === queue, { queue: q.name, sample })));
-  const total = overview.taxa.reduce((sum, [, left]) => sum + left, 0);
-  const taxa = [[null, total], ...overview.taxa];
+  const current = queues().find((each) => each.name === queue);
+  const taxa = overview.taxa.length ? [[null, current?.left], ...overview.taxa] : [];
   $("taxa").replaceChildren(...taxa.map(([name, left]) =>
     link(name ?? "All taxa", left, name === taxon, { queue, sample, taxon: name })));
   $("taxa").querySelector('[aria-current="true"]')?.scrollIntoView({ block: "nearest" });
-  const { title, hint } = queues().find((each) => each.name === queue) ?? {};
+  const { title, hint } = current ?? describe(view, page.size) ?? { title: "", hint: "" };
   $("title").textContent = taxon == null ? title : `${title}: ${taxon}`;
   $("hint").textContent = hint;
   $("sample").replaceChildren(`${sample ?? "All samples"} `, element("kbd", {}, "L"));
@@ -83,12 +108,13 @@ function describeCursor() {
   const lines = !item ? [] : [
     item.specimen ? `Specimen ${item.specimen}` : item.id,
     item.sample && `Sample ${item.sample}`,
+    item.validated != null && `Validated in EcoTaxa: ${item.validated}`,
     item.prediction != null && `Model: ${item.prediction}, ${percent(item.confidence)}`,
     item.alternative != null && `Alternative (S): ${item.alternative}`,
     item.novelty != null && `Less familiar than ${percent(item.novelty)} of validation images`,
     decided && `${label ?? "Unsure"}: ${who}, ${new Date(time).toLocaleString()}`,
   ];
-  const heading = element("h2", {}, "Under the cursor");
+  const heading = item ? element("h2", {}, "Under the cursor") : "";
   $("about").replaceChildren(heading, ...lines.filter(Boolean).map((text) => element("p", {}, text)));
   if (!$("picker").open) showReferences([...new Set([label, item?.taxon, item?.alternative])].filter((name) => name != null));
 }
@@ -101,10 +127,10 @@ async function go(target) {
 
 // With no later page, starting over brings back whatever was passed by.
 function onSaved() {
+  if (view.queue === "like" || view.stale) return open({ ...view, stale: false, starts: [0] });
   if (!grid.finished()) return refresh();
-  const revisiting = ["decided", "unsure"].includes(view.queue);
-  if (revisiting && next != null) return open(view);
-  return open({ ...view, starts: next == null ? [0] : [...view.starts.slice(0, -1), next] });
+  const afresh = page.next == null || ["group", "suggested"].includes(view.queue);
+  return open({ ...view, starts: afresh ? [0] : [...view.starts.slice(0, -1), page.next] });
 }
 
 async function onUndone(earlier, ids) {
@@ -113,11 +139,38 @@ async function onUndone(earlier, ids) {
   grid.moveTo(first() ?? grid.cursor);
 }
 
-function decide(labelOf) {
-  if ($("grid").ariaBusy === "true") return;
-  if ($("who").value.trim()) return decider.decide(labelOf, view);
+function mayDecide() {
+  if ($("grid").ariaBusy === "true") return false;
+  if ($("who").value.trim()) return true;
   showProblem(new Error("Type your name at the top first. It is saved with each decision."));
   $("who").focus();
+  return false;
+}
+
+function decide(labelOf) {
+  if (mayDecide()) decider.decide(labelOf, view);
+}
+
+function confirmTargets() {
+  if (view.queue === "groups") return page.first && explore.openGroup(page.first);
+  if (view.queue === "group") return grid.selected.size ? relabel() : explore.nameGroup();
+  if (view.queue === "grow") return explore.grow();
+  if (view.queue === "like") return mayDecide() && explore.withName(give);
+  const labelOf = (item) => item.state.label ?? item.taxon ?? undefined;
+  return grid.targets().some(labelOf) ? decide(labelOf) : relabel();
+}
+
+function askLabel(prompt, onPick) {
+  pick({ prompt, names: classNames(), allowNew: true, onHighlight: (label) => showReferences([label]), onPick });
+}
+
+function changeClass(old, name) {
+  if (!mayDecide()) return;
+  decider.rename(old, name);
+  view.taxon = null;
+  const text = name == null ? `Dropped ${old}` : `${old} is now ${name}`;
+  decider.save(view, [], async (who) => ({ ...(await call("change_class", { old, new: name, who })), text }));
+  view.stale = true;
 }
 
 function give(label) {
@@ -127,11 +180,7 @@ function give(label) {
 }
 
 function relabel() {
-  if (!grid.cursor) return;
-  const recent = decider.shortcuts.get().map(([label]) => label);
-  const names = [...new Set([...recent, ...results.classes, ...overview.labels])];
-  const prompt = `Label for ${count(grid.targets().length)}: type any part of a name`;
-  pick({ prompt, names, allowNew: true, onHighlight: (label) => showReferences([label]), onPick: give });
+  if (grid.cursor) askLabel(`Label for ${count(grid.targets().length)}: type any part of a name`, give);
 }
 
 function step(names, current, by) {
@@ -139,7 +188,7 @@ function step(names, current, by) {
 }
 
 function pickFilter(key, everything, names) {
-  if (auditOf(view)) return;
+  if (auditOf(view) || ["groups", "map", "group", "grow"].includes(view.queue)) return;
   const onPick = (name) => go({ ...view, starts: [0], [key]: names.includes(name) ? name : null });
   pick({ prompt: `Go to a ${key}`, names: [everything, ...names], onPick });
 }
@@ -158,10 +207,12 @@ async function download(format) {
 listen({
   move: (across, down, extend) => grid.move(across, down, extend),
   toggle: () => grid.toggle(),
-  selectGroup: () => grid.selectAll(grid.items.filter((item) => item.taxon === grid.cursor.taxon)),
+  selectGroup: () => grid.selectAll(grid.items.filter((item) => item.node.parentNode === grid.cursor.node.parentNode)),
   selectAll: () => grid.selectAll(),
   clear: () => (showProblem(null), grid.clearSelection()),
-  confirm: () => ($("confirm").hidden ? relabel() : decide((item) => item.state.label ?? item.taxon)),
+  confirm: confirmTargets,
+  ...explore,
+  classes: () => showClasses(classNames(), changeClass),
   relabel,
   alternative: () => decide((item) => item.alternative ?? undefined),
   shortcut: (number) => give(decider.shortcuts.get()[number - 1]?.[0]),
@@ -169,7 +220,7 @@ listen({
   undo: () => decider.undo(),
   enlarge: () => grid.cursor && enlarge(grid.cursor),
   zoom,
-  nextPage: () => next != null && go({ ...view, starts: [...view.starts, next] }),
+  nextPage: () => page.next != null && go({ ...view, starts: [...view.starts, page.next] }),
   previousPage: () => view.starts.length > 1 && go({ ...view, starts: view.starts.slice(0, -1) }),
   stepTaxon: (by) => {
     const names = overview.taxa.filter(([name, left]) => left || name === view.taxon).map(([name]) => name);
@@ -178,15 +229,15 @@ listen({
   stepQueue: (by) => go({ sample: view.sample, queue: step(queues().map((each) => each.name), view.queue, by) }),
   findTaxon: () => pickFilter("taxon", "All taxa", overview.taxa.map(([name]) => name)),
   findSample: () => pickFilter("sample", "All samples", results.samples.map((each) => each.sample)),
-  newAudit: () => newAudit(results.samples, overview.audit_names, $("who").value, async (audit) => {
+  newAudit: () => results.has_model && newAudit(results.samples, overview.audit_names, $("who").value, async (audit) => {
     overview = await call("overview");
     await go({ queue: `audit-${audit}` });
   }),
 });
 
-const name = remembered(localStorage, `reviewer ${results.reviewer}`, results.reviewer);
+const name = remembered(sessionStorage, `reviewer ${results.reviewer}`, results.reviewer);
 $("who").value = name.get();
-$("who").onchange = () => name.set($("who").value);
+$("who").oninput = () => name.set($("who").value);
 $("folder").textContent = results.name;
 $("within").oninput = $("within-unit").onchange = refresh;
 $("abandon").onclick = async () => {
@@ -197,10 +248,12 @@ $("abandon").onclick = async () => {
 };
 $("export").onsubmit = (event) => download(event.submitter.value);
 $("picker").onclose = describeCursor;
-addEventListener("focus", () => decider.waiting || decider.catchUp().then(refresh));
+addEventListener("focus", () => decider.waiting || decider.catchUp(false).then(refresh));
 fitScale(results.usual_side);
+document.body.classList.toggle("modelless", !results.has_model);
+if (results.embedded) prepare(() => true).then(() => view && refresh());
 
 const asked = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
-const exists = queues().some((each) => each.name === asked.queue);
+const exists = [...queues().map((each) => each.name), ...LEARNT].includes(asked.queue);
 await open(exists ? { ...asked, starts: [0] } : { queue: queues()[0].name });
 $("grid").focus();

@@ -21,12 +21,12 @@ export function row(text, note, properties) {
 export async function post(name, body = {}) {
   const request = { method: "POST", headers: { "Content-Type": "application/json" } };
   const response = await fetch(`api/${name}`, { ...request, body: JSON.stringify(body) }).catch(() => {
-    const advice = "The server does not answer. Start `taxasieve review` again. What is shown as decided is saved.";
+    const advice = "The server does not answer. What is shown as decided is saved. The last step was saved whole or not at all: start `taxasieve review` again, and reload to see which.";
     throw Object.assign(new Error(advice), { unanswered: true });
   });
   if (response.ok) return response;
   const { error } = await response.json().catch(() => ({}));
-  throw new Error(error ?? "The server failed. Its terminal says why.");
+  throw Object.assign(new Error(error ?? "The server failed. Its terminal says why."), { conflict: response.status === 409 });
 }
 
 export const call = async (name, body) => (await post(name, body)).json();

@@ -2,7 +2,8 @@
 
 import { $, row } from "./page.js";
 
-const SHOWN = 50;
+// As many as a model can have classes. Only lists of samples are longer.
+const SHOWN = 2000;
 const fold = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase().replaceAll("_", " ");
 
 // Every typed word must occur. Whole names come first, then beginnings of names, then of words.
@@ -30,7 +31,8 @@ export function pick({ prompt, names, allowNew = false, onHighlight, onPick }) {
   const draw = () => {
     const rows = options.map(([name, note], index) =>
       row(name, note, { role: "option", ariaSelected: index === place, onclick: () => choose(name) }));
-    $("picker-options").replaceChildren(...rows);
+    const cut = options.length >= SHOWN && names.length > SHOWN ? "There are more. Type part of the name." : "";
+    $("picker-options").replaceChildren(...rows, cut);
     rows[place]?.scrollIntoView({ block: "nearest" });
     if (options[place]) onHighlight?.(options[place][0]);
   };

@@ -7,6 +7,7 @@ const LONGEST = 400;
 const LONGEST_REFERENCE = 260;
 const BATCH = 60;
 let step = SCALES.indexOf(1);
+let shownUm = null;
 
 function resize(image) {
   const [width, height, longest] = image.sizing;
@@ -21,12 +22,23 @@ export function picture(width, height, longest = LONGEST) {
   return resize(element("img", { sizing: [width, height, longest], draggable: false, alt: "" }));
 }
 
+// A round length that is at least `least` screen pixels long, in micrometres if the scale is known.
+export function drawRuler(node, scale, pixelUm, least = 50) {
+  const each = scale / (pixelUm ?? 1);
+  const power = 10 ** Math.floor(Math.log10(least / each));
+  const length = +([1, 2, 5, 10].find((times) => times * power * each >= least) * power).toPrecision(1);
+  node.textContent = !pixelUm ? `${length} px` : length < 1000 ? `${length} µm` : `${length / 1000} mm`;
+  node.style.width = `${length * each}px`;
+}
+
 export function zoom(steps) {
   step = Math.max(0, Math.min(SCALES.length - 1, step + steps));
-  document.querySelectorAll("#grid img, #references img").forEach(resize);
-  const pixels = [10, 20, 50, 100, 200, 500, 1000].find((length) => length * SCALES[step] >= 40);
-  $("ruler").textContent = `${pixels} px`;
-  $("ruler").style.width = `${pixels * SCALES[step]}px`;
+  document.querySelectorAll("#grid .views img, #references img").forEach(resize);
+  showScale(shownUm);
+}
+
+export function showScale(pixelUm) {
+  drawRuler($("ruler"), SCALES[step], (shownUm = pixelUm));
 }
 
 export function fitScale(usualSide) {
@@ -34,9 +46,9 @@ export function fitScale(usualSide) {
   zoom(0);
 }
 
-// Fills `images`, a list of [id, view, element], a batch at a time while they are still on show.
-export async function load(images, full = false) {
-  for (let start = 0; start < images.length && images[start][2].isConnected; start += BATCH) {
+// Fills `images`, a list of [id, view, element], a batch at a time while `wanted` says so.
+export async function load(images, { full = false, wanted = () => true, onBatch } = {}) {
+  for (let start = 0; start < images.length && wanted(); start += BATCH) {
     const batch = images.slice(start, start + BATCH);
     const { pictures } = await call("pictures", { ids: batch.map(([id]) => id), full });
     for (const [id, view, image] of batch) {
@@ -44,18 +56,8 @@ export async function load(images, full = false) {
       if (found?.url) image.src = found.url;
       else image.replaceWith(element("p", {}, `No image: ${found?.error ?? "reload the page"}`));
     }
+    onBatch?.();
   }
-}
-
-export function enlarge(item) {
-  const longest = Math.max(...item.images.flatMap(([, , width, height]) => [width, height]));
-  const room = (0.8 * innerHeight) / Math.sqrt(Math.min(item.images.length, 12));
-  const scale = Math.min(6, room / longest);
-  const images = item.images.map(([id, view, width]) => [id, view, element("img", { width: width * scale })]);
-  const views = element("div", { className: "views" }, ...images.map((each) => each[2]));
-  $("viewer").replaceChildren(element("h3", {}, item.specimen ?? item.id), views);
-  $("viewer").showModal();
-  return load(images, true);
 }
 
 const examples = new Map();
@@ -66,15 +68,17 @@ export async function showReferences(labels) {
   if (key === wanted) return;
   wanted = key;
   for (const label of labels) {
-    if (!examples.has(label)) examples.set(label, (await call("references", { label })).references);
+    if (!examples.get(label)?.references.length) examples.set(label, await call("references", { label }));
   }
   if (key !== wanted) return;
   const sections = labels.flatMap((label) => {
-    const images = examples.get(label).map(({ url, width, height }) =>
+    const { references, decided } = examples.get(label);
+    const images = (decided ?? references).map(({ url, width, height }) =>
       Object.assign(picture(width, height, LONGEST_REFERENCE), { src: url }));
     const views = element("div", { className: "views" }, ...images);
-    return [element("h3", {}, label), images.length ? views : element("p", {}, "None in training.")];
+    const source = decided && element("p", {}, images.length ? "Your latest labels:" : "None yet.");
+    return [element("h3", {}, label), source ?? "", views];
   });
   const empty = labels.length ? null : element("p", {}, "They appear as you type a label.");
-  $("references").replaceChildren(element("h2", {}, "Examples from training"), empty ?? "", ...sections);
+  $("references").replaceChildren(element("h2", {}, "Examples"), empty ?? "", ...sections);
 }

@@ -9,9 +9,9 @@ from taxasieve.data.errors import TaxasieveError
 from taxasieve.data.items import OTHER
 from taxasieve.studies.detection.protocol import Layout, Periods, lay_out, periods
 from taxasieve.training.config import Config
-from taxasieve.training.labelled import choose_subsets
 from taxasieve.training.recipes import changed
 from taxasieve.training.splits import TEST, TRAIN
+from taxasieve.training.subsets import choose_subsets
 
 # As in the paper.
 _TARGETS, _NOVEL, _TARGET_IMAGES = 4, 13, (600, 10_000)

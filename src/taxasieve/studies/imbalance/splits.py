@@ -10,8 +10,8 @@ import polars as pl
 from taxasieve.data.errors import TaxasieveError
 from taxasieve.formats.sources import read_dataset
 from taxasieve.training.config import Config
-from taxasieve.training.labelled import choose_subsets, grouping
 from taxasieve.training.splits import TEST, TRAIN, VAL
+from taxasieve.training.subsets import choose_subsets, grouping
 
 Scheme = Literal["repeated", "folds", "given"]
 

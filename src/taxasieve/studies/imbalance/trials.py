@@ -18,8 +18,9 @@ from taxasieve.training.classifier import fit_classifier
 from taxasieve.training.config import Config, Network
 from taxasieve.training.heads.tasks import TrainingTask
 from taxasieve.training.image_set import ImageSet
-from taxasieve.training.labelled import Labelled, grouping
+from taxasieve.training.labelled import Labelled
 from taxasieve.training.splits import TEST, VAL
+from taxasieve.training.subsets import grouping
 from taxasieve.training.trainer import Trainer, TrunkAndHead
 
 Result = dict[str, np.ndarray]

@@ -32,6 +32,7 @@ from taxasieve.training.model import (
     complete_rule,
 )
 from taxasieve.training.splits import TRAIN, UNUSED, VAL
+from taxasieve.training.subsets import flagged
 from taxasieve.training.thresholds import targets_needed
 from taxasieve.training.trainer import Trainer, TrunkAndHead
 from taxasieve.training.trunks import FrozenTrunk
@@ -158,8 +159,7 @@ class _Problem:
             else:
                 kept = by_weight(weights, gamma / 2, rng)
                 kept |= at_random(count, gamma / 2, rng)
-        if "hard" in self.trainer.image_set.items:
-            kept |= self.trainer.image_set.items["hard"].fill_null(False).to_numpy()[self.others]
+        kept |= flagged(self.trainer.image_set.items, "hard")[self.others]
         return Choice(kept, weights)
 
     def task(self, team: list[int], kept: np.ndarray, method: str) -> tuple[TrainingTask, Reading]:

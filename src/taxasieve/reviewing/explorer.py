@@ -1,0 +1,181 @@
+"""The part of a review that needs the images' vectors: it loads them, and learns from labels."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from taxasieve.data import progress
+from taxasieve.data.errors import TaxasieveError
+from taxasieve.data.random_checks import random_order, unbroken_run
+from taxasieve.data.threads import allowed_cores
+from taxasieve.embeddings import store
+from taxasieve.embeddings.grouping import Grouping
+from taxasieve.embeddings.suggestions import (
+    FEWEST_CHECKS,
+    Suggester,
+    held_out_answers,
+    teaching_order,
+)
+from taxasieve.evaluation.resampling import exact_bounds
+from taxasieve.reviewing.ledger import Json
+from taxasieve.reviewing.queues import Queue
+from taxasieve.reviewing.session import Session
+
+SUGGESTED = "suggested"
+_FEW = 10
+
+
+class Loaded(NamedTuple):
+    grouping: Grouping
+    # As `Looks.members`.
+    members: pl.DataFrame
+    # The individuals in the order of the random checks.
+    shuffled: np.ndarray
+
+
+class Explorer:
+    """The first use in a folder from `predict` reads every image, so that goes on behind."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self._loaded: Loaded | None = None
+        self._loading: threading.Thread | None = None
+        self._problem, self._done, self._total = "", 0, 0
+        # Held while the groups are read or changed.
+        self.lock = threading.RLock()
+
+    @property
+    def ready(self) -> bool:
+        return self._loaded is not None
+
+    @property
+    def loaded(self) -> Loaded:
+        if self._loaded is None:
+            raise TaxasieveError("The images have not been looked at yet. Reload the page.")
+        return self._loaded
+
+    def prepare(self) -> Json:
+        """Start loading, wait a moment, and say how far it is."""
+        with self.lock:
+            if self._loading is None:
+                self._loading = threading.Thread(target=self._load, daemon=True)
+                self._loading.start()
+            loading = self._loading
+        loading.join(1)
+        if not loading.is_alive() and not self.ready:
+            self._loading = None
+            raise TaxasieveError(self._problem or "The server failed. Its terminal says why.")
+        return {"ready": self.ready, "done": self._done, "total": self._total}
+
+    @contextmanager
+    def _counting(self, description: str, total: int | None) -> Iterator[progress.Advance]:
+        self._done, self._total = 0, total or 0
+        yield lambda steps: setattr(self, "_done", self._done + steps)
+
+    def _load(self) -> None:
+        progress.display.set(self._counting)
+        results = self.session.results
+        try:
+            looks = store.looks_of(results, allowed_cores())
+            if len(looks.vectors) != self.session.choices.height:
+                raise TaxasieveError("The results have changed. Start `taxasieve review` again.")
+            grouping = Grouping(results.folder, looks)
+        except (TaxasieveError, OSError) as error:
+            self._problem = str(error)
+            return
+        firsts = looks.members.unique("number", keep="first", maintain_order=True)["id"]
+        loaded = Loaded(grouping, looks.members, random_order(firsts))
+        strange = np.argsort(-grouping.strangeness, kind="stable")[: grouping.present.sum()]
+        self.session.further = {
+            "outliers": Queue(
+                "Outliers",
+                "Least like anything else here. Rare taxa are among them.",
+                self.rows(strange),
+                unnamed=True,
+            ),
+            SUGGESTED: self._suggestions(self.rows(strange)),
+            "random": Queue(
+                "Random checks",
+                "Label every one, in order. They show how good a model would be.",
+                self.rows(loaded.shuffled),
+            ),
+        }
+        self._loaded = loaded
+
+    def rows(self, numbers: np.ndarray, taxon: str | None = None) -> pl.DataFrame:
+        """These individuals as a queue holds them."""
+        rows = self.session.choices["number", "sample"][numbers]
+        return rows.with_columns(
+            taxon=pl.lit(taxon, pl.Categorical), alternative=pl.lit(None, pl.Categorical)
+        )
+
+    def unnamed(self) -> np.ndarray:
+        return self.loaded.grouping.present & ~self.session.named()
+
+    def labels(self) -> pl.DataFrame:
+        """Every label so far: `number`, `label`, and whether its image was `seen`."""
+        decided, choices = self.session.decided(), self.session.choices
+        validated = choices.select("number", label="validated").drop_nulls()
+        sources = (decided, True), (validated, True), (self.session.ledger.assumed(), False)
+        rows = pl.concat(
+            each.select("number", pl.col("label").cast(pl.String), seen=seen)
+            for each, seen in sources
+        )
+        return rows.unique("number", keep="first", maintain_order=True).drop_nulls()
+
+    def _lessons(self) -> tuple[pl.Series, np.ndarray, np.ndarray, np.ndarray]:
+        """The class names; and the labelled individuals, their classes, and if they were seen."""
+        rows = self.labels()
+        rows = rows.filter(self.loaded.grouping.present[rows["number"].to_numpy()])
+        codes = rows["label"].rank("dense").to_numpy().astype(int) - 1
+        names = rows["label"].unique().sort().cast(pl.Categorical)
+        return names, rows["number"].to_numpy(), codes, rows["seen"].to_numpy()
+
+    def _suggestions(self, rows: pl.DataFrame) -> Queue:
+        hint = "Learnt from your labels so far, anew for each page. Taxa with few come first."
+        return Queue("Suggestions", hint, rows, unnamed=True)
+
+    def suggest(self) -> None:
+        """Learn from the labels so far, and order the queue of suggestions again."""
+        names, numbers, codes, _ = self._lessons()
+        if len(names) < 2:
+            raise TaxasieveError("Suggestions need two taxa. Name some groups or images first.")
+        vectors, left = self.loaded.grouping.vectors, np.flatnonzero(self.unnamed())
+        first, second, chance = (x[left] for x in Suggester.fit(vectors, numbers, codes)(vectors))
+        order = teaching_order(first, chance, np.bincount(codes))
+        rows = self.rows(left[order]).with_columns(
+            taxon=names.gather(first[order]), alternative=names.gather(second[order])
+        )
+        self.session.further[SUGGESTED] = self._suggestions(rows)
+
+    def standing(self) -> Json:
+        """How many labels there are, and how often a model from them would be right.
+
+        Only random checks can say that: what a person picks to label is easier than the rest.
+        """
+        names, numbers, codes, seen = self._lessons()
+        answered = self.session.ledger.is_decided().copy()
+        answered[numbers[seen]] = True
+        run = unbroken_run(self.loaded.shuffled, answered)
+        truth = np.full(len(answered), -1)
+        truth[numbers] = codes
+        checks = run[truth[run] >= 0]
+        found: Json = {
+            "taxa": len(names),
+            "seen": int(seen.sum()),
+            "assumed": int((~seen).sum()),
+            "scarce": int((np.bincount(codes) < _FEW).sum()),
+            "checks": len(checks),
+            "unsure": len(run) - len(checks),
+            "minimum": FEWEST_CHECKS,
+        }
+        if len(checks) >= FEWEST_CHECKS:
+            said = held_out_answers(self.loaded.grouping.vectors, numbers, codes, checks)
+            hits = (said == truth[checks]).sum()
+            low, high = exact_bounds(hits, np.array(len(checks))).tolist()
+            found["accuracy"] = {"estimate": hits / len(checks), "low": low, "high": high}
+        return found

@@ -1,0 +1,47 @@
+// What each kind of view asks of the server, and what it is called.
+
+import { cards, map, prepare } from "./groups.js";
+import { call, plural } from "./page.js";
+
+export const auditOf = ({ queue }) => (queue.startsWith("audit-") ? +queue.slice(6) : null);
+
+export const OVERVIEWS = [
+  { name: "groups", title: "Groups", hint: "Look-alikes, the largest and tightest first. Open one to name it." },
+  { name: "map", title: "Map", hint: "One image for each main group, with look-alikes side by side. Named groups are faded." },
+];
+// The queues that the server has only once it has looked at the images.
+export const LEARNT = ["outliers", "suggested", "random"];
+const BY_LOOKS = ["groups", "map", "group", "grow", "like", ...LEARNT];
+
+// The title and hint of a view that is not in the list of queues.
+export function describe({ queue, group, label }, size) {
+  return {
+    group: { title: `Group ${group}: ${plural(size, "image")}`, hint: "Throw out strays, then name it. Only what you have seen is validated." },
+    grow: { title: `Grow group ${group}`, hint: "Its nearest neighbours. Select those that belong, or put the cursor on the last one that does." },
+    like: { title: `More like ${label ?? "this"}`, hint: "Enter is yes and X is no. Each answer ranks the rest again." },
+  }[queue];
+}
+
+// Gives `next`, and either `items` for tiles or finished `nodes`.
+export async function fetchView(view, onGroup, wanted) {
+  const { queue, taxon, sample, group, ids, label, only } = view;
+  const start = view.starts.at(-1);
+  if (auditOf(view)) return call("audit_page", { audit: auditOf(view) });
+  if (BY_LOOKS.includes(queue)) await prepare(wanted);
+  if (!wanted()) return { nodes: [] };
+  if (queue === "groups") return cards({ start, only }, onGroup, wanted);
+  if (queue === "map") return map(onGroup, wanted);
+  if (queue === "group") return call("group", { group, start });
+  if (queue !== "grow" && queue !== "like") return call("page", { queue, taxon, sample, start });
+  const page = await (queue === "grow" ? call("neighbours", { group }) : call("like", { ids, label, sample, start }));
+  page.items.forEach((item) => (item.section = "The most alike first"));
+  return page;
+}
+
+// A control names the views that it is in, or those that it is not in.
+export function showControls(kind) {
+  for (const node of document.querySelectorAll("[data-in], [data-not]")) {
+    const listed = (node.dataset.in ?? node.dataset.not).split(" ").includes(kind);
+    node.hidden = node.dataset.in ? !listed : listed;
+  }
+}

@@ -1,0 +1,166 @@
+"""Which labelled images are trained on, which validate and which test."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from taxasieve.data.errors import TaxasieveError, listing
+from taxasieve.data.items import SPLITS
+from taxasieve.data.labels import numbered
+from taxasieve.data.pooling import SPECIMEN
+from taxasieve.training.config import Config
+from taxasieve.training.splits import (
+    FEWEST_TO_JUDGE,
+    TEST,
+    TRAIN,
+    UNUSED,
+    VAL,
+    Grouping,
+    link,
+    straddling,
+)
+
+
+def _occasions(items: pl.DataFrame) -> pl.Series:
+    """An image's sample, or else its day."""
+    return items.select(pl.coalesce("sample", pl.col("time").dt.date().cast(pl.String))).to_series()
+
+
+def grouping(items: pl.DataFrame) -> Grouping:
+    """What must stay together in any split of the items. Unlabelled background is class 0."""
+    together = [numbered(items.select(SPECIMEN)[:, 0]), numbered(items["pixels"])]
+    occasions = numbered(_occasions(items))
+    samples = link([*together, occasions]) if occasions.max() > 0 else None
+    return Grouping(numbered(items["label"]) + 1, link(together), samples)
+
+
+@dataclass(frozen=True)
+class Subsets:
+    """Each item's subset, a sentence on the kind of split, and warnings about it."""
+
+    subsets: np.ndarray
+    kind: str
+    warnings: list[str]
+
+
+def require_scored(subsets: np.ndarray) -> None:
+    if not np.isin(subsets, (VAL, TEST)).any():
+        raise TaxasieveError(
+            "There are no test or validation images to score, since a class needs "
+            f"{FEWEST_TO_JUDGE} specimens to spare one. Label more images."
+        )
+
+
+def choose_subsets(items: pl.DataFrame, config: Config, earlier: bool = False) -> Subsets:
+    """Use the items' `split` where they have one. `earlier` says that it is a previous run's."""
+    if not (assumed := flagged(items, "assumed")).any():
+        return _of_seen(items, config, earlier)
+    if assumed.all():
+        raise TaxasieveError(
+            "Every label was given to a group, so none can test the model. Confirm some images "
+            "of each class in the review page."
+        )
+    split, subsets = _of_seen(items.filter(~assumed), config, earlier), np.full(len(items), UNUSED)
+    subsets[~assumed] = split.subsets
+    _train_on(assumed, subsets, grouping(items))
+    kind = f"{split.kind} {assumed.sum():,} labels that nobody validated were only trained on."
+    return Subsets(subsets.astype(np.int8), kind, split.warnings)
+
+
+def flagged(items: pl.DataFrame, column: str) -> np.ndarray:
+    """One of the columns that only a review brings."""
+    if column not in items:
+        return np.zeros(items.height, bool)
+    return items[column].fill_null(False).to_numpy()
+
+
+def _of_new_classes(items: pl.DataFrame, new: np.ndarray, config: Config) -> np.ndarray:
+    """Marks the `new` rows whose class has no others. To a detector only a target is a class."""
+    labels = items["label"]
+    fresh = ~labels.is_in(labels.filter(~new).implode())
+    if config.detector.targets:
+        fresh &= labels.is_in(config.detector.targets)
+    return fresh.fill_null(False).to_numpy()
+
+
+def _of_seen(items: pl.DataFrame, config: Config, earlier: bool) -> Subsets:
+    groups = grouping(items)
+    shares = config.split
+    # What an expert picked out for review is no fair test, so it is only trained on, unless its
+    # class would then have no test at all.
+    added = flagged(items, "added")
+    fresh = _of_new_classes(
+        items, items["split"].is_null().to_numpy() if earlier else added, config
+    )
+    added = added & ~fresh
+    if items["split"].null_count() == items.height:
+        ordinary = grouping(items.filter(~added)) if added.any() else groups
+        subsets = np.full(items.height, UNUSED, np.int8)
+        subsets[~added], whole = ordinary.split(shares.test, shares.val, config.seed)
+        _train_on(added, subsets, groups)
+        return Subsets(subsets, _describe(items, ordinary, whole), [])
+    given = items["split"].replace_strict(SPLITS, (TRAIN, VAL, TEST), default=UNUSED)
+    subsets = given.fill_null(UNUSED).to_numpy().astype(np.int8)
+    blank = subsets == UNUSED
+    unvalidated = not (subsets[groups.labels > 0] == VAL).any()
+    for own in (blank & (groups.labels == 0), blank & fresh):
+        if own.any():
+            rows = grouping(items.filter(own))
+            subsets[own] = rows.split(shares.test, shares.val, config.seed)[0]
+    _train_on(subsets == UNUSED, subsets, groups)
+    kind = (
+        "The test images are those of the previous run."
+        if earlier
+        else "The split came with the data."
+    )
+    if fresh.any():
+        kind += (
+            f" Images of the new {listing(items['label'].filter(fresh).unique().sort())} join them."
+        )
+    if unvalidated:
+        groups.hold_out(subsets, VAL, shares.val / (1 - shares.test), config.seed)
+        kind += " It has no validation images, so some training images were set aside for that."
+    return Subsets(subsets, kind, _faults(items, groups, subsets))
+
+
+def _train_on(new: np.ndarray, subsets: np.ndarray, groups: Grouping) -> None:
+    """A new image of a held-out specimen can neither be trained on nor change the test set."""
+    held_out = np.isin(groups.specimens, groups.specimens[(subsets == VAL) | (subsets == TEST)])
+    subsets[new & ~held_out] = TRAIN
+
+
+def _describe(items: pl.DataFrame, groups: Grouping, whole_samples: bool) -> str:
+    if whole_samples:
+        occasions = "samples" if items["sample"].null_count() < items.height else "days"
+        return f"Whole {occasions} were held out for testing, from among the training {occasions}."
+    unit = "specimens" if items["specimen"].null_count() < items.height else "images"
+    reason = "No samples or dates are known"
+    if groups.samples is not None:
+        reason = "Whole samples could not be held out while every class was still trained on"
+    return (
+        f"Test {unit} were drawn at random within each class. {reason}, so test and training "
+        f"{unit} may be neighbours from one sample, and the scores may be lower on new samples."
+    )
+
+
+def _faults(items: pl.DataFrame, groups: Grouping, subsets: np.ndarray) -> list[str]:
+    if not (subsets == TRAIN).any():
+        raise TaxasieveError("The split has no training rows. Mark some as `train`, or remove it.")
+    shared = {
+        "specimen(s)": straddling(numbered(items.select(SPECIMEN)[:, 0]), subsets),
+        "set(s) of identical images": straddling(numbered(items["pixels"]), subsets),
+        "sample(s) or day(s)": straddling(numbered(_occasions(items)), subsets),
+    }
+    warnings = [
+        f"The given split has {count:,} {what} on more than one side, which flatters the scores. "
+        "It is kept as given."
+        for what, count in shared.items()
+        if count
+    ]
+    untrained = items.filter(~np.isin(groups.labels, groups.labels[subsets == TRAIN]))["label"]
+    if len(untrained := untrained.drop_nulls().unique().sort()):
+        warnings.append(
+            f"The split has no training images of {listing(untrained)}: never predicted."
+        )
+    return warnings
