@@ -11,6 +11,7 @@ import shutil
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import harness
@@ -47,7 +48,7 @@ def copied_to_a_million(source, folder):
             noise = np.random.default_rng(copy).integers(-3, 4, vectors.shape)
             store.save_vectors(folder, space, named, stored(vectors + noise))
     start = time.perf_counter()
-    looks = store.looks_of(open_results(folder), 2)
+    looks = store.looks_of(replace(results, parts=sorted(folder.glob("parts/*"))), 2)
     Grouping(folder, looks).table()
     return {
         "images": len(looks.vectors),

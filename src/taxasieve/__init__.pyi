@@ -11,10 +11,13 @@ from .api.inspect import inspect as inspect
 from .api.items import read as read
 from .api.model import Model as Model
 from .api.predict import predict as predict
+from .api.publish import names as names
+from .api.publish import publish as publish
 from .api.results import Results as Results
 from .api.study_detection import study_detection as study_detection
 from .api.study_imbalance import study_imbalance as study_imbalance
 from .api.train import train as train
+from .api.watch import watch as watch
 from .data.errors import TaxasieveError as TaxasieveError
 from .reviewing.export import export as export
 from .reviewing.server import review as review

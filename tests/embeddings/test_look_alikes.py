@@ -79,7 +79,7 @@ def test_checks_are_answered_without_their_own_labels():
 
 def test_the_class_with_the_fewest_labels_is_suggested_first():
     order = teaching_order(np.array([0, 1, 1, 1]), np.array([0.9, 0.5, 0.7, 0.6]), np.array([3, 1]))
-    assert order.tolist() == [2, 3, 0, 1]
+    assert order.tolist() == [1, 3, 2, 0]
 
 
 @pytest.mark.parametrize("count", [1, 4, 30])

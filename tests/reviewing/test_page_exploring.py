@@ -83,7 +83,7 @@ def test_suggestions_and_the_estimate_follow_the_labels_and_a_merge(explored):
     expect(page.locator("#standing")).to_contain_text("from 40 random checks")
     expect(page.locator("#title")).to_have_text("Suggestions")
     offered = page.locator(".group", has=page.locator("h3", has_text="needle")).locator(".tile")
-    assert offered.first.get_attribute("data-id").startswith("needle/")
+    assert offered.last.get_attribute("data-id").startswith("needle/")
 
     before = saved(results)
     ready(page)

@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from taxasieve.data.errors import TaxasieveError
 from taxasieve.data.files import StrPath
+from taxasieve.data.results import Measuring
 
 
 def several(given: StrPath | Iterable[Any]) -> list[Any]:
@@ -15,3 +17,11 @@ def several(given: StrPath | Iterable[Any]) -> list[Any]:
 
 def optional_path(given: StrPath | None) -> Path | None:
     return Path(given) if given else None
+
+
+def measuring(sizes: bool, features: bool, pixel_size: float | None) -> Measuring:
+    if pixel_size is not None and not 1e-3 <= pixel_size <= 1e5:
+        raise TaxasieveError(
+            f"--pixel-size is {pixel_size}. Give the side of a pixel in micrometres, such as 0.36."
+        )
+    return Measuring(sizes=sizes or features, features=features, pixel_size=pixel_size)

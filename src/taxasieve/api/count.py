@@ -9,6 +9,7 @@ import polars as pl
 from taxasieve.api.arguments import optional_path, several
 from taxasieve.counting import tables
 from taxasieve.counting.counts import CountOptions, count_results, open_all
+from taxasieve.counting.models import model_name, together
 from taxasieve.counting.occurrences import write_darwin_core
 from taxasieve.counting.output import (
     AUDITS,
@@ -20,7 +21,9 @@ from taxasieve.counting.output import (
     count_files,
 )
 from taxasieve.counting.size_tables import USUAL_EDGES, checked_edges
+from taxasieve.data.errors import TaxasieveError
 from taxasieve.data.files import StrPath, write_csv, write_text
+from taxasieve.data.results import ResultsFolder
 
 
 def count(
@@ -39,6 +42,7 @@ def count(
     wide: str | None = None,
     page: bool = False,
     darwin_core: bool = False,
+    models: Literal["all", "last"] | None = None,
     overwrite: bool = False,
 ) -> pl.DataFrame:
     """Write a CSV file with a row for each sample and taxon, and return that table.
@@ -49,6 +53,8 @@ def count(
     `method` replaces the model's own way of counting, and any recalibration on random checks.
     `pool` lets a period add up samples from different places, depths and instruments. `sizes` adds
     `counts-spectrum.csv` and `counts-sizes.csv`, whose classes are parted at `size_classes`.
+    With `models`, each folder is from another model. A sample then has the rows of `all` that have
+    it, or of the `last` of them, and a column says which.
     """
     given = [optional_path(table) for table in (samples, taxa, taxonomy)]
     edges = (
@@ -56,12 +62,18 @@ def count(
     )
     options = CountOptions(by, method, rank, *given, pool=pool, edges=edges)
     tables.check_wide(wide)
-    stores, path = open_all(several(results)), Path(output)
+    _check_models(models, bool(edges or darwin_core), bool(wide or page))
+    folders, path = several(results), Path(output)
+    stores = [open_all([each])[0] for each in folders] if models and folders else open_all(folders)
     inputs = [*filter(None, given), *(store.folder / "predictions.csv" for store in stores)]
     wanted = [end for end, on in ((WIDE, wide), (PAGE, page), (DARWIN_CORE, darwin_core)) if on]
     wanted += [SIZE_CLASSES, SPECTRUM] if edges else []
     with count_files(path, wanted, inputs, overwrite) as files:
-        counts = count_results(stores, options, darwin_core)
+        if models:
+            each = [count_results([store], options) for store in stores]
+            counts = together(each, _model_names(stores), models == "last")
+        else:
+            counts = count_results(stores, options, darwin_core)
         write_csv(files[""], table := tables.long_form(counts.rows))
         if wide:
             write_csv(files[WIDE], tables.wide_form(counts.rows, wide))
@@ -78,3 +90,20 @@ def count(
             by_size = counts.size_classes, counts.spectrum if edges else None
             write_darwin_core(files[DARWIN_CORE], counts.rows, stores[0].manifest, by, *by_size)
     return table
+
+
+def _check_models(models: str | None, needs_one_model: bool, needs_one_row: bool) -> None:
+    if models not in (None, "all", "last"):
+        raise TaxasieveError(f"--models is '{models}'. Choose all or last.")
+    if models and needs_one_model:
+        raise TaxasieveError(
+            "--sizes and --darwin-core take one model at a time. Count each alone."
+        )
+    if models == "all" and needs_one_row:
+        raise TaxasieveError("--wide and --page need one model for a sample. Use --models last.")
+
+
+def _model_names(stores: Sequence[ResultsFolder]) -> list[str]:
+    if len({store.manifest.model_fingerprint for store in stores}) < len(stores):
+        raise TaxasieveError("--models takes one results folder for each model. Name others.")
+    return [model_name(store.manifest) for store in stores]

@@ -7,20 +7,27 @@ import polars as pl
 
 from taxasieve.data.errors import TaxasieveError, log
 from taxasieve.data.files import StrPath, write_parquet
+from taxasieve.data.items import ReadOptions
 from taxasieve.data.outputs import report_output
 from taxasieve.data.pooling import Pooling
+from taxasieve.data.results import open_results
+from taxasieve.data.reviewed import is_results
+from taxasieve.data.threads import allowed_cores
 from taxasieve.evaluation import answers, scoring
 from taxasieve.evaluation.assessment import Judging
 from taxasieve.formats import prediction_tables
 from taxasieve.formats.importance import read_importance
 from taxasieve.formats.prediction_tables import Columns
+from taxasieve.formats.sources import read_dataset
 from taxasieve.formats.taxonomy_table import read_taxonomy
+from taxasieve.prediction.model_folder import StoredModel, open_model
 
 
 def evaluate(
     table: StrPath,
     output: StrPath,
     *,
+    model: StrPath | None = None,
     truth: str | None = None,
     predicted: str | None = None,
     specimen: str | None = None,
@@ -39,15 +46,20 @@ def evaluate(
     `truth`, `predicted`, `specimen` and `fold` name columns; by default `label`, `prediction`,
     `specimen` and `fold`. Score columns are named `scores` followed by a label, by default
     `score_<label>`. A taxon is trusted when its precision and recall surely reach `trust_level`.
+    With a `model`, `table` is any labelled input, which is classified first.
     """
     path, target = Path(table), report_output(Path(output))
     _check_choices(trust_level, beta, pooling)
     target.require_free(overwrite)
     tree = read_taxonomy(Path(taxonomy)) if taxonomy else None
     columns = Columns(truth, predicted, specimen, fold, scores)
-    counted = prediction_tables.holds_counts(path, columns)
-    read = prediction_tables.read_counts if counted else prediction_tables.read_predictions
-    rows, warnings = read(path, columns)
+    if model is not None:
+        rows, warnings = _classified(path, open_model(model), columns, target.folder)
+        counted = False
+    else:
+        counted = prediction_tables.holds_counts(path, columns)
+        read = prediction_tables.read_counts if counted else prediction_tables.read_predictions
+        rows, warnings = read(path, columns)
     labels = answers.in_order(rows["label"] if counted else answers.labels_in(rows))
     if tree:
         tree.require(labels)
@@ -75,6 +87,28 @@ def evaluate(
     for warning in metrics["warnings"]:
         log.warning(warning)
     return metrics
+
+
+def _classified(
+    data: Path, model: StoredModel, columns: Columns, output: Path
+) -> tuple[pl.DataFrame, list[str]]:
+    from taxasieve.evaluation.new_labels import answers_for  # This loads ONNX Runtime.
+
+    if any((columns.truth, columns.predicted, columns.fold, columns.scores)):
+        raise TaxasieveError("--truth, --predicted, --fold and --scores are not for --model.")
+    if output.resolve().is_relative_to(data.resolve()):
+        raise TaxasieveError(f"{output} is inside the data. Choose an output elsewhere.")
+    rows, warnings = answers_for(
+        read_dataset(data, ReadOptions(columns.specimen)), model, allowed_cores()
+    )
+    hashes = rows.drop_in_place("pixel_hash")
+    if is_results(run := model.folder.parent / "results"):
+        learnt = open_results(run).scan().filter(pl.col("split") != "test").select("pixel_hash")
+        if known := hashes.is_in(learnt.collect()["pixel_hash"].implode()).sum():
+            warnings.append(
+                f"The model learnt from {known:,} of these images, so the scores are too high."
+            )
+    return rows, warnings
 
 
 def _check_choices(trust_level: float, beta: float, pooling: str) -> None:

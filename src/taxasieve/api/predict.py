@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from taxasieve.api.arguments import several
+from taxasieve.api.arguments import measuring, several
 from taxasieve.data.errors import TaxasieveError, listing, log
 from taxasieve.data.files import StrPath
 from taxasieve.data.items import ReadOptions
 from taxasieve.data.locks import locked
-from taxasieve.data.results import Measuring, open_results
+from taxasieve.data.results import open_results
 from taxasieve.data.reviewed import report_set_aside
 from taxasieve.data.threads import allowed_cores
 from taxasieve.formats.sources import require_units
@@ -59,12 +59,7 @@ def predict(
         require_device(device)
     options = ReadOptions(specimen, sample, time=time)
     names = list(map(str, paths))
-    if pixel_size is not None and not 1e-3 <= pixel_size <= 1e5:
-        raise TaxasieveError(
-            f"--pixel-size is {pixel_size}. Give the side of a pixel in micrometres, such as 0.36."
-        )
-    features = IFCB_FEATURES in formats
-    how = Measuring(sizes=measure or features, features=features, pixel_size=pixel_size)
+    how = measuring(measure, IFCB_FEATURES in formats, pixel_size)
     folder, place = Path(output).resolve(), parse_shard(shard)
     job = Job(folder, open_model(model), names, options, *place, embed, how)
     job.require_suitable(overwrite)

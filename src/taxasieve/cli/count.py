@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 import taxasieve
 from taxasieve.cli.console import out
 from taxasieve.cli.options import Overwrite, SampleTable, TaxonomyFile
+from taxasieve.data.errors import TaxasieveError, listing
 
 
 def command(
@@ -59,9 +60,19 @@ def command(
     darwin_core: Annotated[
         bool, Option("--darwin-core", help="Also write a Darwin Core archive.")
     ] = False,
+    models: Annotated[
+        Literal["all", "last"] | None,
+        Option(help="Each folder is from another model. Keep all for a sample, or the last named."),
+    ] = None,
+    fail_on_alert: Annotated[
+        bool,
+        Option("--fail-on-alert", help="Exit with 3 if a taxon is, or may be, above its level."),
+    ] = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Turn predictions into corrected counts and concentrations, with 95% intervals."""
+    if fail_on_alert and taxa is None:
+        raise TaxasieveError("--fail-on-alert needs alert levels. Give them in a --taxa table.")
     table = taxasieve.count(
         results,
         output,
@@ -77,12 +88,16 @@ def command(
         wide=wide,
         page=page,
         darwin_core=darwin_core,
+        models=models,
         overwrite=overwrite,
     )
     extent = f"{by}s: {table['sample'].n_unique():,}, taxa: {table['label'].n_unique():,}"
     out.print(f"Wrote {output} ({extent})")
     if "alert" in table.columns:
         for state in ("certainly above", "possibly above", "unknown"):
-            marked = table.filter(alert=state)["label"].value_counts(sort=True)
-            for label, number in marked.iter_rows():
-                out.print(f"Alert: {label} is {state} in {number:,} of the {by}s")
+            marked = table.filter(alert=state).group_by("label", maintain_order=True)
+            for (label,), own in sorted(marked, key=lambda group: -group[1].height):
+                names = listing(own["sample"].reverse(), 3)
+                out.print(f"Alert: {label} is {state} in {own.height:,} of the {by}s: {names}")
+        if fail_on_alert and table["alert"].str.ends_with("above").any():
+            raise Exit(3)

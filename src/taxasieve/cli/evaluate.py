@@ -27,8 +27,13 @@ Importance = Annotated[Path | None, Option(help="A table with the columns label 
 
 
 def command(
-    table: Annotated[Path, Argument(help="Predictions, or counts as label,tp,fp,fn,tn.")],
+    table: Annotated[
+        Path, Argument(help="Predictions, counts as label,tp,fp,fn,tn, or labelled images.")
+    ],
     output: Output,
+    model: Annotated[
+        Path | None, Option(metavar="RUN", help="Score this model on the labelled images.")
+    ] = None,
     truth: Truth = None,
     predicted: Predicted = None,
     specimen: SpecimenColumn = None,
@@ -44,10 +49,11 @@ def command(
     seed: Seed = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Score any tool's predictions, and report which taxa can be trusted."""
+    """Score any tool's predictions, or a model on new labels, and say which taxa to trust."""
     metrics = taxasieve.evaluate(
         table,
         output,
+        model=model,
         truth=truth,
         predicted=predicted,
         specimen=specimen,

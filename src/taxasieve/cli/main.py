@@ -16,12 +16,15 @@ from taxasieve.cli import (
     explore,
     export,
     inspect,
+    names,
     predict,
+    publish,
     review,
     similar,
     study_detection,
     study_imbalance,
     train,
+    watch,
 )
 from taxasieve.data.errors import TaxasieveError
 
@@ -35,7 +38,7 @@ study = typer.Typer(no_args_is_help=True, help="Compare methods on your own data
 app.add_typer(study, name="study")
 
 _FIRST = demo, inspect, train, predict, count, review, audit
-for _module in (*_FIRST, explore, similar, export, evaluate, compare):
+for _module in (*_FIRST, watch, explore, similar, export, evaluate, compare, names, publish):
     app.command(_module.__name__.rpartition(".")[2])(_module.command)
 study.command("imbalance")(study_imbalance.command)
 study.command("detection")(study_detection.command)

@@ -17,7 +17,7 @@ from taxasieve.data.errors import listing, log
 from taxasieve.data.files import digest
 from taxasieve.data.results import ResultsFolder
 from taxasieve.data.validation import Validation
-from taxasieve.prediction.drift import NOVEL
+from taxasieve.prediction.drift import novel_among
 
 AUDIT, RECALIBRATED, REVIEWED, UNCORRECTED = "audit", "recalibrated", "reviewed", "uncorrected"
 AT_LEAST = "at least"
@@ -144,7 +144,7 @@ class Estimator:
         else:
             estimate, method = sample.guarded(plan.method or CORRECTED)
         limits = np.array([estimate, *sample.limits(sample.spread(plan))])
-        known, novel = members.any(axis=1), (piece.rows["novelty"] > NOVEL).sum()
+        known, novel = members.any(axis=1), novel_among(piece.looks)
         foreign = novel >= max(_FEWEST_FOREIGN, _FOREIGN_SHARE * piece.rows.height)
         unsupported = known & (~vouched | foreign)
         limits[1:, unsupported] = np.nan

@@ -2,27 +2,18 @@
 
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from taxasieve.counting.counts import Counts
 from taxasieve.counting.estimator import AT_LEAST, AUDIT, RECALIBRATED, REVIEWED
 from taxasieve.counting.experts import WANTED
 from taxasieve.counting.plots import familiarity, series, size_spectrum
+from taxasieve.counting.tables import UNITS, number
 from taxasieve.data import progress
 from taxasieve.data.results import CountingPlan
 from taxasieve.evaluation.pages import render
 from taxasieve.prediction.drift import FINE, RETRAIN
 
-# A taxon is shown in the unit of its alert level, or else in the first of these that it has.
-_UNITS = {
-    "cells_per_l": "cells per litre",
-    "per_ml": "individuals per mL",
-    "per_l": "individuals per litre",
-    "per_m3": "individuals per m\u00b3",
-    "per_m2": "individuals per m\u00b2",
-    "estimate": "individuals imaged",
-}
 _PLOTS, _LISTED = 12, 200
 _ALARMS = ["certainly above", "possibly above", "unknown"]
 
@@ -81,7 +72,7 @@ def count_page(counts: Counts, plan: CountingPlan, by: str, table: str) -> str:
         wanted=WANTED,
         by=by,
         table=table,
-        number=_number,
+        number=number,
     )
 
 
@@ -133,7 +124,7 @@ def _drift(units: pl.DataFrame, timed: bool) -> dict[str, Any] | None:
 
 def _with_values(counts: pl.DataFrame) -> pl.DataFrame:
     """Add `value`, `lower` and `upper` in each taxon's own unit, which `measure` names."""
-    usable = (pl.when(pl.col(n).count().over("label") > 0).then(pl.lit(n)) for n in _UNITS)
+    usable = (pl.when(pl.col(n).count().over("label") > 0).then(pl.lit(n)) for n in UNITS)
     # Nets filter so much water that a count per mL would be all zeros.
     volume = pl.col("volume_ml").median()
     large = pl.when(volume >= 1e6).then(pl.lit("per_m3")).when(volume >= 1e3).then(pl.lit("per_l"))
@@ -143,10 +134,10 @@ def _with_values(counts: pl.DataFrame) -> pl.DataFrame:
     by_default = pl.col("alert_on").is_null() & (pl.col("measure") == "per_ml")
     counts = counts.with_columns(measure=pl.coalesce(pl.when(by_default).then(large), "measure"))
     return counts.with_columns(
-        pl.col("measure").replace(_UNITS),
+        pl.col("measure").replace(UNITS),
         flagged=pl.col("concern").is_not_null(),
         **{
-            name: pl.coalesce(pl.when(measure=column).then(column + side) for column in _UNITS)
+            name: pl.coalesce(pl.when(measure=column).then(column + side) for column in UNITS)
             for name, side in (("value", ""), ("lower", "_low"), ("upper", "_high"))
         },
     )
@@ -154,12 +145,3 @@ def _with_values(counts: pl.DataFrame) -> pl.DataFrame:
 
 def _listed(rows: pl.DataFrame) -> dict[str, Any]:
     return {"rows": rows.head(_LISTED).to_dicts(), "more": max(rows.height - _LISTED, 0)}
-
-
-def _number(value: float | None) -> str:
-    """Three significant digits, or all of a whole part that has more."""
-    if value is None:
-        return "\u2013"
-    if value >= 100:
-        return f"{value:,.0f}"
-    return np.format_float_positional(value, 3, fractional=False, trim="-")

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,14 +18,15 @@ from taxasieve.data.validation import looks_of
 
 # A larger sample is corrected in pieces, to bound the memory.
 _LARGEST_PIECE = 100_000
+_KIND = ("unit", "weight", "audited")
 
 
 @dataclass(frozen=True)
 class Piece:
     """Individuals of one unit that all have one `weight`: 1 / their subsample fraction.
 
-    `rows` are from `individuals`, with a person's `decision` and `who` made it. They are coded by
-    `labels`, of which the model's classes come first.
+    `rows` are from `individuals`, with a person's `decision` and `who` made it. `predicted` and
+    `decided` are positions among all labels, of which the model's classes come first.
     """
 
     unit: str
@@ -32,7 +34,6 @@ class Piece:
     # Whether they were in the pool of an audit.
     audited: bool
     rows: pl.DataFrame
-    labels: list[str]
 
     @cached_property
     def scores(self) -> np.ndarray:
@@ -44,15 +45,15 @@ class Piece:
 
     @cached_property
     def predicted(self) -> np.ndarray:
-        return class_codes(self.rows["prediction"], self.labels)
+        return self.rows["predicted"].to_numpy()
 
     @cached_property
     def decided(self) -> np.ndarray:
-        return class_codes(self.rows["decision"], self.labels, UNDECIDED)
+        return self.rows["decided"].to_numpy()
 
-    @property
+    @cached_property
     def per_specimen(self) -> bool:
-        return bool((self.rows["ids"].list.len() > 1).any())
+        return bool(self.rows["several"].any())
 
 
 def read_pieces(
@@ -68,10 +69,13 @@ def read_pieces(
     """
     samples = samples.filter(pl.col("audited") | (not only_audited))
     waiting = dict(samples.group_by("unit").agg(pl.col("size").sum()).rows())
-    shares = results.scan().filter(pl.col("view") == 0).select("id", own="fraction").drop_nulls()
+    rows = results.scan() if samples["fraction"].null_count() else results.some([]).scan()
+    shares = rows.filter(pl.col("view") == 0).select("id", own="fraction").drop_nulls()
     fractions = shares.collect(engine="streaming").unique("id")
     homes = samples.select("sample", "period", "unit", "fraction", "audited", sampled="time")
-    held: defaultdict[str, list[pl.DataFrame]] = defaultdict(list)
+    held: dict[str, dict[tuple[Any, ...], list[pl.DataFrame]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
     for table in individuals(results, samples["sample"] if only_audited else None):
         table = _with_decisions(table, decisions).with_columns(period=period_of(samples))
         table = table.join(homes, ["sample", "period"], nulls_equal=True, maintain_order="left")
@@ -79,14 +83,19 @@ def read_pieces(
             pl.col("time").fill_null(pl.col("sampled")),
             weight=1 / pl.coalesce("fraction", "own", 1.0),
         )
-        for (unit,), rows in table.partition_by("unit", as_dict=True).items():
-            held[unit].append(rows)
-            waiting[unit] -= rows.height
-            if waiting[unit] <= 0 or sum(map(len, held[unit])) >= _LARGEST_PIECE:
-                ready = pl.concat(held.pop(unit)).partition_by("weight", "audited", as_dict=True)
-                for (weight, audited), alike in ready.items():
-                    for some in alike.iter_slices(2 * _LARGEST_PIECE):
-                        yield Piece(unit, weight, audited, some, labels)
+        table = table.with_columns(
+            predicted=class_codes(table["prediction"], labels),
+            decided=class_codes(table["decision"], labels, UNDECIDED),
+            several=pl.col("ids").list.len() > 1,
+        )
+        for (unit, *kind), alike in table.partition_by(*_KIND, as_dict=True).items():
+            held[unit][tuple(kind)].append(alike)
+            waiting[unit] -= alike.height
+            size = sum(len(each) for tables in held[unit].values() for each in tables)
+            if waiting[unit] <= 0 or size >= _LARGEST_PIECE:
+                for (weight, audited), tables in held.pop(unit).items():
+                    for some in pl.concat(tables).iter_slices(2 * _LARGEST_PIECE):
+                        yield Piece(unit, weight, audited, some)
 
 
 def _with_decisions(table: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:

@@ -49,6 +49,10 @@ def series(rows: pl.DataFrame, unit: str, level: float | None, timed: bool) -> F
     for site, colour in zip(sites, cycle(_SITE_COLOURS)):
         name = site["series"][0] if 1 < len(sites) <= len(_SITE_COLOURS) else None
         _draw(axes, site, colour, short(name, 18) if name else None, timed)
+    if "model" in rows:
+        changes = rows.filter(pl.col("model") != pl.col("model").shift().over("series"))
+        for number, first in enumerate(changes["x"].head(20)):
+            axes.axvline(first, color=GREY, linestyle=":", label=None if number else "new model")
     dense = rows.height > _MOST_VECTORS
     if level is not None:
         axes.axhline(level, color=RED, linestyle="--", linewidth=1, label="alert level")

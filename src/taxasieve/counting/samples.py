@@ -8,7 +8,6 @@ import polars as pl
 from taxasieve.counting.places import NEAR_DEGREES, qualifiers
 from taxasieve.data.errors import TaxasieveError, listing, log
 from taxasieve.data.items import PLACE_SCHEMA
-from taxasieve.data.record import read_part_unlike
 from taxasieve.data.results import ResultsFolder
 from taxasieve.formats.count_tables import EVERY, SAMPLE_FACTS, defaults, read_samples
 from taxasieve.formats.ifcb.names import bin_of
@@ -38,7 +37,8 @@ def describe_samples(results: ResultsFolder, table: Path | None) -> pl.DataFrame
             f"The images of {listing(mixed.sort())} come from several sites, and are counted "
             "together. Give each site's images a `sample` of their own."
         )
-    given = read_samples(table, known["sample"].to_list()) if table else SAMPLE_FACTS.to_frame()
+    names = known["sample"].to_list()
+    given = read_samples(table, names, results.partial) if table else SAMPLE_FACTS.to_frame()
     own = given.select("sample", pl.exclude("sample").name.prefix("own_"))
     facts = known.join(own, "sample", "left")
     split = pl.col("fractions").list.len().fill_null(0) > 0
@@ -134,9 +134,9 @@ def _warn_of_gaps(facts: pl.DataFrame, given: pl.DataFrame, split: pl.Expr, tabl
 def appearance_warning(results: ResultsFolder) -> str | None:
     """What `predict` said if the images differ grossly, since counts are often read without it."""
     unlike: Counter[str] = Counter()
-    for part in results.parts:
-        unlike.update(read_part_unlike(part))
-    images = results.scan().select(pl.col("error").null_count()).collect().item()
+    for notes in results.notes:
+        unlike.update(notes["unlike"])
+    images = unlike.total() and results.scan().select(pl.col("error").null_count()).collect().item()
     return describe_unlike(unlike, images) if images else None
 
 

@@ -1,5 +1,8 @@
 """The counts as the user gets them: a long table, a wide one, and warnings."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import polars as pl
 
 from taxasieve.counting.concentrations import BIOVOLUMES, CONVERSIONS, QUANTITIES, SIDES
@@ -8,32 +11,58 @@ from taxasieve.data.errors import TaxasieveError, listing
 from taxasieve.data.items import PLACE_SCHEMA
 from taxasieve.prediction.drift import RETRAIN
 
+# A taxon is shown in the unit of its alert level, or else in the first of these that it has.
+UNITS = {
+    "cells_per_l": "cells per litre",
+    "per_ml": "individuals per mL",
+    "per_l": "individuals per litre",
+    "per_m3": "individuals per m\u00b3",
+    "per_m2": "individuals per m\u00b2",
+    "estimate": "individuals imaged",
+}
 _ALWAYS = ("sample", "time", "label", "count", "estimate", "low", "high", "method", "volume_ml")
 _WIDE = ("count", "estimate", *QUANTITIES)
 
 
+def _columns() -> dict[str, pl.Expr]:
+    """Every column in order, with whether a row needs it to be there."""
+
+    def filled(*names: str, sides: Sequence[str] = ("",)) -> dict[str, pl.Expr]:
+        return {name + side: pl.col(name).is_not_null() for name in names for side in sides}
+
+    def fixed(*names: str, sides: Sequence[str] = ("",)) -> dict[str, pl.Expr]:
+        return {name + side: pl.lit(True) for name in names for side in sides}
+
+    return {
+        **fixed(*_ALWAYS),
+        **fixed("per_ml", sides=SIDES),
+        **filled("per_m2", *CONVERSIONS, sides=SIDES),
+        **filled("alert", "site", "area_m2"),
+        "fraction": pl.col("least_fraction") != 1,
+        "validated": pl.col("validated") > 0,
+        **fixed("volume_source", "unreadable", "note"),
+        **fixed(*QUANTITIES[1:3], sides=SIDES),
+        **fixed("familiar", "drift"),
+        **filled(*BIOVOLUMES, sides=SIDES),
+        **fixed("size_source"),
+        **filled(*PLACE_SCHEMA),
+        **filled("model"),
+    }
+
+
+COLUMNS = _columns()
+
+
+def needs(counts: pl.DataFrame) -> dict[str, pl.Expr]:
+    """For each column that these rows have, whether any of them needs it."""
+    present = {*counts.columns, "sample"} - ({"familiar"} if "drift" not in counts else set())
+    return {name: need.any() for name, need in COLUMNS.items() if name in present}
+
+
 def long_form(counts: pl.DataFrame) -> pl.DataFrame:
     """The fixed columns, then those that have anything to say, then the flags."""
-    counts = counts.rename({"unit": "sample"})
-
-    def filled(*names: str) -> list[str]:
-        return [name for name in names if counts[name].count()]
-
-    return counts.select(
-        *_ALWAYS,
-        *(name + side for name in ("per_ml", *filled("per_m2", *CONVERSIONS)) for side in SIDES),
-        *filled("alert", "site", "area_m2"),
-        *(["fraction"] if (counts["least_fraction"] != 1).any() else []),
-        *(["validated"] if "validated" in counts and counts["validated"].sum() else []),
-        "volume_source",
-        "unreadable",
-        "note",
-        *(name + side for name in QUANTITIES[1:3] for side in SIDES),
-        *(["familiar", "drift"] if "drift" in counts else []),
-        *(name + side for name in filled(*BIOVOLUMES) for side in SIDES),
-        *(["size_source"] if "size_source" in counts else []),
-        *filled(*PLACE_SCHEMA),
-    )
+    needed = counts.select(**needs(counts))
+    return counts.rename({"unit": "sample"}).select(each.name for each in needed if each.item())
 
 
 def check_wide(column: str | None) -> None:
@@ -103,3 +132,12 @@ def warnings(counts: pl.DataFrame) -> list[str]:
     return [
         t.format(listing(names.unique(maintain_order=True))) for names, t in found if len(names)
     ]
+
+
+def number(value: float | None) -> str:
+    """Three significant digits, or all of a whole part that has more."""
+    if value is None:
+        return "\u2013"
+    if value >= 100:
+        return f"{value:,.0f}"
+    return np.format_float_positional(value, 3, fractional=False, trim="-")

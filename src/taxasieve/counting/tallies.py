@@ -57,10 +57,11 @@ def tally(
                 methods[at], largest[at] = found.methods, rest.sum()
             remarks[at] = np.where(found.remarks.astype(bool), found.remarks, remarks[at])
             vouched[at] &= found.vouched
-            watch.add(piece.unit, piece.rows)
+            watch.add(piece.unit, piece.scores, piece.looks, piece.per_specimen)
             if biomass:
                 biomass.add(piece, found.limits)
-            people.append(piece.rows.select("unit", "decision", "who").drop_nulls().unique())
+            if not rest.all():
+                people.append(piece.rows.select("unit", "decision", "who").drop_nulls().unique())
             advance(piece.rows.height)
     columns = zip((*_FIELDS, *_WEIGHTED, "weight"), sums.reshape(len(sums), -1), strict=True)
     table = units.join(taxa.rows, how="cross", maintain_order="left_right").with_columns(

@@ -1,11 +1,10 @@
 """The SQLite file of a review: its tables, its format versions and its transactions."""
 
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-from taxasieve.data.errors import TaxasieveError
+from taxasieve.data.databases import versioned
 
 _VERSION_1 = (
     # `label` is null for "unsure", and for an undo.
@@ -45,41 +44,8 @@ _VERSION_3 = (
     # An action of those three tables counts until an action in `by` has ended it.
     "ended (action INTEGER NOT NULL, by INTEGER NOT NULL, PRIMARY KEY (action, by)) WITHOUT ROWID",
 )
-# Each version only adds tables.
 _VERSIONS = (_VERSION_1, _VERSION_2, _VERSION_3)
 
 
-@contextmanager
-def transaction(path: Path, write: bool) -> Iterator[sqlite3.Connection]:
-    """Commit to the disk on leaving. Reading changes no file, and creates none."""
-    if write:
-        path.parent.mkdir(exist_ok=True)
-    target = path if write or path.exists() else ":memory:"
-    try:
-        # The default journal, unlike WAL, works on network drives and leaves a single file.
-        with closing(sqlite3.connect(target, timeout=30, isolation_level=None)) as db:
-            db.execute("PRAGMA synchronous = EXTRA")
-            db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-            _upgrade(db, path, write)
-            yield db
-            db.execute("COMMIT")
-    except sqlite3.Error as error:
-        raise TaxasieveError(
-            f"Cannot use the decisions in {path}: {error}. Check the free space and "
-            "your permissions; if the file is damaged, restore it from a copy."
-        ) from error
-
-
-def _upgrade(db: sqlite3.Connection, path: Path, write: bool) -> None:
-    (version,) = db.execute("PRAGMA user_version").fetchone()
-    if version > len(_VERSIONS):
-        raise TaxasieveError(
-            f"{path} holds decisions of format version {version}, and this taxasieve "
-            f"reads up to version {len(_VERSIONS)}. Upgrade taxasieve to a newer release."
-        )
-    for tables in _VERSIONS[version:]:
-        for table in tables:
-            db.execute(f"CREATE {'' if write else 'TEMP'} TABLE {table}")
-    if write and version < len(_VERSIONS):
-        db.execute("CREATE INDEX IF NOT EXISTS by_revision ON current (revision)")
-        db.execute(f"PRAGMA user_version = {len(_VERSIONS)}")
+def transaction(path: Path, write: bool) -> AbstractContextManager[sqlite3.Connection]:
+    return versioned(path, write, "decisions", _VERSIONS, ["by_revision ON current (revision)"])

@@ -21,6 +21,7 @@ Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
 # Windows lets no program replace a file that another has open.
 CLOSE_IT = "Close it if it is open in Excel or another program, or else check your permissions"
+TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
 _UNFINISHED = ".unfinished"
 # Apostrophes are part of the pattern so that guarding and unguarding are exact inverses.
 _FORMULA = r"'*[=+\-@\t\r]"
@@ -82,14 +83,14 @@ def write_csv(path: Path, tables: pl.DataFrame | Iterable[pl.DataFrame]) -> None
         marked = False
         for index, table in enumerate([tables] if isinstance(tables, pl.DataFrame) else tables):
             text = guard_formulas(table).write_csv(
-                include_header=index == 0, datetime_format="%Y-%m-%dT%H:%M:%SZ"
+                include_header=index == 0, datetime_format=TIME_FORMAT
             )
             if not marked and (marked := not text.isascii()):
-                _prepend(file, codecs.BOM_UTF8)
+                prepend(file, codecs.BOM_UTF8)
             file.write(text.encode())
 
 
-def _prepend(file: BinaryIO, start: bytes) -> None:
+def prepend(file: BinaryIO, start: bytes) -> None:
     with tempfile.SpooledTemporaryFile(2**26) as rest:
         file.seek(0)
         shutil.copyfileobj(file, rest)

@@ -30,8 +30,8 @@ def individuals(
     also has its `majority` answer and the `votes` for that.
     """
     wanted = None if samples is None else pl.Series(list(samples), dtype=pl.String).implode()
-    specimens = _Specimens(results)
-    for part in results.tables([*_COLUMNS, "view", "error", "biovolume_px"]):
+    specimens, stored = _Specimens(results), [n for n in _COLUMNS if n != "biovolume_um3"]
+    for part in results.batches([*stored, "view", "error", "biovolume_px"]):
         rows = part.filter(*_ANSWERED).with_columns(
             pl.col("sample").fill_null(""), biovolume_um3=SIZES["biovolume_um3"]
         )[_COLUMNS]

@@ -97,26 +97,30 @@ def read_part(path: Path, classes: int, columns: Sequence[str] | None = None) ->
         return rows.with_columns(chosen).select(columns or list(known)).collect()
 
 
-def _notes(path: Path) -> dict[str, Any]:
+def notes_of(path: Path) -> dict[str, Any]:
     with _reading(path), path.open("rb") as file:
         return dict(json.loads(pl.read_parquet_metadata(file)["taxasieve"]))
 
 
 def read_part_unlike(path: Path) -> dict[str, int]:
     """How many of a part's images differ from the training images in each way."""
-    return dict(_notes(path)["unlike"])
+    return dict(notes_of(path)["unlike"])
 
 
 def wants_retry(path: Path) -> bool:
-    return bool(_notes(path).get("retry"))
+    return bool(notes_of(path).get("retry"))
 
 
 def read_part_notes(path: Path) -> tuple[pl.DataFrame, list[str]]:
     """The samples and problems that were saved with a part."""
-    notes = _notes(path)
-    rows = [row + [None] * (len(SAMPLE_SCHEMA) - len(row)) for row in notes["samples"]]
-    samples = pl.DataFrame(rows, {**SAMPLE_SCHEMA, "time": pl.Int64}, orient="row")
-    return samples.cast(SAMPLE_SCHEMA), notes["problems"]
+    notes = notes_of(path)
+    return samples_in([notes]), notes["problems"]
+
+
+def samples_in(notes: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
+    stored = (row for each in notes for row in each["samples"])
+    rows = [row + [None] * (len(SAMPLE_SCHEMA) - len(row)) for row in stored]
+    return pl.DataFrame(rows, {**SAMPLE_SCHEMA, "time": pl.Int64}, orient="row").cast(SAMPLE_SCHEMA)
 
 
 def embeddings_of(rows: pl.DataFrame) -> np.ndarray:

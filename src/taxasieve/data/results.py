@@ -1,8 +1,9 @@
 """The results folder that `predict` writes, and that `count` and `review` read."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,10 +16,11 @@ from taxasieve.data.files import StrPath, write_text
 from taxasieve.data.items import SAMPLE_SCHEMA
 from taxasieve.data.manifests import MANIFEST as MANIFEST
 from taxasieve.data.manifests import read_manifest
-from taxasieve.data.record import part_schema, read_part, read_part_notes
+from taxasieve.data.record import notes_of, part_schema, read_part, samples_in
 from taxasieve.data.taxonomy import Taxonomy
 
 FORMAT_VERSION = 3
+_BATCH_BYTES = 2**22
 # Copied from the model folder. Validation: the answers for images that the answering head did not
 # learn from, in `_VALIDATION_DEFAULTS` and label, specimen, sample, prediction, needs_review and
 # probabilities. Examples: label, png, and the original width and height.
@@ -102,6 +104,11 @@ class ResultsFolder:
     folder: Path
     manifest: ResultsManifest
     parts: list[Path]
+    # Whether these are only some of the folder's parts, so that what they lack is not missed.
+    partial: bool = False
+
+    def some(self, parts: Sequence[Path]) -> "ResultsFolder":
+        return replace(self, parts=list(parts), partial=True)
 
     def scan(self) -> pl.LazyFrame:
         """Every row in `part_schema`, lazily, whichever release wrote each part."""
@@ -113,6 +120,20 @@ class ResultsFolder:
             self.parts, schema=schema, glob=False, hive_partitioning=False, **lenient
         )
 
+    def batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """Every row, with small parts joined, since each table has a cost of its own."""
+        sizes = np.cumsum([part.stat().st_size for part in self.parts]) // _BATCH_BYTES
+        for _, numbers in groupby(range(len(sizes)), sizes.__getitem__):
+            some = self.some([self.parts[number] for number in numbers])
+            try:
+                yield some.scan().select(columns).collect().rechunk()
+            except pl.exceptions.PolarsError:
+                yield from some.tables(columns)  # This names the part that is damaged.
+
+    @cached_property
+    def notes(self) -> list[dict[str, Any]]:
+        return [notes_of(part) for part in self.parts]
+
     def tables(self, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
         """Every row, a part at a time. A bin is one part; a large folder is several."""
         return (read_part(part, len(self.manifest.classes), columns) for part in self.parts)
@@ -120,9 +141,7 @@ class ResultsFolder:
     @cached_property
     def samples(self) -> pl.DataFrame:
         """One row a sample, with or without images, in `SAMPLE_SCHEMA`."""
-        known = [pl.DataFrame(schema=SAMPLE_SCHEMA)]
-        known += [read_part_notes(part)[0] for part in self.parts]
-        merged = pl.concat(known).group_by("sample", maintain_order=True)
+        merged = samples_in(self.notes).group_by("sample", maintain_order=True)
         return merged.agg(
             pl.col("time", "depth_min_m").min(),
             pl.col("depth_max_m").max(),
@@ -154,7 +173,8 @@ def open_results(*folders: StrPath) -> ResultsFolder:
     first = manifests[0]
     if len({(each.model_fingerprint, each.shards) for each in manifests}) > 1:
         raise TaxasieveError(
-            f"{listing(paths)} come from different models or jobs. Use them one at a time."
+            f"{listing(paths)} come from different models or jobs. Use them one at a time, or "
+            "count different models with --models."
         )
     finished = {shard for each in manifests for shard in each.finished_shards}
     if not all(each.finished_shards for each in manifests):

@@ -39,7 +39,7 @@ def current_decisions(results: ResultsFolder) -> pl.DataFrame:
     """One row a decided id: `id`, `label` (null if unsure), `unsure`, `who` and `time`."""
     decisions = all_decisions(results)
     report_set_aside(results)
-    if decisions.is_empty():
+    if decisions.is_empty() or results.partial:
         return decisions
     present = (
         answered(results)

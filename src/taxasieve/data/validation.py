@@ -15,14 +15,9 @@ LOOKS = ("novelty", "confidence", "size", "elongation")
 
 def looks_of(rows: pl.DataFrame, scores: np.ndarray) -> np.ndarray:
     """The (rows, `LOOKS`) that tell whether images have changed. NaN where one is not known."""
-    sides = pl.col("width").log(), pl.col("height").log()
-    looks = rows.select(
-        "novelty",
-        confidence=scores.max(1),
-        size=pl.max_horizontal(sides),
-        elongation=(sides[0] - sides[1]).abs(),
-    )
-    return looks.cast(pl.Float64).to_numpy()
+    width, height = (np.log(rows[name].to_numpy(), dtype=float) for name in ("width", "height"))
+    shape = np.maximum(width, height), np.abs(width - height)
+    return np.column_stack([rows["novelty"].to_numpy().astype(float), scores.max(1), *shape])
 
 
 class Validation(NamedTuple):

@@ -67,10 +67,11 @@ def held_out_answers(
 def teaching_order(suggested: np.ndarray, chance: np.ndarray, labelled: np.ndarray) -> np.ndarray:
     """Positions of the suggestions, so that the classes with the fewest labels catch up first.
 
-    `labelled` counts each class's labels. A class offers its likeliest images first.
+    `labelled` counts each class's labels. A class offers its most doubtful images first, which
+    teaches more than its likeliest do.
     """
-    by_class = np.lexsort((-chance, suggested))
+    by_class = np.lexsort((chance, suggested))
     sizes = np.bincount(suggested)
     turn = np.empty(len(suggested))
     turn[by_class] = np.arange(len(suggested)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    return np.lexsort((-chance, turn + labelled[suggested]))
+    return np.lexsort((chance, turn + labelled[suggested]))

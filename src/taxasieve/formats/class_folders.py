@@ -54,6 +54,8 @@ def write_class_folders(folder: Path, items: pl.DataFrame) -> pl.DataFrame:
     # Views of one object must stay on one side of a later split.
     specimen = pl.coalesce("specimen", pl.when(pl.len().over("id") > 1).then("id"))
     table = written.select("image", "label", "id", "sample", "time", specimen=specimen)
+    if "labelled_by" in written:
+        table = table.hstack(written["labelled_by", "confidence"])
     write_csv(folder / TABLE, table)
     return table
 

@@ -49,13 +49,16 @@ _ANSWERS = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(
 )
 # Those of the samples.csv that `predict` writes, which users fill in and give back.
 _OUR_COLUMNS = ["volume_source", "note", "images", "unreadable", "familiar", "drift", "advice"]
-_OUR_COLUMNS += ["instrument", "station"]
+_OUR_COLUMNS += ["instrument", "station", "worms_match", "worms_candidates", "worms_asked"]
 _WORMS = "urn:lsid:marinespecies.org:taxname:"
 
 
-def read_samples(path: Path, samples: Collection[str]) -> pl.DataFrame:
-    """The rows about `samples` and the row of defaults, in `SAMPLE_FACTS`."""
-    table = _read(path, "sample", [*SAMPLE_FACTS, "date", *_MILLILITRES], samples)
+def read_samples(path: Path, samples: Collection[str], others: bool = False) -> pl.DataFrame:
+    """The rows about `samples` and the row of defaults, in `SAMPLE_FACTS`.
+
+    With `others`, rows about further samples are expected.
+    """
+    table = _read(path, "sample", [*SAMPLE_FACTS, "date", *_MILLILITRES], samples, others)
     volumes = [_positive(table, name, path) * scale for name, scale in _MILLILITRES.items()]
     _at_most_one(table, list(_MILLILITRES), path, "volume")
     # Spreadsheets often keep the date and the clock time apart.
@@ -98,7 +101,9 @@ def defaults(facts: pl.DataFrame, column: str) -> pl.Expr:
     return pl.lit(values[0] if len(values) else None, values.dtype)
 
 
-def _read(path: Path, key: str, columns: list[str], names: Collection[str]) -> pl.DataFrame:
+def _read(
+    path: Path, key: str, columns: list[str], names: Collection[str], others: bool = False
+) -> pl.DataFrame:
     """Every one of `columns` as text. `key` is spelled as in `names`, and null if not there."""
     table = read_table(path, [key])
     table = table.rename({a: b for a, b in _SHORT_NAMES.items() if a in table and b not in table})
@@ -120,7 +125,7 @@ def _read(path: Path, key: str, columns: list[str], names: Collection[str]) -> p
     given = cells.filled(table, key, path)
     twice = ~given.replace(spellings).is_first_distinct()
     cells.refuse_rows(table, twice, key, path, "is there twice. Keep one row.")
-    if unknown := [name for name in given if name not in spellings]:
+    if not others and (unknown := [name for name in given if name not in spellings]):
         message = f"{path} names {listing(unknown)}, which the results do not have."
         message += f" Nearest to '{unknown[0]}' are {nearest(unknown[0], names)}." if names else ""
         if len(unknown) == table.height:

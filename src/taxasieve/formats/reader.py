@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import polars as pl
 from PIL import Image
@@ -39,6 +39,8 @@ class Source:
     problems: dict[str, None] = field(default_factory=dict)
     # The paths of the files that a reader has accounted for. Other images and archives are named.
     used: list[pl.Series] = field(default_factory=list)
+    # For a reader to keep what it found, under a key of its own.
+    found: dict[object, Any] = field(default_factory=dict)
 
     @cached_property
     def folders(self) -> list[tuple[Path, pl.Series]]:

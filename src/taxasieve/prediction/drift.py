@@ -24,6 +24,10 @@ _FEWEST_NOVEL, _FEWEST_IMAGES = 5, 10
 _MEAN_PRIOR, _SPREAD_PRIOR = 3, 10
 
 
+def novel_among(looks: np.ndarray) -> int:
+    return int((looks[:, 0] > np.float32(NOVEL)).sum())
+
+
 def sharpened(scores: np.ndarray) -> np.ndarray:
     """Probabilities squared, and scaled to add up to 1 again."""
     squares = scores**2
@@ -91,15 +95,13 @@ class DriftWatch:
             self._baselines[per_specimen] = found or None
         return self._baselines[per_specimen]
 
-    def add(self, group: str, rows: pl.DataFrame) -> None:
-        """`rows` are from `individuals`."""
-        several = bool((rows["ids"].list.len() > 1).any())
+    def add(self, group: str, scores: np.ndarray, looks: np.ndarray, several: bool) -> None:
+        """Some individuals. `several` says whether any has several images."""
         per_specimen, sums, counts = self._groups.get(group, (several, 0, np.zeros(2, int)))
         if baseline := self._baseline(per_specimen):
-            scores = probabilities_of(rows)
-            sums = sums + baseline.sums(sharpened(scores), looks_of(rows, scores)).astype("f4")
-        novel = (rows["novelty"] > NOVEL).sum()
-        self._groups[group] = per_specimen, sums, counts + np.array([rows.height, novel])
+            sums = sums + baseline.sums(sharpened(scores), looks).astype("f4")
+        counts = counts + np.array([len(looks), novel_among(looks)])
+        self._groups[group] = per_specimen, sums, counts
 
     def table(self) -> pl.DataFrame:
         """`group`, its `familiar` share, its `drift`, and the `advice` that follows."""
@@ -122,7 +124,8 @@ def drift_by_sample(results: ResultsFolder) -> pl.DataFrame:
     watch = DriftWatch(results)
     for table in individuals(results):
         for (sample,), rows in table.partition_by("sample", as_dict=True).items():
-            watch.add(sample, rows)
+            scores, several = probabilities_of(rows), (rows["ids"].list.len() > 1).any()
+            watch.add(sample, scores, looks_of(rows, scores), several)
     return watch.table().rename({"group": "sample"})
 
 

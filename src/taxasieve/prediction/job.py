@@ -37,6 +37,10 @@ def part_name(unit: Unit) -> str:
     return f"{files.digest(unit.group)}-{unit.stamp}.parquet"
 
 
+def group_of(part: str) -> str:
+    return part.partition("-")[0]
+
+
 def parse_shard(shard: str | None) -> tuple[int, int]:
     found = re.fullmatch(r"(\d{1,9})/(\d{1,9})", shard or "1/1")
     if not found or not 1 <= int(found[1]) <= int(found[2]) <= _MAX_SHARDS:
@@ -133,6 +137,36 @@ class Job:
             settings = {**self._naming, "embedded": self.embed, "shards": self.shards}
             manifest.model_copy(update=settings).save(self.folder)
 
+    def resume(self) -> None:
+        """As `claim`, at a cost that does not grow with what is done."""
+        if not (self.folder / MANIFEST).exists() or self._conflict(
+            ResultsManifest.load(self.folder)
+        ):
+            self.claim(overwrite=False)
+
+    def add(self, names: Sequence[str]) -> None:
+        """Let these parts count, in place of any others of their groups. Only for one shard."""
+        with self.output().writing(wait=True):
+            manifest, groups = self._own_manifest(), set(map(group_of, names))
+            replaced = {name for name in manifest.parts if group_of(name) in groups} - {*names}
+            match_decisions(self._results(manifest.model_copy(update={"parts": names})))
+            kept = (name for name in (*manifest.parts, *names) if name not in replaced)
+            manifest.parts, manifest.finished_shards = list(dict.fromkeys(kept)), [self.shard]
+            self._save(manifest)
+        for name in replaced:
+            (self.folder / "parts" / name).unlink(missing_ok=True)
+
+    def _own_manifest(self) -> ResultsManifest:
+        if conflict := self._conflict(manifest := ResultsManifest.load(self.folder)):
+            raise TaxasieveError(f"{self.folder} was taken over for results {conflict}.")
+        return manifest
+
+    def _save(self, manifest: ResultsManifest) -> None:
+        manifest.inputs, manifest.precision = self.inputs, self.model.precision
+        manifest.model_path, manifest.measuring = str(self.model.folder), self.measuring
+        manifest.adding_shards = sorted(set(manifest.adding_shards) - {self.shard})
+        manifest.save(self.folder)
+
     def begin_adding(self) -> None:
         """Let whoever reads the earlier results know that more are on their way."""
         with self.output().writing(wait=True):
@@ -179,28 +213,23 @@ class Job:
 
         Call it while writing to `output`.
         """
-        manifest, parts = ResultsManifest.load(self.folder), self.folder / "parts"
-        if conflict := self._conflict(manifest):
-            raise TaxasieveError(f"{self.folder} was taken over for results {conflict}.")
+        manifest, parts = self._own_manifest(), self.folder / "parts"
         present = part_names(parts)
         behind = {shard for name, shard in listed.items() if name not in present}
         finished = {self.shard, *manifest.finished_shards} - behind
-        groups = {name.partition("-")[0] for name in listed}
+        groups = set(map(group_of, listed))
         # Raw data is often moved to an archive once it has been classified.
-        gone = [n for n in manifest.parts if n.partition("-")[0] not in groups and n in present]
+        gone = [n for n in manifest.parts if group_of(n) not in groups and n in present]
         if gone:
             log.warning(
-                f"{len({name.partition('-')[0] for name in gone}):,} bin(s) or folder(s) that were "
+                f"{len(set(map(group_of, gone))):,} bin(s) or folder(s) that were "
                 "classified earlier are no longer among the inputs. Their results are kept. If "
                 "they were only renamed, they now count twice: add --overwrite to start afresh."
             )
         manifest.parts = gone + [name for name, shard in listed.items() if shard in finished]
-        manifest.inputs, manifest.finished_shards = self.inputs, sorted(finished)
-        manifest.model_path, manifest.measuring = str(self.model.folder), self.measuring
-        manifest.precision = self.model.precision
-        manifest.adding_shards = sorted(set(manifest.adding_shards) - {self.shard})
+        manifest.finished_shards = sorted(finished)
         match_decisions(self._results(manifest))
-        manifest.save(self.folder)
+        self._save(manifest)
         if self.shards == 1:
             for name in present - set(manifest.parts):
                 (parts / name).unlink()

@@ -13,6 +13,7 @@ from taxasieve.data.files import StrPath, write_bytes, write_text
 from taxasieve.data.manifests import MANIFEST, read_manifest
 from taxasieve.data.results import EXAMPLES, VALIDATION, CountingPlan, ResultsManifest
 from taxasieve.data.taxonomy import Taxonomy
+from taxasieve.prediction.model_file import unpacked
 
 FORMAT_VERSION = 3
 # How an image becomes a square: padded as it lies, or as prediction/framing.py does it.
@@ -111,9 +112,11 @@ def save_model(folder: Path, manifest: ModelManifest, files: Mapping[str, bytes]
 
 
 def open_model(path: StrPath) -> StoredModel:
-    """Open `RUN` or `RUN/model`, checking every file against its checksum."""
+    """Open `RUN`, `RUN/model` or a model's zip file, checking every file against its checksum."""
     folder = Path(path).resolve()
-    if (folder / "model").is_dir():
+    if folder.is_file() and folder.suffix.lower() == ".zip":
+        folder = unpacked(folder)
+    elif (folder / "model").is_dir():
         folder /= "model"
     manifest = read_manifest(ModelManifest, folder / MANIFEST, "model folder", FORMAT_VERSION)
     # Read as text, since version control on Windows may have changed the line ends.

@@ -2,9 +2,9 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable
+import threading
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import polars as pl
 from pydantic import Field, ValidationError, validate_call
@@ -19,6 +19,7 @@ from starlette.types import ASGIApp
 from taxasieve.counting.audits.drawing import start_audit
 from taxasieve.data.decisions import ConflictError
 from taxasieve.data.errors import TaxasieveError
+from taxasieve.data.results import ResultsManifest, open_results
 from taxasieve.embeddings.store import is_embedded
 from taxasieve.reviewing import pictures
 from taxasieve.reviewing.arguments import Ids, Number, Seen, Text
@@ -29,6 +30,8 @@ from taxasieve.reviewing.export import ExportFormat, download
 from taxasieve.reviewing.guard import guarded
 from taxasieve.reviewing.ledger import Json
 from taxasieve.reviewing.session import PAGE_IMAGES, Session
+from taxasieve.reviewing.station_calls import StationCalls
+from taxasieve.station.record import path_of
 
 _STATIC = Path(__file__).with_name("static")
 # Stated here because on Windows the registry can give scripts a type that browsers refuse.
@@ -62,7 +65,8 @@ class Calls:
             "reviewer": self._reviewer,
             "classes": [*results.manifest.classes * self._session.has_model, *given],
             "has_model": self._session.has_model,
-            "embedded": is_embedded(results),
+            "watched": (watched := path_of(results.folder).exists()),
+            "embedded": is_embedded(results) and not watched,
             "samples": self._session.samples.to_dicts(),
             "usual_side": some.select(pl.max_horizontal("width", "height").median()).item(),
         }
@@ -158,8 +162,30 @@ class Calls:
         return FileResponse(path, filename=path.name, background=BackgroundTask(scratch.cleanup))
 
 
-def _call_route(name: str, method: Callable[..., Any]) -> Route:
-    checked = validate_call(method)
+class _Answerers:
+    """The objects that answer calls. Loading a page renews them if the results have grown."""
+
+    def __init__(self, session: Session, reviewer: str) -> None:
+        self._reviewer, self._lock = reviewer, threading.Lock()
+        self._use(session)
+
+    def _use(self, session: Session) -> None:
+        calls, self._session = Calls(session, self._reviewer), session
+        every = calls, ExploringCalls(calls.explorer), StationCalls(session.results.folder)
+        self._by_kind = {type(each): each for each in every}
+
+    def of(self, kind: type, name: str) -> object:
+        if name == "start":
+            with self._lock:
+                was = self._session.results
+                now = ResultsManifest.load(was.folder)
+                if now.parts != was.manifest.parts and len(now.finished_shards) == now.shards:
+                    self._use(Session(open_results(was.folder), self._session.sample_table))
+        return self._by_kind[kind]
+
+
+def _call_route(kind: type, name: str, answerers: _Answerers) -> Route:
+    checked = validate_call(getattr(kind, name))
 
     async def endpoint(request: Request) -> Response:
         try:
@@ -167,7 +193,7 @@ def _call_route(name: str, method: Callable[..., Any]) -> Route:
         except (ValueError, TypeError, RecursionError):
             return JSONResponse({"error": "The request is not a JSON object."}, 400)
         try:
-            answer = await run_in_threadpool(lambda: checked(**arguments))
+            answer = await run_in_threadpool(lambda: checked(answerers.of(kind, name), **arguments))
         except ValidationError as error:
             first = error.errors()[0]
             return JSONResponse({"error": f"{first['loc'][0]!a}: {first['msg']}."}, 400)
@@ -187,11 +213,11 @@ def _file_route(path: Path) -> Route:
 
 
 def make_app(session: Session, reviewer: str) -> ASGIApp:
-    calls = Calls(session, reviewer)
+    answerers = _Answerers(session, reviewer)
     routes = [
-        _call_route(name, getattr(each, name))
-        for each in (calls, ExploringCalls(calls.explorer))
-        for name in vars(type(each))
+        _call_route(kind, name, answerers)
+        for kind in (Calls, ExploringCalls, StationCalls)
+        for name in vars(kind)
         if not name.startswith("_")
     ]
     routes += [_file_route(path) for path in _STATIC.iterdir() if path.suffix in _TYPES]

@@ -136,7 +136,7 @@ class Explorer:
         return names, rows["number"].to_numpy(), codes, rows["seen"].to_numpy()
 
     def _suggestions(self, rows: pl.DataFrame) -> Queue:
-        hint = "Learnt from your labels so far, anew for each page. Taxa with few come first."
+        hint = "Learnt anew for each page. The doubtful images of taxa with few labels come first."
         return Queue("Suggestions", hint, rows, unnamed=True)
 
     def suggest(self) -> None:

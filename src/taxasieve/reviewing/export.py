@@ -1,6 +1,8 @@
 """Writes an expert's decisions out for other tools."""
 
 import re
+from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -19,6 +21,8 @@ from taxasieve.data.version_1_files import of_export
 from taxasieve.formats.class_folders import write_class_folders
 from taxasieve.formats.ecotaxa.archive import TABLE_NAME
 from taxasieve.formats.ecotaxa.writer import HOW_TO_IMPORT, write_table
+from taxasieve.reviewing.image_export import Choice, Labels, write_sheet
+from taxasieve.training.run_folder import RESULTS
 
 ExportFormat = Literal["table", "folders", "ecotaxa", "audits", "groups"]
 
@@ -26,18 +30,42 @@ _OWN_FILES = (MANIFEST, VALIDATION, EXAMPLES, "parts", "predictions.csv", "predi
 
 
 def export(
-    results: StrPath, output: StrPath, *, format: ExportFormat = "table", overwrite: bool = False
+    results: StrPath,
+    output: StrPath,
+    *,
+    format: ExportFormat | Literal["sheet"] = "table",
+    labels: Labels = "decided",
+    taxa: str | Sequence[str] = (),
+    samples: str | Sequence[str] = (),
+    min_confidence: float | None = None,
+    max_confidence: float | None = None,
+    since: str | datetime | None = None,
+    until: str | datetime | None = None,
+    limit: int | None = None,
+    overwrite: bool = False,
 ) -> pl.DataFrame:
-    """Write the decisions made in `review`, and return the rows that were written.
+    """Write the decisions made in `review`, or images, and return the rows that were written.
 
     `table` is a CSV file of every decision, and `audits` one of every audit's checks with their
     inclusion probabilities. `folders` (one a class) and `ecotaxa` leave out what is marked unsure.
     `groups` is a CSV file of the labels that were given to groups, without seeing each image.
+
+    `folders` and `sheet`, an HTML page, also take any labelled input, and a choice of images: by
+    `decided`, `predicted` or `best` labels, and at most `limit` of a taxon, drawn at random.
     """
-    if format not in get_args(ExportFormat):
-        raise TaxasieveError(f"The format must be one of {listing(get_args(ExportFormat))}.")
-    opened, path = open_reviewed(Path(results)), Path(output)
-    refuse_own_files(opened, path)
+    if format not in (formats := (*get_args(ExportFormat), "sheet")):
+        raise TaxasieveError(f"The format must be one of {listing(formats, 9)}.")
+    taxa, samples = ((each,) if isinstance(each, str) else tuple(each) for each in (taxa, samples))
+    choice = Choice(labels, taxa, samples, min_confidence, max_confidence, since, until, limit)
+    source, path = Path(results), Path(output)
+    of_results = any((place / MANIFEST).exists() for place in (source, source / RESULTS))
+    if format == "sheet" or (format == "folders" and (choice != Choice() or not of_results)):
+        return _export_images(source, of_results, path, format == "sheet", choice, overwrite)
+    if choice != Choice():
+        raise TaxasieveError(
+            "A choice of images is for --format folders or sheet. Add one of them."
+        )
+    refuse_own_files(opened := open_reviewed(source), path)
     folders = format == "folders"
     target = Output(path, earlier=of_export(path)) if folders else Output(path.parent, path.name)
     target.require_free(overwrite)
@@ -50,6 +78,24 @@ def export(
             )
     with target.replacing(overwrite) as staging:
         return _write(opened, rows, format, staging if folders else staging / path.name)
+
+
+def _export_images(
+    source: Path, of_results: bool, path: Path, sheet: bool, choice: Choice, overwrite: bool
+) -> pl.DataFrame:
+    if sheet and path.suffix.lower() not in (".html", ".htm"):
+        raise TaxasieveError(f"A sheet is an HTML file, not '{path}'. Try -o sheet.html.")
+    if of_results:
+        refuse_own_files(opened := open_reviewed(source), path)
+    elif path.resolve().is_relative_to(source.resolve()):
+        raise TaxasieveError(f"{path} is inside the input. Choose an output elsewhere.")
+    target = Output(path.parent, path.name) if sheet else Output(path, earlier=of_export(path))
+    target.require_free(overwrite)
+    rows = choice.of_results(opened) if of_results else choice.of_an_input(source)
+    with target.replacing(overwrite) as staging:
+        if sheet:
+            return write_sheet(staging / path.name, rows, source.resolve().name)
+        return write_class_folders(staging, rows)
 
 
 def download(results: ResultsFolder, path: Path, format: ExportFormat) -> None:

@@ -35,7 +35,8 @@ class Session:
         report_set_aside(results)
         self.index = Index(results)
         self.ledger = Ledger(self.store, self.index)
-        described = describe_samples(results, samples)
+        self.sample_table = samples
+        described = describe_samples(results, samples) if samples else self.index.samples
         day = pl.col("time").dt.date().cast(pl.String)
         self.samples = described.select("sample", "size", "site", day=day).sort("sample")
         self.has_model = results.manifest.kind != "exploration"

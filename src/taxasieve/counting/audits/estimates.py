@@ -109,6 +109,8 @@ def valid_audits(results: ResultsFolder) -> list[AuditProgress]:
     audits, valid = audits_of(results), []
     sizes = _sample_sizes(results) if audits else {}
     for audit in audits:
+        if results.partial and sizes.keys().isdisjoint(audit.samples):
+            continue
         if problem := audit.problem(sizes):
             log.warning(problem)
         else:

@@ -34,7 +34,7 @@ MAX_TEXT_BYTES = 64 * 2**20
 MAX_DATASET_IMAGES = 10_000_000
 # An old bin's .roi file has a spare byte at each end.
 _SPARE_BYTES = 2
-_UNFINISHED = "if it is still being written or copied, run the command again when it is complete"
+UNFINISHED = "if it is still being written or copied, run the command again when it is complete"
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,19 +172,19 @@ def _damage(rows: pl.DataFrame, size: int, has_adc: bool, unlisted: bool) -> Ite
     if len(lines):
         yield f"malformed lines in the .adc file: {listing(lines)}"
     if not has_adc:
-        yield f"the .adc file is missing or unreadable ({_UNFINISHED})"
+        yield f"the .adc file is missing or unreadable ({UNFINISHED})"
     elif lost:
         state = "truncated" if size >= 0 else "missing"
-        yield f"the .roi file is {state}, which costs {lost:,} images ({_UNFINISHED})"
+        yield f"the .roi file is {state}, which costs {lost:,} images ({UNFINISHED})"
     elif unlisted:
-        yield f"the .adc file lists only {rows.height:,} of the bin's images ({_UNFINISHED})"
+        yield f"the .adc file lists only {rows.height:,} of the bin's images ({UNFINISHED})"
 
 
 def _header_notes(text: str | None, header: Header, old_style: bool) -> Iterator[str]:
     if text is None or not text.strip():
-        yield f"the header is {'missing' if text is None else 'empty'} ({_UNFINISHED})"
+        yield f"the header is {'missing' if text is None else 'empty'} ({UNFINISHED})"
     elif not old_style and not header.run_time > 0:
-        yield f"the header has no run time ({_UNFINISHED})"
+        yield f"the header has no run time ({UNFINISHED})"
     if not header.speed > 0:
         yield "the sample was run fast, and the header has no RunFastFactor"
 

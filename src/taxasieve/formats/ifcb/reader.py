@@ -40,7 +40,9 @@ def _find(source: Source) -> tuple[list[Bin], dict[str, Path]]:
     """The bins in a folder, or the bin of one file; and the annotation files by bin."""
     path = source.path
     if path.is_dir():
-        return _in_folder(source)
+        if _in_folder not in source.found:
+            source.found[_in_folder] = _in_folder(source)
+        return source.found[_in_folder]
     if path.suffix.lower() not in SUFFIXES:
         return [], {}
     if not BIN_NAME.fullmatch(path.stem):

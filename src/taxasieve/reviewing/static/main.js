@@ -249,6 +249,9 @@ $("abandon").onclick = async () => {
 $("export").onsubmit = (event) => download(event.submitter.value);
 $("picker").onclose = describeCursor;
 addEventListener("focus", () => decider.waiting || decider.catchUp(false).then(refresh));
+// An alert's link may be opened in this tab, and name a sample that has only just arrived.
+addEventListener("hashchange", () => location.reload());
+$("to-station").hidden = !results.watched;
 fitScale(results.usual_side);
 document.body.classList.toggle("modelless", !results.has_model);
 if (results.embedded) prepare(() => true).then(() => view && refresh());

@@ -1,0 +1,156 @@
+"""Keeps classifying, counting and alerting as an instrument's files arrive."""
+
+import time as clock
+from collections.abc import Sequence
+from contextlib import suppress
+from contextvars import Context
+from pathlib import Path
+from typing import Any, Literal
+
+from taxasieve.api.arguments import measuring, optional_path, several
+from taxasieve.counting.counts import CountOptions
+from taxasieve.data import files
+from taxasieve.data.errors import TaxasieveError, listing, log
+from taxasieve.data.files import StrPath
+from taxasieve.data.items import ReadOptions
+from taxasieve.data.locks import locked
+from taxasieve.data.threads import allowed_cores
+from taxasieve.formats.count_tables import read_samples, read_taxa
+from taxasieve.prediction.job import Job
+from taxasieve.prediction.model_folder import open_model
+from taxasieve.prediction.tables import PREDICTIONS
+from taxasieve.station import delivery, record, table
+from taxasieve.station.alerts import TRIGGERS, Policy
+from taxasieve.station.arrivals import Arrivals
+from taxasieve.station.log_file import logging_to
+from taxasieve.station.watcher import Watcher, take_over
+
+# A fault that lasts this many seconds is itself reported, past the record, which may be the fault.
+_LASTING = 1800
+
+
+def watch(
+    model: StrPath,
+    inputs: StrPath | Sequence[StrPath],
+    output: StrPath,
+    *,
+    counts: StrPath | None = None,
+    taxa: StrPath | None = None,
+    samples: StrPath | None = None,
+    method: str | None = None,
+    notify: str | Sequence[str] = (),
+    command: str | None = None,
+    alert_when: Literal["possible", "likely", "certain"] = "likely",
+    silence: float | None = None,
+    link: str = Policy.link,
+    once: bool = False,
+    every: float = 60,
+    settle: float = 10,
+    after: StrPath | None = None,
+    sample: str | None = None,
+    time: str | None = None,
+    measure: bool = False,
+    pixel_size: float | None = None,
+    threads: int | None = None,
+    overwrite: bool = False,
+) -> list[dict[str, Any]]:
+    """Look at the inputs `every` so many seconds until interrupted, or `once`.
+
+    Files are taken when they have not changed for `settle` seconds. `counts` is kept as `count`
+    would write it. Alerts go to Apprise addresses in `notify`, and as JSON to a `command`.
+    `silence` is in hours. `after` is the output of the model that this one succeeds. With `once`,
+    the result is the alerts that were raised.
+    """
+    _check(alert_when, every, settle, silence)
+    paths = [str(path) for path in dict.fromkeys(Path(each).resolve() for each in several(inputs))]
+    folder, stored, options = (
+        Path(output).resolve(),
+        open_model(model),
+        ReadOptions(None, sample, time=time),
+    )
+    counting = CountOptions("sample", method, None, optional_path(samples), optional_path(taxa))
+    target = Path(counts).resolve() if counts else None
+    _check_places(paths, folder, target, counting)
+    if counting.taxa and not record.path_of(folder).exists():  # Reviews may add taxa later.
+        read_taxa(counting.taxa, stored.manifest.classes)
+    if counting.samples:
+        read_samples(counting.samples, [], others=True)
+    channels = delivery.channels(several(notify), command)
+    job = Job(folder, stored, paths, options, 1, 1, False, measuring(measure, False, pixel_size))
+    job.require_suitable(overwrite=False)
+    with locked(folder, "watch"):
+        (job := job.continued(overwrite=False)).resume()
+        if after:
+            with locked(Path(after).resolve(strict=True), "watch"):
+                take_over(Path(after).resolve(), folder)
+        if target:
+            table.claim(folder, target, overwrite)
+        delivery.enrol(folder, channels)
+        files.remove_unfinished(folder, "parts")
+        with record.opened(folder, write=False) as db:
+            skipped = set(record.fact(db, "skipped") or ())
+        arrivals = Arrivals(job, settle, threads or allowed_cores(), skipped)
+        watcher = Watcher(
+            folder, arrivals, counting, target, Policy(alert_when, silence, link), channels
+        )
+        with logging_to(folder):
+            if (folder / PREDICTIONS).exists():
+                log.warning(
+                    f"`watch` leaves {PREDICTIONS} as it is. `predict` brings it up to date."
+                )
+            # An empty context has no progress display.
+            return Context().run(_once if once else _until_stopped, watcher, every, settle)
+
+
+def _check(alert_when: str, every: float, settle: float, silence: float | None) -> None:
+    if alert_when not in TRIGGERS:
+        raise TaxasieveError(f"--alert-when is '{alert_when}'. Choose from {listing(TRIGGERS)}.")
+    if not (0 < every <= 86_400 and 0 <= settle <= 86_400):
+        raise TaxasieveError("--every and --settle are seconds, up to a day. --every is above 0.")
+    if silence is not None and not silence > 0:
+        raise TaxasieveError(f"--silence is {silence}. Give a number of hours above 0.")
+
+
+def _check_places(
+    paths: list[str], folder: Path, target: Path | None, counting: CountOptions
+) -> None:
+    if any(map(folder.is_relative_to, paths)):
+        raise TaxasieveError(f"{folder} is inside the input. Choose an output elsewhere.")
+    # A station that has run before may well start before its share is back.
+    if not record.path_of(folder).exists() and (
+        absent := [p for p in paths if not Path(p).exists()]
+    ):
+        raise TaxasieveError(f"{absent[0]} does not exist. Check the path.")
+    if target and (target.suffix.lower() != ".csv" or target.is_dir()):
+        raise TaxasieveError(f"--counts is a CSV file, not '{target}'. Try counts.csv.")
+    if target in [
+        each.resolve() for each in (counting.taxa, counting.samples, folder / PREDICTIONS) if each
+    ]:
+        raise TaxasieveError(f"{target} is in use for something else. Choose another --counts.")
+
+
+def _once(watcher: Watcher, every: float, settle: float) -> list[dict[str, Any]]:
+    alerts = (last := watcher.round()).alerts
+    if last.unsettled:
+        clock.sleep(settle)
+        alerts += (last := watcher.round()).alerts
+    if last.problems:
+        raise TaxasieveError(f"{last.problems[0]} What could be done is saved.")
+    return alerts
+
+
+def _until_stopped(watcher: Watcher, every: float, settle: float) -> list[dict[str, Any]]:
+    log.info(f"Looking every {every:g} s. Press Ctrl+C to stop.")
+    well, told = clock.monotonic(), False
+    with suppress(KeyboardInterrupt):
+        while True:
+            if not (found := watcher.round()).problems:
+                well, told = clock.monotonic(), False
+            elif not told and clock.monotonic() - well > _LASTING:
+                alert = {"kind": "fault", "event": "start", "title": "taxasieve watch has a fault"}
+                alert["body"] = "\n".join(
+                    [f"{alert['title']}, for {watcher.folder}:", *found.problems]
+                )
+                told = sum(channel.send(alert) for channel in watcher.channels) > 0
+            clock.sleep(every)
+    return []

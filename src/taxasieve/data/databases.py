@@ -1,0 +1,45 @@
+"""Transactions on the SQLite files that have format versions."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from taxasieve.data.errors import TaxasieveError
+
+
+@contextmanager
+def versioned(
+    path: Path, write: bool, what: str, versions: Sequence[Sequence[str]], indexes: Sequence[str]
+) -> Iterator[sqlite3.Connection]:
+    """Commit to the disk on leaving. Reading changes no file, and creates none.
+
+    Each of the `versions` only adds tables.
+    """
+    if write:
+        path.parent.mkdir(exist_ok=True)
+    target = path if write or path.exists() else ":memory:"
+    try:
+        # The default journal, unlike WAL, works on network drives and leaves a single file.
+        with closing(sqlite3.connect(target, timeout=30, isolation_level=None)) as db:
+            db.execute("PRAGMA synchronous = EXTRA")
+            db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            (version,) = db.execute("PRAGMA user_version").fetchone()
+            if version > len(versions):
+                raise TaxasieveError(
+                    f"{path} holds {what} of format version {version}, and this taxasieve "
+                    f"reads up to version {len(versions)}. Upgrade taxasieve to a newer release."
+                )
+            for table in (table for tables in versions[version:] for table in tables):
+                db.execute(f"CREATE {'' if write else 'TEMP'} TABLE {table}")
+            if write and version < len(versions):
+                for index in indexes:
+                    db.execute(f"CREATE INDEX IF NOT EXISTS {index}")
+                db.execute(f"PRAGMA user_version = {len(versions)}")
+            yield db
+            db.execute("COMMIT")
+    except sqlite3.Error as error:
+        raise TaxasieveError(
+            f"Cannot use the {what} in {path}: {error}. Check the free space and "
+            "your permissions; if the file is damaged, restore it from a copy."
+        ) from error

@@ -1,0 +1,71 @@
+"""A stored model's answers for a labelled input, as a table of predictions."""
+
+from collections import Counter
+
+import polars as pl
+
+from taxasieve.data import progress
+from taxasieve.data.errors import TaxasieveError, listing
+from taxasieve.data.items import OTHER, Dataset
+from taxasieve.prediction.appearance import describe_unlike
+from taxasieve.prediction.model_folder import StoredModel
+from taxasieve.prediction.predictor import Predictor
+from taxasieve.prediction.tables import with_scores
+
+_AT_ONCE = 2000
+
+
+def answers_for(
+    dataset: Dataset, model: StoredModel, threads: int
+) -> tuple[pl.DataFrame, list[str]]:
+    """The table that `write_assessment` takes, with `pixel_hash`, and warnings about it."""
+    items, classes = dataset.items.drop_nulls("label"), model.manifest.classes
+    if items.is_empty():
+        raise TaxasieveError(
+            "Those images have no labels. Put them in one folder per taxon, or list them in a "
+            "table with the columns `image` and `label`."
+        )
+    labels, warnings = set(items["label"]), list(dataset.problems)
+    if model.manifest.kind == "detector":
+        items = items.with_columns(
+            label=pl.when(pl.col("label").is_in(classes)).then("label").otherwise(pl.lit(OTHER))
+        )
+    elif labels.isdisjoint(classes):
+        raise TaxasieveError(
+            f"The labels, such as {listing(sorted(labels), 3)}, are none of the model's, such as "
+            f"{listing(classes, 3)}. Spell them as the model does."
+        )
+    elif unknown := sorted(labels - set(classes)):
+        warnings.append(
+            f"The model does not know {listing(unknown)}. Their images count as errors."
+        )
+    if unlabelled := dataset.items.height - items.height:
+        warnings.append(f"{unlabelled:,} image(s) have no label, and are left out.")
+    predictor, pieces, unlike = Predictor(model, threads, "cpu"), [], Counter[str]()
+    chunk = ((pl.col("view") == 0).cum_sum() - 1) // _AT_ONCE
+    with progress.task("Classifying images", items.height) as advance:
+        for _, some in items.group_by(chunk, maintain_order=True):
+            found = predictor.classify(some)
+            pieces.append(found.rows.filter(view=0))
+            unlike.update(found.unlike)
+            advance(some.height)
+    rows = pl.concat(pieces)
+    if (failed := rows.drop_nulls("error")).height:
+        reason = f"{listing(failed['id'], 3)} ({failed['error'][0]})"
+        lost = f"{failed.height:,} image(s) cannot be read: {reason}."
+        if failed.height == rows.height:
+            raise TaxasieveError(f"{lost} Check the input.")
+        warnings.append(f"{lost} They are left out.")
+    warnings += filter(None, [describe_unlike(unlike, rows.height)])
+    facts = [name for name in ("sample", "specimen") if rows[name].count()]
+    rows = rows.drop_nulls("prediction").select(
+        "id",
+        "label",
+        "prediction",
+        "confidence",
+        "needs_review",
+        *facts,
+        "pixel_hash",
+        "probabilities",
+    )
+    return with_scores(rows, classes), warnings

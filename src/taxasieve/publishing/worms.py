@@ -1,0 +1,99 @@
+"""Matches names to the World Register of Marine Species, by its REST service."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date
+from http.client import HTTPException
+from pathlib import Path
+from urllib.parse import urlencode
+from urllib.request import urlopen
+
+from pydantic import BaseModel, TypeAdapter
+
+from taxasieve.data.errors import TaxasieveError
+from taxasieve.data.files import write_bytes
+
+SERVICE = "https://www.marinespecies.org/rest"
+_AT_ONCE, _SECONDS, _MOST_BYTES = 50, 120, 2**25
+_LSID = "urn:lsid:marinespecies.org:taxname:"
+
+
+class Record(BaseModel):
+    """The fields of an AphiaRecord that are used."""
+
+    AphiaID: int
+    scientificname: str | None = None
+    authority: str | None = None
+    status: str | None = None
+    kingdom: str | None = None
+    phylum: str | None = None
+    valid_AphiaID: int | None = None
+    valid_name: str | None = None
+    match_type: str | None = None
+
+    def __str__(self) -> str:
+        facts = filter(None, (self.kingdom, self.phylum, self.status, f"id {self.AphiaID}"))
+        return f"{self.scientificname} {self.authority or ''}".strip() + f" ({', '.join(facts)})"
+
+
+class Answer(BaseModel):
+    asked: date
+    records: list[Record]
+
+
+_CACHE, _REPLY = TypeAdapter(dict[str, Answer]), TypeAdapter(list[list[Record] | None])
+
+
+def as_asked(label: str) -> str:
+    """Without underscores, and without a closing "sp." or "spp."."""
+    name = re.sub(r"(?i) spp?\.?$", "", " ".join(label.replace("_", " ").split()))
+    return name[:1].upper() + name[1:]
+
+
+def look_up(names: Sequence[str], cache: Path, service: str) -> dict[str, Answer]:
+    """Only names that the cache lacks are asked for, and each reply is saved as it comes."""
+    if not service.startswith(("https://", "http://")):
+        raise TaxasieveError(f"--service is '{service}'. Give an address such as {SERVICE}.")
+    known: dict[str, Answer] = {}
+    with suppress(OSError, ValueError):
+        known = _CACHE.validate_json(cache.read_bytes())
+    missing = [name for name in dict.fromkeys(names) if name not in known]
+    for start in range(0, len(missing), _AT_ONCE):
+        some = missing[start : start + _AT_ONCE]
+        query = urlencode({"scientificnames[]": some, "marine_only": "false"}, doseq=True)
+        try:
+            with urlopen(
+                f"{service.rstrip('/')}/AphiaRecordsByMatchNames?{query}", timeout=_SECONDS
+            ) as reply:
+                found = (
+                    [None] * len(some)
+                    if reply.status == 204
+                    else _REPLY.validate_json(reply.read(_MOST_BYTES))
+                )
+            for name, records in zip(some, found, strict=True):
+                known[name] = Answer(asked=date.today(), records=records or [])
+        except (OSError, HTTPException, ValueError) as error:
+            why = "its reply was not as documented" if isinstance(error, ValueError) else error
+            raise TaxasieveError(
+                f"WoRMS gave no usable answer ({why}). Try again later, or fill in "
+                "scientific_name and scientific_name_id yourself. Nothing else needs WoRMS."
+            ) from error
+        write_bytes(cache, _CACHE.dump_json(known))
+    return known
+
+
+def verdict(answer: Answer) -> dict[str, str | None]:
+    """A name is filled in only if it is spelled exactly, and stands for one accepted taxon."""
+    exact = [each for each in answer.records if each.match_type == "exact"]
+    meant = {(each.valid_AphiaID, each.valid_name) for each in exact}
+    found: dict[str, str | None] = {"worms_asked": str(answer.asked)}
+    if len(meant) == 1 and all(only := meant.pop()):
+        same = any(each.AphiaID == only[0] for each in exact)
+        names = {"scientific_name": only[1], "scientific_name_id": f"{_LSID}{only[0]}"}
+        return names | found | {"worms_match": "exact" if same else "synonym"}
+    how = "ambiguous" if exact else "similar" if answer.records else "not found"
+    return found | {
+        "worms_match": how,
+        "worms_candidates": " | ".join(map(str, answer.records)) or None,
+    }

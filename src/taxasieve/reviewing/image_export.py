@@ -1,0 +1,156 @@
+"""Chooses images by label, confidence, sample and time, and lays them out as a contact sheet."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Literal, get_args
+
+import polars as pl
+
+from taxasieve.data import progress
+from taxasieve.data.class_changes import changed, class_changes
+from taxasieve.data.decisions import Decisions
+from taxasieve.data.errors import ImageError, TaxasieveError, listing, log, nearest
+from taxasieve.data.files import write_text
+from taxasieve.data.images import encode_png
+from taxasieve.data.items import ITEM_SCHEMA, ReadOptions
+from taxasieve.data.results import ResultsFolder
+from taxasieve.data.reviewed import current_decisions
+from taxasieve.evaluation.pages import render
+from taxasieve.formats.pixels import load_images
+from taxasieve.formats.sources import read_dataset
+
+Labels = Literal["decided", "predicted", "best"]
+MOST_ON_A_SHEET = 5000
+
+
+@dataclass(frozen=True)
+class Choice:
+    """`best` labels are a person's where there is one, and else the model's."""
+
+    labels: Labels = "decided"
+    taxa: Sequence[str] = ()
+    samples: Sequence[str] = ()
+    min_confidence: float | None = None
+    max_confidence: float | None = None
+    since: str | datetime | None = None
+    until: str | datetime | None = None
+    limit: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.labels not in get_args(Labels):
+            raise TaxasieveError(f"--labels must be one of {listing(get_args(Labels))}.")
+        if not all(0 <= (each or 0) <= 1 for each in (self.min_confidence, self.max_confidence)):
+            raise TaxasieveError("A confidence is a share from 0 to 1, such as 0.9.")
+        if self.limit is not None and self.limit < 1:
+            raise TaxasieveError("--limit is the most images of a taxon. Give 1 or more.")
+
+    def of_results(self, results: ResultsFolder) -> pl.DataFrame:
+        if self.labels != "decided":
+            results.require_model("predicted labels")
+        decisions = current_decisions(results).select("id", "unsure", decision="label")
+        rows = results.scan().filter(pl.col("error").is_null())
+        rows = rows.join(decisions.lazy(), "id", "left", maintain_order="left")
+        today = class_changes(Decisions(results.folder))
+        validated = changed(pl.when(status="validated").then("label"), today)
+        human = pl.when(pl.col("unsure").is_null()).then(validated).otherwise("decision")
+        predicted = changed(pl.col("prediction"), today)
+        seen = pl.col("unsure").is_not_null() | validated.is_not_null()
+        label, by_a_person = {
+            "decided": (pl.col("decision"), pl.lit(True)),
+            "predicted": (predicted, pl.lit(False)),
+            "best": (pl.when(seen).then(human).otherwise(predicted), seen),
+        }[self.labels]
+        source = pl.when(by_a_person).then(pl.lit("person")).otherwise(pl.lit("model"))
+        times = results.samples.lazy().select("sample", sampled="time")
+        rows = rows.join(times, "sample", "left", maintain_order="left")
+        rows = rows.with_columns(
+            pl.col("time").fill_null(pl.col("sampled")), label=label, labelled_by=source
+        )
+        return self._among(rows.select(*ITEM_SCHEMA, "pixel_hash", "confidence", "labelled_by"))
+
+    def of_an_input(self, path: Path) -> pl.DataFrame:
+        """By the labels that it comes with."""
+        if self.labels == "predicted" or (self.min_confidence, self.max_confidence) != (None, None):
+            raise TaxasieveError(
+                f"{path} has no predictions. Give the folder that `predict` wrote."
+            )
+        dataset = read_dataset(path, ReadOptions())
+        for problem in dataset.problems:
+            log.warning(problem)
+        if unlabelled := dataset.items["label"].null_count():
+            log.warning(f"{unlabelled:,} images have no label, and are left out.")
+        return self._among(dataset.items.lazy().with_columns(confidence=None))
+
+    def _among(self, rows: pl.LazyFrame) -> pl.DataFrame:
+        rows = rows.drop_nulls("label")
+        for name, wanted in (("label", self.taxa), ("sample", self.samples)):
+            known = (
+                set(rows.select(pl.col(name).drop_nulls().unique()).collect()[name])
+                if wanted
+                else set()
+            )
+            if unknown := [each for each in wanted if each not in known]:
+                hint = (
+                    f"The nearest are {nearest(unknown[0], known)}."
+                    if known
+                    else "Try --labels best."
+                )
+                raise TaxasieveError(f"No labelled image has the {name} {listing(unknown)}. {hint}")
+            rows = rows.filter(pl.col(name).is_in(wanted)) if wanted else rows
+        confidence, time = pl.col("confidence"), pl.col("time")
+        if self.min_confidence is not None:
+            rows = rows.filter(confidence >= self.min_confidence)
+        if self.max_confidence is not None:
+            rows = rows.filter(confidence <= self.max_confidence)
+        if self.since:
+            rows = rows.filter(time >= _moment(self.since, "--since"))
+        if self.until:
+            whole_day = timedelta(days=len(str(self.until)) <= len("2024-05-31"))
+            rows = rows.filter(
+                time < _moment(self.until, "--until") + max(whole_day, timedelta.resolution)
+            )
+        found = rows.collect(engine="streaming")
+        if self.limit:
+            ids = found.filter(view=0).filter(
+                pl.int_range(pl.len()).shuffle(0).over("label") < self.limit
+            )
+            found = found.join(ids, "id", "semi", maintain_order="left")
+        if found.is_empty():
+            raise TaxasieveError(
+                "No image fits that choice. Widen it, label some in `taxasieve review`, or take "
+                "the model's labels with --labels predicted."
+            )
+        return found
+
+
+def _moment(given: str | datetime, option: str) -> datetime:
+    try:
+        moment = datetime.fromisoformat(str(given))
+    except ValueError as error:
+        raise TaxasieveError(
+            f"{option} is '{given}'. Write 2024-05-31 or 2024-05-31T13:00."
+        ) from error
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def write_sheet(path: Path, rows: pl.DataFrame, source: str) -> pl.DataFrame:
+    """One page that holds every image at its own size."""
+    if rows.height > MOST_ON_A_SHEET:
+        raise TaxasieveError(
+            f"That is {rows.height:,} images, and a sheet takes {MOST_ON_A_SHEET:,}. Narrow the "
+            "choice, or add --limit."
+        )
+    taxa: dict[str, list[dict[str, object]]] = {
+        label: [] for label in rows["label"].unique().sort()
+    }
+    with progress.task("Reading images", rows.height) as advance:
+        for row, pixels in zip(rows.iter_rows(named=True), load_images(rows), strict=True):
+            found = (
+                {"error": pixels} if isinstance(pixels, ImageError) else {"png": encode_png(pixels)}
+            )
+            taxa[row["label"]].append(row | found)
+            advance(1)
+    write_text(path, render("sheet.html", taxa=taxa, source=source))
+    return rows.select("id", "label", "sample", "time")

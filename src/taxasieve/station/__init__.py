@@ -1,0 +1,1 @@
+"""A results folder that keeps growing: arrivals, running counts, and alerts."""

@@ -1,0 +1,227 @@
+"""A station, one `--once` at a time."""
+
+import json
+import shlex
+import shutil
+import sys
+
+import polars as pl
+import pytest
+from review_data import audit, decide
+from station_data import bin_files, bin_name, mock_server, write_bin
+
+import taxasieve
+from taxasieve.data.errors import TaxasieveError
+from taxasieve.data.reviewed import open_reviewed
+from taxasieve.reviewing.session import Session
+from taxasieve.station import arrivals, delivery, record, table
+from taxasieve.station.episodes import ABOVE, Reading, Rule
+
+CLEAR, BLOOM = {"detritus": 9}, {"detritus": 2, "chain": 7}
+
+
+class Station:
+    def __init__(self, model, folder):
+        self.model, self.folder = model, folder
+        self.bins, self.out, self.counts = folder / "bins", folder / "out", folder / "counts.csv"
+        (folder / "taxa.csv").write_text("label,alert_per_ml\nchain,1\n")
+        self.bins.mkdir()
+
+    def __call__(self, bins=None, **options):
+        for number, sizes in (bins or {}).items():
+            write_bin(self.bins, number, sizes)
+        usual = {"counts": self.counts, "taxa": self.folder / "taxa.csv", "settle": 0, "threads": 1}
+        found = taxasieve.watch(self.model, self.bins, self.out, once=True, **usual | options)
+        return [(alert["event"], alert["sample"]) for alert in found if alert["kind"] != "drift"]
+
+    def is_as_counted(self):
+        clean = self.folder / "clean.csv"
+        taxasieve.count(self.out, clean, taxa=self.folder / "taxa.csv", overwrite=True)
+        return self.counts.read_text() == clean.read_text()
+
+    def samples(self):
+        return pl.read_csv(self.counts)["sample"].unique(maintain_order=True).to_list()
+
+
+@pytest.fixture
+def station(run, tmp_path):
+    return Station(run, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("rule", "states", "wanted"),
+    [
+        (Rule(ABOVE, 1, 3), "1212112111213", [(1, 9), (10, None)]),
+        (Rule(ABOVE, 1, 3), "30220", [(0, 1), (2, 4)]),
+        (Rule(ABOVE, 3, 2), "221222121122", [(3, 9)]),
+    ],
+)
+def test_a_hovering_value_is_one_episode(rule, states, wanted):
+    found = rule.episodes(Reading(at, "", int(state)) for at, state in enumerate(states))
+    assert [(first.moment, last and last.moment) for first, last in found] == wanted
+
+
+def test_alerts_start_and_end_once_and_the_table_is_that_of_count(station):
+    assert station() == station({0: CLEAR, 1: CLEAR}) == []
+    before = station.counts.stat().st_ino
+    assert station({2: BLOOM}) == [("start", bin_name(2))]
+    assert station() == station({3: BLOOM}) == []
+    assert [event for event, _ in station(dict.fromkeys((6, 7, 8), CLEAR))] == ["end"]
+    assert station.counts.stat().st_ino == before
+    assert station.is_as_counted()
+    assert station({4: BLOOM}) == []
+    assert [event for event, _ in station({-9: BLOOM, -8: CLEAR})] == ["start", "end"]
+    assert station.is_as_counted()
+    assert "Alert 1: chain is" in (station.out / "station" / "watch.log").read_text()
+    assert taxasieve.predict(station.model, station.bins, station.out)["classified"] == 0
+    assert station() == []
+
+
+def test_a_review_withdraws_an_alert_and_its_index_grows(station):
+    station({0: CLEAR})
+    Session(open_reviewed(station.out)).index.close()
+    index = station.out / "review" / "index.sqlite"
+    before = index.stat().st_ino
+    assert station({1: BLOOM}) == [("start", bin_name(1))]
+    session = Session(open_reviewed(station.out))
+    ids = [item["id"] for item in session.page("all", "chain", bin_name(1), 0)["items"]]
+    session.decide(dict.fromkeys(ids, 0), "detritus", "Ann", "all")
+    session.index.close()
+    assert (index.stat().st_ino, len(ids), len(session.samples)) == (before, 7, 2)
+    assert station() == [("end", bin_name(1))]
+    assert station.is_as_counted()
+    results = open_reviewed(station.out)
+    decide(results, {ids[0]: "Épithemia"})
+    truth = dict.fromkeys(results.scan().collect()["id"], "detritus")
+    audit(results, truth, "May", [bin_name(0)], 9)
+    station({2: CLEAR})
+    assert station.is_as_counted()
+
+
+def test_unfinished_files_wait_and_archived_ones_keep_their_results(station, monkeypatch):
+    station({0: CLEAR})
+    for name, data in bin_files(1, BLOOM).items():
+        assert station() == []
+        assert station.samples() == [bin_name(0)]
+        (station.bins / name).write_bytes(data)
+    assert station() == [("start", bin_name(1))]
+    monkeypatch.setattr(arrivals, "PATIENCE", 0)
+    write_bin(station.bins, 2, CLEAR)
+    for number in (1, 2):
+        (station.bins / f"{bin_name(number)}.roi").unlink()
+    station()
+    unreadable = pl.read_csv(station.counts).filter(label="chain")["unreadable"]
+    assert unreadable.to_list() == [0, 0, 9]
+
+
+def test_a_share_that_vanishes_costs_nothing_and_silence_is_told(station, monkeypatch):
+    station({0: CLEAR})
+    write_bin(station.bins, 1, BLOOM)
+    away, classifier = station.folder / "away", arrivals.classifier
+
+    def vanishing(*setup):
+        station.bins.rename(away)
+        return classifier(*setup)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(arrivals, "classifier", vanishing)
+        assert station() == []
+    with pytest.raises(TaxasieveError, match="does not exist"):
+        station(silence=1e-9)
+    away.rename(station.bins)
+    assert station(silence=1) == [("start", bin_name(1)), ("end", bin_name(1))]
+    with record.opened(station.out, write=False) as db:
+        kinds = record.column(db, "SELECT value ->> 'kind' FROM alerts")
+    assert kinds == ["silence", "level", "silence"]
+    assert station.is_as_counted()
+
+
+def test_a_torn_table_is_mended_and_an_edited_one_is_kept(station, monkeypatch):
+    station.counts.write_text("mine")
+    with pytest.raises(TaxasieveError, match="--overwrite"):
+        station()
+    station({0: CLEAR}, overwrite=True)
+
+    def killed(path, size, more):
+        path.write_bytes(path.read_bytes() + more[:50])
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(table, "_append", killed)
+        station({1: BLOOM})
+    assert station() == [("start", bin_name(1))]
+    assert station.is_as_counted()
+    station.counts.write_text("my notes")
+    station({2: BLOOM})
+    assert [path.read_text() for path in station.folder.glob("counts.edited-*")] == ["my notes"]
+    assert station.is_as_counted()
+
+
+def test_each_channel_gets_each_alert_once_with_its_text_as_text(station, monkeypatch):
+    site, got, up = '$(touch x) <b>"Pier"; `y`', [], []
+    pl.DataFrame({"sample": ["*"], "site": [site]}).write_csv(station.folder / "sites.csv")
+    script = "import sys; open(sys.argv[1], 'a').write(sys.stdin.read())"
+    command = shlex.join([sys.executable, "-c", script, str(piped := station.folder / "piped")])
+    monkeypatch.setattr(delivery, "_TRIES", 1)
+
+    def answer(path, body):
+        got.extend([body] * len(up))
+        return 200 if up else 503, None
+
+    with mock_server(answer) as host:
+        options = {
+            "notify": f"json://{host}",
+            "command": command,
+            "samples": station.folder / "sites.csv",
+        }
+        with pytest.raises(TaxasieveError, match="have not reached --notify address number 1"):
+            station({0: BLOOM}, **options)
+        up.append(True)
+        assert station(**options) == station(**options) == []
+    (sent,), alert = got, json.loads(piped.read_text())
+    row = pl.read_csv(station.counts).filter(label="chain").row(0, named=True)
+    limits = [row[name] for name in ("per_ml", "per_ml_low", "per_ml_high")]
+    assert [alert[name] for name in ("value", "low", "high")] == pytest.approx(limits)
+    assert (alert["site"], alert["time"]) == (site, "2024-05-01T00:00:00Z")
+    assert alert["link"].endswith(f"/#queue=all&taxon=chain&sample={bin_name(0)}")
+    assert (sent["title"], sent["message"].splitlines()) == (
+        alert["title"],
+        alert["body"].splitlines(),
+    )
+    assert sent["title"].endswith(f"above its level at {site}")
+
+
+def test_a_new_model_continues_the_series_and_models_stand_side_by_side(station, old, cli):
+    station({0: CLEAR, 1: BLOOM})
+    first, station.out, station.model = station.out, station.folder / "new", old / "classifier"
+    (station.folder / "other.csv").write_text("label,alert_per_ml\nneedle,99\n")
+    assert station({2: BLOOM}, after=first, taxa=station.folder / "other.csv") == [
+        ("end", bin_name(2))
+    ]
+    models = pl.read_csv(station.counts).unique("sample", maintain_order=True)["model"]
+    assert [name.split("-")[0] for name in models] == ["run", "run", "classifier"]
+
+    taxasieve.predict(station.model, station.bins, station.out)
+    both = taxasieve.count([first, station.out], station.folder / "both.csv", models="all")
+    assert both.filter(label="detritus")["sample"].to_list() == [
+        bin_name(n) for n in (0, 0, 1, 1, 2)
+    ]
+    shutil.rmtree(station.out)
+    options = "--taxa", station.folder / "taxa.csv", "--fail-on-alert"
+    done = cli("count", first, "-o", station.folder / "c.csv", *options, ok=False)
+    assert (done.returncode, bin_name(1) in done.stdout) == (3, True)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"notify": "nonsense://secret"}, "number 1 is not one"),
+        ({"command": "no-such-program x"}, "no program 'no-such-program'"),
+        ({"counts": "counts.xlsx"}, "is a CSV file"),
+        ({"every": 0}, "--every"),
+    ],
+)
+def test_a_wrong_setting_stops_it_at_the_start(station, options, message):
+    with pytest.raises(TaxasieveError, match=message):
+        station(**options)
+    assert not station.out.exists()
