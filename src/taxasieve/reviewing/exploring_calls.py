@@ -11,6 +11,7 @@ from taxasieve.data.errors import TaxasieveError
 from taxasieve.data.group_labels import Member, save_marks
 from taxasieve.embeddings import layout, search
 from taxasieve.embeddings.grouping import LOOSE
+from taxasieve.embeddings.space import in_chunks
 from taxasieve.reviewing.arguments import Ids, Number, Seen, Text
 from taxasieve.reviewing.explorer import Explorer
 from taxasieve.reviewing.ledger import Json
@@ -135,6 +136,15 @@ class ExploringCalls:
             self._explorer.loaded.grouping.move(rows, LOOSE if group is None else group)
         return {}
 
+    def neighbours(self, group: Number) -> Json:
+        """The unnamed individuals outside a group, the nearest to its centre first."""
+        members, grouping = self._members(group), self._explorer.loaded.grouping
+        centre = grouping.shapes()[0][group]
+        scored = in_chunks(grouping.vectors, lambda some: some @ centre)
+        scored[members] = scored[~self._explorer.unnamed()] = -np.inf
+        items = self._tiles(search.best(scored, PAGE_SIZE))
+        return {"items": items, "size": len(members), "next": None}
+
     def _found(self, yes: np.ndarray, no: np.ndarray, among: np.ndarray, count: int) -> np.ndarray:
         vectors = self._explorer.loaded.grouping.vectors
         if not len(yes := yes[vectors[yes].any(1)]):
@@ -142,13 +152,6 @@ class ExploringCalls:
         scored = search.scores(vectors, vectors[yes], vectors[no])
         scored[~among] = -np.inf
         return search.best(scored, count)
-
-    def neighbours(self, group: Number) -> Json:
-        """The unnamed individuals outside a group, the nearest first."""
-        members, among = self._members(group), self._explorer.unnamed()
-        among[members] = False
-        items = self._tiles(self._found(members, members[:0], among, PAGE_SIZE))
-        return {"items": items, "size": len(members), "next": None}
 
     def like(
         self, ids: Ids, label: Text | None = None, sample: Text | None = None, start: Number = 0
