@@ -1,6 +1,7 @@
 """Writing files so that nothing is lost and text stays text."""
 
 import codecs
+import glob
 import hashlib
 import json
 import os
@@ -100,10 +101,11 @@ def prepend(file: BinaryIO, start: bytes) -> None:
         shutil.copyfileobj(rest, file)
 
 
-def remove_unfinished(folder: Path, *places: str) -> None:
+def remove_unfinished(folder: Path, *places: str, name: str | None = None) -> None:
     """Remove what `atomic` left when it was killed. `places` are patterns of subfolders."""
+    stem = "*" if name is None else glob.escape(name)
     for place in places:
-        for path in folder.glob(f"{place}/.*.{'[0-9a-f]' * 8}{_UNFINISHED}"):
+        for path in folder.glob(f"{place}/.{stem}.{'[0-9a-f]' * 8}{_UNFINISHED}"):
             path.unlink(missing_ok=True)
 
 

@@ -13,7 +13,7 @@ import polars as pl
 
 from taxasieve.counting.tables import COLUMNS
 from taxasieve.data.errors import TaxasieveError, log
-from taxasieve.data.files import CLOSE_IT, atomic, prepend
+from taxasieve.data.files import CLOSE_IT, atomic, prepend, remove_unfinished
 from taxasieve.formats.walking import file_stamp
 from taxasieve.station import record
 from taxasieve.station.record import ANY, Database, column, fact, many, set_fact
@@ -57,10 +57,18 @@ def bring_up_to_date(folder: Path, path: Path) -> None:
         more = b"".join(_rows(db, names, columns)) if appends else b""
         appends = appends and (was["marked"] or more.isascii())
         set_fact(db, "table", (was if appends else {"path": was["path"]}) | {"writing": True})
-    if appends:
-        _append(path, was["size"], more)
-    else:
-        was["marked"] = _rewrite(folder, path, latest, columns)
+    stamp = file_stamp(str(path))
+    try:
+        if appends:
+            _append(path, was["size"], more)
+        else:
+            was["marked"] = _rewrite(folder, path, latest, columns)
+    except TaxasieveError:
+        # Excel may be holding it open, and what is then saved from there must count as an edit.
+        if file_stamp(str(path)) == stamp:
+            with record.opened(folder) as db:
+                set_fact(db, "table", was)
+        raise
     with record.opened(folder) as db:
         db.execute("UPDATE samples SET written = 1 WHERE written < 1")
         now = {"size": path.stat().st_size, "stamp": file_stamp(str(path)), "columns": columns}
@@ -109,6 +117,7 @@ def _append(path: Path, size: int, more: bytes) -> None:
 
 def _rewrite(folder: Path, path: Path, names: list[str], columns: list[str]) -> bool:
     """Return whether it begins with a byte order mark, as `write_csv` would have it."""
+    remove_unfinished(path.parent, ".", name=path.name)
     with atomic(path) as temporary, temporary.open("w+b") as file:
         file.write(",".join(columns).encode() + b"\n")
         marked = False
