@@ -3,7 +3,7 @@
 import json
 import time
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import polars as pl
@@ -47,6 +47,10 @@ def count_what_is_due(results: ResultsFolder, options: CountOptions) -> None:
         _count(results, options, samples)
 
 
+def _of_parts(results: ResultsFolder, names: Iterable[str]) -> ResultsFolder:
+    return results.some([results.folder / "parts" / name for name in names])
+
+
 def _make_due(db: Database, samples: Collection[str]) -> None:
     db.execute("INSERT OR IGNORE INTO due SELECT value FROM json_each(?)", many(samples))
 
@@ -58,9 +62,7 @@ def _note_parts(db: Database, results: ResultsFolder) -> None:
         db, column(db, f"SELECT sample FROM members WHERE sample NOT NULL AND part {ANY}", gone)
     )
     db.execute(f"DELETE FROM members WHERE part {ANY}", gone)
-    new = results.some(
-        [results.folder / "parts" / n for n in results.manifest.parts if n not in known]
-    )
+    new = _of_parts(results, (name for name in results.manifest.parts if name not in known))
     for part, notes in zip(new.parts, new.notes, strict=True):
         samples = {row[0] or "" for row in notes["samples"]}
         # A bin is one sample, and names it. Only other parts must be read.
@@ -82,8 +84,8 @@ def _note_reviews(db: Database, results: ResultsFolder, options: CountOptions) -
         _make_due(db, column(db, "SELECT sample FROM members WHERE sample NOT NULL"))
     elif ids := set(states.filter(pl.col("revision") > (fact(db, "revision") or 0))["id"]):
         # What is reviewed is mostly recent, so the search begins with the newest parts.
-        for end in range(len(results.parts), 0, -200):
-            rows = results.some(results.parts[max(end - 200, 0) : end]).scan()
+        for end in range(len(names := results.manifest.parts), 0, -200):
+            rows = _of_parts(results, names[max(end - 200, 0) : end]).scan()
             found = rows.filter(pl.col("id").is_in(ids)).select("id", "sample").collect()
             _make_due(db, set(found["sample"].fill_null("")))
             if not (ids := ids - set(found["id"])):
@@ -97,7 +99,7 @@ def _count(results: ResultsFolder, options: CountOptions, samples: list[str]) ->
         names = column(
             db, f"SELECT part FROM members WHERE sample {ANY} ORDER BY rowid", many(samples)
         )
-    some = results.some([results.folder / "parts" / name for name in dict.fromkeys(names)])
+    some = _of_parts(results, dict.fromkeys(names))
     rows = count_results([some], options).rows if names else None
     with record.opened(results.folder) as db:
         _forget(db, samples)

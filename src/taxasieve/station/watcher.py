@@ -57,8 +57,8 @@ class Watcher:
         found.unsettled = self.arrivals.take()
 
     def _count(self, found: Round) -> None:
-        manifest, parts = ResultsManifest.load(self.folder), self.folder / "parts"
-        results = ResultsFolder(self.folder, manifest, [parts / name for name in manifest.parts])
+        # Counting picks the parts that it needs from the manifest.
+        results = ResultsFolder(self.folder, ResultsManifest.load(self.folder), [])
         count_what_is_due(results, self.counting)
 
     def _write(self, found: Round) -> None:

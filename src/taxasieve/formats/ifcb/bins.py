@@ -52,7 +52,8 @@ class Bin:
     def at(cls, folder: Path, name: str, spellings: Iterable[str] = ()) -> "Bin":
         """`spellings` are the suffixes that were seen, in their own letter case."""
         seen = {suffix.lower(): suffix for suffix in spellings}
-        return cls(name, *(os.path.join(folder, name + seen.get(s, s)) for s in SUFFIXES))
+        stem = os.path.join(folder, name)
+        return cls(name, *[stem + seen.get(suffix, suffix) for suffix in SUFFIXES])
 
     @property
     def files(self) -> tuple[str, str, str]:

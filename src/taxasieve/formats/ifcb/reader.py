@@ -1,6 +1,5 @@
 """Finds raw IFCB bins and their annotation files, from names alone."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -59,8 +58,8 @@ def _in_folder(source: Source) -> tuple[list[Bin], dict[str, Path]]:
     for folder, names in source.files(r"(?i)\.(adc|hdr|roi|mat)$"):
         suffixes: dict[str, list[str]] = {}
         labels, misnamed = {}, []
-        for stem, suffix in map(os.path.splitext, names):
-            if not BIN_NAME.fullmatch(stem):
+        for stem, suffix in ((name[:-4], name[-4:]) for name in names):
+            if stem not in suffixes and not BIN_NAME.fullmatch(stem):
                 misnamed += [stem + suffix] if suffix.lower() == ".adc" else []
             elif suffix.lower() == ".mat":
                 labels[stem] = folder / (stem + suffix)
