@@ -81,7 +81,7 @@ def facts_of(taxa: Taxa, given: pl.DataFrame) -> pl.DataFrame:
 def concentrations(tallies: pl.DataFrame, units: pl.DataFrame, facts: pl.DataFrame) -> pl.DataFrame:
     """The rows that are shown, with their unit's and taxon's facts, `QUANTITIES` and `alert`.
 
-    `concern` is the part of the `note` that asks for care.
+    `concern` is the part of the `note` that asks for care, and `sample_note` that about the unit.
     """
     table = tallies.join(units.drop("samples"), "unit", maintain_order="left")
     table = table.join(facts, ["label", "grouped"], maintain_order="left")
@@ -114,6 +114,7 @@ def concentrations(tallies: pl.DataFrame, units: pl.DataFrame, facts: pl.DataFra
         pl.col("estimate", "low", "high").round(2),
         pl.col(name + side for name in QUANTITIES for side in SIDES).round_sig_figs(6),
         pl.col("volume_ml", "area_m2").round_sig_figs(9),
+        sample_note="note",
         concern=pl.concat_str(
             "note",
             pl.when(pl.col("method") != AUDIT).then("remark"),

@@ -33,6 +33,8 @@ def facts_of(model: StoredModel, results: ResultsFolder | None) -> dict[str, Any
         raise TaxasieveError(
             f"{model.folder.parent} has no metrics.json to take figures from. Give the whole run."
         ) from error
+    # The card goes to other people, who need not see the folders of this computer.
+    metrics["warnings"] = [re.sub(r"'[^' ]*[/\\]", "'", each) for each in metrics["warnings"]]
     settings = model.manifest.provenance["settings"]
     networks = [settings["network"], *settings.get("companions", ())]
     return {

@@ -170,7 +170,7 @@ def _keep(db: Database, results: ResultsFolder, rows: pl.DataFrame) -> None:
         arrived, written = before.get("arrived", now), -abs(before.get("written", 0))
         flags = "".join(str(int(bool(each))) for each in needed[place])
         where = name, taken, arrived if taken is None else taken, arrived, first["series"] or ""
-        values = (*where, number, flags, written, *map(first.get, _HEALTH), first["concern"])
+        values = (*where, number, flags, written, *map(first.get, _HEALTH), first["sample_note"])
         db.execute(f"REPLACE INTO samples VALUES ({', '.join('?' * len(values))})", values)
     levels = rows.drop_nulls("state").select("unit", pl.lit(LEVEL), "label", "state").rows()
     drifts = firsts.drop_nulls("drift")["unit", "advice"].rows()
