@@ -77,6 +77,13 @@ def test_alerts_start_and_end_once_and_the_table_is_that_of_count(station):
     assert station() == []
 
 
+def test_a_lower_level_does_not_dig_up_old_blooms(station):
+    (high := station.folder / "high.csv").write_text("label,alert_per_ml\nchain,99\n")
+    bins = {0: BLOOM, **dict.fromkeys((1, 2, 3), CLEAR), 1000: BLOOM}
+    assert station(bins, taxa=high) == []
+    assert station() == [("start", bin_name(1000))]
+
+
 def test_a_review_withdraws_an_alert_and_its_index_grows(station):
     station({0: CLEAR})
     Session(open_reviewed(station.out)).index.close()

@@ -19,7 +19,7 @@ from taxasieve.station.wording import END, SILENCE, START, Alert, worded
 
 TRIGGERS = {"possible": episodes.UNCERTAIN, "likely": episodes.ABOVE, "certain": episodes.SURELY}
 _DRIFTING = Rule(episodes.ABOVE, starting=3, ending=6)
-# At the first start, what ended this long before the newest sample is history and not news.
+# When every sample is counted, what ended this long before the newest is history and not news.
 _NEWS = 7 * 86_400
 # Unless it is given, silence is this many usual gaps between samples, and at least an hour.
 _GAPS, _HOUR = 6, 3600
@@ -90,7 +90,7 @@ def _replay(
     for new in now:
         before = [old for old in known if overlaps(old, new)]
         continues = is_open and any(old["finish"] is None for old in before)
-        if new.last and new.last.moment < since:
+        if new.last and new.last.moment < since and not continues:
             continue
         was_over = all(old["finish"] is not None for old in before)
         starts = not continues and not (before and was_over and new.last)

@@ -81,6 +81,7 @@ def _note_reviews(db: Database, results: ResultsFolder, options: CountOptions) -
     given = [path and path.read_bytes() for path in (options.taxa, options.samples)]
     basis = digest(options.method, *given, sorted(added), class_changes(store), __version__)
     if fact(db, "basis") != basis:
+        set_fact(db, "begun", False)
         _make_due(db, column(db, "SELECT sample FROM members WHERE sample NOT NULL"))
     elif ids := set(states.filter(pl.col("revision") > (fact(db, "revision") or 0))["id"]):
         # What is reviewed is mostly recent, so the search begins with the newest parts.
