@@ -48,12 +48,15 @@ def test_a_group_is_thinned_grown_named_and_split(explored):
     size, stray = size_of(page), tile_ids(page)[0]
     press(page, "x")
     expect(page.locator("#title")).to_contain_text(f"{size - 1} images")
+    ready(page)
     press(page, "o")
     expect(page.locator("#title")).to_have_text("Grow group 1")
-    assert stray in tile_ids(page)[:5]
+    ready(page)
+    assert tile_ids(page)[0] == stray
     press(page, "ArrowRight", "o")
     expect(page.locator("#title")).to_contain_text(f"{size + 1} images")
 
+    ready(page)
     name_group(page, "First")
     assumed = marked_items(results, "assumed")
     assert 0 < len(saved(results)) < size + 1 == len(saved(results)) + assumed.height
@@ -65,8 +68,10 @@ def test_a_group_is_thinned_grown_named_and_split(explored):
     expect(page.locator("#title")).to_contain_text(f"Group 1: {size + 1} images")
     assert (saved(results), marked_items(results, "assumed").height) == ({}, 0)
 
+    ready(page)
     press(page, "t")
     expect(page.locator(".card")).to_have_count(3)
+    ready(page)
     press(page, "b")
     expect(page.locator(".card")).to_have_count(14)
     page.locator("#queues button", has_text="Map").click()

@@ -26,12 +26,14 @@ def read_class_table(path: Path, items: pl.DataFrame) -> ClassTable:
         pl.lit(None, pl.String).alias(name) for name in ("label", "id") if name not in table
     )
     table = table.with_columns(cells.labels(table[name]) for name in ("label", "new_label"))
-    fix = f"is empty. Give the new name, or '{_DROP}' to leave the images out."
+    fix = f"needs the new name, or '{_DROP}' to leave the images out."
     cells.refuse_rows(table, table["new_label"].is_null(), "new_label", path, fix)
     single = table["id"].is_not_null()
-    fix = "is empty. Name the class that changes, or an image in a column `id`."
+    fix = "needs the class that changes, unless a column `id` names an image."
     cells.refuse_rows(table, ~single & table["label"].is_null(), "label", path, fix)
-    new = pl.when(pl.col("new_label").str.to_lowercase() != _DROP).then("new_label")
+    new = pl.when(pl.col("new_label").str.to_lowercase().str.strip_chars(".") != _DROP).then(
+        "new_label"
+    )
     found = []
     for column, rows in (("label", table.filter(~single)), ("id", table.filter(single))):
         rows = rows.unique([column, "new_label"], keep="first", maintain_order=True)

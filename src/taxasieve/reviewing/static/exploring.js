@@ -2,12 +2,13 @@
 
 import { revisions } from "./deciding.js";
 import { isOpen } from "./grid.js";
-import { call, count, plural } from "./page.js";
+import { $, call, count, plural } from "./page.js";
 
 // `page` gives the current `view()`, `go(view)`, `mayDecide()` and `askLabel(prompt, onPick)`.
 export function exploring(grid, decider, page) {
   const ids = (items) => items.map((item) => item.id);
-  const at = (...queues) => queues.includes(page.view().queue);
+  // While a view loads, the tiles are still those of the one before.
+  const at = (...queues) => $("grid").ariaBusy !== "true" && queues.includes(page.view().queue);
   const openGroup = (group) => page.go({ queue: "group", group });
 
   // A search has no name until its first answer needs one.

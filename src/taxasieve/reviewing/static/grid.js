@@ -65,6 +65,7 @@ export class Grid {
   }
 
   press(item, extend) {
+    this.sight.pointedAt(item);
     this.painting = extend || !this.selected.has(item);
     if (extend) this.selectUpTo(item);
     this.paint(item);

@@ -33,6 +33,11 @@ export class Sight {
     this.#before = now;
   }
 
+  // A person who clicks on an image is looking at it, even if part of it is out of sight.
+  pointedAt({ views }) {
+    if (views.length === 1 && views[0][2].hasAttribute("src")) this.#seen.add(views[0][2]);
+  }
+
   // Those of the items whose every view has been seen, or is in sight now.
   among(items) {
     this.#now().forEach((image) => this.#seen.add(image));
