@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from review_data import make_results
-from review_server import serving
+from review_server import serving, without_key
 
 expect.set_options(timeout=30_000)
 LAPTOP = {"width": 1366, "height": 768}
@@ -32,7 +32,8 @@ def serve(browser):
         def start(folder):
             address, process = stack.enter_context(serving(folder))
             context = stack.enter_context(browser.new_context(viewport=LAPTOP))
-            return partial(tab, context, address), process
+            context.request.get(address)
+            return partial(tab, context, without_key(address)), process
 
         def tab(context, address, view="#queue=all"):
             page = context.new_page()

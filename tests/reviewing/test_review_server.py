@@ -3,17 +3,17 @@ import signal
 import socket
 import sys
 
-import httpx
 import numpy as np
 import polars as pl
 import pytest
 from review_data import decide, make_results
-from review_server import serving
+from review_server import admitted, serving
 from starlette.testclient import TestClient
 
 from taxasieve.data.images import decode
 from taxasieve.data.reviewed import current_decisions, open_reviewed
 from taxasieve.reviewing.app import make_app
+from taxasieve.reviewing.guard import Guard
 from taxasieve.reviewing.ordering import learning_order, runner_up
 from taxasieve.reviewing.session import PAGE_SIZE, Session
 
@@ -24,7 +24,8 @@ def connect():
 
     def client_for(results):
         sessions.append(Session(results))
-        client = TestClient(make_app(sessions[-1], "Ann"), base_url="http://127.0.0.1:8765")
+        client = TestClient(Guard(make_app(sessions[-1], "Ann"), "k"), "http://127.0.0.1:8765")
+        client.get("/?key=k")
 
         def call(path, status=200, **body):
             response = client.post(f"/api/{path}", json=body)
@@ -204,10 +205,10 @@ def test_a_killed_server_has_lost_nothing_and_listened_on_loopback_only(tmp_path
 
     results, truth = make_results(tmp_path / "out")
     acknowledged = dict(list(truth.items())[:15])
-    with serving(results.folder) as (address, process), httpx.Client(trust_env=False) as client:
+    with serving(results.folder) as (address, process), admitted(address) as client:
         for name, label in acknowledged.items():
             body = {"seen": {name: 0}, "label": label, "who": "Ann"}
-            client.post(f"{address}api/decide", json=body).raise_for_status()
+            client.post("api/decide", json=body).raise_for_status()
         sockets = psutil.Process(process.pid).net_connections()
         process.kill()
     assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
@@ -217,7 +218,8 @@ def test_a_killed_server_has_lost_nothing_and_listened_on_loopback_only(tmp_path
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 def test_ctrl_c_stops_the_server_cleanly(tmp_path):
     with serving(make_results(tmp_path / "out")[0].folder) as (address, process):
-        assert "taxasieve" in httpx.get(address, trust_env=False).text
+        with admitted(address) as client:
+            assert "taxasieve" in client.get("/").text
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 0
 

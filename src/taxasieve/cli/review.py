@@ -21,5 +21,8 @@ def command(
     reviewer: Reviewer = None,
     samples: SampleTable = None,
 ) -> None:
-    """Check and correct predictions in a local page, and audit counts."""
+    """Check and correct predictions in a local page, and audit counts.
+
+    The address that is printed holds the page's key. Whoever has it can change labels.
+    """
     taxasieve.review(results, port=port, browser=browser, reviewer=reviewer, samples=samples)

@@ -14,7 +14,6 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.routing import Route
-from starlette.types import ASGIApp
 
 from taxasieve.counting.audits.drawing import start_audit
 from taxasieve.data.decisions import ConflictError
@@ -27,7 +26,6 @@ from taxasieve.reviewing.audit_view import AuditView
 from taxasieve.reviewing.explorer import SUGGESTED, Explorer
 from taxasieve.reviewing.exploring_calls import ExploringCalls
 from taxasieve.reviewing.export import ExportFormat, download
-from taxasieve.reviewing.guard import guarded
 from taxasieve.reviewing.ledger import Json
 from taxasieve.reviewing.session import PAGE_IMAGES, Session
 from taxasieve.reviewing.station_calls import StationCalls
@@ -212,7 +210,7 @@ def _file_route(path: Path) -> Route:
     return Route("/" if path.name == "index.html" else f"/{path.name}", endpoint)
 
 
-def make_app(session: Session, reviewer: str) -> ASGIApp:
+def make_app(session: Session, reviewer: str) -> Starlette:
     answerers = _Answerers(session, reviewer)
     routes = [
         _call_route(kind, name, answerers)
@@ -221,4 +219,4 @@ def make_app(session: Session, reviewer: str) -> ASGIApp:
         if not name.startswith("_")
     ]
     routes += [_file_route(path) for path in _STATIC.iterdir() if path.suffix in _TYPES]
-    return guarded(Starlette(routes=routes))
+    return Starlette(routes=routes)

@@ -1,10 +1,11 @@
 """Serves the review page on this computer."""
 
 import socket
+import tempfile
 import threading
 import time
 import webbrowser
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import uvicorn
@@ -15,9 +16,13 @@ from taxasieve.data.files import StrPath
 from taxasieve.data.reviewed import open_reviewed
 from taxasieve.prediction.doubts import warn_if_outdated
 from taxasieve.reviewing.app import make_app
+from taxasieve.reviewing.guard import Guard
+from taxasieve.reviewing.key import key_for
 from taxasieve.reviewing.session import Session
 
 _USUAL_PORT = 8765
+# How long a browser gets to start and read the file that leads it to the page.
+_OPENING_SECONDS = 60
 
 
 def review(
@@ -30,15 +35,17 @@ def review(
 ) -> None:
     """Serve the review page for a results folder or a training run, until interrupted.
 
+    The address that it logs holds the page's key, which stays the same for this user and folder.
     Without `port`, 8765 is used or, if that is taken, any free port. `reviewer` is recorded with
     each decision, and defaults to the login name. `samples` is a table with sites and times, for
     choosing the pool of an audit.
     """
     who = reviewer_name(reviewer)
     warn_if_outdated(opened := open_reviewed(Path(results)))
+    key = key_for(opened.folder)
     session = Session(opened, Path(samples) if samples else None)
     with closing(session.index), _listen(port) as listener:
-        app = make_app(session, who)
+        app = Guard(make_app(session, who), key)
         config = uvicorn.Config(
             app, log_config=None, ws="none", lifespan="off", timeout_graceful_shutdown=5
         )
@@ -47,21 +54,38 @@ def review(
         serving = threading.Thread(target=server.run, args=([listener],))
         serving.start()
         try:
-            with suppress(KeyboardInterrupt):
-                _announce(f"http://127.0.0.1:{listener.getsockname()[1]}/", browser)
+            with suppress(KeyboardInterrupt), ExitStack() as opening:
+                address = f"http://127.0.0.1:{listener.getsockname()[1]}/?key={key}"
+                log.info(f"Review at {address}")
+                log.info("Each decision is saved as you make it. Press Ctrl+C here to stop.")
+                if browser:
+                    _open_in_browser(address, opening)
+                opened_by = time.monotonic() + _OPENING_SECONDS
                 # Not `join`: interrupting it makes Python 3.11 take the thread for finished.
                 while serving.is_alive():
                     time.sleep(0.5)
+                    if time.monotonic() > opened_by:
+                        opening.close()
         finally:
             server.should_exit = True
             serving.join()
 
 
-def _announce(address: str, browser: bool) -> None:
-    log.info(f"Review at {address}")
-    log.info("Each decision is saved as you make it. Press Ctrl+C here to stop.")
-    if browser:
-        webbrowser.open(address)
+def _open_in_browser(address: str, opening: ExitStack) -> None:
+    """Open a private file that leads to the address, since all users can read a command line.
+
+    The file lies in the home folder until `opening` closes. Ubuntu's browsers are confined, and
+    can read neither hidden folders nor the temporary one.
+    """
+    try:
+        folder = tempfile.TemporaryDirectory(prefix="taxasieve-opening-", dir=Path.home())
+        path = Path(opening.enter_context(folder), "review.html")
+        path.touch(0o600)
+        path.write_text(f'<!doctype html><meta http-equiv="refresh" content="0; url={address}">')
+    except OSError as error:
+        log.warning(f"Cannot open your browser ({error}). Open the address above yourself.")
+    else:
+        webbrowser.open(path.as_uri())
 
 
 def _listen(port: int | None) -> socket.socket:
