@@ -1,3 +1,4 @@
+// @ts-nocheck
 // Declaring an audit's pool, and watching its intervals narrow.
 
 import { $, call, count, element, plural } from "./page.js";

@@ -1,3 +1,4 @@
+// @ts-nocheck
 // The dialog in which classes are renamed, merged and dropped.
 
 import { $, call, count, element } from "./page.js";

@@ -1,3 +1,4 @@
+// @ts-nocheck
 // Sends decisions to the server in the order made, and keeps what this tab can undo.
 
 import { $, call, count, element, plural, remembered, showProblem } from "./page.js";

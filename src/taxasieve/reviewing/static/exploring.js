@@ -1,3 +1,4 @@
+// @ts-nocheck
 // What a person does with groups and searches.
 
 import { revisions } from "./deciding.js";

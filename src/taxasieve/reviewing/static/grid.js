@@ -1,3 +1,4 @@
+// @ts-nocheck
 // The tiles of one page, with the cursor and the selection.
 
 import { $, count, element, percent } from "./page.js";

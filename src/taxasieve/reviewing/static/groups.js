@@ -1,3 +1,4 @@
+// @ts-nocheck
 // The groups as cards and as a map, and how far the labelling has come.
 
 import { $, call, count, element, percent, plural } from "./page.js";

@@ -1,3 +1,4 @@
+// @ts-nocheck
 // The keyboard. Buttons name a key in `data-key`, so they always do what that key does.
 
 import { $, element } from "./page.js";

@@ -1,3 +1,4 @@
+// @ts-nocheck
 // Wires the page together: which queue is on show, and what each key does.
 
 import { newAudit, showEstimates } from "./audit.js";

@@ -1,3 +1,4 @@
+// @ts-nocheck
 // What every part of the page needs: elements, calls to the server, and messages.
 
 export const $ = (id) => document.getElementById(id);

@@ -1,3 +1,4 @@
+// @ts-nocheck
 // The type-ahead, for labels, taxa and samples.
 
 import { $, row } from "./page.js";

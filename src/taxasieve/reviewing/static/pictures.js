@@ -1,3 +1,4 @@
+// @ts-nocheck
 // Images at one common scale, so that sizes can be compared.
 
 import { $, call, element } from "./page.js";

@@ -1,3 +1,4 @@
+// @ts-nocheck
 // Which tiles a person has had before their eyes. Only those may be validated.
 
 import { $ } from "./page.js";

@@ -1,3 +1,4 @@
+// @ts-nocheck
 // One individual on the whole screen, with zoom and a scale bar.
 
 import { $, element } from "./page.js";

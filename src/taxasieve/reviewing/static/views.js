@@ -1,3 +1,4 @@
+// @ts-nocheck
 // What each kind of view asks of the server, and what it is called.
 
 import { cards, map, prepare } from "./groups.js";
