@@ -10,7 +10,7 @@ from review_data import audit_estimates, decide, make_results
 from taxasieve.data.decisions import ConflictError, Decisions
 from taxasieve.data.errors import TaxasieveError
 from taxasieve.data.items import ITEM_SCHEMA
-from taxasieve.data.reviewed import current_decisions, reviewed_items
+from taxasieve.data.reviewed import current_decisions, items_with
 
 
 def standing(store):
@@ -54,8 +54,8 @@ def test_a_newer_or_damaged_file_is_refused(tmp_path):
     store = Decisions(tmp_path)
     store.create()
     with closing(sqlite3.connect(store.path)) as db:
-        db.execute("PRAGMA user_version = 5")
-    with pytest.raises(TaxasieveError, match="format version 5"):
+        db.execute("PRAGMA user_version = 6")
+    with pytest.raises(TaxasieveError, match="format version 6"):
         store.states()
     store.path.write_text("not a database" * 100)
     with pytest.raises(TaxasieveError, match="restore it"):
@@ -66,7 +66,7 @@ def test_unreviewed_results_give_empty_tables_and_stay_untouched(tmp_path):
     results, _ = make_results(tmp_path / "out")
     assert current_decisions(results).is_empty()
     assert audit_estimates(results) == []
-    assert reviewed_items(results.folder).columns == [
+    assert items_with(results, current_decisions(results)).columns == [
         *ITEM_SCHEMA,
         "pixel_hash",
         "rejected_detection",
@@ -98,7 +98,7 @@ def test_training_gets_every_view_and_the_rejected_detections(tmp_path):
     found, missed = (rows.filter(prediction=name)["id"] for name in ("Baetis", "other"))
     labels = {found[0]: "Baetis", found[1]: "Elmis", found[2]: "detritus", missed[0]: "other"}
     decide(results, labels | {found[3]: None})
-    items = reviewed_items(results.folder)
+    items = items_with(results, current_decisions(results).drop_nulls("label"))
     assert items.height == 8
     assert dict(items["id", "label"].rows()) == labels
     assert set(items.filter("rejected_detection")["id"]) == {found[2]}

@@ -10,11 +10,12 @@ from taxasieve.data.class_changes import class_changes
 from taxasieve.data.decisions import Decisions
 from taxasieve.data.errors import TaxasieveError, listing, log
 from taxasieve.data.files import StrPath
+from taxasieve.data.image_labels import DECIDED
 from taxasieve.data.items import OTHER
 from taxasieve.data.manifests import MANIFEST
 from taxasieve.data.outputs import Output, report_output
 from taxasieve.data.results import EXAMPLES
-from taxasieve.data.reviewed import all_decisions, is_results, open_reviewed
+from taxasieve.data.reviewed import is_results, labels_of, open_reviewed
 from taxasieve.formats import cells
 from taxasieve.formats.count_tables import EVERY
 from taxasieve.formats.tables import ROW, read_table
@@ -129,5 +130,6 @@ def _taxa(source: Path) -> pl.DataFrame:
     changes = class_changes(Decisions(results.folder))
     classes = results.manifest.classes * (results.manifest.kind != "exploration")
     known = filter(None, (changes.get(name, name) for name in classes))
-    labels = dict.fromkeys([*known, *all_decisions(results)["label"].drop_nulls().unique().sort()])
+    decided = labels_of(results, marks=False).filter(DECIDED)["label"]
+    labels = dict.fromkeys([*known, *decided.drop_nulls().unique().sort()])
     return pl.DataFrame({"label": list(labels)}, {"label": pl.String})

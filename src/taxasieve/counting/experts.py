@@ -12,14 +12,13 @@ from taxasieve.counting.estimator import AUDIT
 from taxasieve.counting.samples import add_up
 from taxasieve.counting.taxa import Taxa
 from taxasieve.data.categories import respellings
-from taxasieve.data.class_changes import Changes, class_changes, composed
-from taxasieve.data.decisions import Decisions
+from taxasieve.data.class_changes import Changes, class_changes
+from taxasieve.data.decisions import DROPPED_MARK, TALLIED, Decisions
 from taxasieve.data.errors import listing, log
-from taxasieve.data.individuals import answered
+from taxasieve.data.image_labels import DECIDED, UNSURE, VALIDATED
 from taxasieve.data.items import OTHER
 from taxasieve.data.results import ResultsFolder, ResultsManifest
-from taxasieve.data.reviewed import current_decisions
-from taxasieve.formats.ecotaxa.archive import FOLDER_READER, ZIP_READER
+from taxasieve.data.reviewed import reported_labels
 
 # Pages say how many more checks bring an interval within this share of its estimate.
 WANTED = 0.25
@@ -52,29 +51,29 @@ class Audits:
 
 
 def expert_labels(stores: Sequence[ResultsFolder]) -> Labels:
-    """Objects validated in EcoTaxa, overruled by decisions made in `review`, even by "unsure"."""
-    # A training run's labels have a split, and may have been taken unvalidated.
-    validated = answered(stores[0]).filter(
-        pl.col("reader").is_in([FOLDER_READER, ZIP_READER]),
-        pl.col("label").is_not_null(),
-        pl.col("split").is_null(),
-    )
-    decided = pl.concat(map(current_decisions, stores)).sort("time").select("id", "label", "who")
+    """The labels that were validated in EcoTaxa or given in `review`, as they now stand."""
+    manifest, own = stores[0].manifest, [reported_labels(each, marks=False) for each in stores]
+    # A training run's labels may have been taken unvalidated. Each folder has a review of its own.
+    found = pl.concat([own[0].filter(source=VALIDATED), *(each.filter(DECIDED) for each in own)])
+    found = found.sort("source", "time", maintain_order=True)
+    found = found.unique("id", keep="last", maintain_order=True).filter(~UNSURE)
     # EcoTaxa has two spellings for some categories. Stored labels and models may have either.
-    given = {*validated.select("label").unique().collect()["label"], *decided["label"].drop_nulls()}
-    spelt = respellings(given, stores[0].manifest.classes, stores[0].manifest.taxonomy)
-    decided = decided.with_columns(pl.col("label").replace(spelt))
-    every = composed([spelt, class_changes(Decisions(stores[0].folder))])
+    spelt = respellings(found["label"].drop_nulls().unique(), manifest.classes, manifest.taxonomy)
+    every = class_changes(Decisions(stores[0].folder))
     # A class that was dropped is back once a person gives its name to an image again.
-    revived = set(decided["label"]) - set(every.values())
+    revived = set(found.filter(DECIDED)["label"].replace(spelt).unique()) - set(every.values())
     changes = {old: new for old, new in every.items() if new or old not in revived}
-    # Decisions are under today's names, and labels that came with the images under the old ones.
-    forward = {old: new for old, new in changes.items() if new}
-    validated = validated.select("id", pl.col("label").replace(forward))
-    table = pl.concat([validated.collect(), decided], how="diagonal")
-    table = table.unique("id", keep="last", maintain_order=True).drop_nulls("label")
-    renamed = _models_names(set(table["label"]), stores[0].manifest, changes)
-    return Labels(table.with_columns(pl.col("label").replace(renamed)), renamed, changes)
+    spelt = {old: changes.get(new) or new for old, new in spelt.items()}
+    # The estimator learns most from an image of a dropped class if it is told the model's name.
+    gone = [name for name in manifest.classes if changes.get(name, name) is None]
+    label = pl.when(pl.col("dropped").is_in(gone)).then("dropped").otherwise(TALLIED)
+    table = found.select("id", label=label.replace(spelt), who=pl.when(DECIDED).then("who"))
+    labels = set(table["label"].unique())
+    dropped = dict.fromkeys(name for name in labels if name.endswith(DROPPED_MARK))
+    dropped |= dict.fromkeys(set(found["dropped"].drop_nulls().unique()) & set(gone))
+    renamed = _models_names(labels - set(dropped), manifest, changes)
+    table = table.with_columns(pl.col("label").replace(renamed))
+    return Labels(table, renamed, changes | dropped)
 
 
 def _models_names(labels: set[str], manifest: ResultsManifest, changes: Changes) -> dict[str, str]:

@@ -2,7 +2,8 @@
 
 Decisions never touch the predictions, so they outlive a rerun of `predict`. Each is keyed by an
 item's id, and remembers which image that was. Nothing is erased: an undo is one more action, which
-points items back at the action that they had before.
+points items back at the action that they had before. A label is stored as it was given, and
+`image_labels` says what it comes to.
 """
 
 import getpass
@@ -10,6 +11,7 @@ import json
 import sqlite3
 import unicodedata
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -17,8 +19,9 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from taxasieve.data.decisions_file import transaction
-from taxasieve.data.errors import TaxasieveError
+from taxasieve.data.class_history import ClassHistory
+from taxasieve.data.decisions_file import table_of, transaction
+from taxasieve.data.errors import TaxasieveError, listing
 from taxasieve.data.files import StrPath
 
 REVIEW_FOLDER = "review"
@@ -27,16 +30,22 @@ MAX_NAME_LENGTH = 200
 MATCHER = "taxasieve"
 _ORIGINS = "SELECT id, origin FROM current WHERE origin IS NOT NULL UNION SELECT * FROM set_aside"
 
-STATE_SCHEMA = pl.Schema(
+# An action that is not undone, and is no undo.
+_IN_FORCE = "undoes IS NULL AND action NOT IN (SELECT undoes FROM actions WHERE undoes NOT NULL)"
+_LATEST_SCHEMA = pl.Schema(
     {
         "id": pl.String(),
         "revision": pl.Int64(),
-        "decided": pl.Boolean(),
+        "action": pl.Int64(),
         "label": pl.String(),
         "who": pl.String(),
         "time": pl.String(),
     }
 )
+# An image of a dropped class is known to be none of the others. So it is tallied under a label of
+# its own, which is then not shown. No label that a person gives has a tab.
+DROPPED_MARK = "\t(dropped)"
+TALLIED = pl.coalesce("label", pl.col("dropped") + DROPPED_MARK)
 DRAW_SCHEMA = pl.Schema(
     {
         "id": pl.String(),
@@ -104,20 +113,37 @@ class Decisions:
     def __init__(self, results_folder: StrPath) -> None:
         self.path = Path(results_folder, REVIEW_FOLDER, "decisions.sqlite")
 
+    def transaction(self, write: bool) -> AbstractContextManager[sqlite3.Connection]:
+        return transaction(self.path, write)
+
     def create(self) -> None:
         """Make the file if it is absent, so that a read-only folder fails before any work."""
-        with transaction(self.path, write=True):
+        with self.transaction(write=True):
             pass
 
-    def states(self, since: int = 0) -> pl.DataFrame:
-        """The items touched after revision `since`, in `STATE_SCHEMA`, the latest last.
+    def states(self) -> pl.DataFrame:
+        """Each id that was ever decided on: `decided`, today's `label`, `dropped`, `who`, `time`.
 
-        An item that is decided and has no label was marked unsure.
+        Its `revision` is the last action that can have changed those, and the latest come last. One
+        that is decided has no label if it was marked unsure, or if its class was `dropped`.
         """
-        query = """SELECT id, revision, origin IS NOT NULL, label, who, time FROM current
-            LEFT JOIN actions ON action = origin WHERE revision > ? ORDER BY revision"""
-        with transaction(self.path, write=False) as db:
-            return pl.DataFrame(db.execute(query, (since,)).fetchall(), STATE_SCHEMA, orient="row")
+        with self.transaction(write=False) as db:
+            history, rows = ClassHistory.read(db), latest_decisions(db)
+        return history.applied(rows).select(
+            "id",
+            pl.col("revision").clip(history.revision),
+            pl.col("action").is_not_null().alias("decided"),
+            *("label", "dropped", "who", "time"),
+        )
+
+    def replaced(self, ids: Sequence[str]) -> pl.DataFrame:
+        """The `label` and `action` of the decisions that those of these ids took the place of."""
+        query = """SELECT label, previous FROM current JOIN history USING (id)
+            JOIN actions ON actions.action = previous
+            WHERE history.action = origin AND id IN (SELECT value FROM json_each(?))"""
+        with self.transaction(write=False) as db:
+            rows = db.execute(query, [json.dumps(list(ids))])
+            return table_of(rows, {"label": pl.String, "action": pl.Int64})
 
     def decide(
         self,
@@ -143,7 +169,7 @@ class Decisions:
         images: Mapping[str, Identity] | None = None,
     ) -> list[int]:
         """`decide` for several labels, each with its `seen`: all are saved, or none."""
-        with transaction(self.path, write=True) as db:
+        with self.transaction(write=True) as db:
             return [
                 decide_in(db, seen, label, who, queue, images or {})
                 for label, seen in labels.items()
@@ -151,20 +177,20 @@ class Decisions:
 
     def decided_ids(self) -> list[str]:
         """The ids that have a decision, applied or set aside."""
-        with transaction(self.path, write=False) as db:
+        with self.transaction(write=False) as db:
             return [name for (name,) in db.execute(f"SELECT DISTINCT id FROM ({_ORIGINS})")]
 
     def set_aside(self) -> list[str]:
         """The ids whose only decisions were made on other images."""
         query = "SELECT DISTINCT id FROM set_aside JOIN current USING (id) WHERE current.origin"
-        with transaction(self.path, write=False) as db:
+        with self.transaction(write=False) as db:
             return [name for (name,) in db.execute(f"{query} IS NULL ORDER BY id")]
 
     def match(self, images: Mapping[str, Identity]) -> None:
         """Let each id have its latest decision about this very image, and set the others aside."""
         query = f"""SELECT o.id, origin, pixel_hash, width, height FROM ({_ORIGINS}) AS o
             LEFT JOIN identities AS i ON i.id = o.id AND action = origin ORDER BY origin"""
-        with transaction(self.path, write=True) as db:
+        with self.transaction(write=True) as db:
             wanted: dict[str, int | None] = {}
             for item, origin, *known in db.execute(query).fetchall():
                 if item in images:
@@ -189,7 +215,7 @@ class Decisions:
     def undo_all(self, actions: Sequence[int], *, who: str) -> list[str]:
         """Take back several actions, the last first: all of them, or none."""
         ids: list[str] = []
-        with transaction(self.path, write=True) as db:
+        with self.transaction(write=True) as db:
             for action in reversed(actions):
                 ids += _undo(db, action, who)
         return ids
@@ -206,7 +232,7 @@ class Decisions:
     ) -> int:
         """Save an audit: `draws` in `DRAW_SCHEMA` and in order, `settled` as (id, prediction)."""
         name = clean_name(name, "audit's name")
-        with transaction(self.path, write=True) as db:
+        with self.transaction(write=True) as db:
             if db.execute("SELECT 1 FROM audits WHERE name = ?", (name,)).fetchone():
                 raise TaxasieveError(f"There is already an audit '{name}'. Choose another name.")
             values = (name, clean_name(who, "reviewer's name"), _now(), blind, json.dumps(design))
@@ -222,7 +248,7 @@ class Decisions:
     def audits(self, after: int = 0) -> list[Audit]:
         """The audits whose number is above `after`, the oldest first, abandoned ones too."""
         query = "SELECT *, audit IN (SELECT audit FROM abandoned) FROM audits WHERE audit > ?"
-        with transaction(self.path, write=False) as db:
+        with self.transaction(write=False) as db:
             rows = db.execute(query, (after,)).fetchall()
         return [
             Audit(number, name, who, time, bool(blind), json.loads(design), bool(abandoned))
@@ -230,17 +256,17 @@ class Decisions:
         ]
 
     def abandoned(self) -> set[int]:
-        with transaction(self.path, write=False) as db:
+        with self.transaction(write=False) as db:
             return {number for (number,) in db.execute("SELECT audit FROM abandoned")}
 
     def abandon(self, audit: int, *, who: str) -> None:
         """Stop using an audit as a random sample. The labels given in it stay."""
         values = (audit, clean_name(who, "reviewer's name"), _now())
-        with transaction(self.path, write=True) as db:
+        with self.transaction(write=True) as db:
             db.execute("INSERT OR IGNORE INTO abandoned VALUES (?, ?, ?)", values)
 
     def draws(self, audit: int) -> pl.DataFrame:
-        """An audit's draws in order, with the `label` and `decided` that each has now."""
+        """An audit's draws in order, with whether each is `decided`, and its `TALLIED` `label`."""
         return self._answers("draws", DRAW_SCHEMA, audit, "position")
 
     def settled(self, audit: int) -> pl.DataFrame:
@@ -249,14 +275,34 @@ class Decisions:
         return self._answers("settled", schema, audit, "id")
 
     def _answers(self, table: str, schema: pl.Schema, audit: int, order: str) -> pl.DataFrame:
-        query = f"""SELECT {", ".join(schema)}, label, origin IS NOT NULL FROM {table}
+        query = f"""SELECT {", ".join(schema)}, label, origin FROM {table}
             LEFT JOIN current USING (id) LEFT JOIN actions ON action = origin
             WHERE audit = ? ORDER BY {order}"""
-        with transaction(self.path, write=False) as db:
-            rows = db.execute(query, (audit,)).fetchall()
-        return pl.DataFrame(
-            rows, {**schema, "label": pl.String, "decided": pl.Boolean}, orient="row"
-        )
+        with self.transaction(write=False) as db:
+            columns = {**schema, "label": pl.String, "action": pl.Int64}
+            rows = ClassHistory.read(db).applied(table_of(db.execute(query, (audit,)), columns))
+        return rows.select(*schema, label=TALLIED, decided=pl.col("action").is_not_null())
+
+
+def last_action(db: sqlite3.Connection) -> int:
+    return db.execute("SELECT max(action) FROM actions").fetchone()[0] or 0
+
+
+def latest_decisions(db: sqlite3.Connection, since: int = 0) -> pl.DataFrame:
+    """The ids touched after revision `since`, each with its `revision` and standing decision.
+
+    That has an `action`, which is null if there is none, its `label` as given, `who` and `time`.
+    """
+    query = """SELECT id, revision, origin, label, who, time FROM current
+        LEFT JOIN actions ON action = origin WHERE revision > ? ORDER BY revision"""
+    return table_of(db.execute(query, (since,)), _LATEST_SCHEMA)
+
+
+def names_given(db: sqlite3.Connection, *, undone: bool, since: int = 0) -> pl.DataFrame:
+    """The `label` and `action` of all that gave images a label or a "no", after `since`."""
+    query = f"""SELECT label, action FROM actions WHERE label NOT NULL AND action > ?
+        AND action NOT IN (SELECT action FROM class_changes) AND {"1" if undone else _IN_FORCE}"""
+    return table_of(db.execute(query, (since,)), {"label": pl.String, "action": pl.Int64})
 
 
 def decide_in(
@@ -282,23 +328,40 @@ def decide_in(
 def _undo(db: sqlite3.Connection, action: int, who: str) -> list[str]:
     rows = db.execute("SELECT id, previous FROM history WHERE action = ?", (action,))
     earlier = dict(rows.fetchall())
-    tables = ("assumed", "rejected", "class_changes")
+    tables = ("assumed", "rejected", "placed", "class_changes")
     query = " UNION ALL ".join(f"SELECT 1 FROM {name} WHERE action = :n" for name in tables)
     if not (others := db.execute(query, {"n": action}).fetchone()) and not earlier:
         raise TaxasieveError("There is no such decision to undo.")
     undoing = new_action(db, None, who, "", undoes=action)
     if others:
         if db.execute("SELECT 1 FROM ended WHERE action = ?", (action,)).fetchone():
-            raise ConflictError("Nothing was undone: that step has since been undone or renamed.")
-        db.execute("DELETE FROM ended WHERE by = ?", (action,))
+            raise ConflictError("Nothing was undone: that step has since been undone.")
+        _require_not_built_on(db, action)
         db.execute("INSERT INTO ended VALUES (?, ?)", (action, undoing))
-    dropped = db.execute("SELECT 1 FROM class_changes WHERE action = ?", (action,)).fetchone()
     for item, previous in earlier.items():
         revision, origin = _current(db, item)
-        if origin != (None if dropped else action):
+        if origin != action:
             raise _conflict(db, item, revision)
         move(db, item, undoing, origin, previous)
     return list(earlier)
+
+
+def _require_not_built_on(db: sqlite3.Connection, action: int) -> None:
+    """Refuse to undo a change of class if that would give a later name another meaning."""
+    changes = ClassHistory.read(db).changes
+    if (own := next((each for each in changes if each.action == action), None)) is None:
+        return
+    names = {own.old, own.new or own.old}
+    for later in changes:
+        if later.action > action and names & {later.old, later.new}:
+            raise ConflictError(f"Nothing was undone: {later.who} has since changed '{later.old}'.")
+    if own.new is not None and not own.merges:
+        used = names & set(names_given(db, undone=False, since=action)["label"])
+        if used:
+            raise ConflictError(
+                f"Nothing was undone: images have since been labelled {listing(sorted(used))} in "
+                f"another tab. Rename '{own.new}' again instead."
+            )
 
 
 def _now() -> str:

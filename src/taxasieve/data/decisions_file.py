@@ -1,11 +1,16 @@
 """The SQLite file of a review: its tables, its format versions and its transactions."""
 
 import sqlite3
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+import polars as pl
 
 from taxasieve.data.databases import versioned
 
+STANDS = "action NOT IN (SELECT action FROM ended)"
 _VERSION_1 = (
     # `label` is null for "unsure", and for an undo.
     """actions (action INTEGER PRIMARY KEY, label TEXT, who TEXT NOT NULL, time TEXT NOT NULL,
@@ -41,7 +46,7 @@ _VERSION_3 = (
         PRIMARY KEY (action, id)) WITHOUT ROWID""",
     # The class `old` became the action's label, or was dropped if that is null.
     "class_changes (action INTEGER PRIMARY KEY, old TEXT NOT NULL)",
-    # An action of those three tables counts until an action in `by` has ended it.
+    # An action of those three tables, or of `placed`, counts until an action in `by` has ended it.
     "ended (action INTEGER NOT NULL, by INTEGER NOT NULL, PRIMARY KEY (action, by)) WITHOUT ROWID",
 )
 _VERSION_4 = (
@@ -51,8 +56,64 @@ _VERSION_4 = (
     # The ids that drawn images once had, which tables of checks may still show.
     "renamed (old TEXT PRIMARY KEY, new TEXT NOT NULL) WITHOUT ROWID",
 )
-_VERSIONS = (_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4)
+_VERSION_5 = (
+    # The changes whose new name was a class's already. Earlier versions took any name in the log.
+    """merges AS SELECT action FROM class_changes JOIN actions AS own USING (action)
+        WHERE EXISTS (SELECT 1 FROM actions WHERE label = own.label AND action < own.action)""",
+    # The group of look-alikes that an image was put in, or -1 if it was thrown out of one.
+    """placed (action INTEGER NOT NULL, id TEXT NOT NULL, pixel_hash TEXT, place INTEGER NOT NULL,
+        PRIMARY KEY (action, id)) WITHOUT ROWID""",
+    # The actions from `first` to `last` are one step of the page. One without an `answer` was
+    # undone before it arrived.
+    """steps (step TEXT PRIMARY KEY, first INTEGER NOT NULL, last INTEGER NOT NULL, answer TEXT,
+        undone INTEGER NOT NULL) WITHOUT ROWID""",
+)
+_VERSIONS = (_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4, _VERSION_5)
+_INDEXES = ("by_revision ON current (revision)", "by_place ON placed (place)")
 
 
-def transaction(path: Path, write: bool) -> AbstractContextManager[sqlite3.Connection]:
-    return versioned(path, write, "decisions", _VERSIONS, ["by_revision ON current (revision)"])
+@contextmanager
+def transaction(path: Path, write: bool) -> Iterator[sqlite3.Connection]:
+    with versioned(path, write, "decisions", _VERSIONS, _INDEXES) as db:
+        _restore_dropped(db, write)
+        yield db
+
+
+def table_of(rows: sqlite3.Cursor, schema: Mapping[str, Any]) -> pl.DataFrame:
+    """A query's rows, a batch at a time, since they take far more memory as tuples."""
+    batches = iter(lambda: rows.fetchmany(50_000), [])
+    tables = [pl.DataFrame(batch, schema, orient="row") for batch in batches]
+    return pl.concat(tables) if tables else pl.DataFrame(schema=schema)
+
+
+def _restore_dropped(db: sqlite3.Connection, write: bool) -> None:
+    """Versions 3 and 4 took the decisions of a dropped class off their images. Put them back.
+
+    Their renames need nothing: those copied each action under the new name, after the change.
+    """
+    query = f"""SELECT action FROM class_changes WHERE {STANDS}
+        AND EXISTS (SELECT 1 FROM history WHERE action = class_changes.action)
+        ORDER BY action DESC"""
+    if not (drops := db.execute(query).fetchall()):
+        return
+    if not write:
+        # A temporary table hides the stored one of its name, so the file stays as it is.
+        db.execute("CREATE TEMP TABLE current AS SELECT * FROM main.current")
+        db.execute("CREATE INDEX temp.by_id ON current (id)")
+    # An image that has moved since is no longer known under the id that lost the decision.
+    lost = """(SELECT id AS item, previous AS decision FROM history WHERE action = ?1
+        AND (EXISTS (SELECT 1 FROM identities WHERE action = previous AND id = history.id)
+            OR NOT EXISTS (SELECT 1 FROM identities WHERE action = previous)))"""
+    for drop in drops:
+        db.execute(
+            f"""UPDATE current SET origin = decision FROM {lost}
+            WHERE id = item AND origin IS NULL AND id NOT IN (SELECT id FROM set_aside)""",
+            drop,
+        )
+        if write:
+            db.execute(
+                f"""UPDATE history SET previous = decision FROM {lost}
+                WHERE id = item AND action > ?1 AND previous IS NULL""",
+                drop,
+            )
+            db.execute("DELETE FROM history WHERE action = ?", drop)

@@ -1,4 +1,4 @@
-"""Decisions, labels of groups and audits follow their images when those get other ids.
+"""Decisions, groups, their labels and audits follow their images when those get other ids.
 
 An id is a path, so it changes when a file is moved or a folder is renamed. The hash of the pixels
 does not. Whatever names an image that the results lack goes to the same pixels under their new id.
@@ -20,7 +20,7 @@ from taxasieve.data.results import ResultsFolder
 from taxasieve.data.reviewed import match_decisions
 
 _IMAGE = ["id", "pixel_hash"]
-_MARKS = ("assumed", "rejected")
+_MARKS = ("assumed", "rejected", "placed")
 _MOVED = "JOIN moves ON moves.old = id AND moves.hash = pixel_hash"
 
 

@@ -1,7 +1,8 @@
-"""Labels given to whole groups, and a search's "not this taxon".
+"""What is said of images without deciding on them: the label of their group, a search's "not this
+taxon", and the group that a person has put them in.
 
-Nobody has seen each image of a group, so these are kept apart from the decisions. They are learnt
-from, and never count as validated images, test images or checks.
+Nobody has seen each image of a group, so its label is learnt from, but never counts as a validated
+image, a test image or a check.
 """
 
 from collections.abc import Iterable, Mapping
@@ -10,12 +11,11 @@ from typing import Literal
 import polars as pl
 
 from taxasieve.data.decisions import Decisions, Identity, clean_name, decide_in, new_action
-from taxasieve.data.decisions_file import transaction
+from taxasieve.data.decisions_file import STANDS, table_of
 
 Kind = Literal["assumed", "rejected"]
 # An id with its pixel hash as text, if the results have one.
 Member = tuple[str, str | None]
-STANDS = "action NOT IN (SELECT action FROM ended)"
 
 
 def save_marks(
@@ -26,47 +26,43 @@ def save_marks(
     who: str,
     seen: Mapping[str, int] | None = None,
     images: Mapping[str, Identity] | None = None,
-) -> list[int]:
-    """Mark the members, and decide on those `seen`, all or nothing. Return the actions."""
-    actions, members = [], list(members)
-    with transaction(store.path, write=True) as db:
+) -> None:
+    """Mark the members, and decide on those `seen`, all or nothing."""
+    with store.transaction(write=True) as db:
         if seen:
-            actions.append(decide_in(db, seen, label, who, "group", images or {}))
-        if members:
-            actions.append(action := new_action(db, clean_name(label, "label"), who, kind, None))
+            decide_in(db, seen, label, who, "group", images or {})
+        if members := list(members):
+            action = new_action(db, clean_name(label, "label"), who, kind, None)
             rows = ((action, *member) for member in members)
             db.executemany(f"INSERT OR IGNORE INTO {kind} VALUES (?, ?, ?)", rows)
-    return actions
 
 
-def standing(store: Decisions, kind: Kind) -> dict[int, str]:
-    """The label of each such action that still counts, the oldest first."""
-    query = f"""SELECT action, label FROM actions WHERE {STANDS}
-        AND EXISTS (SELECT 1 FROM {kind} WHERE {kind}.action = actions.action) ORDER BY action"""
-    with transaction(store.path, write=False) as db:
-        return dict(db.execute(query).fetchall())
+def save_places(store: Decisions, places: pl.DataFrame, who: str) -> None:
+    """`places` has the `id`, `pixel_hash` and new `group` of some images."""
+    if places.height:
+        rows = places.select("id", pl.col("pixel_hash").cast(pl.String), "group").iter_rows()
+        with store.transaction(write=True) as db:
+            action = new_action(db, None, who, "groups", None)
+            db.executemany(f"INSERT OR IGNORE INTO placed VALUES ({action}, ?, ?, ?)", rows)
 
 
-def members_of(store: Decisions, kind: Kind, actions: Iterable[int]) -> pl.DataFrame:
-    """`action`, `id` and `pixel_hash`, in the order of the actions."""
-    schema = {"action": pl.Int64, "id": pl.String, "pixel_hash": pl.String}
-    with transaction(store.path, write=False) as db:
-        found = [
-            pl.DataFrame(
-                db.execute(f"SELECT * FROM {kind} WHERE action = ?", (each,)).fetchall(),
-                schema,
-                orient="row",
-            )
-            for each in actions
-        ]
-    return pl.concat([pl.DataFrame(schema=schema), *found]).cast({"pixel_hash": pl.UInt64})
+def placings(store: Decisions) -> list[int]:
+    """The actions that put images in groups and were not undone, the oldest first."""
+    query = f"""SELECT action FROM actions WHERE queue = 'groups' AND {STANDS}
+        AND EXISTS (SELECT 1 FROM placed WHERE placed.action = actions.action) ORDER BY action"""
+    with store.transaction(write=False) as db:
+        return [action for (action,) in db.execute(query)]
 
 
-def marks(store: Decisions, kind: Kind) -> pl.DataFrame:
-    """`id`, `pixel_hash` and `label`. An image has one assumed label, and any rejected ones."""
-    labels = standing(store, kind)
-    rows = members_of(store, kind, labels).with_columns(
-        label=pl.col("action").replace_strict(labels, default=None, return_dtype=pl.String)
-    )
-    key = ["id", "pixel_hash", *["label"] * (kind == "rejected")]
-    return rows.unique(key, keep="last", maintain_order=True).drop("action")
+def places_of(store: Decisions, actions: Iterable[int]) -> pl.DataFrame:
+    """What `save_places` was given in these actions, with the `action`."""
+    schema = {"action": pl.Int64, "id": pl.String, "pixel_hash": pl.String, "group": pl.Int32}
+    query = f"SELECT * FROM placed WHERE action IN ({', '.join(map(str, actions))})"
+    with store.transaction(write=False) as db:
+        return table_of(db.execute(query), schema).cast({"pixel_hash": pl.UInt64})
+
+
+def last_group(store: Decisions) -> int:
+    """The highest number that any group has had here, also in what was undone."""
+    with store.transaction(write=False) as db:
+        return max(db.execute("SELECT max(place) FROM placed").fetchone()[0] or 0, 0)

@@ -7,12 +7,26 @@ import polars as pl
 
 from taxasieve.data.decisions import Decisions, Identity
 from taxasieve.data.errors import TaxasieveError, listing, log
-from taxasieve.data.files import StrPath
-from taxasieve.data.group_labels import Kind, marks
+from taxasieve.data.group_labels import Kind
+from taxasieve.data.image_labels import (
+    BY_A_PERSON,
+    DECIDED,
+    GIVEN,
+    GROUP,
+    SOURCE,
+    UNSURE,
+    VALIDATED,
+    labels_from,
+    read_log,
+    statements,
+)
 from taxasieve.data.individuals import answered
 from taxasieve.data.items import ITEM_SCHEMA
+from taxasieve.data.pooling import INDIVIDUAL
 from taxasieve.data.record import IDENTITY_SCHEMA
 from taxasieve.data.results import MANIFEST, ResultsFolder, ResultsManifest, open_results
+
+_ECOTAXA_READERS = ["ecotaxa", "ecotaxa-zip"]
 
 
 def open_reviewed(folder: Path) -> ResultsFolder:
@@ -23,80 +37,120 @@ def open_reviewed(folder: Path) -> ResultsFolder:
     return open_results(inside if is_run else folder)
 
 
-def all_decisions(results: ResultsFolder) -> pl.DataFrame:
-    """As `current_decisions`, with those about images that the results no longer have."""
-    states = Decisions(results.folder).states().filter("decided")
-    return states.select(
-        "id",
-        "label",
-        unsure=pl.col("label").is_null(),
-        who="who",
-        time=pl.col("time").str.to_datetime("%Y-%m-%dT%H:%M:%SZ", time_unit="us", time_zone="UTC"),
+def is_run(results: ResultsFolder) -> bool:
+    return (results.folder.parent / "config.toml").is_file() and results.folder.name == "results"
+
+
+def source_of_own_label(results: ResultsFolder) -> pl.Expr:
+    """The `source` of the `label` in an image's record; null where that is no person's word."""
+    labelled = pl.col("label").is_not_null()
+    if is_run(results):
+        return pl.when(labelled).then(pl.lit(GIVEN, SOURCE))
+    # The first records have no status, and kept only those of EcoTaxa's labels that were validated.
+    unstated = pl.col("reader").is_in(_ECOTAXA_READERS) & pl.col("split").is_null()
+    validated = (pl.col("status") == "validated").fill_null(unstated)
+    return pl.when(labelled, validated).then(pl.lit(VALIDATED, SOURCE))
+
+
+def labels_of(results: ResultsFolder, *, marks: bool = True, apart: bool = False) -> pl.DataFrame:
+    """`labels_from` for a results folder, with a row for each `id` of an individual, in order.
+
+    `time` is a time in UTC. Without `marks`, the labels of groups and the noes are left out. With
+    `apart`, each image of an undecided specimen keeps the label that it came with.
+    """
+    found = read_log(Decisions(results.folder), marks=marks)
+    decisions = found.decisions.drop_nulls("action")
+    rows = answered(results).with_columns(source=source_of_own_label(results))
+    spoken_of = pl.col("id").is_in(pl.concat([decisions["id"], found.marks["id"]]).implode())
+    images = (
+        rows.filter(spoken_of | pl.col("source").is_not_null() | pl.col("specimen").is_not_null())
+        .select("id", "pixel_hash", "label", "source", "sample", "specimen")
+        .collect(engine="streaming")
+        .unique("id", keep="first", maintain_order=True)
+        .with_row_index("number")
     )
+    came, decided = pl.col("source").is_not_null(), pl.col("id").is_in(decisions["id"].implode())
+    single = (came.any() & ~decided.any()).over(INDIVIDUAL) if apart else False
+    first = pl.col("number").first().over(INDIVIDUAL)
+    images = images.with_columns(pl.when(single).then("number").otherwise(first))
+    numbers = images["id", "number"]
+    same = (pl.col("pixel_hash") == pl.col("pixel_hash_right")).fill_null(True)
+    said = statements(
+        images.drop_nulls("source").with_columns(action=0),
+        decisions.join(numbers, "id"),
+        found.marks.join(images["id", "number", "pixel_hash"], "id").filter(same),
+    )
+    table = numbers.join(labels_from(said, found.history), "number", maintain_order="left")
+    return table.with_columns(
+        pl.col("time").str.to_datetime("%Y-%m-%dT%H:%M:%SZ", time_unit="us", time_zone="UTC")
+    )
+
+
+def reported_labels(results: ResultsFolder, **options: bool) -> pl.DataFrame:
+    """`labels_of`, with a warning about any decisions that are not among them."""
+    labels = labels_of(results, **options)
+    report_set_aside(results)
+    if not results.partial:
+        decided = Decisions(results.folder).states().filter("decided")
+        if len(lost := decided.join(labels, "id", "anti", maintain_order="left")["id"]):
+            log.warning(
+                f"{len(lost):,} decisions are about images that are no longer in {results.folder} "
+                f"({listing(lost, 2)}). They are kept, and apply again once `predict` covers those "
+                "ids."
+            )
+    return labels
 
 
 def current_decisions(results: ResultsFolder) -> pl.DataFrame:
-    """One row a decided id: `id`, `label` (null if unsure), `unsure`, `who` and `time`."""
-    decisions = all_decisions(results)
-    report_set_aside(results)
-    if decisions.is_empty() or results.partial:
-        return decisions
-    present = (
-        answered(results)
-        .filter(pl.col("id").is_in(decisions["id"].implode()))
-        .select("id")
-        .collect(engine="streaming")
-        .unique("id")
-    )
-    if present.height < decisions.height:
-        lost = decisions.join(present, "id", "anti")["id"]
-        log.warning(
-            f"{len(lost):,} decisions are about images that are no longer in {results.folder} "
-            f"({listing(lost, 2)}). They are kept, and apply again once `predict` covers those ids."
-        )
-    return decisions.join(present, "id", maintain_order="left")
+    """Each decided `id` with its `label`, if it has one, `unsure`, `who` and `time`."""
+    decided = reported_labels(results, marks=False).filter(DECIDED).sort("action", "id")
+    return decided.select("id", "label", UNSURE.alias("unsure"), "who", "time")
 
 
-def decided_rows(results: ResultsFolder) -> pl.DataFrame:
-    """The result rows of all views of decided ids, with `decision`, `who` and `decided` (when)."""
-    decisions = current_decisions(results).rename({"label": "decision", "time": "decided"})
-    rows = (
-        results.scan().drop("probabilities").filter(pl.col("id").is_in(decisions["id"].implode()))
-    )
-    return rows.collect(engine="streaming").join(decisions, "id", maintain_order="left")
+def rows_with(results: ResultsFolder, labels: pl.DataFrame) -> pl.DataFrame:
+    """The result rows of all views of some ids, with the columns of `labels` put over theirs."""
+    replaced = [name for name in labels.columns if name != "id"]
+    rows = results.scan().drop("probabilities", *replaced, strict=False)
+    rows = rows.filter(pl.col("id").is_in(labels["id"].implode()))
+    return rows.collect(engine="streaming").join(labels, "id", maintain_order="left_right")
 
 
-def reviewed_items(results_folder: StrPath) -> pl.DataFrame:
-    """The items that an expert labelled, for training: `ITEM_SCHEMA`, `pixel_hash` and
+def items_with(results: ResultsFolder, labels: pl.DataFrame) -> pl.DataFrame:
+    """The readable items of some ids under their `label`: `ITEM_SCHEMA`, `pixel_hash` and
     `rejected_detection`.
 
-    A detection is rejected where a detector named a target and the expert named no target.
+    A detection is rejected where a detector named a target and the label is no target.
     """
-    results = open_reviewed(Path(results_folder))
     targets = results.manifest.classes[:-1] if results.manifest.kind == "detector" else []
-    rows = decided_rows(results).filter(~pl.col("unsure"), pl.col("error").is_null())
-    return rows.with_columns(label="decision").select(
+    rows = rows_with(results, labels["id", "label"]).filter(pl.col("error").is_null())
+    return rows.select(
         *ITEM_SCHEMA,
         "pixel_hash",
         rejected_detection=pl.col("prediction").is_in(targets) & ~pl.col("label").is_in(targets),
     )
 
 
-def marked_items(results: ResultsFolder, kind: Kind) -> pl.DataFrame:
-    """The items with such a mark and no decision, with its `label`: `ITEM_SCHEMA`, `pixel_hash`."""
-    found = marks(Decisions(results.folder), kind)
-    found = found.join(all_decisions(results), "id", "anti", maintain_order="left")
-    rows = (
-        results.scan()
-        .select(*ITEM_SCHEMA, "pixel_hash")
-        .filter(pl.col("error").is_null(), pl.col("id").is_in(found["id"].implode()))
-    )
-    joined = rows.collect(engine="streaming").join(
-        found, "id", suffix="_marked", maintain_order="left"
-    )
-    same = (pl.col("pixel_hash") == pl.col("pixel_hash_marked")).fill_null(True)
-    kept = joined.filter((same & (pl.col("view") == 0)).any().over("id", "label_marked"))
-    return kept.with_columns(label="label_marked").select(*ITEM_SCHEMA, "pixel_hash")
+def marked_items(
+    results: ResultsFolder, kind: Kind, labels: pl.DataFrame | None = None
+) -> pl.DataFrame:
+    """The items whose label is a group's, or those of which only noes are known, a row for each.
+
+    `labels` is from `labels_of`. The columns are `ITEM_SCHEMA` and `pixel_hash`.
+    """
+    labels = labels_of(results) if labels is None else labels
+    if kind == "assumed":
+        found = labels.filter(source=GROUP)
+    else:
+        found = labels.filter(~BY_A_PERSON).drop_nulls("refused")
+        found = found.select("id", label="refused").explode("label")
+    return items_with(results, found).drop("rejected_detection")
+
+
+def archived_ids(results: ResultsFolder) -> pl.Series:
+    """Those whose files have left the inputs, so that their images cannot be shown."""
+    names = set(results.manifest.archived)
+    parts = results.some([part for part in results.parts if part.name in names])
+    return parts.scan().select("id").collect(engine="streaming")["id"]
 
 
 def is_results(path: Path) -> bool:

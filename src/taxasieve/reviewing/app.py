@@ -16,13 +16,16 @@ from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.routing import Route
 
 from taxasieve.counting.audits.drawing import start_audit
-from taxasieve.data.decisions import ConflictError
+from taxasieve.data.class_changes import change_class
+from taxasieve.data.decisions import ConflictError, Decisions
 from taxasieve.data.errors import TaxasieveError
 from taxasieve.data.results import ResultsManifest, open_results
+from taxasieve.data.steps import StaleClassesError, Step, undo_step
 from taxasieve.embeddings.store import is_embedded
 from taxasieve.reviewing import pictures
-from taxasieve.reviewing.arguments import Ids, Number, Seen, Text
+from taxasieve.reviewing.arguments import Ids, Number, Seen, StepName, Text
 from taxasieve.reviewing.audit_view import AuditView
+from taxasieve.reviewing.classes import class_names, class_sizes
 from taxasieve.reviewing.explorer import SUGGESTED, Explorer
 from taxasieve.reviewing.exploring_calls import ExploringCalls
 from taxasieve.reviewing.export import ExportFormat, download
@@ -54,14 +57,12 @@ class Calls:
 
     def start(self) -> Json:
         results, individuals = self._session.results, self._session.index.individuals
-        given = individuals["label"].drop_nulls().unique().to_list()
         some = self._session.index.images_of(
             range(0, len(individuals), len(individuals) // 200 + 1)
         )
         return {
             "name": str(results.folder.resolve()),
             "reviewer": self._reviewer,
-            "classes": [*results.manifest.classes * self._session.has_model, *given],
             "has_model": self._session.has_model,
             "watched": (watched := path_of(results.folder).exists()),
             "embedded": is_embedded(results) and not watched,
@@ -69,21 +70,27 @@ class Calls:
             "usual_side": some.select(pl.max_horizontal("width", "height").median()).item(),
         }
 
-    def overview(self, queue: Text | None = None, sample: Text | None = None) -> Json:
+    def overview(
+        self, queue: Text | None = None, sample: Text | None = None, decided: bool = False
+    ) -> Json:
         audits = self._audits.known().values()
-        return self._session.overview(sample) | {
+        return self._session.overview(queue, sample, decided) | {
             "looked_at": self.explorer.ready,
             "audit_names": self._audits.names(),
             "audits": [{"number": a.number, "name": a.name, "blind": a.blind} for a in audits],
-            "taxa": self._session.taxa(queue, sample) if queue else [],
         }
 
     def page(
-        self, queue: Text, taxon: Text | None = None, sample: Text | None = None, start: Number = 0
+        self,
+        queue: Text,
+        taxon: Text | None = None,
+        sample: Text | None = None,
+        start: Number = 0,
+        decided: bool = False,
     ) -> Json:
         if queue == SUGGESTED and not start:
             self.explorer.suggest()
-        return self._session.page(queue, taxon, sample, start)
+        return self._session.page(queue, taxon, sample, start, decided)
 
     def pictures(self, ids: Ids, full: bool = False) -> Json:
         return {"pictures": pictures.pictures(self._session.index.images(ids), full)}
@@ -92,7 +99,9 @@ class Calls:
         """Examples from training, or else the latest images that were given the label."""
         if found := pictures.references(self._examples, label):
             return {"references": found}
-        latest = self._session.decided().filter(pl.col("label") == label)["number"].head(6)
+        own = self._session.ledger.now().seen.filter(pl.col("label") == label)
+        own = own.filter(~self._session.archived[own["number"].to_numpy()])
+        latest = own.top_k(6, by="action")["number"]
         images = self._session.index.images_of(latest).unique("number", maintain_order=True)
         shown = zip(
             pictures.pictures(images, False), images["width", "height"].to_dicts(), strict=True
@@ -100,7 +109,7 @@ class Calls:
         return {"references": [], "decided": [each | size for each, size in shown if "url" in each]}
 
     def states(self, ids: Ids) -> Json:
-        return {"states": self._session.ledger.states_by_id(ids)}
+        return self._session.ledger.states_by_id(ids)
 
     def decide(
         self,
@@ -116,20 +125,45 @@ class Calls:
 
     def decide_all(
         self,
-        labels: Annotated[list[tuple[Text | None, Seen]], Field(max_length=PAGE_IMAGES)],
+        step: StepName,
         who: Text,
+        class_revision: Number,
+        labels: Annotated[list[tuple[Text | None, Seen]], Field(max_length=PAGE_IMAGES)],
         queue: Text = "",
     ) -> Json:
         """Several labels, each with its `seen`. All are saved, or none."""
-        if len(dict(labels)) < len(labels):
+        if len(given := dict(labels)) < len(labels):
             raise TaxasieveError("Each label may come only once.")
-        actions = self._session.decide_all(dict(labels), who, queue)
-        return {"actions": actions} | self.states([name for _, seen in labels for name in seen])
 
-    def undo_all(self, actions: list[Number], who: Text, ids: Ids) -> Json:
-        """All are undone, or none. The answer has the states of `ids`."""
-        self._session.store.undo_all(actions, who=who)
-        return self.states(ids)
+        def work(store: Decisions) -> Json:
+            self._session.decide_all(store, given, who, queue)
+            return {}
+
+        ids = [name for seen in given.values() for name in seen]
+        return self._session.step(Step(step, who, class_revision), work, given, ids)
+
+    def undo_step(self, step: StepName, who: Text, ids: Ids | None = None) -> Json:
+        """The answer has the states of `ids`, and whether there was such a step to be `undone`."""
+        return {"undone": undo_step(self._session.store, step, who)} | self.states(ids or [])
+
+    def classes(self) -> Json:
+        labels = self._session.ledger.now()
+        predictions = self._session.choices(labels)["prediction"]
+        return {"classes": class_sizes(self._session.results.manifest, labels, predictions)}
+
+    def change_class(
+        self, step: StepName, who: Text, class_revision: Number, old: Text, new: Text | None
+    ) -> Json:
+        """Rename it, merge it into `new` if that exists, or drop it."""
+
+        def work(store: Decisions) -> Json:
+            names = class_names(self._session.results.manifest, self._session.ledger.now())
+            if old not in names:
+                raise StaleClassesError(f"Nothing was saved: there is no class '{old}' now.")
+            change_class(store, old, new, who, names)
+            return {}
+
+        return self._session.step(Step(step, who, class_revision), work, [old, new])
 
     def start_audit(self, name: Text, samples: list[Text], blind: bool, who: Text) -> Json:
         return {"audit": start_audit(self._session.results, name, samples, who=who, blind=blind)}
@@ -161,7 +195,7 @@ class Calls:
 
 
 class _Answerers:
-    """The objects that answer calls. Loading a page renews them if the results have grown."""
+    """The objects that answer calls. Loading a page renews them if the results have changed."""
 
     def __init__(self, session: Session, reviewer: str) -> None:
         self._reviewer, self._lock = reviewer, threading.Lock()
@@ -177,7 +211,8 @@ class _Answerers:
             with self._lock:
                 was = self._session.results
                 now = ResultsManifest.load(was.folder)
-                if now.parts != was.manifest.parts and len(now.finished_shards) == now.shards:
+                changed = (now.parts, now.archived) != (was.manifest.parts, was.manifest.archived)
+                if changed and len(now.finished_shards) == now.shards:
                     self._use(Session(open_results(was.folder), self._session.sample_table))
         return self._by_kind[kind]
 
@@ -195,9 +230,11 @@ def _call_route(kind: type, name: str, answerers: _Answerers) -> Route:
         except ValidationError as error:
             first = error.errors()[0]
             return JSONResponse({"error": f"{first['loc'][0]!a}: {first['msg']}."}, 400)
+        except ConflictError as error:
+            stale = isinstance(error, StaleClassesError)
+            return JSONResponse({"error": str(error), "stale_classes": stale}, 409)
         except (TaxasieveError, OSError) as error:
-            status = 409 if isinstance(error, ConflictError) else 400
-            return JSONResponse({"error": str(error)}, status)
+            return JSONResponse({"error": str(error)}, 400)
         return answer if isinstance(answer, Response) else JSONResponse(answer)
 
     return Route(f"/api/{name}", endpoint, methods=["POST"])

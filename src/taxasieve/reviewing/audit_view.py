@@ -1,11 +1,10 @@
 """Audits as the page shows them."""
 
-import numpy as np
 import polars as pl
 
 from taxasieve.counting.audits.estimates import Pool, pool_key
 from taxasieve.counting.audits.progress import AuditProgress
-from taxasieve.data.decisions import Audit
+from taxasieve.data.decisions import TALLIED, Audit
 from taxasieve.data.errors import TaxasieveError
 from taxasieve.reviewing.ledger import Json
 from taxasieve.reviewing.session import Session
@@ -54,8 +53,9 @@ class AuditView:
                 "This audit's images are no longer in the results. Start a new one."
             )
         numbers = pl.Series("number", [found[name] for name in ids], pl.UInt32)
-        rows = self.session.choices[numbers]
-        return {"items": self.session.describe(rows, progress.audit.blind), "next": None}
+        labels = self.session.ledger.now()
+        rows = self.session.choices(labels)[numbers]
+        return self.session.tiles(labels, rows, progress.audit.blind) | {"next": None}
 
     def estimates(self, number: int, within: float, relative: bool) -> Json:
         """The intervals so far, and the checks that would bring each to +- `within`.
@@ -82,15 +82,15 @@ class AuditView:
         }
         if not pool.usable:
             return summary | {"rows": []}
-        inside = self.session.decided().filter(
+        labels = self.session.ledger.now()
+        inside = self.session.decided(labels).filter(
             pl.col("sample").cast(pl.String).is_in(list(pool.samples))
         )
-        result = pool.result(inside["label"].drop_nulls())
-        estimate = result.table["estimate"].to_numpy()
-        widths = 2 * within * (estimate / 100 if relative else np.ones_like(estimate))
-        table = result.table.with_columns(pool.checks_needed(result, widths))
+        confirmed = inside.cast({"label": pl.String}).select(TALLIED).to_series().drop_nulls()
+        within = within / 100 if relative else within
+        result, rows = pool.today(confirmed, labels.changes, within, relative=relative)
         return summary | {
-            "rows": table.sort("estimate", descending=True, maintain_order=True).to_dicts(),
+            "rows": rows.to_dicts(),
             "unsure": result.unsure,
             "unseen_high": result.unseen_high,
         }

@@ -10,6 +10,7 @@ import polars as pl
 
 from taxasieve.data import progress
 from taxasieve.data.errors import TaxasieveError
+from taxasieve.data.image_labels import BY_A_PERSON, GIVEN
 from taxasieve.data.random_checks import random_order, unbroken_run
 from taxasieve.data.threads import allowed_cores
 from taxasieve.embeddings import store
@@ -21,7 +22,7 @@ from taxasieve.embeddings.suggestions import (
     teaching_order,
 )
 from taxasieve.evaluation.resampling import exact_bounds
-from taxasieve.reviewing.ledger import Json
+from taxasieve.reviewing.ledger import Json, Labels
 from taxasieve.reviewing.queues import Queue
 from taxasieve.reviewing.session import Session
 
@@ -35,6 +36,8 @@ class Loaded(NamedTuple):
     members: pl.DataFrame
     # The individuals in the order of the random checks.
     shuffled: np.ndarray
+    # Marks those that have a vector, and an image that can be shown.
+    showable: np.ndarray
 
 
 class Explorer:
@@ -45,8 +48,7 @@ class Explorer:
         self._loaded: Loaded | None = None
         self._loading: threading.Thread | None = None
         self._problem, self._done, self._total = "", 0, 0
-        # Held while the groups are read or changed.
-        self.lock = threading.RLock()
+        self._lock = threading.Lock()
 
     @property
     def ready(self) -> bool:
@@ -60,7 +62,7 @@ class Explorer:
 
     def prepare(self) -> Json:
         """Start loading, wait a moment, and say how far it is."""
-        with self.lock:
+        with self._lock:
             if self._loading is None:
                 self._loading = threading.Thread(target=self._load, daemon=True)
                 self._loading.start()
@@ -81,14 +83,18 @@ class Explorer:
         results = self.session.results
         try:
             looks = store.looks_of(results, allowed_cores())
-            if len(looks.vectors) != self.session.choices.height:
+            if len(looks.vectors) != len(self.session.archived):
                 raise TaxasieveError("The results have changed. Start `taxasieve review` again.")
             grouping = Grouping(results.folder, looks)
         except (TaxasieveError, OSError) as error:
             self._problem = str(error)
             return
         firsts = looks.members.unique("number", keep="first", maintain_order=True)["id"]
-        loaded = Loaded(grouping, looks.members, random_order(firsts))
+        shuffled = random_order(firsts)
+        shuffled = shuffled[~self.session.archived[shuffled]]
+        loaded = Loaded(
+            grouping, looks.members, shuffled, grouping.present & ~self.session.archived
+        )
         strange = np.argsort(-grouping.strangeness, kind="stable")[: grouping.present.sum()]
         self.session.further = {
             "outliers": Queue(
@@ -108,57 +114,56 @@ class Explorer:
 
     def rows(self, numbers: np.ndarray, taxon: str | None = None) -> pl.DataFrame:
         """These individuals as a queue holds them."""
-        rows = self.session.choices["number", "sample"][numbers]
+        rows = self.session.index.individuals.select("sample")[numbers]
         return rows.with_columns(
-            taxon=pl.lit(taxon, pl.Categorical), alternative=pl.lit(None, pl.Categorical)
+            number=pl.Series(numbers, dtype=pl.UInt32),
+            taxon=pl.lit(taxon, pl.Categorical),
+            alternative=pl.lit(None, pl.Categorical),
         )
 
-    def unnamed(self) -> np.ndarray:
-        return self.loaded.grouping.present & ~self.session.named()
+    def unnamed(self, labels: Labels) -> np.ndarray:
+        return np.asarray(self.loaded.showable & ~labels.named)
 
-    def labels(self) -> pl.DataFrame:
-        """Every label so far: `number`, `label`, and whether its image was `seen`."""
-        decided, choices = self.session.decided(), self.session.choices
-        validated = choices.select("number", label="validated").drop_nulls()
-        sources = (decided, True), (validated, True), (self.session.ledger.assumed(), False)
-        rows = pl.concat(
-            each.select("number", pl.col("label").cast(pl.String), seen=seen)
-            for each, seen in sources
-        )
-        return rows.unique("number", keep="first", maintain_order=True).drop_nulls()
+    @contextmanager
+    def grouping(self) -> Iterator[Grouping]:
+        """The groups as they now are. No other call reads or changes them meanwhile."""
+        with self._lock:
+            (grouping := self.loaded.grouping).catch_up()
+            yield grouping
 
-    def _lessons(self) -> tuple[pl.Series, np.ndarray, np.ndarray, np.ndarray]:
+    def _lessons(self, labels: Labels) -> tuple[pl.Series, np.ndarray, np.ndarray, np.ndarray]:
         """The class names; and the labelled individuals, their classes, and if they were seen."""
-        rows = self.labels()
+        rows = labels.table.filter(pl.col("source") != GIVEN).drop_nulls("label")
+        rows = rows.select("number", pl.col("label").cast(pl.String), seen=BY_A_PERSON)
         rows = rows.filter(self.loaded.grouping.present[rows["number"].to_numpy()])
         codes = rows["label"].rank("dense").to_numpy().astype(int) - 1
         names = rows["label"].unique().sort().cast(pl.Categorical)
         return names, rows["number"].to_numpy(), codes, rows["seen"].to_numpy()
 
-    def _suggestions(self, rows: pl.DataFrame) -> Queue:
+    def _suggestions(self, rows: pl.DataFrame, class_revision: int | None = None) -> Queue:
         hint = "Learnt anew for each page. The doubtful images of taxa with few labels come first."
-        return Queue("Suggestions", hint, rows, unnamed=True)
+        return Queue("Suggestions", hint, rows, unnamed=True, class_revision=class_revision)
 
     def suggest(self) -> None:
         """Learn from the labels so far, and order the queue of suggestions again."""
-        names, numbers, codes, _ = self._lessons()
+        names, numbers, codes, _ = self._lessons(labels := self.session.ledger.now())
         if len(names) < 2:
             raise TaxasieveError("Suggestions need two taxa. Name some groups or images first.")
-        vectors, left = self.loaded.grouping.vectors, np.flatnonzero(self.unnamed())
+        vectors, left = self.loaded.grouping.vectors, np.flatnonzero(self.unnamed(labels))
         first, second, chance = (x[left] for x in Suggester.fit(vectors, numbers, codes)(vectors))
         order = teaching_order(first, chance, np.bincount(codes))
         rows = self.rows(left[order]).with_columns(
             taxon=names.gather(first[order]), alternative=names.gather(second[order])
         )
-        self.session.further[SUGGESTED] = self._suggestions(rows)
+        self.session.further[SUGGESTED] = self._suggestions(rows, labels.history.revision)
 
     def standing(self) -> Json:
         """How many labels there are, and how often a model from them would be right.
 
         Only random checks can say that: what a person picks to label is easier than the rest.
         """
-        names, numbers, codes, seen = self._lessons()
-        answered = self.session.ledger.is_decided().copy()
+        names, numbers, codes, seen = self._lessons(labels := self.session.ledger.now())
+        answered = labels.settled.copy()
         answered[numbers[seen]] = True
         run = unbroken_run(self.loaded.shuffled, answered)
         truth = np.full(len(answered), -1)

@@ -1,20 +1,21 @@
-"""The page's calls for groups, searches and classes. Each public method is one."""
+"""The page's calls for groups and searches. Each public method is one."""
 
 from functools import lru_cache
 
 import numpy as np
 import polars as pl
 
-from taxasieve.data.class_changes import change_class
-from taxasieve.data.decisions import ConflictError
+from taxasieve.data.decisions import ConflictError, Decisions
 from taxasieve.data.errors import TaxasieveError
 from taxasieve.data.group_labels import Member, save_marks
+from taxasieve.data.steps import Step
 from taxasieve.embeddings import layout, search
-from taxasieve.embeddings.grouping import LOOSE
+from taxasieve.embeddings.grouping import LOOSE, Grouping
 from taxasieve.embeddings.space import in_chunks
-from taxasieve.reviewing.arguments import Ids, Number, Seen, Text
+from taxasieve.reviewing.arguments import Ids, Number, Seen, StepName, Text
 from taxasieve.reviewing.explorer import Explorer
-from taxasieve.reviewing.ledger import Json
+from taxasieve.reviewing.ledger import Json, Labels
+from taxasieve.reviewing.searching import plan_search
 from taxasieve.reviewing.session import PAGE_SIZE
 
 _CARDS, _ON_A_CARD, _AT_EACH_END, _FOUND, _PIECES = 20, 4, 20, 40, 3
@@ -29,12 +30,16 @@ class ExploringCalls:
     def prepare(self) -> Json:
         return self._explorer.prepare()
 
+    def _unnamed(self) -> np.ndarray:
+        return self._explorer.unnamed(self._ledger.now())
+
     def standing(self) -> Json:
-        groups = self._explorer.loaded.grouping.ranked(self._explorer.unnamed())[0]
+        with self._explorer.grouping() as grouping:
+            groups = grouping.ranked(self._unnamed())[0]
         return self._explorer.standing() | {"groups": len(groups)}
 
-    def _tiles(self, numbers: np.ndarray, taxon: str | None = None) -> list[Json]:
-        return self._session.describe(self._explorer.rows(numbers, taxon))
+    def _tiles(self, labels: Labels, numbers: np.ndarray, taxon: str | None = None) -> Json:
+        return self._session.tiles(labels, self._explorer.rows(numbers, taxon))
 
     def _first_images(self, numbers: np.ndarray) -> list[tuple[str, int, int, int]]:
         images = self._session.index.images_of(numbers.tolist()).unique("number", keep="first")
@@ -44,12 +49,14 @@ class ExploringCalls:
         }
         return [tuple(found[number]) for number in numbers.tolist()]
 
-    def groups(self, start: Number = 0, only: list[Number] | None = None) -> Json:
-        """Cards of the groups that have unnamed members."""
-        with self._explorer.lock:
-            grouping, left = self._explorer.loaded.grouping, self._explorer.unnamed()
-            order = grouping.ranked(left)[0]
+    def groups(
+        self, start: Number = 0, only: list[Number] | None = None, skip: list[Number] | None = None
+    ) -> Json:
+        """Cards of the groups that have unnamed members. Those to `skip` come last."""
+        with self._explorer.grouping() as grouping:
+            order = grouping.ranked(left := self._unnamed())[0]
             order = order[np.isin(order, only)] if only else order
+            order = order[np.argsort(np.isin(order, skip or []), kind="stable")]
             shown = {g: grouping.members(g, left) for g in order[start : start + _CARDS].tolist()}
         cards = [
             {
@@ -63,15 +70,15 @@ class ExploringCalls:
         return {"cards": cards, "next": start + _CARDS if start + _CARDS < len(order) else None}
 
     def _lay_out(self, groups: tuple[int, ...]) -> np.ndarray:
-        return layout.board(self._explorer.loaded.grouping.shapes()[0][list(groups)])
+        return layout.board(self._explorer.loaded.grouping.centres[list(groups)])
 
     def group_map(self) -> Json:
         """The most promising groups, named or not, each with a cell and its most typical image."""
-        with self._explorer.lock:
-            grouping = self._explorer.loaded.grouping
-            groups = grouping.ranked(grouping.present)[0][: layout.MOST_SHOWN].tolist()
-            cells, left = self._board(tuple(groups)).tolist(), self._explorer.unnamed()
-            members = [grouping.members(group, grouping.present) for group in groups]
+        with self._explorer.grouping() as grouping:
+            showable = self._explorer.loaded.showable
+            groups = grouping.ranked(showable)[0][: layout.MOST_SHOWN].tolist()
+            cells, left = self._board(tuple(groups)).tolist(), self._unnamed()
+            members = [grouping.members(group, showable) for group in groups]
         images = self._first_images(np.array([rows[0] for rows in members], int))
         return {
             "places": [
@@ -80,109 +87,137 @@ class ExploringCalls:
             ]
         }
 
-    def _members(self, group: int) -> np.ndarray:
-        with self._explorer.lock:
-            rows = self._explorer.loaded.grouping.members(group, self._explorer.unnamed())
-        if not len(rows):
+    def _members(self, grouping: Grouping, group: int) -> np.ndarray:
+        if not len(rows := grouping.members(group, self._unnamed())):
             raise ConflictError(f"Group {group} has been named, split or formed again.")
         return rows
 
     def group(self, group: Number, start: Number = 0) -> Json:
         """Its two ends come first, since those show whether it is one taxon."""
-        rows = self._members(group)
+        with self._explorer.grouping() as grouping:
+            rows = self._members(grouping, group)
         ends = min(_AT_EACH_END, len(rows) // 2)
         middle = len(rows) - 2 * ends if len(rows) > 2 * _AT_EACH_END + 1 else 0
         first = len(rows) - ends - middle
         rows = np.r_[rows[:first], rows[first + middle :], rows[first : first + middle]]
         titles = ["Most typical"] * first + ["Least typical"] * ends + ["The rest"] * middle
-        items = self._tiles(rows[start : start + PAGE_SIZE])
-        for item, title in zip(items, titles[start:], strict=False):
+        found = self._tiles(self._ledger.now(), rows[start : start + PAGE_SIZE])
+        for item, title in zip(found["items"], titles[start:], strict=False):
             item["section"] = title
-        end = start + len(items)
-        return {"items": items, "size": len(rows), "next": end if end < len(rows) else None}
+        end = start + len(found["items"])
+        return found | {"size": len(rows), "next": end if end < len(rows) else None}
 
     def _ids_of(self, numbers: np.ndarray) -> list[Member]:
         members = self._explorer.loaded.members
         own = members.filter(pl.col("number").is_in(pl.Series(numbers, dtype=pl.UInt32).implode()))
         return own.select("id", pl.col("pixel_hash").cast(pl.String)).rows()
 
-    def name_group(self, group: Number, label: Text, who: Text, seen: Seen | None = None) -> Json:
-        """Only the members that were `seen` become decisions."""
+    def name_group(
+        self,
+        step: StepName,
+        who: Text,
+        class_revision: Number,
+        group: Number,
+        label: Text,
+        seen: Seen | None = None,
+        size: Number | None = None,
+    ) -> Json:
+        """Only the members that were `seen` become decisions. It had `size` when it was shown."""
         seen = seen or {}
-        others = np.setdiff1d(self._members(group), self._ledger.numbers(list(seen)))
-        marks = (self._ids_of(others), label, who, *self._ledger.whole(seen))
-        return {
-            "actions": save_marks(self._session.store, "assumed", *marks),
-            "assumed": len(others),
-            "states": self._ledger.states_by_id(list(seen)),
-        }
 
-    def split_group(self, group: Number) -> Json:
-        with self._explorer.lock:
-            return {"groups": self._explorer.loaded.grouping.reform(self._members(group), _PIECES)}
+        def work(store: Decisions) -> Json:
+            members, shown = self._members(grouping, group), self._ledger.numbers(list(seen))
+            if len(members) > (size or len(members)) or not np.isin(shown, members).all():
+                raise ConflictError(f"Nothing was saved: group {group} has changed in another tab.")
+            others = np.setdiff1d(members, shown)
+            save_marks(
+                store, "assumed", self._ids_of(others), label, who, *self._ledger.whole(seen)
+            )
+            return {"assumed": len(others)}
 
-    def regroup(self) -> Json:
+        with self._explorer.grouping() as grouping:
+            return self._session.step(Step(step, who, class_revision), work, [label], list(seen))
+
+    def split_group(self, step: StepName, who: Text, class_revision: Number, group: Number) -> Json:
+        def work(store: Decisions) -> Json:
+            rows = self._members(grouping, group)
+            return {"groups": grouping.reform(store, rows, grouping.pieces(rows, _PIECES), who)}
+
+        with self._explorer.grouping() as grouping:
+            grouping.keep(np.array([group]))
+            return self._session.step(Step(step, who, class_revision), work)
+
+    def regroup(self, step: StepName, who: Text, class_revision: Number) -> Json:
         """Form new groups among all that is unnamed, strays included."""
-        with self._explorer.lock:
-            left = np.flatnonzero(self._explorer.unnamed())
-            return {"groups": len(self._explorer.loaded.grouping.reform(left))}
+        with self._explorer.grouping() as grouping:
+            # This can take long, and others cannot save while a step is open.
+            pieces = grouping.pieces(rows := np.flatnonzero(self._unnamed()))
+            return self._session.step(
+                Step(step, who, class_revision),
+                lambda store: {"groups": len(grouping.reform(store, rows, pieces, who))},
+            )
 
-    def move_members(self, ids: Ids, group: Number | None = None) -> Json:
+    def move_members(
+        self,
+        step: StepName,
+        who: Text,
+        class_revision: Number,
+        ids: Ids,
+        group: Number | None = None,
+    ) -> Json:
         """Into a group, or out of theirs."""
-        with self._explorer.lock:
+        rows, target = np.unique(np.array(self._ledger.numbers(ids), int)), group or LOOSE
+
+        def work(store: Decisions) -> Json:
             if group is not None:
-                self._members(group)
-            rows = np.array(self._ledger.numbers(ids), int)
-            self._explorer.loaded.grouping.move(rows, LOOSE if group is None else group)
-        return {}
+                self._members(grouping, group)
+            grouping.move(store, rows, target, who)
+            return {}
+
+        with self._explorer.grouping() as grouping:
+            grouping.keep(np.r_[grouping.groups[rows], target])
+            return self._session.step(Step(step, who, class_revision), work)
 
     def neighbours(self, group: Number) -> Json:
         """The unnamed individuals outside a group, the nearest to its centre first."""
-        members, grouping = self._members(group), self._explorer.loaded.grouping
-        centre = grouping.shapes()[0][group]
-        scored = in_chunks(grouping.vectors, lambda some: some @ centre)
-        scored[members] = scored[~self._explorer.unnamed()] = -np.inf
-        items = self._tiles(search.best(scored, PAGE_SIZE))
-        return {"items": items, "size": len(members), "next": None}
-
-    def _found(self, yes: np.ndarray, no: np.ndarray, among: np.ndarray, count: int) -> np.ndarray:
-        vectors = self._explorer.loaded.grouping.vectors
-        if not len(yes := yes[vectors[yes].any(1)]):
-            raise TaxasieveError("That image is no longer where it was, so nothing is like it.")
-        scored = search.scores(vectors, vectors[yes], vectors[no])
-        scored[~among] = -np.inf
-        return search.best(scored, count)
+        with self._explorer.grouping() as grouping:
+            members, centre = self._members(grouping, group), grouping.centres[group].copy()
+        scored, labels = in_chunks(grouping.vectors, lambda some: some @ centre), self._ledger.now()
+        scored[members] = scored[~self._explorer.unnamed(labels)] = -np.inf
+        found = self._tiles(labels, search.best(scored, PAGE_SIZE))
+        return found | {"size": len(members), "next": None}
 
     def like(
         self, ids: Ids, label: Text | None = None, sample: Text | None = None, start: Number = 0
     ) -> Json:
-        """The undecided individuals most like `ids` and those that have the `label`."""
-        yes, no = np.array(self._ledger.numbers(ids), int), np.zeros(0, int)
-        among = self._explorer.loaded.grouping.present & ~self._ledger.is_decided()
-        if label is not None:
-            seen = self._explorer.labels().filter("seen")
-            numbers, same = seen["number"].to_numpy(), (seen["label"] == label).to_numpy()
-            refused = [rows for name, rows in self._ledger.marks("rejected") if name == label]
-            no = np.setdiff1d(np.concatenate([numbers[~same][:5000], *refused]), numbers[same])
-            yes = np.union1d(np.setdiff1d(yes, no), numbers[same])
-            among[no] = False
+        """The individuals most like `ids` and those that have the `label`."""
+        labels, vectors = self._ledger.now(), self._explorer.loaded.grouping.vectors
+        yes, no, among = plan_search(self._ledger, labels, ids, label)
+        if not len(yes := yes[vectors[yes].any(1)]):
+            raise TaxasieveError("No image is left to go by. Start the search from another.")
+        among &= self._explorer.loaded.showable
         if sample is not None:
-            among &= self._session.choices["sample"].eq_missing(sample).to_numpy()
-        found = self._found(yes, no, among, min(start, len(among)) + _FOUND + 1)[start:]
-        items = self._tiles(found[:_FOUND], label)
-        return {"items": items, "next": start + len(items) if len(found) > len(items) else None}
+            among &= self._session.index.individuals["sample"].eq_missing(sample).to_numpy()
+        scored = search.scores(vectors, vectors[yes], vectors[no])
+        scored[~among] = -np.inf
+        best = search.best(scored, min(start, len(among)) + _FOUND + 1)[start:]
+        shown = len((found := self._tiles(labels, best[:_FOUND], label))["items"])
+        return found | {"next": start + shown if len(best) > shown else None}
 
-    def reject(self, ids: Ids, label: Text, who: Text) -> Json:
-        """They are not this taxon. What they are stays undecided."""
-        members = self._ids_of(np.array(self._ledger.numbers(ids), int))
-        return {"actions": save_marks(self._session.store, "rejected", members, label, who)}
+    def reject(
+        self, step: StepName, who: Text, class_revision: Number, ids: Ids, label: Text
+    ) -> Json:
+        """They are not this taxon. Any other label that they have stays."""
+        numbers = self._ledger.numbers(ids)
 
-    def classes(self) -> Json:
-        """Each class that has labels, with how many were seen and how many were not."""
-        sizes = self._explorer.labels().group_by("label")
-        sizes_by_label = sizes.agg(pl.col("seen").sum(), assumed=(~pl.col("seen")).sum())
-        return {"classes": sizes_by_label.sort("label").to_dicts()}
+        def work(store: Decisions) -> Json:
+            given = self._ledger.now().seen.filter(pl.col("number").is_in(numbers))
+            if (given["label"] == label.strip()).any():
+                raise ConflictError(
+                    f"Nothing was saved: one of these has been labelled '{label}' meanwhile. To "
+                    "take that back, give it another label or mark it unsure."
+                )
+            save_marks(store, "rejected", self._ids_of(np.array(numbers, int)), label, who)
+            return {}
 
-    def change_class(self, old: Text, new: Text | None, who: Text) -> Json:
-        """Rename it, merge it into `new` if that exists, or drop it."""
-        return {"actions": change_class(self._session.store, old, new, who)}
+        return self._session.step(Step(step, who, class_revision), work, [label], ids)

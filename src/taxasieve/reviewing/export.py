@@ -12,17 +12,18 @@ from taxasieve.counting.audits.estimates import audits_of
 from taxasieve.data.decisions import REVIEW_FOLDER
 from taxasieve.data.errors import TaxasieveError, listing, log
 from taxasieve.data.files import StrPath, write_csv
+from taxasieve.data.image_labels import GIVEN, UNSURE
 from taxasieve.data.items import LISTED_SCHEMA
 from taxasieve.data.outputs import Output
 from taxasieve.data.pooling import INDIVIDUAL
 from taxasieve.data.results import EXAMPLES, MANIFEST, VALIDATION, ResultsFolder
-from taxasieve.data.reviewed import decided_rows, marked_items, open_reviewed
+from taxasieve.data.reviewed import marked_items, open_reviewed, reported_labels, rows_with
 from taxasieve.data.version_1_files import of_export
 from taxasieve.formats.class_folders import write_class_folders
 from taxasieve.formats.ecotaxa.archive import TABLE_NAME
 from taxasieve.formats.ecotaxa.writer import HOW_TO_IMPORT, write_table
 from taxasieve.prediction.doubts import warn_if_outdated
-from taxasieve.reviewing.image_export import Choice, Labels, write_sheet
+from taxasieve.reviewing.image_export import OF_THE_REVIEW, Choice, Labels, write_sheet
 from taxasieve.training.run_folder import RESULTS
 
 ExportFormat = Literal["table", "folders", "ecotaxa", "audits", "groups"]
@@ -49,6 +50,7 @@ def export(
 
     `table` is a CSV file of every decision, and `audits` one of every audit's checks with their
     inclusion probabilities. `folders` (one a class) and `ecotaxa` leave out what is marked unsure.
+    A label that an image came with is among the decisions once its class has been changed.
     `groups` is a CSV file of the labels that were given to groups, without seeing each image.
 
     `folders` and `sheet`, an HTML page, also take any labelled input, and a choice of images: by
@@ -114,9 +116,18 @@ def download(results: ResultsFolder, path: Path, format: ExportFormat) -> None:
 
 
 def _rows(results: ResultsFolder, format: ExportFormat) -> pl.DataFrame:
-    rows = marked_items(results, "assumed") if format == "groups" else decided_rows(results)
+    rows = marked_items(results, "assumed") if format == "groups" else _reviewed_rows(results)
+    if format == "ecotaxa":
+        # A training run may have taken labels unvalidated, and a new name does not validate them.
+        validated = pl.col("status") == "validated"
+        if len(kept := rows.drop_nulls("dropped").filter(validated)["id"].unique().sort()):
+            log.warning(
+                f"{len(kept):,} image(s) of dropped classes keep the label that they have in "
+                f"EcoTaxa, since an import cannot take one away: {listing(kept, 3)}."
+            )
+        rows = rows.filter(pl.col("source").ne(GIVEN) | validated)
     if format in ("folders", "ecotaxa"):
-        rows = rows.filter(~pl.col("unsure"))
+        rows = rows.drop_nulls("decision")
     if rows.is_empty():
         raise TaxasieveError(
             f"There are no labels to export yet. Make some: taxasieve review {results.folder}"
@@ -124,6 +135,13 @@ def _rows(results: ResultsFolder, format: ExportFormat) -> pl.DataFrame:
     if format == "folders":
         return Choice().of_results(results).drop("labelled_by")
     return rows
+
+
+def _reviewed_rows(results: ResultsFolder) -> pl.DataFrame:
+    """The rows of what a review has labelled, with the `decision` and when it was `decided`."""
+    labels = reported_labels(results, marks=False, apart=True).filter(OF_THE_REVIEW)
+    told = "id", "source", "dropped", "who"
+    return rows_with(results, labels.select(*told, decision="label", decided="time", unsure=UNSURE))
 
 
 def _write(
@@ -169,7 +187,11 @@ def _decision_table(results: ResultsFolder, rows: pl.DataFrame) -> pl.DataFrame:
         "sample",
         "specimen",
         label="decision",
-        status=pl.when("unsure").then(pl.lit("unsure")).otherwise(pl.lit("validated")),
+        status=pl.when("unsure")
+        .then(pl.lit("unsure"))
+        .when(pl.col("dropped").is_not_null())
+        .then(pl.lit("dropped"))
+        .otherwise(pl.lit("validated")),
         prediction=pl.when(predicted).then("prediction"),
         confidence=pl.when(predicted).then("confidence"),
         reviewer="who",

@@ -9,22 +9,25 @@ from typing import Literal, get_args
 import polars as pl
 
 from taxasieve.data import progress
-from taxasieve.data.class_changes import Changes, changed, class_changes
+from taxasieve.data.class_changes import changed, class_changes
 from taxasieve.data.decisions import Decisions
 from taxasieve.data.errors import ImageError, TaxasieveError, listing, log, nearest
 from taxasieve.data.files import write_text
+from taxasieve.data.image_labels import BY_A_PERSON, DECIDED
 from taxasieve.data.images import encode_png
-from taxasieve.data.individuals import answered, individuals
+from taxasieve.data.individuals import individuals
 from taxasieve.data.items import ITEM_SCHEMA, ReadOptions
 from taxasieve.data.pooling import INDIVIDUAL
 from taxasieve.data.results import ResultsFolder
-from taxasieve.data.reviewed import current_decisions
+from taxasieve.data.reviewed import reported_labels
 from taxasieve.evaluation.pages import render
 from taxasieve.formats.pixels import load_images
 from taxasieve.formats.sources import read_dataset
 
 Labels = Literal["decided", "predicted", "best"]
 MOST_ON_A_SHEET = 5000
+# The labels that a review gave, to the image itself or by changing the class that it came with.
+OF_THE_REVIEW = DECIDED | pl.col("changed")
 # The columns that tell individuals apart. The last is the id of one that is no specimen.
 _INDIVIDUAL = ["sample", "specimen", "single"]
 
@@ -59,7 +62,11 @@ class Choice:
         today = class_changes(Decisions(results.folder))
         rows = results.scan().filter(pl.col("error").is_null())
         rows = rows.select(*ITEM_SCHEMA, "pixel_hash")
-        for facts in (_answers(results), _verdicts(results, today)):
+        labels = reported_labels(results, marks=False).filter(BY_A_PERSON)
+        verdicts = labels.select(
+            "id", verdict="label", decision=pl.when(OF_THE_REVIEW).then("label"), seen=True
+        )
+        for facts in (_answers(results), verdicts):
             rows = rows.join(facts.lazy(), "id", "left", maintain_order="left")
         predicted, seen = changed(pl.col("prediction"), today), pl.col("seen").fill_null(False)
         label, by_a_person = {
@@ -140,25 +147,6 @@ def _answers(results: ResultsFolder) -> pl.DataFrame:
         for table in individuals(results)
     )
     return pl.concat([pl.DataFrame(schema=schema), *tables], how="vertical_relaxed").unique("id")
-
-
-def _verdicts(results: ResultsFolder, today: Changes) -> pl.DataFrame:
-    """What people said of each `id`'s individual, where the latest label of any image stands.
-
-    `decision` is from a review. `verdict` is that, or else a label that came validated. `seen` is
-    also true where they were unsure.
-    """
-    decisions = current_decisions(results).sort("time", maintain_order=True).with_row_index("turn")
-    given = decisions.lazy().select("id", "turn", decision="label")
-    rows = answered(results).join(given, "id", "left", maintain_order="left")
-    reviewed = pl.col("turn").is_not_null()
-    validated = changed(pl.when(status="validated").then("label"), today)
-    rows = rows.with_columns(verdict=pl.when(reviewed).then("decision").otherwise(validated))
-    rows = rows.with_columns(seen=reviewed | pl.col("verdict").is_not_null())
-    rows = rows.filter(pl.col("seen") | pl.col("specimen").is_not_null())
-    latest = pl.col("decision", "verdict").sort_by("turn", maintain_order=True).drop_nulls().last()
-    found = rows.group_by(individual=INDIVIDUAL).agg("id", latest, pl.col("seen").any())
-    return found.drop("individual").explode("id").unique("id").collect(engine="streaming")
 
 
 def _moment(given: str | datetime, option: str, end_of_day: bool = False) -> datetime:

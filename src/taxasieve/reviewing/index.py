@@ -9,7 +9,6 @@ import threading
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from taxasieve.data.results import ResultsFolder
@@ -21,6 +20,7 @@ _ANY = "IN (SELECT value FROM json_each(?))"
 class Index:
     """`individuals` has one row an individual, and that row's position is its number.
 
+    It has the label that it `came` with, if that is a person's, and whether it is `archived`.
     `samples` has each one's `size`, `site` and `time`.
     """
 
@@ -53,16 +53,17 @@ class Index:
         """The individual that each id belongs to. Unknown ids are left out."""
         return dict(self._query(f"SELECT id, number FROM members WHERE id {_ANY} {self._own}", ids))
 
-    def numbers_still(self, members: pl.DataFrame) -> np.ndarray:
-        """The individuals of these `id`s, unless an id has another `pixel_hash` by now."""
+    def numbered(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """The rows with the `number` of their `id`, unless that has another `pixel_hash` by now."""
         query = f"""SELECT id, number, pixel_hash FROM members JOIN images USING (id)
             WHERE id {_ANY} AND view = 0 {self._own}"""
-        found = [np.zeros(0, np.uint32)]
-        for some in members.iter_slices(50_000):
-            now = _table(self._query(query, some["id"]), {"id": pl.String, "number": pl.UInt32})
-            same = (pl.col("pixel_hash") == pl.col("pixel_hash_right")).fill_null(True)
-            found.append(now.join(some, "id").filter(same)["number"].to_numpy())
-        return np.unique(np.concatenate(found))
+        same = (pl.col("pixel_hash") == pl.col("pixel_hash_right")).fill_null(True)
+        found = []
+        for some in [*rows.iter_slices(50_000)] or [rows]:
+            known = self._query(query, some["id"].unique())
+            now = _table(known, {"id": pl.String, "number": pl.UInt32})
+            found.append(some.join(now, "id", maintain_order="left").filter(same))
+        return pl.concat(found).drop("pixel_hash_right")
 
     def images_of(self, numbers: Iterable[int]) -> pl.DataFrame:
         """Every image of these individuals, with their `number`."""

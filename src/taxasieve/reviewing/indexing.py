@@ -14,15 +14,16 @@ from taxasieve.data import progress
 from taxasieve.data.decisions import REVIEW_FOLDER
 from taxasieve.data.errors import TaxasieveError
 from taxasieve.data.files import atomic, digest
-from taxasieve.data.individuals import individuals
+from taxasieve.data.individuals import answered, individuals
 from taxasieve.data.labels import class_codes
 from taxasieve.data.locks import locked
 from taxasieve.data.record import IDENTITY_SCHEMA
 from taxasieve.data.results import ResultsFolder, probabilities_of
+from taxasieve.data.reviewed import archived_ids, is_run, source_of_own_label
 from taxasieve.formats.walking import file_stamp
 from taxasieve.reviewing.ordering import runner_up
 
-_LAYOUT = 4
+_LAYOUT = 5
 MAX_IMAGES = 20_000_000
 IMAGE_SCHEMA = pl.Schema(
     {
@@ -40,11 +41,12 @@ IMAGE_SCHEMA = pl.Schema(
 
 def bring_up_to_date(results: ResultsFolder) -> Path:
     path = results.folder / REVIEW_FOLDER / "index.sqlite"
-    files = [part.name + file_stamp(str(part)) for part in results.parts]
+    archived = set(results.manifest.archived)
+    files = [f"{p.name} {file_stamp(str(p))} {p.name in archived}" for p in results.parts]
 
     def stamp(parts: int) -> str:
         basis = results.manifest.model_fingerprint, results.manifest.measuring.pixel_size
-        return digest(_LAYOUT, *basis, *files[:parts])
+        return digest(_LAYOUT, *basis, is_run(results), *files[:parts])
 
     with locked(path.parent, "index", wait=True):
         done, was = _last_piece(path)
@@ -121,12 +123,24 @@ def _add(db: sqlite3.Connection, results: ResultsFolder, start: int, stamp: str)
 def _add_individuals(
     db: sqlite3.Connection, results: ResultsFolder, advance: progress.Advance
 ) -> list[pl.DataFrame]:
-    pieces = []
+    pieces, archived = [], archived_ids(results).implode()
+    own = answered(results).filter(source_of_own_label(results).is_not_null())
+    came = own.select("id", "label").collect(engine="streaming")
     (count,) = db.execute("SELECT coalesce(max(number) + 1, 0) FROM members").fetchone()
     for table in individuals(results):
         members = table.with_row_index("number", count).select("number", "ids").explode("ids")
         db.executemany("INSERT INTO members VALUES (?, ?)", members.iter_rows())
-        pieces.append(_summarise(table, results))
+        # Of the labels that a specimen's images came with, the last counts.
+        labels = members.join(came, left_on="ids", right_on="id", maintain_order="left")
+        labels = labels.unique("number", keep="last").select("number", came="label")
+        facts = (
+            members.with_columns(archived=pl.col("ids").is_in(archived))
+            .group_by("number", maintain_order=True)
+            .agg(pl.col("archived").all())
+            .join(labels, "number", "left", maintain_order="left")
+            .select("archived", pl.col("came").cast(pl.Categorical))
+        )
+        pieces.append(_summarise(table, results).hstack(facts))
         count += table.height
         advance(members.height)
     return pieces
@@ -149,8 +163,6 @@ def _summarise(table: pl.DataFrame, results: ResultsFolder) -> pl.DataFrame:
         "rejected",
         "novelty",
         pl.col("pixel_um").cast(pl.Float32),
-        # The label that an expert gave in EcoTaxa.
-        validated=pl.when(status="validated").then("label").cast(pl.Categorical),
         runner_up=pl.Series(classes, dtype=pl.Enum(classes)).gather(
             runner_up(probabilities, predicted)
         ),

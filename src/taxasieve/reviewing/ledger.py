@@ -1,79 +1,165 @@
-"""What has been decided and named so far, by individual number, kept up with the stored file."""
+"""The labels as they now stand, by individual number, kept up with the stored file."""
 
 import threading
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from taxasieve.data import group_labels
-from taxasieve.data.decisions import STATE_SCHEMA, Decisions, Identity
+from taxasieve.data.class_changes import Changes, changes_in
+from taxasieve.data.class_history import ClassHistory
+from taxasieve.data.decisions import Decisions, Identity, last_action, names_given
 from taxasieve.data.errors import TaxasieveError, listing
+from taxasieve.data.image_labels import (
+    BY_A_PERSON,
+    DECIDED,
+    DECISION,
+    GIVEN,
+    SOURCE,
+    VALIDATED,
+    Log,
+    labels_from,
+    read_log,
+    statements,
+)
 from taxasieve.data.record import IDENTITY_SCHEMA
 from taxasieve.reviewing.index import Index
 
 Json = dict[str, Any]
 
 
-class Ledger:
-    """Other servers may write too, so each reading first catches up."""
+@dataclass(frozen=True)
+class Labels:
+    """The review as of one `revision`. `table` is from `labels_from`, for `size` individuals.
 
-    def __init__(self, store: Decisions, index: Index) -> None:
-        self.store, self.index = store, index
-        self._lock = threading.Lock()
-        self.revision = 0
-        self._decided = np.zeros(index.individuals.height, bool)
-        self._states = pl.DataFrame(schema={**STATE_SCHEMA, "number": pl.UInt32})
-        self._marked: dict[int, np.ndarray] = {}
+    `revisions` has the `revision` of each `number` that was ever decided on. `names` has the
+    `label` and `action` of everything that was ever said, undone or not.
+    """
 
-    def states(self) -> pl.DataFrame:
-        """The latest state of each individual that was ever decided on, the latest last."""
-        with self._lock:
-            news = self.store.states(self.revision)
-            if news.height:
-                self.revision = news["revision"][-1]
-                numbers = news["id"].replace_strict(
-                    self.index.numbers_of(news["id"]), default=None, return_dtype=pl.UInt32
-                )
-                news = news.with_columns(number=numbers).drop_nulls("number")
-                news = news.unique("number", keep="last", maintain_order=True)
-                self._decided[news["number"].to_numpy()] = news["decided"].to_numpy()
-                kept = self._states.filter(~pl.col("number").is_in(news["number"].implode()))
-                self._states = pl.concat([kept, news], rechunk=True)
-            return self._states
+    size: int
+    revision: int
+    history: ClassHistory
+    table: pl.DataFrame
+    revisions: pl.DataFrame
+    names: pl.DataFrame
 
-    def is_decided(self) -> np.ndarray:
-        self.states()
-        return self._decided
+    @cached_property
+    def changes(self) -> Changes:
+        return changes_in(self.history)
 
-    def marks(self, kind: group_labels.Kind) -> list[tuple[str, np.ndarray]]:
-        """Each group label, or each "no", with its individuals; the oldest first."""
-        standing = group_labels.standing(self.store, kind)
-        for action in standing.keys() - self._marked.keys():
-            members = group_labels.members_of(self.store, kind, [action])
-            self._marked[action] = self.index.numbers_still(members)
-        return [(label, self._marked[action]) for action, label in standing.items()]
+    def marks(self, condition: pl.Expr) -> np.ndarray:
+        """True for each individual whose row in `table` meets the condition."""
+        found = np.zeros(self.size, bool)
+        found[self.table.select(pl.col("number").filter(condition)).to_series().to_numpy()] = True
+        return found
 
-    def assumed(self) -> pl.DataFrame:
-        """The `number` and `label` of the undecided individuals that were named with a group."""
-        marks = self.marks("assumed")
-        source = np.full(len(self._decided), -1, np.int32)
-        for place, (_, numbers) in enumerate(marks):
-            source[numbers] = place
-        numbers = np.flatnonzero((source >= 0) & ~self.is_decided()).astype(np.uint32)
-        labels = pl.Series([label for label, _ in marks], dtype=pl.Categorical)
-        return pl.DataFrame({"number": numbers, "label": labels.gather(source[numbers])})
+    @cached_property
+    def settled(self) -> np.ndarray:
+        """Those that were decided on, or came with a class that is dropped."""
+        return self.marks(DECIDED | pl.col("dropped").is_not_null())
+
+    @cached_property
+    def named(self) -> np.ndarray:
+        """Those that need no group's name. A training run's images may well get another."""
+        seen = pl.col("source").is_in([DECISION, VALIDATED]) & pl.col("dropped").is_null()
+        return self.marks(seen.fill_null(False) | pl.col("grouped"))
+
+    @cached_property
+    def seen(self) -> pl.DataFrame:
+        """The rows whose label a person gave to the individual itself."""
+        return self.table.filter(BY_A_PERSON).drop_nulls("label")
 
     def states_of(self, numbers: Sequence[int]) -> dict[int, Json]:
-        known = self.states().filter(pl.col("number").is_in(numbers)).drop("id")
-        untouched = {number: {"revision": 0, "decided": False} for number in numbers}
-        return untouched | {row.pop("number"): row for row in known.to_dicts()}
+        wanted = pl.col("number").is_in(numbers)
+        revisions = dict(self.revisions.filter(wanted)["number", "revision"].rows())
+        states = {
+            number: {"revision": revisions.get(number, 0), "decided": False}
+            | {"named": None, "source": None}
+            for number in numbers
+        }
+        for row in self.table.filter(wanted).iter_rows(named=True):
+            source = "dropped" if row["dropped"] else row["source"]
+            states[row["number"]] |= {"named": row["label"], "source": source}
+            if source == DECISION:
+                told = {name: row[name] for name in ("label", "who", "time")}
+                states[row["number"]] |= {"decided": True, **told}
+        return states
 
-    def states_by_id(self, ids: Sequence[str]) -> dict[str, Json]:
-        numbers = self.index.numbers_of(ids)
-        states = self.states_of(list(numbers.values()))
-        return {name: states[number] for name, number in numbers.items()}
+
+class Ledger:
+    """Other servers may write too, so each reading first catches up.
+
+    It reads only what is new, and works out again only the labels that this touches.
+    """
+
+    def __init__(self, store: Decisions, index: Index, is_run: bool) -> None:
+        self.store, self.index = store, index
+        self._lock = threading.Lock()
+        came = index.individuals.with_row_index("number").select("number", label="came")
+        source = pl.lit(GIVEN if is_run else VALIDATED, SOURCE)
+        self._came = statements(came.drop_nulls().with_columns(source=source, action=0))
+        # All that the log says and that stands. A decision keeps its `id`, by which it is replaced.
+        self._said = statements().with_columns(id=pl.lit(None, pl.String))
+        self._labels = Labels(
+            index.individuals.height,
+            0,
+            history := ClassHistory(),
+            _compact(labels_from(self._came, history)),
+            pl.DataFrame(schema={"number": pl.UInt32, "revision": pl.Int64}),
+            self._came["label", "action"].unique(),
+        )
+
+    def now(self) -> Labels:
+        with self._lock:
+            with self.store.transaction(write=False) as db:
+                if last_action(db) == (since := self._labels.revision):
+                    return self._labels
+            news = read_log(self.store, since)
+            with self.store.transaction(write=False) as db:
+                names = names_given(db, undone=True, since=since)
+            self._labels = self._after(self._labels, news, names)
+            return self._labels
+
+    def _after(self, before: Labels, news: Log, names: pl.DataFrame) -> Labels:
+        # `match_decisions` has already set aside the decisions that were made on other images.
+        decisions = news.decisions.with_columns(pixel_hash=pl.lit(None, pl.UInt64))
+        decisions, marks = map(self.index.numbered, (decisions, news.marks))
+        standing = decisions.drop_nulls("action")
+        added = [statements(standing).with_columns(standing["id"]), statements(marks)]
+        replaced = pl.col("id").is_in(decisions["id"].implode()).fill_null(False)
+        gone = replaced | pl.col("action").is_in(news.ended)
+        touched = pl.concat(each["number"] for each in (self._said.filter(gone), decisions, marks))
+        self._said = pl.concat([self._said.filter(~gone), *added], how="diagonal", rechunk=True)
+        if news.history == before.history:
+            again = pl.col("number").is_in(touched.implode())
+            said = statements(self._came.filter(again), self._said.filter(again))
+            rows = _compact(labels_from(said, news.history))
+            table = before.table.filter(~again).merge_sorted(rows, "number")
+        else:
+            table = _compact(labels_from(statements(self._came, self._said), news.history))
+        revisions = pl.concat([before.revisions, decisions["number", "revision"]], rechunk=True)
+        revisions = revisions.unique("number", keep="last", maintain_order=True)
+        names = pl.concat([before.names, names], rechunk=True)
+        return Labels(before.size, news.revision, news.history, table, revisions, names)
+
+    def outranked(self, ids: Sequence[str], history: ClassHistory) -> set[str]:
+        """Today's classes that these individuals were in before their latest decision."""
+        own = pl.col("number").is_in(self.numbers(ids)) & (pl.col("source") != "no") & ~DECIDED
+        with self._lock:
+            earlier = [each.filter(own)["label", "action"] for each in (self._came, self._said)]
+        rows = pl.concat([*earlier, self.store.replaced(ids)])
+        return set(history.applied(rows)["label"].drop_nulls())
+
+    def states_by_id(self, ids: Sequence[str]) -> Json:
+        numbers, labels = self.index.numbers_of(ids), self.now()
+        states = labels.states_of(list(numbers.values()))
+        return {
+            "states": {name: states[number] for name, number in numbers.items()},
+            "class_revision": labels.history.revision,
+        }
 
     def numbers(self, ids: Sequence[str]) -> list[int]:
         numbers = self.index.numbers_of(ids)
@@ -88,3 +174,7 @@ class Ledger:
         everything = {name: revisions[number] for name, number in members["id", "number"].rows()}
         images = {name: Identity(*rest) for name, *rest in members["id", *IDENTITY_SCHEMA].rows()}
         return everything, images
+
+
+def _compact(table: pl.DataFrame) -> pl.DataFrame:
+    return table.drop("changed").cast({"label": pl.Categorical})

@@ -9,25 +9,34 @@ from taxasieve.data.class_changes import Changes, changed
 from taxasieve.data.errors import TaxasieveError
 from taxasieve.data.files import unguard_formulas
 from taxasieve.data.results import ResultsFolder
+from taxasieve.data.reviewed import is_run
 from taxasieve.reviewing.index import Index
 from taxasieve.reviewing.ordering import learning_order
-from taxasieve.training.run_folder import CONFIG, RESULTS
 
 BACKGROUND_WEIGHTS = "background-weights.csv"
-_NAMED = ("label", "validated", "prediction", "runner_up")
+_NAMED = ("label", "came", "prediction", "runner_up")
 
 
 @dataclass(frozen=True)
 class Queue:
     """`rows` has, in order: `number`, `sample`, the `taxon` to confirm and an `alternative`.
 
-    What is decided leaves a queue. With `unnamed`, so does what was named with its group.
+    What is decided leaves a queue. With `unnamed`, so does what was named with its group. With
+    `whole`, nothing does.
     """
 
     title: str
     hint: str
     rows: pl.DataFrame
     unnamed: bool = False
+    whole: bool = False
+    # Where its taxa are fixed names: the revision of the classes that they are from.
+    class_revision: int | None = None
+
+
+def without_taxa(rows: pl.DataFrame) -> pl.DataFrame:
+    nothing = pl.lit(None, pl.Categorical)
+    return rows.with_columns(taxon=nothing, alternative=nothing)
 
 
 def _queue(
@@ -40,10 +49,6 @@ def _queue(
     return Queue(title, hint, rows.select("number", "sample", taxon=taxon, alternative=alternative))
 
 
-def is_run(results: ResultsFolder) -> bool:
-    return (results.folder.parent / CONFIG).is_file() and results.folder.name == RESULTS
-
-
 def with_choices(results: ResultsFolder, index: Index, changes: Changes) -> pl.DataFrame:
     """The individuals with their `number`, `taxon` and `alternative`, under today's class names.
 
@@ -51,14 +56,15 @@ def with_choices(results: ResultsFolder, index: Index, changes: Changes) -> pl.D
     than put the model's over it.
     """
     rows = index.individuals.with_row_index("number")
+    rows = rows.with_columns(has_label=pl.col("came").is_not_null())
     if results.manifest.kind == "exploration":
         rows = rows.with_columns(prediction=pl.lit(None), runner_up=pl.lit(None))
     rows = rows.with_columns(
         changed(pl.col(name).cast(pl.String), changes).cast(pl.Categorical) for name in _NAMED
     )
-    given = pl.col("label" if is_run(results) else "validated")
+    given = pl.col("came")
     return rows.with_columns(
-        taxon=pl.coalesce(given, "prediction"),
+        taxon=pl.when("has_label").then(given).otherwise("prediction"),
         alternative=pl.when(given != pl.col("prediction"))
         .then("prediction")
         .otherwise("runner_up"),
@@ -73,7 +79,7 @@ def make_queues(results: ResultsFolder, index: Index, every: pl.DataFrame) -> di
         queues = _of_a_model(results, index, every)
     if not is_run(results):
         hint = "Experts gave these labels in EcoTaxa. The page asks before it replaces one."
-        queues["validated"] = _queue("Validated in EcoTaxa", hint, every.drop_nulls("validated"))
+        queues["validated"] = _queue("Validated in EcoTaxa", hint, every.drop_nulls("came"))
     return {name: queue for name, queue in queues.items() if queue.rows.height}
 
 

@@ -1,21 +1,25 @@
 """What the page asks of the results: pages of individuals, and decisions on them."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from taxasieve.counting.samples import describe_samples
-from taxasieve.data.class_changes import Changes, class_changes
+from taxasieve.data.class_changes import Changes
 from taxasieve.data.decisions import Decisions, Identity
 from taxasieve.data.errors import TaxasieveError
+from taxasieve.data.image_labels import BY_A_PERSON, DECIDED, GROUP, UNSURE
 from taxasieve.data.results import ResultsFolder
-from taxasieve.data.reviewed import report_set_aside
+from taxasieve.data.reviewed import is_run, report_set_aside
+from taxasieve.data.steps import Step, take_step
+from taxasieve.reviewing.classes import class_names, described_classes
 from taxasieve.reviewing.index import Index
-from taxasieve.reviewing.ledger import Json, Ledger
-from taxasieve.reviewing.queues import Queue, is_run, make_queues, with_choices
+from taxasieve.reviewing.ledger import Json, Labels, Ledger
+from taxasieve.reviewing.queues import Queue, make_queues, with_choices, without_taxa
 
 PAGE_SIZE = 120
 # A page ends early once its specimens have this many views between them.
@@ -34,7 +38,8 @@ class Session:
         self.store.create()
         report_set_aside(results)
         self.index = Index(results)
-        self.ledger = Ledger(self.store, self.index)
+        self.ledger = Ledger(self.store, self.index, is_run(results))
+        self.archived = self.index.individuals["archived"].to_numpy()
         self.sample_table = samples
         described = describe_samples(results, samples) if samples else self.index.samples
         day = pl.col("time").dt.date().cast(pl.String)
@@ -43,119 +48,140 @@ class Session:
         # The queues that need the images' vectors. `Explorer` puts them here.
         self.further: dict[str, Queue] = {}
         self._lock = threading.Lock()
-        self.changes: Changes = class_changes(self.store)
-        self._make_queues()
+        self._made: tuple[Changes, pl.DataFrame, dict[str, Queue]] | None = None
+        self.choices(self.ledger.now())
 
-    def _make_queues(self) -> None:
-        self.choices = with_choices(self.results, self.index, self.changes)
-        self._queues = make_queues(self.results, self.index, self.choices)
-
-    def queues(self) -> dict[str, Queue]:
-        """The queues that what is decided leaves."""
+    def _under(self, changes: Changes) -> tuple[pl.DataFrame, dict[str, Queue]]:
         with self._lock:
-            if (changes := class_changes(self.store)) != self.changes:
-                self.changes = changes
-                self._make_queues()
-        queues = self._queues | self.further if self.has_model else self.further | self._queues
-        if (assumed := self.ledger.assumed()).is_empty():
-            return queues
-        rows = assumed.select(
-            "number",
-            self.choices["sample"].gather(assumed["number"]),
-            taxon="label",
-            alternative=None,
-        )
-        hint = "Nobody has seen these one by one. Confirm or correct one to validate it."
-        return queues | {"assumed": Queue("Named with a group", hint, rows)}
+            if self._made is None or self._made[0] != changes:
+                choices = with_choices(self.results, self.index, changes)
+                self._made = changes, choices, make_queues(self.results, self.index, choices)
+            return self._made[1:]
 
-    def decided(self) -> pl.DataFrame:
-        """The decided individuals, the latest first, with `label`, `sample`, `taxon` and `key`."""
-        states = self.ledger.states().filter("decided")
-        key = _LAST_KEY - pl.col("revision") * _A_REVISION + pl.col("number")
-        states = states.select("number", "label", key=key).sort("key")
-        return states.hstack(self.choices["sample", "taxon", "alternative"][states["number"]])
+    def choices(self, labels: Labels) -> pl.DataFrame:
+        """From `with_choices`, under the class names of these labels."""
+        return self._under(labels.changes)[0]
 
-    def _own_queues(self) -> dict[str, Queue]:
-        unsure, decided = pl.col("label").is_null(), self.decided()
-        labelled = decided.filter(~unsure).with_columns(taxon="label", alternative=None)
-        return {
-            "unsure": Queue("Unsure", "Set aside for a second look.", decided.filter(unsure)),
+    def decided(self, labels: Labels, which: pl.Expr = DECIDED) -> pl.DataFrame:
+        """The latest first, with `label`, `dropped`, `sample`, `taxon` and `key`."""
+        rows = labels.table.filter(which).join(labels.revisions, "number", "left")
+        key = _LAST_KEY - pl.col("revision").fill_null(0) * _A_REVISION + pl.col("number")
+        rows = rows.select("number", "label", "dropped", key=key).sort("key")
+        return rows.hstack(self.choices(labels)["sample", "taxon", "alternative"][rows["number"]])
+
+    def _queues(self, labels: Labels) -> dict[str, Queue]:
+        choices, fixed = self._under(labels.changes)
+        # Suggestions are learnt under the names of their day.
+        further = {
+            name: queue
+            if queue.class_revision in (None, labels.history.revision)
+            else replace(queue, rows=without_taxa(queue.rows))
+            for name, queue in self.further.items()
+        }
+        queues = fixed | further if self.has_model else further | fixed
+        assumed = labels.table.select(pl.col("number", "label").filter(source=GROUP))
+        if assumed.height:
+            samples = choices["sample"].gather(assumed["number"])
+            rows = assumed.select("number", samples, taxon="label", alternative=None)
+            hint = "Nobody has seen these one by one. Confirm or correct one to validate it."
+            queues["assumed"] = Queue("Named with a group", hint, rows)
+        own = self.decided(labels, DECIDED | pl.col("dropped").is_not_null())
+        if (dropped := own.drop_nulls("dropped")).height:
+            hint = "These have no label, and are neither counted nor learnt from."
+            queues["dropped"] = Queue("Of dropped classes", hint, without_taxa(dropped))
+        unsure = own.filter(pl.col("label").is_null(), pl.col("dropped").is_null())
+        labelled = own.drop_nulls("label").with_columns(taxon="label", alternative=None)
+        return queues | {
+            "unsure": Queue("Unsure", "Set aside for a second look.", unsure),
             "decided": Queue("Decided", "By the label given, the latest first.", labelled),
         }
 
-    def _waiting(self, queue: Queue, sample: str | None, taxon: str | None = None) -> np.ndarray:
-        """Marks the rows of a queue that are left and pass the filters."""
+    def _queue(self, labels: Labels, queues: dict[str, Queue], name: str, decided: bool) -> Queue:
+        """With `decided` it keeps those too, under the label that `count` takes for them."""
+        if (queue := queues.get(name)) is None:
+            raise TaxasieveError(f"These results have no queue '{name}'.")
+        if not decided:
+            return queue
+        own = labels.table.filter(BY_A_PERSON, ~UNSURE).select("number", own="label", known=True)
+        rows = queue.rows.join(own, "number", "left", maintain_order="left")
+        unsure = labels.marks(UNSURE)[rows["number"].to_numpy()]
+        predicted = self.choices(labels)["prediction"].gather(rows["number"])
+        taxon = pl.when("known").then("own").when(unsure).then(predicted).otherwise("taxon")
+        return replace(queue, rows=rows.with_columns(taxon=taxon), whole=True)
+
+    def _waiting(
+        self, labels: Labels, queue: Queue, sample: str | None, taxon: str | None = None
+    ) -> np.ndarray:
+        """Marks the rows of a queue that are left and pass the filters, archived ones too."""
         rows = queue.rows
         waiting = np.ones(rows.height, bool)
-        if "key" not in rows:
-            gone = self.named() if queue.unnamed else self.ledger.is_decided()
+        if not queue.whole and "key" not in rows:
+            gone = labels.named if queue.unnamed else labels.settled
             waiting = ~gone[rows["number"].to_numpy()]
         for column, value in (("sample", sample), ("taxon", taxon)):
             if value is not None:
                 waiting &= rows[column].eq_missing(value).to_numpy()
         return waiting
 
-    def named(self) -> np.ndarray:
-        """Marks the individuals that are decided, validated in EcoTaxa or named with a group."""
-        named = self.ledger.is_decided() | self.choices["validated"].is_not_null().to_numpy()
-        for _, numbers in self.ledger.marks("assumed"):
-            named[numbers] = True
-        return named
+    def _showable(self, queue: Queue, waiting: np.ndarray) -> np.ndarray:
+        if not self.results.manifest.archived:
+            return waiting
+        return np.asarray(waiting & ~self.archived[queue.rows["number"].to_numpy()])
 
-    def overview(self, sample: str | None = None) -> Json:
-        """Each queue with what is left in it, and the labels that experts have used."""
-        queues = [
-            {
-                "name": name,
-                "title": queue.title,
-                "hint": queue.hint,
-                "left": np.count_nonzero(self._waiting(queue, sample)).item(),
-            }
-            for name, queue in (self.queues() | self._own_queues()).items()
+    def overview(self, name: str | None, sample: str | None, decided: bool = False) -> Json:
+        """Each queue with what is left in it, the `taxa` of one of them, and the classes."""
+        labels = self.ledger.now()
+        queues, taxa = self._queues(labels), []
+
+        def left(queue: Queue) -> np.ndarray:
+            return self._showable(queue, self._waiting(labels, queue, sample))
+
+        if name in queues:
+            queue = queues[name] = self._queue(labels, queues, name, decided)
+            rows = queue.rows.select("taxon", left=left(queue))
+            if sample is not None:
+                rows = rows.filter(queue.rows["sample"] == sample)
+            taxa = sorted(rows.group_by("taxon").sum().drop_nulls().rows())
+        listed = [
+            {"name": key, "title": each.title, "hint": each.hint, "left": int(left(each).sum())}
+            for key, each in queues.items()
         ]
-        used = {*self.ledger.states()["label"].drop_nulls().unique()}
-        used |= {label for label, _ in self.ledger.marks("assumed")}
-        return {"queues": queues, "labels": sorted(used), "changes": self.changes}
+        return {"queues": listed, "taxa": taxa} | described_classes(self.results.manifest, labels)
 
-    def _queue(self, name: str) -> Queue:
-        if (queue := self.queues().get(name) or self._own_queues().get(name)) is None:
-            raise TaxasieveError(f"These results have no queue '{name}'.")
-        return queue
-
-    def taxa(self, name: str, sample: str | None) -> list[tuple[str, int]]:
-        """How many of a queue are left under each taxon."""
-        queue = self._queue(name)
-        rows = queue.rows.select("taxon", left=self._waiting(queue, sample))
-        if sample is not None:
-            rows = rows.filter(queue.rows["sample"] == sample)
-        return sorted(rows.group_by("taxon").sum().drop_nulls().rows())
-
-    def page(self, name: str, taxon: str | None, sample: str | None, start: int) -> Json:
+    def page(
+        self, name: str, taxon: str | None, sample: str | None, start: int, decided: bool = False
+    ) -> Json:
         """The next individuals of a queue from `start`, and where the next page starts."""
-        rows = (queue := self._queue(name)).rows
+        labels = self.ledger.now()
+        rows = (queue := self._queue(labels, self._queues(labels), name, decided)).rows
+        if decided and taxon and taxon not in class_names(self.results.manifest, labels):
+            # An alert's link keeps the name of its day.
+            taxon = labels.changes.get(taxon) or taxon
         keys = rows["key"].to_numpy() if "key" in rows else None
         if keys is not None and start > rows.height:
             start = int(keys.searchsorted(start))
-        places = start + np.flatnonzero(self._waiting(queue, sample, taxon)[start:])
-        items = self.describe(rows[places[:PAGE_SIZE]])
-        later = places[len(items) : len(items) + 1]
-        return {
-            "items": items,
+        shown = self._showable(queue, waiting := self._waiting(labels, queue, sample, taxon))
+        places = start + np.flatnonzero(shown[start:])
+        found = self.tiles(labels, rows[places[:PAGE_SIZE]])
+        later = places[len(found["items"]) :][:1]
+        return found | {
             "next": next(iter((later if keys is None else keys[later]).tolist()), None),
+            "archived": int(np.count_nonzero(waiting) - np.count_nonzero(shown)),
         }
 
-    def describe(self, rows: pl.DataFrame, blind: bool = False) -> list[Json]:
-        """Tiles for as many of a queue's `rows` as fit a page. `blind` hides every other answer."""
+    def tiles(self, labels: Labels, rows: pl.DataFrame, blind: bool = False) -> Json:
+        """The `items` for as many of a queue's `rows` as fit a page. `blind` hides all answers."""
         numbers = rows["number"].to_list()
         images = self.index.images_of(numbers).rows_by_key("number", named=True)
         told = ["prediction", "confidence", "novelty"] * self.has_model
-        told += ["validated"] * (not is_run(self.results))
-        facts = self.choices["sample", "pixel_um", *told][rows["number"]]
-        states = self.ledger.states_of(numbers)
+        facts = self.choices(labels)[rows["number"]].select(
+            "sample", "pixel_um", *told, **{} if is_run(self.results) else {"validated": "came"}
+        )
+        states = labels.states_of(numbers)
         items: list[Json] = []
         shown = 0
         for row, fact in zip(rows.iter_rows(named=True), facts.iter_rows(named=True), strict=True):
-            views, scale = images[row["number"]], fact.pop("pixel_um")
+            views, scale, state = images[row["number"]], fact.pop("pixel_um"), states[row["number"]]
             shown += len(views)
             if items and shown > PAGE_IMAGES:
                 break
@@ -166,19 +192,30 @@ class Session:
                     "specimen": views[0]["specimen"],
                     "sample": fact["sample"],
                     "images": [[v["id"], v["view"], v["width"], v["height"]] for v in views],
-                    "state": states[row["number"]],
+                    "state": state | {"named": None, "source": None} if blind else state,
                     **({"pixel_um": scale} if scale else {}),
                     **({} if blind else answer),
                 }
             )
-        return items
+        return {"items": items, "class_revision": labels.history.revision}
+
+    def step(
+        self,
+        step: Step,
+        work: Callable[[Decisions], Json],
+        labels: Collection[str | None] = (),
+        ids: Sequence[str] = (),
+    ) -> Json:
+        """`take_step`. Its answer gains the states that `ids` have now."""
+        answer = take_step(self.store, step, labels, work)
+        return answer | {"step": step.name} | self.ledger.states_by_id(ids)
 
     def decide(self, seen: Mapping[str, int], label: str | None, who: str, queue: str) -> int:
         """Decide on whole individuals, each named by any one of its ids."""
-        return self.decide_all({label: seen}, who, queue)[0]
+        return self.decide_all(self.store, {label: seen}, who, queue)[0]
 
     def decide_all(
-        self, labels: Mapping[str | None, Mapping[str, int]], who: str, queue: str
+        self, store: Decisions, labels: Mapping[str | None, Mapping[str, int]], who: str, queue: str
     ) -> list[int]:
         """The same for several labels, in one transaction."""
         whole: dict[str | None, dict[str, int]] = {}
@@ -186,4 +223,4 @@ class Session:
         for label, seen in labels.items():
             whole[label], own = self.ledger.whole(seen)
             images |= own
-        return self.store.decide_all(whole, who=who, queue=queue, images=images)
+        return store.decide_all(whole, who=who, queue=queue, images=images)

@@ -13,12 +13,15 @@ import polars as pl
 from taxasieve.data.class_changes import Changes, changed, class_changes
 from taxasieve.data.decisions import Decisions
 from taxasieve.data.errors import TaxasieveError, log
+from taxasieve.data.image_labels import DECIDED
 from taxasieve.data.items import make_items
-from taxasieve.data.reviewed import open_reviewed
+from taxasieve.data.results import ResultsFolder
+from taxasieve.data.reviewed import open_reviewed, reported_labels, rows_with
 from taxasieve.formats.sources import list_units
 from taxasieve.training.config import Config
-from taxasieve.training.label_checks import DROPPED
+from taxasieve.training.label_checks import DROPPED, UNSURE
 from taxasieve.training.page_labels import page_labels
+from taxasieve.training.run_folder import split_of
 
 _PLACE = ["path", "member"]
 
@@ -67,11 +70,14 @@ def _decided(items: pl.DataFrame, reviewed: pl.DataFrame) -> pl.DataFrame:
 
 def add_reviews(items: pl.DataFrame, folder: Path, config: Config) -> pl.DataFrame:
     """Correct the labels of reviewed items, and append the reviewed images that are new."""
-    reviewed = page_labels(results := open_reviewed(folder), config.detector.targets)
-    if reviewed.is_empty() and not class_changes(Decisions(results.folder)):
+    labels = reported_labels(results := open_reviewed(folder), apart=True)
+    reviewed = page_labels(results, labels, config.detector.targets)
+    void = labels.filter(DECIDED, pl.col("label").is_null())
+    if reviewed.is_empty() and void.is_empty() and not class_changes(Decisions(results.folder)):
         raise TaxasieveError(
             f"Nothing has been labelled in {folder}. Run `taxasieve review` on it first."
         )
+    items = _without_labels(items, results, void, config)
     # A label that nobody has seen corrects nothing.
     corrected = _decided(items, reviewed.filter(pl.col("assumed").is_null()))
     known = corrected.drop_nulls("label")
@@ -83,6 +89,23 @@ def add_reviews(items: pl.DataFrame, folder: Path, config: Config) -> pl.DataFra
     )
     log.info(f"From {folder}: {new.height:,} further images and {differing:,} corrected labels.")
     return pl.concat([corrected, new], how="diagonal")
+
+
+def _without_labels(
+    items: pl.DataFrame, results: ResultsFolder, void: pl.DataFrame, config: Config
+) -> pl.DataFrame:
+    """Leave out the items that were marked unsure, or put in a class that is now dropped."""
+    why = pl.when(pl.col("dropped").is_null()).then(pl.lit(UNSURE)).otherwise(pl.lit(DROPPED))
+    places = rows_with(results, void.select("id", why=why)).select(*_PLACE, "why").unique(_PLACE)
+    items = items.join(places, _PLACE, "left", nulls_equal=True, maintain_order="left")
+    loses = pl.col("why").is_not_null() & pl.col("label").is_not_null()
+    if config.previous:
+        # Doubts fall on the hard images, so a test without them would flatter the new run.
+        tested = split_of(Path(config.previous)).filter(split="test")["id"].implode()
+        loses &= (pl.col("why") == DROPPED) | ~pl.col("id").is_in(tested)
+    return items.with_columns(
+        label=pl.when(~loses).then("label"), error=pl.coalesce("error", pl.when(loses).then("why"))
+    ).drop("why")
 
 
 def relabel(items: pl.DataFrame, changes: Changes, ids: Changes | None = None) -> pl.DataFrame:

@@ -7,6 +7,7 @@ from taxasieve.data.pooling import SPECIMEN
 
 NO_LABEL = "it has no label"
 DROPPED = "its class is dropped"
+UNSURE = "it was marked unsure in a review"
 LABELLED_COPY = "it is in the background, but also among the labelled images"
 
 

@@ -58,8 +58,9 @@ def _revised(items: pl.DataFrame, config: Config) -> tuple[pl.DataFrame, Changes
         table = read_class_table(Path(config.classes), items)
         items = relabel(items, *table)
         steps.append(table.classes)
-    # An image of a dropped class may since have been given another label.
-    revived = (pl.col("error") == label_checks.DROPPED) & pl.col("label").is_not_null()
+    # An image that lost its label in one review may have been given another since.
+    unlabelled = pl.col("error").is_in([label_checks.DROPPED, label_checks.UNSURE])
+    revived = unlabelled & pl.col("label").is_not_null()
     error = pl.when(revived).then(None).otherwise("error")
     return items.with_columns(error=error), composed(steps)
 

@@ -5,15 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from taxasieve.data.class_changes import changed, class_changes
-from taxasieve.data.decisions import Decisions
 from taxasieve.data.errors import TaxasieveError, log
+from taxasieve.data.image_labels import BY_A_PERSON, DECIDED
 from taxasieve.data.individuals import individuals
-from taxasieve.data.items import ITEM_SCHEMA, OTHER
+from taxasieve.data.items import OTHER
 from taxasieve.data.labels import numbered
 from taxasieve.data.random_checks import random_order, unbroken_run
 from taxasieve.data.results import ResultsFolder
-from taxasieve.data.reviewed import all_decisions, marked_items, reviewed_items
+from taxasieve.data.reviewed import archived_ids, items_with, marked_items, reported_labels
 from taxasieve.training.sampling import capped
 
 # More labels of one class that nobody has seen add time, and next to nothing else.
@@ -21,16 +20,21 @@ _MOST_ASSUMED = 3000
 _FEWEST_TO_TEST = 100
 
 
-def page_labels(results: ResultsFolder, targets: Sequence[str]) -> pl.DataFrame:
+def page_labels(
+    results: ResultsFolder, labels: pl.DataFrame, targets: Sequence[str]
+) -> pl.DataFrame:
     """Items with `pixel_hash`; `hard` if they are false alarms; `assumed` if nobody has seen them.
 
-    What a search rejected for every one of a detector's `targets` is a false alarm too.
+    They are those of `labels_of` that were given in the page. What a search rejected for every one
+    of a detector's `targets` is a false alarm too.
     """
-    seen = reviewed_items(results.folder).rename({"rejected_detection": "hard"})
-    refused = marked_items(results, "rejected").filter(pl.col("label").is_in(targets))
+    seen = items_with(results, labels.filter(DECIDED).drop_nulls("label"))
+    seen = seen.rename({"rejected_detection": "hard"})
+    refused = marked_items(results, "rejected", labels).filter(pl.col("label").is_in(targets))
     refused = refused.filter(pl.col("label").n_unique().over("id") == len(set(targets)))
     refused = refused.unique(["id", "view"], keep="first", maintain_order=True)
-    assumed = marked_items(results, "assumed").join(refused, "id", "anti", maintain_order="left")
+    assumed = marked_items(results, "assumed", labels)
+    assumed = assumed.join(refused, "id", "anti", maintain_order="left")
     if assumed.height:
         kept = capped(numbered(assumed["label"]), _MOST_ASSUMED, np.random.default_rng(0))
         if len(kept) < assumed.height:
@@ -45,24 +49,20 @@ def page_labels(results: ResultsFolder, targets: Sequence[str]) -> pl.DataFrame:
 
 
 def page_dataset(results: ResultsFolder, targets: Sequence[str]) -> tuple[pl.DataFrame, list[str]]:
-    """Those, and what EcoTaxa's experts validated. With enough random checks, they are the test."""
-    decided = all_decisions(results)["id"]
-    validated = (
-        results.scan()
-        .filter(pl.col("status") == "validated", ~pl.col("id").is_in(decided.implode()))
-        .select(*ITEM_SCHEMA, "pixel_hash")
-        .with_columns(changed(pl.col("label"), class_changes(Decisions(results.folder))))
-        .drop_nulls("label")
-        .collect(engine="streaming")
-    )
-    items = pl.concat([page_labels(results, targets), validated], how="diagonal")
+    """Those, and the labels that the images came with. Enough random checks become the test."""
+    labels = reported_labels(results, apart=True)
+    came = items_with(results, labels.filter(BY_A_PERSON, ~DECIDED).drop_nulls("label"))
+    pieces = page_labels(results, labels, targets), came.drop("rejected_detection")
+    items = pl.concat(pieces, how="diagonal")
     if items.is_empty():
         raise TaxasieveError(
             f"Nothing has been labelled in {results.folder}. Run `taxasieve review` on it first."
         )
     every = pl.concat(table["id", "ids"] for table in individuals(results))
-    answered = every["id"].is_in(pl.concat([decided, validated["id"]]).implode()).to_numpy()
-    checks = every["ids"].gather(unbroken_run(random_order(every["id"]), answered))
+    answered = every["id"].is_in(labels.filter(BY_A_PERSON)["id"].implode()).to_numpy()
+    shown = ~every["id"].is_in(archived_ids(results).implode()).to_numpy()
+    order = random_order(every["id"])
+    checks = every["ids"].gather(unbroken_run(order[shown[order]], answered))
     # If most labels are random checks, any split of them is fair, and they are needed to learn.
     if len(checks) >= 0.5 * answered.sum() > 0 and not items["assumed"].any():
         return items.with_columns(split=pl.lit(None, pl.String)), []

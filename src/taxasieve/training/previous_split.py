@@ -6,24 +6,21 @@ import polars as pl
 
 from taxasieve.data.class_changes import changed
 from taxasieve.data.errors import TaxasieveError, listing, log
-from taxasieve.data.files import unguard_formulas
 from taxasieve.data.items import SPLITS
 from taxasieve.data.reviewed import is_results, open_reviewed
-from taxasieve.training.label_checks import DROPPED
+from taxasieve.training.label_checks import DROPPED, UNSURE
 from taxasieve.training.labelled import Labelled
-from taxasieve.training.run_folder import RESULTS, file_of
+from taxasieve.training.run_folder import RESULTS, split_of
 
 
 def with_previous_split(labelled: Labelled, run: Path) -> pl.DataFrame:
     """New items get no subset."""
-    if not (table := file_of(run, "split.csv")).is_file():
-        raise TaxasieveError(f"{run} is not a training run: it has no split.csv.")
-    earlier = unguard_formulas(pl.read_csv(table, infer_schema=False, glob=False))
-    earlier = earlier.filter(pl.col("split").is_in(SPLITS)).select("id", "split", was="label")
+    earlier = split_of(run).filter(pl.col("split").is_in(SPLITS)).select("id", "split", was="label")
     items = labelled.items
     earlier = _with_todays_ids(earlier, items, run)
     here = pl.col("id").is_in(items["id"].implode())
-    dropped = pl.col("id").is_in(labelled.left_out.filter(error=DROPPED)["id"].implode())
+    unlabelled = labelled.left_out.filter(pl.col("error").is_in([DROPPED, UNSURE]))
+    dropped = pl.col("id").is_in(unlabelled["id"].implode())
     class_is_gone = ~here.any().over("was") & here.any()
     if len(lost := earlier.filter(pl.col("split") == "test", ~(here | dropped | class_is_gone))):
         raise TaxasieveError(

@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from taxasieve.data.errors import TaxasieveError
-from taxasieve.data.files import atomic, remove_unfinished
+from taxasieve.data.files import atomic, remove_unfinished, unguard_formulas
 from taxasieve.data.outputs import Output
 from taxasieve.data.results import MANIFEST, open_results
 from taxasieve.data.reviewed import match_decisions, report_set_aside
@@ -33,6 +33,12 @@ def file_of(run: Path, name: str) -> Path:
     """A run's own file, which has another name where one of the user's was in the way."""
     beside = Output(run).place(name)
     return beside if beside.is_file() else run / name
+
+
+def split_of(run: Path) -> pl.DataFrame:
+    if not (table := file_of(run, "split.csv")).is_file():
+        raise TaxasieveError(f"{run} is not a training run: it has no split.csv.")
+    return unguard_formulas(pl.read_csv(table, infer_schema=False, glob=False))
 
 
 class RunFolder:

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from taxasieve.counting.audits import design as stats
-from taxasieve.data.decisions import Decisions
+from taxasieve.data.decisions import TALLIED, Decisions
 from taxasieve.data.errors import TaxasieveError, listing, nearest
 from taxasieve.data.individuals import individuals
 from taxasieve.data.labels import class_codes
@@ -31,7 +31,7 @@ def start_audit(
     """Fix the order of checks for the pool of `samples`, save it, and return the audit's number."""
     results.require_model("an audit")
     store, classes = Decisions(results.folder), results.manifest.classes
-    labelled = store.states().drop_nulls("label")["id"].implode()
+    labelled = store.states().filter("decided", TALLIED.is_not_null())["id"].implode()
     is_settled = pl.col("id").is_in(labelled)
     sizes: Counter[str] = Counter(dict.fromkeys(samples, 0))
     settled, pieces = [], [np.empty(0, np.int32)]

@@ -10,14 +10,15 @@ import polars as pl
 from taxasieve.counting.audits import design
 from taxasieve.counting.audits.progress import AuditProgress, grouped
 from taxasieve.counting.audits.survey import RandomSample
-from taxasieve.data.class_changes import class_changes
-from taxasieve.data.decisions import Audit, Decisions
+from taxasieve.data.class_changes import Changes, class_changes
+from taxasieve.data.decisions import DROPPED_MARK, TALLIED, Audit, Decisions
 from taxasieve.data.errors import log
+from taxasieve.data.image_labels import DECIDED, UNSURE
 from taxasieve.data.individuals import answered
 from taxasieve.data.labels import class_codes
 from taxasieve.data.pooling import INDIVIDUAL
 from taxasieve.data.results import ResultsFolder
-from taxasieve.data.reviewed import all_decisions
+from taxasieve.data.reviewed import labels_of
 
 # With fewer, the residuals say too little about their own spread.
 MIN_CHECKS = 30
@@ -104,6 +105,24 @@ class Pool:
         possible = np.where(np.isinf(more), np.nan, np.minimum(more, self.size - result.checks))
         return pl.Series("more", possible, nan_to_null=True).cast(pl.Int64)
 
+    def today(
+        self, confirmed: pl.Series, changes: Changes, within: float, *, relative: bool
+    ) -> tuple[AuditResult, pl.DataFrame]:
+        """The `result` for the classes as a review has left them, and its rows, the largest first.
+
+        Those have the `more` checks that bring each to +- `within`: a share of its estimate if
+        `relative`, and else a number of individuals.
+        """
+        # The answers are under today's names already, so a name that is in use stays.
+        given = set(confirmed.unique())
+        names = {o: new or o + DROPPED_MARK for o, new in changes.items() if o not in given}
+        result = self.result(confirmed, names)
+        estimate = result.table["estimate"].to_numpy()
+        widths = 2 * within * (estimate if relative else np.ones_like(estimate))
+        rows = result.table.with_columns(self.checks_needed(result, widths))
+        rows = rows.filter(~pl.col("label").str.ends_with(DROPPED_MARK))
+        return result, rows.sort("estimate", descending=True, maintain_order=True)
+
 
 def audits_of(results: ResultsFolder) -> list[AuditProgress]:
     """Those that were not abandoned."""
@@ -157,10 +176,10 @@ def usable_pools(audits: Iterable[AuditProgress]) -> list[Pool]:
 
 def confirmed_labels(results: ResultsFolder) -> pl.DataFrame:
     """The `sample` and `decision` of every labelled individual."""
-    labelled = all_decisions(results).drop_nulls("label").select("id", decision="label")
+    labels = labels_of(results, marks=False).filter(DECIDED, ~UNSURE)
     return (
         answered(results)
-        .join(labelled.lazy(), "id")
+        .join(labels.lazy().select("id", decision=TALLIED), "id")
         .group_by(individual=INDIVIDUAL)
         .agg(pl.col("sample", "decision").first())
         .sort("decision")
@@ -194,19 +213,11 @@ def audit_table(results: ResultsFolder, within: float) -> pl.DataFrame:
     if not pools:
         return tables[0]
     confirmed, changes = confirmed_labels(results), class_changes(Decisions(results.folder))
-    given = set(confirmed["decision"])
-    # The answers are under today's names already, so a name that is in use stays.
-    gone = {old: new for old, new in changes.items() if old not in given}
-    renamed = {old: new for old, new in gone.items() if new}
     for pool in pools:
         rows = pl.DataFrame({"more": [pool.minimum - pool.checks.height]})
         if pool.usable:
-            result = pool_result(pool, confirmed, renamed)
-            more = pool.checks_needed(result, 2 * within * result.table["estimate"].to_numpy())
-            rows = result.table.with_columns(more).filter(
-                ~pl.col("label").is_in(list(gone.keys() - renamed.keys() - set(renamed.values())))
-            )
-            rows = rows.sort("estimate", descending=True, maintain_order=True)
+            inside = confirmed.filter(pl.col("sample").is_in(list(pool.samples)))
+            rows = pool.today(inside["decision"], changes, within, relative=True)[1]
         order, due = pool.next_check or (None, None)
         rows = rows.with_columns(next_order=pl.lit(order, pl.Int64), next_id=pl.lit(due, pl.String))
         name, checks = pl.lit(pool.name), pool.checks.height
