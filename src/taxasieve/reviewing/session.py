@@ -104,7 +104,7 @@ class Session:
             return queue
         own = labels.table.filter(BY_A_PERSON, ~UNSURE).select("number", own="label", known=True)
         rows = queue.rows.join(own, "number", "left", maintain_order="left")
-        unsure = labels.marks(UNSURE)[rows["number"].to_numpy()]
+        unsure = pl.Series(labels.marks(UNSURE)[rows["number"].to_numpy()])
         predicted = self.choices(labels)["prediction"].gather(rows["number"])
         taxon = pl.when("known").then("own").when(unsure).then(predicted).otherwise("taxon")
         return replace(queue, rows=rows.with_columns(taxon=taxon), whole=True)
