@@ -40,7 +40,7 @@ UNSURE = DECIDED & pl.col("label").is_null() & pl.col("dropped").is_null()
 
 
 def labels_from(said: pl.DataFrame, history: ClassHistory) -> pl.DataFrame:
-    """One row for each `number` of which something in `said` still holds, in their order.
+    """One row for each `number` of which something in `said` still holds.
 
     - `label`, with its `source`, `action`, `who` and `time`. For a label that the images came with,
       the last two are those of the change that made it `changed`.
@@ -61,7 +61,7 @@ def labels_from(said: pl.DataFrame, history: ClassHistory) -> pl.DataFrame:
     # What is not one taxon may well be the one that it was merged with.
     noes = noes.drop_nulls("label").filter(~pl.col("merged"))
     refused = noes.group_by("number").agg(refused=pl.col("label").unique().sort())
-    table = standing.join(refused, "number", "full", coalesce=True).sort("number")
+    table = standing.join(refused, "number", "full", coalesce=True)
     return table.with_columns(grouped=pl.col("number").is_in(groups["number"].implode()))
 
 

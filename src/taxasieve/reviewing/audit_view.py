@@ -86,7 +86,9 @@ class AuditView:
         inside = self.session.decided(labels).filter(
             pl.col("sample").cast(pl.String).is_in(list(pool.samples))
         )
-        confirmed = inside.cast({"label": pl.String}).select(TALLIED).to_series().drop_nulls()
+        confirmed = (
+            inside.cast({pl.Categorical: pl.String}).select(TALLIED).to_series().drop_nulls()
+        )
         within = within / 100 if relative else within
         result, rows = pool.today(confirmed, labels.changes, within, relative=relative)
         return summary | {

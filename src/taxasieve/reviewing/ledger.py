@@ -18,6 +18,7 @@ from taxasieve.data.image_labels import (
     DECIDED,
     DECISION,
     GIVEN,
+    NO,
     SOURCE,
     VALIDATED,
     Log,
@@ -29,11 +30,13 @@ from taxasieve.data.record import IDENTITY_SCHEMA
 from taxasieve.reviewing.index import Index
 
 Json = dict[str, Any]
+_AT_ONCE = 100_000
+_UNSIGNED = ["number", "source", "label", "action"]
 
 
 @dataclass(frozen=True)
 class Labels:
-    """The review as of one `revision`. `table` is from `labels_from`, for `size` individuals.
+    """The review as of one `revision`. `table` is from `labels_from`, in any order.
 
     `revisions` has the `revision` of each `number` that was ever decided on. `names` has the
     `label` and `action` of everything that was ever said, undone or not.
@@ -100,14 +103,15 @@ class Ledger:
         self._lock = threading.Lock()
         came = index.individuals.with_row_index("number").select("number", label="came")
         source = pl.lit(GIVEN if is_run else VALIDATED, SOURCE)
-        self._came = statements(came.drop_nulls().with_columns(source=source, action=0))
-        # All that the log says and that stands. A decision keeps its `id`, by which it is replaced.
-        self._said = statements().with_columns(id=pl.lit(None, pl.String))
+        self._came = statements(came.drop_nulls().with_columns(source=source, action=0))[_UNSIGNED]
+        # What stands in the log. A decision keeps its `id`, by which a later one replaces it.
+        self._marks = statements()[_UNSIGNED]
+        self._decisions = statements().with_columns(id=pl.lit(None, pl.String))
         self._labels = Labels(
             index.individuals.height,
             0,
             history := ClassHistory(),
-            _compact(labels_from(self._came, history)),
+            _table_of([self._came], history),
             pl.DataFrame(schema={"number": pl.UInt32, "revision": pl.Int64}),
             self._came["label", "action"].unique(),
         )
@@ -127,19 +131,21 @@ class Ledger:
         # `match_decisions` has already set aside the decisions that were made on other images.
         decisions = news.decisions.with_columns(pixel_hash=pl.lit(None, pl.UInt64))
         decisions, marks = map(self.index.numbered, (decisions, news.marks))
-        standing = decisions.drop_nulls("action")
-        added = [statements(standing).with_columns(standing["id"]), statements(marks)]
-        replaced = pl.col("id").is_in(decisions["id"].implode()).fill_null(False)
-        gone = replaced | pl.col("action").is_in(news.ended)
-        touched = pl.concat(each["number"] for each in (self._said.filter(gone), decisions, marks))
-        self._said = pl.concat([self._said.filter(~gone), *added], how="diagonal", rechunk=True)
+        touched = [decisions["number"], marks["number"]]
+        if marks.height or news.ended:
+            ended = pl.col("action").is_in(news.ended)
+            touched.append(self._marks.select(pl.col("number").filter(ended)).to_series())
+            self._marks = pl.concat([self._marks.filter(~ended), marks[_UNSIGNED]], rechunk=True)
+        kept = self._decisions.filter(~pl.col("id").is_in(decisions["id"].implode()))
+        standing = decisions.drop_nulls("action")[kept.columns]
+        self._decisions = pl.concat([kept, standing], rechunk=True)
+        said = self._came, self._marks, self._decisions
         if news.history == before.history:
-            again = pl.col("number").is_in(touched.implode())
-            said = statements(self._came.filter(again), self._said.filter(again))
-            rows = _compact(labels_from(said, news.history))
-            table = before.table.filter(~again).merge_sorted(rows, "number")
+            again = pl.col("number").is_in(pl.concat(touched).implode())
+            rows = _table_of([each.filter(again) for each in said], news.history)
+            table = pl.concat([before.table.filter(~again), rows], rechunk=True)
         else:
-            table = _compact(labels_from(statements(self._came, self._said), news.history))
+            table = _table_of(said, news.history)
         revisions = pl.concat([before.revisions, decisions["number", "revision"]], rechunk=True)
         revisions = revisions.unique("number", keep="last", maintain_order=True)
         names = pl.concat([before.names, names], rechunk=True)
@@ -147,9 +153,9 @@ class Ledger:
 
     def outranked(self, ids: Sequence[str], history: ClassHistory) -> set[str]:
         """Today's classes that these individuals were in before their latest decision."""
-        own = pl.col("number").is_in(self.numbers(ids)) & (pl.col("source") != "no") & ~DECIDED
+        own = pl.col("number").is_in(self.numbers(ids)) & (pl.col("source") != NO)
         with self._lock:
-            earlier = [each.filter(own)["label", "action"] for each in (self._came, self._said)]
+            earlier = [each.filter(own)["label", "action"] for each in (self._came, self._marks)]
         rows = pl.concat([*earlier, self.store.replaced(ids)])
         return set(history.applied(rows)["label"].drop_nulls())
 
@@ -176,5 +182,11 @@ class Ledger:
         return everything, images
 
 
-def _compact(table: pl.DataFrame) -> pl.DataFrame:
-    return table.drop("changed").cast({"label": pl.Categorical})
+def _table_of(said: Sequence[pl.DataFrame], history: ClassHistory) -> pl.DataFrame:
+    """`labels_from`, for some individuals at a time, to bound the memory."""
+    shares = sum(each.height for each in said) // _AT_ONCE + 1
+    tables = (
+        labels_from(statements(*(t.filter(pl.col("number") % shares == n) for t in said)), history)
+        for n in range(shares)
+    )
+    return pl.concat(each.drop("changed").cast({pl.String: pl.Categorical}) for each in tables)

@@ -24,7 +24,7 @@ from taxasieve.reviewing.queues import Queue, make_queues, with_choices, without
 PAGE_SIZE = 120
 # A page ends early once its specimens have this many views between them.
 PAGE_IMAGES = 400
-# Deciding reorders Unsure and Decided, so their pages start at a key and not at a position. Keys
+# Deciding changes the rows of some queues, so their pages start at a key and not at a position. Keys
 # count down from the first number by the second for each revision, and are exact in JavaScript.
 _LAST_KEY, _A_REVISION = 2**52, 2**25
 
@@ -63,10 +63,10 @@ class Session:
         return self._under(labels.changes)[0]
 
     def decided(self, labels: Labels, which: pl.Expr = DECIDED) -> pl.DataFrame:
-        """The latest first, with `label`, `dropped`, `sample`, `taxon` and `key`."""
+        """With `label`, `dropped`, `sample`, `taxon`, and a `key` that is lowest for the latest."""
         rows = labels.table.filter(which).join(labels.revisions, "number", "left")
         key = _LAST_KEY - pl.col("revision").fill_null(0) * _A_REVISION + pl.col("number")
-        rows = rows.select("number", "label", "dropped", key=key).sort("key")
+        rows = rows.select("number", "label", "dropped", key=key)
         return rows.hstack(self.choices(labels)["sample", "taxon", "alternative"][rows["number"]])
 
     def _queues(self, labels: Labels) -> dict[str, Queue]:
@@ -82,7 +82,8 @@ class Session:
         assumed = labels.table.select(pl.col("number", "label").filter(source=GROUP))
         if assumed.height:
             samples = choices["sample"].gather(assumed["number"])
-            rows = assumed.select("number", samples, taxon="label", alternative=None)
+            key = pl.col("number").cast(pl.Int64) + _LAST_KEY
+            rows = assumed.select("number", samples, taxon="label", alternative=None, key=key)
             hint = "Nobody has seen these one by one. Confirm or correct one to validate it."
             queues["assumed"] = Queue("Named with a group", hint, rows)
         own = self.decided(labels, DECIDED | pl.col("dropped").is_not_null())
@@ -154,6 +155,8 @@ class Session:
         """The next individuals of a queue from `start`, and where the next page starts."""
         labels = self.ledger.now()
         rows = (queue := self._queue(labels, self._queues(labels), name, decided)).rows
+        if "key" in rows:
+            queue = replace(queue, rows=(rows := rows.sort("key")))
         if decided and taxon and taxon not in class_names(self.results.manifest, labels):
             # An alert's link keeps the name of its day.
             taxon = labels.changes.get(taxon) or taxon
