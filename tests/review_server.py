@@ -1,11 +1,19 @@
 """Runs `taxasieve review` as a user does, for tests."""
 
 import re
+import socket
 import subprocess
 import sys
-from contextlib import contextmanager
+import threading
+from contextlib import closing, contextmanager
 
 import httpx
+import uvicorn
+
+from taxasieve.data.reviewed import open_reviewed
+from taxasieve.reviewing.app import make_app
+from taxasieve.reviewing.guard import Guard
+from taxasieve.reviewing.session import Session
 
 
 @contextmanager
@@ -25,6 +33,22 @@ def serving(folder, *options):
             process.kill()
         rest = process.stderr.read()
         assert "Traceback" not in rest, rest
+
+
+@contextmanager
+def serving_here(folder):
+    """The same server in a thread, which starts seconds sooner. There is no process to yield."""
+    session = Session(open_reviewed(folder))
+    with closing(session.index), socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        app = Guard(make_app(session, "Ann"), "k")
+        server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none", lifespan="off"))
+        (thread := threading.Thread(target=server.run, args=([listener],))).start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}/?key=k", None
+        finally:
+            server.should_exit = True
+            thread.join()
 
 
 def without_key(address):

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from review_data import make_results
-from review_server import serving, without_key
+from review_server import serving, serving_here, without_key
 
 expect.set_options(timeout=30_000)
 LAPTOP = {"width": 1366, "height": 768}
@@ -29,8 +29,8 @@ def serve(browser):
     errors = []
     with ExitStack() as stack:
 
-        def start(folder):
-            address, process = stack.enter_context(serving(folder))
+        def start(folder, server=serving):
+            address, process = stack.enter_context(server(folder))
             context = stack.enter_context(browser.new_context(viewport=LAPTOP))
             context.request.get(address)
             return partial(tab, context, without_key(address)), process
@@ -44,6 +44,12 @@ def serve(browser):
 
         yield start
     assert not errors
+
+
+@pytest.fixture
+def tabs(serve):
+    """Serves a folder from this process, and gives a function that opens a tab."""
+    return lambda folder: serve(folder, serving_here)[0]
 
 
 @pytest.fixture

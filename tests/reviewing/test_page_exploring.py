@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from playwright.sync_api import expect
-from review_browser import download, press, saved, tile_ids
+from review_browser import download, press, ready, saved, tile_ids
 from review_data import decide, make_results
 
 import taxasieve
@@ -19,10 +19,6 @@ from taxasieve.data.synthetic import draw
 def explored(shapes, tmp_path, serve):
     taxasieve.explore(shapes, tmp_path / "out", groups=4, threads=1)
     return open_reviewed(tmp_path / "out"), serve(tmp_path / "out")[0]
-
-
-def ready(page):
-    expect(page.locator("#grid")).to_have_attribute("aria-busy", "false")
 
 
 def size_of(page):
@@ -100,7 +96,7 @@ def test_suggestions_and_the_estimate_follow_the_labels_and_a_merge(explored):
     expect(page.locator("#grid h3", has_text="needle")).to_have_count(0)
     assert saved(results) == {k: v.replace("needle", "chain") for k, v in before.items()}
     press(page, "z")
-    expect(page.locator("#status")).to_have_text("Undone")
+    expect(page.locator("#status")).to_have_text("Undid: changing needle to chain")
     assert saved(results) == before
 
 

@@ -3,85 +3,92 @@
 
 import { revisions } from "./deciding.js";
 import { isOpen } from "./grid.js";
-import { $, call, count, plural } from "./page.js";
+import { sayUnsaved } from "./notices.js";
+import { count, plural } from "./page.js";
 
-// `page` gives the current `view()`, `go(view)`, `mayDecide()` and `askLabel(prompt, onPick)`.
-export function exploring(grid, decider, page) {
+// As many as one call takes. Any further members are named with the group.
+const MOST_VALIDATED = 400;
+
+export function exploring(grid, screen, decider) {
   const ids = (items) => items.map((item) => item.id);
-  // While a view loads, the tiles are still those of the one before.
-  const at = (...queues) => $("grid").ariaBusy !== "true" && queues.includes(page.view().queue);
-  const openGroup = (group) => page.go({ queue: "group", group });
+  const at = (...queues) => queues.includes(screen.shown.queue);
+  const save = (step) => screen.save({ ...step, body: { class_revision: screen.classRevision, ...step.body } });
 
   // A search has no name until its first answer needs one.
   function withName(then) {
-    const view = page.view();
-    if (view.label != null) return then(view.label);
-    page.askLabel("What are you looking for?", (label) => then((view.label = label)));
+    if (screen.shown.label != null) return decider.mayDecide() && then(screen.shown.label, decider.moment());
+    decider.askLabel("What are you looking for?", (label, moment) => {
+      screen.nameSearch(label);
+      then(label, moment);
+    });
+  }
+
+  function throwOut() {
+    const items = grid.targets().filter(isOpen);
+    if (!decider.mayDecide() || !items.length) return;
+    const some = plural(items.length, "image");
+    save({ name: "move_members", body: { ids: ids(items), group: null }, items, reshapes: true, what: `throwing out ${some}`, said: () => `Threw out ${some}` });
+  }
+
+  function reject(label, { targets, class_revision }) {
+    const wanted = targets.filter(isOpen);
+    const items = grid.sight.among(wanted);
+    const what = `${plural(items.length, "image")} as not ${label}`;
+    if (items.length) save({ name: "reject", body: { ids: ids(items), label, class_revision }, items, reshapes: true, what, said: () => `Saved ${count(items.length)}: not ${label}` });
+    if (items.length < wanted.length) sayUnsaved(`${plural(wanted.length - items.length, "image")} left unanswered: only what has loaded and been on the screen can be answered.`);
   }
 
   return {
-    openGroup,
-    withName,
-
-    async nextGroup() {
-      const { cards } = await call("groups");
-      return cards.length ? openGroup(cards[0].group) : page.go({ queue: "groups" });
-    },
+    yes: () => withName((label, moment) => decider.give(label, moment)),
+    no: () => (at("group") ? throwOut() : at("like") && grid.cursor && withName(reject)),
+    skipGroup: () => screen.go({ queue: "group" }),
 
     nameGroup() {
-      if (!at("group") || !page.mayDecide()) return;
-      const view = page.view();
-      page.askLabel("Name the whole group", (label) => {
-        const seen = grid.sight.among(grid.items.filter(isOpen));
-        decider.remember(label);
-        decider.save(view, seen, async (who) => {
-          const answer = await call("name_group", { group: view.group, label, who, seen: seen.length ? revisions(seen) : null });
-          view.stale = true;
-          return { ...answer, text: `${label}: ${count(seen.length)} validated, ${count(answer.assumed)} named unseen` };
+      if (!at("group") && screen.view.queue !== "group") return;
+      decider.askLabel("Name the whole group", (label, { class_revision }) => {
+        const [{ group }, { size }] = [screen.shown, screen.page];
+        const members = new Map([...screen.members, ...grid.items.map((item) => [item.id, item])]);
+        const items = grid.sight.among([...members.values()].filter(isOpen)).slice(0, MOST_VALIDATED);
+        save({
+          name: "name_group",
+          body: { group, label, size, class_revision, seen: items.length ? revisions(items) : null },
+          items,
+          leadsTo: () => ({ queue: "group" }),
+          what: `naming group ${group} ${label}`,
+          said: ({ assumed }) => `${label}: ${count(items.length)} validated, ${count(assumed)} named unseen`,
         });
+        decider.numberKeys.use(label);
       });
     },
 
-    async split() {
-      if (!at("group")) return;
-      await decider.settled();
-      const { groups } = await call("split_group", { group: page.view().group });
-      await page.go({ queue: "groups", only: groups });
+    split() {
+      if (!at("group") || !decider.mayDecide()) return;
+      const { group } = screen.shown;
+      save({ name: "split_group", body: { group }, leadsTo: ({ groups }) => ({ queue: "groups", only: groups }), what: `splitting group ${group}`, said: () => `Split group ${group}` });
     },
 
-    async regroup() {
-      if (!at("groups", "map")) return;
-      await call("regroup");
-      await page.go({ queue: page.view().queue });
+    regroup() {
+      if (!at("groups", "map") || !decider.mayDecide()) return;
+      const { queue } = screen.shown;
+      save({ name: "regroup", leadsTo: () => ({ queue }), what: "forming new groups", said: ({ groups }) => `Formed ${plural(groups, "group")}` });
     },
 
-    async grow() {
-      const { group } = page.view();
-      if (at("group")) return page.go({ queue: "grow", group });
-      if (!at("grow") || !grid.cursor) return;
-      const taken = grid.selected.size ? grid.targets() : grid.items.slice(0, grid.items.indexOf(grid.cursor) + 1);
-      await call("move_members", { ids: ids(taken), group });
-      await page.go({ queue: taken.length === grid.items.length ? "grow" : "group", group });
+    grow() {
+      const { group } = screen.shown;
+      if (at("group") && !screen.busy) return screen.go({ queue: "grow", group });
+      if (!at("grow") || !grid.cursor || !decider.mayDecide()) return;
+      const items = grid.selected.size ? grid.targets() : grid.items.slice(0, grid.items.indexOf(grid.cursor) + 1);
+      const queue = items.length === grid.items.length ? "grow" : "group";
+      const some = `${plural(items.length, "image")} into group ${group}`;
+      save({ name: "move_members", body: { ids: ids(items), group }, items, leadsTo: () => ({ queue, group }), backTo: { queue: "group", group }, what: `taking ${some}`, said: () => `Took ${some}` });
     },
 
-    async no() {
-      const [view, items] = [page.view(), grid.targets()];
-      if (at("group") && items.length) {
-        await call("move_members", { ids: ids(items) });
-        return page.go(view);
-      }
-      if (!at("like") || !items.length || !page.mayDecide()) return;
-      withName((label) => {
-        const seen = grid.sight.among(items.filter(isOpen));
-        if (!seen.length) return;
-        decider.save(view, seen, async (who) => ({ ...(await call("reject", { ids: ids(seen), label, who })), text: `${plural(seen.length, "image")}: not ${label}` }));
-      });
-    },
-
-    like() {
+    // The examples' label is read once it is saved, since M often follows a label at once.
+    async like(settled) {
       const items = grid.targets();
-      const labels = new Set(items.map((item) => item.state.label ?? item.validated));
-      if (items.length) page.go({ queue: "like", ids: ids(items), label: labels.size === 1 ? [...labels][0] : null });
+      await settled;
+      const labels = new Set(items.map(({ state }) => state.named));
+      if (items.length) screen.go({ queue: "like", ids: ids(items), label: labels.size === 1 ? [...labels][0] : null });
     },
   };
 }

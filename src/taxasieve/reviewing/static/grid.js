@@ -3,48 +3,78 @@
 
 import { $, count, element, percent } from "./page.js";
 import { load, picture, showScale } from "./pictures.js";
-import { Sight } from "./sight.js";
+import { Sight, keyOf } from "./sight.js";
 import { enlarge } from "./viewer.js";
 
 // How long a new page is held back for its first images, in milliseconds.
 const PATIENCE = 1500;
 
+const sectionsOf = (items) => Map.groupBy(items, (item) => item.section ?? item.taxon ?? "To be labelled");
+
 export class Grid {
   items = [];
   selected = new Set();
   cursor = null;
-  sight = new Sight(() => this.items.flatMap((item) => item.views.map((each) => each[2])));
+  sight = new Sight(() => this.items.flatMap((item) => item.views));
 
   constructor(onChange) {
     this.onChange = onChange;
     addEventListener("pointerup", () => (this.painting = null));
   }
 
-  // Makes the tiles, in the queue's order within each heading, and waits for the first images.
+  // Makes the tiles, and waits for the first images that are not on the screen already.
   async prepare(items, wanted) {
-    const sections = [...Map.groupBy(items, (item) => item.section ?? item.taxon ?? "To be labelled")];
-    const nodes = sections.map(([heading, members]) => {
-      const title = element("h3", {}, heading, element("small", {}, count(members.length)));
-      title.onclick = () => this.selectAll(members);
-      const tiles = element("div", { className: "tiles" }, ...members.map((item) => this.tile(item)));
-      return element("section", { className: "group", role: "group" }, title, tiles);
-    });
-    const ordered = sections.flatMap(([, members]) => members);
+    const loaded = new Map(this.items.flatMap((item) => item.views).map(([id, view, image]) => [keyOf(id, view), image.src]));
+    items.forEach((item) => this.tile(item));
+    const views = [...sectionsOf(items).values()].flat().flatMap((item) => item.views);
+    for (const [id, view, image] of views) {
+      if (loaded.get(keyOf(id, view))) image.src = loaded.get(keyOf(id, view));
+    }
+    const needed = () => wanted() || items.some((item) => item.node.isConnected);
     await new Promise((onBatch) => {
       setTimeout(onBatch, PATIENCE);
-      load(ordered.flatMap((item) => item.views), { wanted, onBatch }).finally(onBatch);
+      load(views.filter(([, , image]) => !image.src), { wanted: needed, onBatch }).finally(onBatch);
     });
-    return { items: ordered, nodes };
   }
 
-  show({ items = [], nodes }, emptyText) {
-    this.items = items;
-    this.selected.clear();
-    $("grid").replaceChildren(...(nodes.length ? nodes : [element("p", {}, emptyText)]));
-    $("grid").scrollTop = 0;
-    const scales = new Set(items.map((item) => item.pixel_um));
+  // With `inPlace` the same view is shown anew, and the cursor and the selection stay on their images.
+  show(page, { view, inPlace, emptyText }) {
+    const { items = [], nodes = [] } = page;
+    const [cursor, selected, scrolled] = inPlace ? [this.cursor, [...this.selected], $("grid").scrollTop] : [null, [], 0];
+    // Beside undecided images, "select the rest" must pass over those that were decided before.
+    if (view.decided && items.some((item) => !item.state.decided)) items.forEach((item) => (item.done = item.state.decided));
+    const sections = sectionsOf(inPlace ? this.#carryOver(items, view) : items);
+    this.items = [...sections.values()].flat();
+    this.searching = view.queue === "like";
+    const same = (old) => this.items.find((item) => item.id === old?.id);
+    this.selected = new Set(selected.map(same).filter(Boolean));
+    const parts = [...nodes, ...[...sections].map(([heading, members]) => this.#section(heading, members))];
+    $("grid").replaceChildren(...(parts.length ? parts : [element("p", {}, emptyText)]));
+    $("grid").scrollTop = scrolled;
+    const scales = new Set(this.items.map((item) => item.pixel_um));
     showScale(scales.size === 1 ? [...scales][0] : null);
-    this.moveTo(this.items[0]);
+    this.moveTo(same(cursor) ?? this.items.find(isOpen));
+  }
+
+  #carryOver(items, { queue }) {
+    const before = new Map(this.items.map((item, place) => [item.id, { place, ...item }]));
+    for (const item of items.filter(({ id }) => before.has(id))) {
+      item.known = before.get(item.id).known;
+      item.section = before.get(item.id).section;
+    }
+    const place = (item) => before.get(item.id)?.place ?? before.size;
+    if (queue !== "like") return items.toSorted((a, b) => place(a) - place(b));
+    // A search ranks the rest again. The next key is meant for the image that the person is looking at.
+    const held = this.items.filter((item) => isOpen(item) && (item === this.cursor || this.selected.has(item)));
+    const fresh = (old) => items.find(({ id }) => id === old.id) ?? old;
+    return [...new Set([...held.map(fresh), ...items])];
+  }
+
+  #section(heading, members) {
+    const title = element("h3", { title: "Click to select what you have seen of these" }, heading, element("small", {}, count(members.length)));
+    title.onclick = () => this.selectAll(members);
+    const tiles = element("div", { className: "tiles" }, ...members.map((item) => item.node));
+    return element("section", { className: "group", role: "group" }, title, tiles);
   }
 
   tile(item) {
@@ -62,7 +92,6 @@ export class Grid {
     item.node.onpointerdown = (event) => event.button === 0 && this.press(item, event.shiftKey);
     item.node.onpointerenter = (event) => event.buttons && this.painting != null && this.paint(item);
     item.node.ondblclick = () => enlarge(item);
-    return item.node;
   }
 
   press(item, extend) {
@@ -80,7 +109,7 @@ export class Grid {
 
   draw() {
     for (const item of this.items) {
-      const [state, text] = caption(item);
+      const [state, text] = caption(item, this.searching);
       item.node.dataset.state = state;
       if (item.caption.textContent !== text) item.caption.textContent = item.node.title = text;
       item.node.ariaSelected = this.selected.has(item);
@@ -157,26 +186,33 @@ export class Grid {
   update(states, told = true) {
     for (const item of this.items.filter(({ id }) => Object.hasOwn(states, id))) {
       if (told) item.known = Math.max(item.known, states[item.id].revision);
-      if (states[item.id].revision <= item.state.revision) continue;
+      if (states[item.id].revision < item.state.revision) continue;
+      if (states[item.id].revision > item.state.revision) item.done = states[item.id].decided;
       item.state = states[item.id];
-      item.done = item.state.decided;
     }
     this.draw();
   }
 
+  finishing() {
+    return this.items.length > 0 && !this.items.some(isOpen);
+  }
+
   finished() {
-    return this.items.length > 0 && this.items.every((item) => item.done && !item.saving);
+    return this.finishing() && !this.items.some((item) => item.saving);
   }
 }
 
 export const isOpen = (item) => !item.done && !item.saving;
 
-function caption({ state, saving, prediction, confidence, taxon, images, validated }) {
+function caption({ state, saving, done, prediction, confidence, taxon, images, validated }, searching) {
   if (saving) return ["saving", "Saving…"];
+  // A search also offers images that have another label, and each awaits its answer.
+  if (searching && !done && state.named != null) return ["validated", `Now ${state.named}`];
   if (state.decided && state.label == null) return ["unsure", "? unsure"];
   if (state.decided) return state.label === taxon ? ["kept", `✓ ${state.label}`] : ["changed", state.label];
   if (validated != null) return ["validated", `EcoTaxa ✓ ${validated}`];
   const views = images.length > 1 ? `${images.length} views` : null;
   const answer = prediction == null ? null : percent(confidence) + (prediction === taxon ? "" : ` ${prediction}`);
-  return ["open", [answer, views].filter(Boolean).join(" · ")];
+  const grouped = state.source === "group" && state.named !== taxon && `Group: ${state.named}`;
+  return ["open", [grouped, answer, views].filter(Boolean).join(" · ")];
 }

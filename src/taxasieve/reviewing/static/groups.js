@@ -1,8 +1,26 @@
 // @ts-nocheck
 // The groups as cards and as a map, and how far the labelling has come.
 
-import { $, call, count, element, percent, plural } from "./page.js";
+import { $, call, count, element, percent, plural, remembered } from "./page.js";
 import { load } from "./pictures.js";
+
+// The groups that this tab has opened. Those that are still unnamed were skipped.
+let opened = null;
+let onPick = null;
+
+// Returns the function to call when a group has been opened.
+export function useGroups(folder, pick) {
+  [opened, onPick] = [remembered(sessionStorage, `groups ${folder}`, []), pick];
+  return (group) => opened.set([...new Set([...opened.get(), group])]);
+}
+
+// The view of the most promising group that was not skipped, or else of all the groups.
+export async function nextGroup() {
+  await prepare(() => true);
+  const skip = opened.get();
+  const [first] = (await call("groups", { skip })).cards;
+  return first && !skip.includes(first.group) ? { queue: "group", group: first.group } : { queue: "groups" };
+}
 
 // The first time, the server reads every image.
 export async function prepare(wanted) {
@@ -21,19 +39,19 @@ function thumbnails(images, every) {
   });
 }
 
-export async function cards(request, onPick, wanted) {
+export async function cards(request, wanted) {
   const { cards, next } = await call("groups", request);
-  const images = [];
+  const [images, skipped] = [[], opened.get()];
   const strip = (title, some) => some.length > 0 && element("span", { className: "strip" }, element("small", {}, title), ...thumbnails(some, images));
   const nodes = cards.map(({ group, size, typical, untypical }) =>
     element("button", { className: "card", onclick: () => onPick(group) },
-      element("b", {}, `Group ${group} `, element("small", {}, plural(size, "image"))),
+      element("b", {}, `Group ${group} `, element("small", {}, plural(size, "image"), skipped.includes(group) && " · skipped")),
       strip("Most typical", typical), strip("Least typical", untypical)));
-  load(images, { wanted });
-  return { nodes, next, first: cards[0]?.group };
+  load(images, { wanted: () => wanted() || nodes[0].isConnected });
+  return { nodes, next, first: (cards.find(({ group }) => !skipped.includes(group)) ?? cards[0])?.group };
 }
 
-export async function map(onPick, wanted) {
+export async function map(wanted) {
   const { places } = await call("group_map");
   const images = [];
   const cells = places.map(({ group, cell: [column, row], image, size }) => {
@@ -42,7 +60,7 @@ export async function map(onPick, wanted) {
     node.style.gridArea = `${row + 1} / ${column + 1}`;
     return node;
   });
-  load(images, { wanted });
+  load(images, { wanted: () => wanted() || cells[0].isConnected });
   return { nodes: [element("div", { id: "map" }, ...cells)], next: null };
 }
 

@@ -12,7 +12,7 @@ const bindings = (act) => [
   [[" "], "Space", "Select or deselect (or click, drag, Shift-click)", act.toggle],
   [["g"], "G", "Select the rest of this taxon that you have seen", act.selectGroup],
   [["a"], "A", "Select the rest of the page that you have seen", act.selectAll],
-  [["Escape"], "Esc", "Select nothing", act.clear],
+  [["Escape"], "Esc", "Select nothing, or else dismiss a message", act.clear],
   [["Enter"], "Enter", "Confirm the selection, or the image under the cursor", act.confirm],
   [["r", "/"], "R", "Give a label, or a new taxon, by typing", act.relabel],
   [["s"], "S", "Give the alternative: the model's second choice", act.alternative],
@@ -28,10 +28,11 @@ const bindings = (act) => [
   [["z"], "Z", "Undo", act.undo],
   [["v"], "V", "View large (or double-click)", act.enlarge],
   [["+", "=", "-"], "+ and −", "Zoom", (key) => act.zoom(key === "-" ? -1 : 1), true],
-  [["n", "p"], "N and P", "Next and previous page", (key) => (key === "n" ? act.nextPage() : act.previousPage())],
-  [["j", "k"], "J and K", "Next and previous taxon", (key) => act.stepTaxon(key === "j" ? 1 : -1)],
+  [["n", "p"], "N and P", "Next and previous page", (key) => act.turnPage(key === "n")],
+  [["j", "k"], "J and K", "Next and previous taxon. In a group, J skips it", (key) => act.stepTaxon(key === "j" ? 1 : -1)],
   [["f"], "F", "Find a taxon", act.findTaxon],
   [["l"], "L", "Limit to one sample", act.findSample],
+  [["h"], "H", "Show or hide what is decided", act.withDecided],
   [["q"], "Q", "Next queue; with Shift, the previous one", (key, shift) => act.stepQueue(shift ? -1 : 1)],
   [["d"], "D", "Draw a new audit", act.newAudit],
   [["e"], "E", "Export", () => $("export").showModal()],
@@ -69,6 +70,6 @@ export function listen(actions) {
     if (run && (repeats || detail < 2)) run(button.dataset.key, false);
     const { left, right, top, bottom } = target.getBoundingClientRect();
     const outside = clientX < left || clientX > right || clientY < top || clientY > bottom;
-    if (target.matches("[data-close]") || (target.matches("dialog") && outside)) target.closest("dialog").close();
+    if (target.closest("[data-close]") || (target.matches("dialog") && outside)) target.closest("dialog").close();
   });
 }

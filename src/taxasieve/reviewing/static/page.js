@@ -22,12 +22,13 @@ export function row(text, note, properties) {
 export async function post(name, body = {}) {
   const request = { method: "POST", headers: { "Content-Type": "application/json" } };
   const response = await fetch(`api/${name}`, { ...request, body: JSON.stringify(body) }).catch(() => {
-    const advice = "The server does not answer. What is shown as decided is saved. The last step was saved whole or not at all: start `taxasieve review` again, and reload to see which.";
-    throw Object.assign(new Error(advice), { unanswered: true });
+    throw new Error("The server does not answer. If it has stopped, start `taxasieve review` again.");
   });
   if (response.ok) return response;
   const { error } = await response.json().catch(() => ({}));
-  throw Object.assign(new Error(error ?? "The server failed. Its terminal says why."), { conflict: response.status === 409 });
+  // Only a refusal shows that nothing was saved.
+  const kind = { refused: response.status < 500, conflict: response.status === 409 };
+  throw Object.assign(new Error(error ?? "The server failed. Its terminal says why."), kind);
 }
 
 export const call = async (name, body) => (await post(name, body)).json();

@@ -7,6 +7,9 @@ import { $, row } from "./page.js";
 const SHOWN = 2000;
 const fold = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase().replaceAll("_", " ");
 
+// Up to this many letters, the beginning of a word is taken for short for it.
+const SHORT = 4;
+
 // Every typed word must occur. Whole names come first, then beginnings of names, then of words.
 function matches(names, typed) {
   const text = fold(typed);
@@ -18,6 +21,22 @@ function matches(names, typed) {
   };
   const ranked = names.map((name) => [rank(fold(name)), name]).filter(([place]) => place >= 0);
   return ranked.sort((a, b) => a[0] - b[0]).slice(0, SHOWN).map(([, name]) => name);
+}
+
+// The options as [name, note], and which of them Enter takes; -1 for none. A new name may well be
+// part of a known one, as "protist" is of "protist_star", so Enter does not guess between them.
+function offer(names, typed, allowNew) {
+  const found = matches(names, typed);
+  const options = found.map((name) => [name, ""]);
+  const text = fold(typed);
+  // With nothing typed nothing is taken, so that a stray Enter decides nothing.
+  if (!typed) return [options, -1];
+  if (!allowNew || (found.length && fold(found[0]) === text)) return [options, Math.max(0, found.indexOf(typed))];
+  const own = [typed, "new taxon"];
+  const spaced = (name) => ` ${fold(name).replace(/[^\p{L}\p{N}]+/gu, " ").trim()} `;
+  if (!found.length || found.some((name) => spaced(name).includes(spaced(typed)))) return [[own, ...options], 0];
+  const isShort = text.length <= SHORT && spaced(found[0]).includes(spaced(typed).trimEnd());
+  return [[...options, own], isShort ? 0 : -1];
 }
 
 export function pick({ prompt, names, allowNew = false, onHighlight, onPick }) {
@@ -38,12 +57,7 @@ export function pick({ prompt, names, allowNew = false, onHighlight, onPick }) {
     if (options[place]) onHighlight?.(options[place][0]);
   };
   input.oninput = () => {
-    const typed = input.value.trim().normalize("NFC");
-    options = matches(names, typed).map((name) => [name, ""]);
-    const known = names.some((name) => fold(name) === fold(typed));
-    if (allowNew && typed && !known) options.push([typed, "new taxon"]);
-    // With nothing typed nothing is offered, so that a stray Enter decides nothing.
-    place = typed ? 0 : -1;
+    [options, place] = offer(names, input.value.trim().normalize("NFC"), allowNew);
     draw();
   };
   input.onkeydown = (event) => {
@@ -51,8 +65,10 @@ export function pick({ prompt, names, allowNew = false, onHighlight, onPick }) {
     if (event.isComposing || !(step || event.key === "Enter")) return;
     event.preventDefault();
     event.stopPropagation();
-    if (!step) return options[place] && choose(options[place][0]);
-    place = (Math.max(place + step, -1) + options.length) % options.length;
+    if (!step && options[place]) return choose(options[place][0]);
+    if (!step && !input.value.trim()) return;
+    // Where Enter had nothing to take, it marks the first name, for a second Enter.
+    place = (Math.max(place + (step ?? 1), -1) + options.length) % options.length;
     draw();
   };
   Object.assign(input, { value: "", placeholder: prompt, ariaLabel: prompt });

@@ -63,6 +63,14 @@ export async function load(images, { full = false, wanted = () => true, onBatch 
 
 const examples = new Map();
 let wanted = "";
+let classRevision = null;
+
+// After a change of classes, a name may have other examples.
+export function useClasses(revision) {
+  if (revision === classRevision) return;
+  [classRevision, wanted] = [revision, ""];
+  examples.clear();
+}
 
 export async function showReferences(labels) {
   const key = JSON.stringify(labels);

@@ -7,41 +7,55 @@ import { $ } from "./page.js";
 const PAUSE = 200;
 const SHARE = 0.8;
 
+export const keyOf = (id, view) => `${view} ${id}`;
+
 function inSight(image, pane) {
+  if (!image.isConnected || !image.hasAttribute("src")) return false;
   const { top, bottom, height } = image.getBoundingClientRect();
-  const visible = Math.min(bottom, pane.bottom) - Math.max(top, pane.top);
-  return image.isConnected && image.hasAttribute("src") && visible >= SHARE * Math.min(height, pane.height);
+  // The taxon's heading stays in sight, and hides what is scrolled under it.
+  const heading = image.closest(".group").firstChild.getBoundingClientRect();
+  const visible = Math.min(bottom, pane.bottom) - Math.max(top, pane.top, heading.bottom);
+  return visible >= SHARE * Math.min(height, pane.height - heading.height);
 }
 
 export class Sight {
-  #seen = new WeakSet();
+  #seen = new Set();
   #before = new Set();
+  #ofGroups = new Map();
 
-  // `images` gives the image elements that are on the page.
-  constructor(images) {
-    this.images = images;
+  // `views` gives the [id, view, element] of each image that is on the page.
+  constructor(views) {
+    this.views = views;
     setInterval(() => this.#look(), PAUSE);
+  }
+
+  // A new view starts with nothing seen. What was seen of a group stays seen, however it changes.
+  begin(group) {
+    this.#seen = this.#ofGroups.get(group) ?? new Set();
+    this.#before = new Set();
+    if (group != null) this.#ofGroups.set(group, this.#seen);
   }
 
   #now() {
     const pane = $("grid").getBoundingClientRect();
-    return new Set(document.hidden ? [] : this.images().filter((image) => !this.#seen.has(image) && inSight(image, pane)));
+    const unseen = document.hidden ? [] : this.views().filter(([id, view]) => !this.#seen.has(keyOf(id, view)));
+    return new Set(unseen.filter(([, , image]) => inSight(image, pane)).map(([id, view]) => keyOf(id, view)));
   }
 
   #look() {
     const now = this.#now();
-    now.forEach((image) => this.#before.has(image) && this.#seen.add(image));
+    now.forEach((key) => this.#before.has(key) && this.#seen.add(key));
     this.#before = now;
   }
 
   // A person who clicks on an image is looking at it, even if part of it is out of sight.
-  pointedAt({ views }) {
-    if (views.length === 1 && views[0][2].hasAttribute("src")) this.#seen.add(views[0][2]);
+  pointedAt({ views: [[id, view, image], ...more] }) {
+    if (!more.length && image.hasAttribute("src")) this.#seen.add(keyOf(id, view));
   }
 
   // Those of the items whose every view has been seen, or is in sight now.
   among(items) {
-    this.#now().forEach((image) => this.#seen.add(image));
-    return items.filter((item) => item.views.every(([, , image]) => this.#seen.has(image)));
+    this.#now().forEach((key) => this.#seen.add(key));
+    return items.filter((item) => item.views.every(([id, view]) => this.#seen.has(keyOf(id, view))));
   }
 }

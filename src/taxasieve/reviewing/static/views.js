@@ -11,29 +11,32 @@ export const OVERVIEWS = [
   { name: "map", title: "Map", hint: "One image for each main group, with look-alikes side by side. Named groups are faded." },
 ];
 // The queues that the server has only once it has looked at the images.
-export const LEARNT = ["outliers", "suggested", "random"];
-const BY_LOOKS = ["groups", "map", "group", "grow", "like", ...LEARNT];
+const LEARNT = ["outliers", "suggested", "random"];
+export const BY_LOOKS = ["groups", "map", "group", "grow", "like", ...LEARNT];
+
+// Whether what is decided leaves this view, unless it is asked for.
+export const hidesDecided = (view) => !auditOf(view) && ![...BY_LOOKS, "unsure", "decided", "dropped", "assumed"].includes(view.queue);
 
 // The title and hint of a view that is not in the list of queues.
 export function describe({ queue, group, label }, size) {
   return {
-    group: { title: `Group ${group}: ${plural(size, "image")}`, hint: "Throw out strays, then name it. Only what you have seen is validated." },
+    group: { title: size == null ? "Group" : `Group ${group}: ${plural(size, "image")}`, hint: "Throw out strays, then name it. Only what you have seen is validated." },
     grow: { title: `Grow group ${group}`, hint: "Its nearest neighbours. Select those that belong, or put the cursor on the last one that does." },
     like: { title: `More like ${label ?? "this"}`, hint: "Enter is yes and X is no. Each answer ranks the rest again." },
   }[queue];
 }
 
 // Gives `next`, and either `items` for tiles or finished `nodes`.
-export async function fetchView(view, onGroup, wanted) {
-  const { queue, taxon, sample, group, ids, label, only } = view;
-  const start = view.starts.at(-1);
+export async function fetchView(view, wanted) {
+  const { queue, taxon, sample, group, ids, label, only, decided } = view;
+  const start = view.starts?.at(-1) ?? 0;
   if (auditOf(view)) return call("audit_page", { audit: auditOf(view) });
   if (BY_LOOKS.includes(queue)) await prepare(wanted);
-  if (!wanted()) return { nodes: [] };
-  if (queue === "groups") return cards({ start, only }, onGroup, wanted);
-  if (queue === "map") return map(onGroup, wanted);
+  if (!wanted()) return { nodes: [], next: null };
+  if (queue === "groups") return cards({ start, only }, wanted);
+  if (queue === "map") return map(wanted);
   if (queue === "group") return call("group", { group, start });
-  if (queue !== "grow" && queue !== "like") return call("page", { queue, taxon, sample, start });
+  if (queue !== "grow" && queue !== "like") return call("page", { queue, taxon, sample, start, decided });
   const page = await (queue === "grow" ? call("neighbours", { group }) : call("like", { ids, label, sample, start }));
   page.items.forEach((item) => (item.section = "The most alike first"));
   return page;
