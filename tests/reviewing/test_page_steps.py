@@ -136,6 +136,7 @@ def test_a_label_typed_just_after_an_answer_lands_on_the_image_under_the_cursor(
     settled(page, "Sought")
     press(page, "ArrowLeft", "m")
     expect(title(page)).to_have_text("More like Sought")
+    ready(page)
     for typed in ("While ranking", None):
         with held_back(page, "like"):
             answered = cursor(page)
