@@ -1,18 +1,20 @@
 """A program written against commit 2859e92, with every public function and argument that it had.
 
-It must run unchanged on every later release, so it is never edited.
+Its use of the library must run unchanged on every later release, so that is never edited. The
+page's calls are not public: `call` and `use_the_page` follow them.
 
     python program_version_1.py FIXTURES SCRATCH
 """
 
 import _thread
 import json
+import logging
+import logging.handlers
+import queue
 import socket
 import sys
 import threading
-import time
 import urllib.request
-from contextlib import suppress
 from pathlib import Path
 
 import polars as pl
@@ -68,7 +70,7 @@ def call(name, /, **body):
         json.dumps(body).encode(),
         {"Content-Type": "application/json"},
     )
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as answer:
+    with browser.open(request) as answer:
         return answer.read()
 
 
@@ -77,19 +79,19 @@ def use_the_page():
         return json.loads(call(name, **body))
 
     try:
-        for _ in range(600):
-            with suppress(OSError):
-                assert ask("start")["reviewer"] == "A"
-                break
-            time.sleep(0.1)
+        while not (said := notes.get(timeout=60).getMessage()).startswith("Review at "):
+            pass
+        browser.open(said.split()[-1]).close()
+        assert ask("start")["reviewer"] == "A"
         assert ask("overview", queue="all")["queues"]
         first = ask("page", queue="all", start=0)["items"][0]["id"]
         assert ask("pictures", ids=[first], full=False)["pictures"][0]["url"]
         assert ask("references", label="needle")["references"]
-        action = ask("decide", seen={first: 0}, label="detritus", who="A", queue="all")["action"]
-        ask("undo", action=action, who="A")
+        by = {"who": "A", "class_revision": 0}
+        ask("decide_all", step="one", labels=[["detritus", {first: 0}]], queue="all", **by)
+        ask("undo_step", step="one", who="A")
         revision = ask("states", ids=[first])["states"][first]["revision"]
-        ask("decide", seen={first: revision}, label="needle", who="A")
+        ask("decide_all", step="two", labels=[["needle", {first: revision}]], **by)
         pool = {"name": "all", "samples": ["day-1", "day-2"], "blind": True, "who": "A"}
         audit = ask("start_audit", **pool)["audit"]
         assert len(ask("audit_page", audit=audit)["items"]) == 30
@@ -101,6 +103,11 @@ def use_the_page():
 
 with socket.create_server(("127.0.0.1", 0)) as probe:
     port, used = probe.getsockname()[1], []
+browser = urllib.request.build_opener(
+    urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor()
+)
+logging.getLogger("taxasieve").addHandler(logging.handlers.QueueHandler(notes := queue.Queue()))
+logging.getLogger("taxasieve").setLevel(logging.INFO)
 threading.Thread(target=use_the_page).start()
 taxasieve.review(new / "out", port=port, browser=False, reviewer="A")
 assert b"needle" in used[0]

@@ -113,7 +113,14 @@ def test_a_save_and_an_undo_happen_whole_or_not_at_all(serve, tmp_path):
 
     failing_at("none")
     page = tab("#queue=decided")
-    page.route("**/api/decide_all", lambda route: (route.fetch(), process.kill(), route.abort()))
+
+    def dies_after_saving(route):
+        route.fetch()
+        process.kill()
+        process.wait()
+        route.abort()
+
+    page.route("**/api/decide_all", dies_after_saving, times=1)
     give(page, "Novum")
     expect(page.locator("#problem")).to_contain_text("saved whole or not at all")
     assert "Novum" in saved(results).values()

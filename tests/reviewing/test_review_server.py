@@ -2,6 +2,7 @@ import base64
 import signal
 import socket
 import sys
+import uuid
 
 import numpy as np
 import polars as pl
@@ -38,6 +39,16 @@ def connect():
     yield client_for
     for session in sessions:
         session.index.close()
+
+
+def giving(name, label, who="Ann"):
+    """The arguments of `decide_all` for one image that was undecided."""
+    return {
+        "step": uuid.uuid4().hex,
+        "who": who,
+        "class_revision": 0,
+        "labels": [[label, {name: 0}]],
+    }
 
 
 def ids_of(page):
@@ -79,7 +90,7 @@ def test_a_specimen_is_shown_and_decided_whole_even_across_parts(tmp_path, conne
     assert [len(item["images"]) for item in items] == [6] * 4
     own = results.scan().filter(specimen=items[0]["specimen"]).collect()
     assert items[0]["confidence"] == pytest.approx(own["probabilities"].to_numpy().mean(0).max())
-    call("decide", seen={items[0]["id"]: 0}, label="Elmis", who="Ann")
+    call("decide_all", **giving(items[0]["id"], "Elmis"))
     assert set(current_decisions(results)["id"]) == set(own["id"])
 
 
@@ -134,7 +145,7 @@ def test_decisions_outlive_a_rerun_and_leave_the_predictions_alone(tmp_path, con
     results, _ = make_results(tmp_path / "out")
     before = [part.read_bytes() for part in results.parts]
     call = connect(results)
-    call("decide", seen={"s2/1.png": 0}, label="Novum", who="Ann")
+    call("decide_all", **giving("s2/1.png", "Novum"))
     assert [part.read_bytes() for part in results.parts] == before
     call.close()
     call = connect(make_results(tmp_path / "out", ["s0", "s1", "s2"])[0])
@@ -145,8 +156,8 @@ def test_decisions_outlive_a_rerun_and_leave_the_predictions_alone(tmp_path, con
 def test_two_servers_see_and_respect_each_other(tmp_path, connect):
     results, _ = make_results(tmp_path / "out")
     one, other = connect(results), connect(results)
-    one("decide", seen={"s1/0.png": 0}, label="Elmis", who="Ann")
-    assert "Ann" in other("decide", 409, seen={"s1/0.png": 0}, label="Baetis", who="Bo")["error"]
+    one("decide_all", **giving("s1/0.png", "Elmis"))
+    assert "Ann" in other("decide_all", 409, **giving("s1/0.png", "Baetis", "Bo"))["error"]
     assert "s1/0.png" not in ids_of(other("page", queue="all"))
 
 
@@ -171,13 +182,13 @@ def test_only_the_runs_own_images_are_served(tmp_path, connect):
     assert np.array_equal(pixels, np.full((40, 40), 50))
     for path in ("/manifest.json", "/%2e%2e/app.py", "/review/decisions.sqlite"):
         assert call.client.get(path).status_code == 404
-    call("decide", 400, seen={strangers[1]: 0}, label="Elmis", who="Ann")
+    call("decide_all", 400, **giving(strangers[1], "Elmis"))
 
 
 def test_other_hosts_origins_and_malformed_calls_are_refused(tmp_path, connect):
     results, _ = make_results(tmp_path / "out")
     call = connect(results)
-    body = {"seen": {"s1/0.png": 0}, "label": "Elmis", "who": "Ann"}
+    body = giving("s1/0.png", "Elmis")
     for headers, status in [
         ({"Host": "example.test:8765"}, 403),
         ({"Host": "localhost.example.test"}, 403),
@@ -188,13 +199,13 @@ def test_other_hosts_origins_and_malformed_calls_are_refused(tmp_path, connect):
         ({"Content-Type": "text/plain"}, 415),
         ({"Content-Length": str(2**30)}, 413),
     ]:
-        assert call.client.post("/api/decide", json=body, headers=headers).status_code == status
-    for broken in ({"seen": {}}, {"label": 3}, {"who": " "}, {"more": 1}):
-        call("decide", 400, **body | broken)
-    assert call.client.post("/api/decide", json=3).status_code == 400
+        assert call.client.post("/api/decide_all", json=body, headers=headers).status_code == status
+    for broken in ({"labels": [["Elmis", {}]]}, giving("s1/0.png", 3), {"who": " "}, {"more": 1}):
+        call("decide_all", 400, **body | broken)
+    assert call.client.post("/api/decide_all", json=3).status_code == 400
     call("page", 400, queue="none")
     call("page", 400, queue="all", start=-1)
-    call("undo", 400, action=7, who="Ann")
+    call("undo_step", 400, step=7, who="Ann")
     call("audit_page", 400, audit=7)
     assert current_decisions(results).is_empty()
     assert "frame-ancestors 'none'" in call.client.get("/").headers["Content-Security-Policy"]
@@ -207,8 +218,7 @@ def test_a_killed_server_has_lost_nothing_and_listened_on_loopback_only(tmp_path
     acknowledged = dict(list(truth.items())[:15])
     with serving(results.folder) as (address, process), admitted(address) as client:
         for name, label in acknowledged.items():
-            body = {"seen": {name: 0}, "label": label, "who": "Ann"}
-            client.post("api/decide", json=body).raise_for_status()
+            client.post("api/decide_all", json=giving(name, label)).raise_for_status()
         sockets = psutil.Process(process.pid).net_connections()
         process.kill()
     assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}

@@ -19,7 +19,11 @@ import { Steps } from "./steps.js";
 import { enlarge } from "./viewer.js";
 import { BY_LOOKS, OVERVIEWS, auditOf, describe, hidesDecided, showControls } from "./views.js";
 
-addEventListener("unhandledrejection", (event) => sayProblem(event.reason.message));
+addEventListener("unhandledrejection", (event) => {
+  sayProblem(event.reason.message);
+  // A call that failed is no fault of the page, so it stays out of the browser's console.
+  if ("refused" in event.reason) event.preventDefault();
+});
 
 const results = await call("start");
 const grid = new Grid(describeCursor);
@@ -67,6 +71,7 @@ function onShown() {
 function onOverview() {
   numberKeys.draw();
   useClasses(screen.classes.revision);
+  describeCursor();
   drawNavigation();
   showProgress();
 }

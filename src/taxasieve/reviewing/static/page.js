@@ -22,7 +22,8 @@ export function row(text, note, properties) {
 export async function post(name, body = {}) {
   const request = { method: "POST", headers: { "Content-Type": "application/json" } };
   const response = await fetch(`api/${name}`, { ...request, body: JSON.stringify(body) }).catch(() => {
-    throw new Error("The server does not answer. If it has stopped, start `taxasieve review` again.");
+    const advice = "The server does not answer. If it has stopped, start `taxasieve review` again.";
+    throw Object.assign(new Error(advice), { refused: false });
   });
   if (response.ok) return response;
   const { error } = await response.json().catch(() => ({}));

@@ -61,25 +61,25 @@ export async function load(images, { full = false, wanted = () => true, onBatch 
   }
 }
 
-const examples = new Map();
+let examples = new Map();
 let wanted = "";
 let classRevision = null;
 
 // After a change of classes, a name may have other examples.
 export function useClasses(revision) {
   if (revision === classRevision) return;
-  [classRevision, wanted] = [revision, ""];
-  examples.clear();
+  [classRevision, wanted, examples] = [revision, "", new Map()];
 }
 
 export async function showReferences(labels) {
   const key = JSON.stringify(labels);
   if (key === wanted) return;
   wanted = key;
+  const known = examples;
   for (const label of labels) {
-    if (!examples.get(label)?.references.length) examples.set(label, await call("references", { label }));
+    if (!known.get(label)?.references.length) known.set(label, await call("references", { label }));
   }
-  if (key !== wanted) return;
+  if (key !== wanted || known !== examples) return;
   const sections = labels.flatMap((label) => {
     const { references, decided } = examples.get(label);
     const images = (decided ?? references).map(({ url, width, height }) =>
