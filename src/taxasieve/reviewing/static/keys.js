@@ -10,7 +10,7 @@ const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], Arrow
 const bindings = (act) => [
   [Object.keys(ARROWS), "Arrows", "Move; with Shift, select on the way", (key, shift) => act.move(...ARROWS[key], shift), true],
   [[" "], "Space", "Select or deselect (or click, drag, Shift-click)", act.toggle],
-  [["g"], "G", "Select the rest of this taxon that you have seen", act.selectGroup],
+  [["g"], "G", "Select the rest of this section that you have seen", act.selectGroup],
   [["a"], "A", "Select the rest of the page that you have seen", act.selectAll],
   [["Escape"], "Esc", "Select nothing, or else dismiss a message", act.clear],
   [["Enter"], "Enter", "Confirm the selection, or the image under the cursor", act.confirm],

@@ -62,7 +62,7 @@ function onShown() {
   $("audit").classList.toggle("failed", Boolean(page.error));
   $("next").disabled = page.next == null;
   $("previous").disabled = (shown.starts?.length ?? 1) < 2;
-  $("confirm").hidden ||= shown.queue !== "like" && page.items?.length > 0 && page.items.every((item) => item.taxon == null);
+  $("confirm").hidden ||= page.items?.length > 0 && page.items.every((item) => item.taxon == null);
   $("with-decided").hidden = !hidesDecided(shown);
   $("with-decided").ariaPressed = Boolean(shown.decided);
   drawNavigation();
@@ -118,7 +118,7 @@ function describeCursor() {
   ];
   const heading = item ? element("h2", {}, "Under the cursor") : "";
   $("about").replaceChildren(heading, ...lines.filter(Boolean).map((text) => element("p", {}, text)));
-  if (!$("picker").open) showReferences([...new Set([label, item?.taxon, item?.alternative])].filter((name) => name != null));
+  if (!$("picker").open) showReferences([...new Set([screen.shown.label, label, item?.taxon, item?.alternative])].filter((name) => name != null));
 }
 
 function confirmTargets() {

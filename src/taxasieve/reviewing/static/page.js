@@ -15,7 +15,9 @@ export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 
 export const percent = (share) => `${Math.floor(share * 100)}%`;
 
 export function row(text, note, properties) {
-  const parts = [element("span", {}, text), element("small", {}, note)];
+  // A long name breaks after an underscore, if it has one.
+  const pieces = text.split(/(?<=_)/).flatMap((piece) => [piece, element("wbr")]);
+  const parts = [element("span", {}, ...pieces), element("small", {}, note)];
   return element("button", { className: "row", title: text, tabIndex: -1, ...properties }, ...parts);
 }
 
