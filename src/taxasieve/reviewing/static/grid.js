@@ -188,7 +188,8 @@ export class Grid {
       if (told) item.known = Math.max(item.known, states[item.id].revision);
       if (states[item.id].revision < item.state.revision) continue;
       if (states[item.id].revision > item.state.revision) item.done = states[item.id].decided;
-      item.state = states[item.id];
+      // A tile of a blind audit has no taxon, and must not learn of a label in this way either.
+      item.state = "taxon" in item ? states[item.id] : { ...states[item.id], named: null, source: null };
     }
     this.draw();
   }
