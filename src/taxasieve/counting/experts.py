@@ -15,7 +15,7 @@ from taxasieve.data.categories import respellings
 from taxasieve.data.class_changes import Changes, class_changes
 from taxasieve.data.decisions import DROPPED_MARK, TALLIED, Decisions
 from taxasieve.data.errors import listing, log
-from taxasieve.data.image_labels import DECIDED, UNSURE, VALIDATED
+from taxasieve.data.image_labels import DECIDED, DECISION, SOURCE, UNSURE, VALIDATED
 from taxasieve.data.items import OTHER
 from taxasieve.data.results import ResultsFolder, ResultsManifest
 from taxasieve.data.reviewed import reported_labels
@@ -55,6 +55,11 @@ def expert_labels(stores: Sequence[ResultsFolder]) -> Labels:
     manifest, own = stores[0].manifest, [reported_labels(each, marks=False) for each in stores]
     # A training run's labels may have been taken unvalidated. Each folder has a review of its own.
     found = pl.concat([own[0].filter(source=VALIDATED), *(each.filter(DECIDED) for each in own)])
+    if stores[0].partial:
+        # A taxon that was named in any sample has a row in all of them.
+        rest = Decisions(stores[0].folder).states().drop_nulls("label").join(found, "id", "anti")
+        rest = rest.select("id", "label", source=pl.lit(DECISION, SOURCE))
+        found = pl.concat([found, rest], how="diagonal")
     found = found.sort("source", "time", maintain_order=True)
     found = found.unique("id", keep="last", maintain_order=True).filter(~UNSURE)
     # EcoTaxa has two spellings for some categories. Stored labels and models may have either.

@@ -43,8 +43,8 @@ _LATEST_SCHEMA = pl.Schema(
     }
 )
 # An image of a dropped class is known to be none of the others. So it is tallied under a label of
-# its own, which is then not shown. No label that a person gives has a tab.
-DROPPED_MARK = "\t(dropped)"
+# its own, which is then not shown. Its no-break space keeps it apart from any that is typed.
+DROPPED_MARK = "\N{NO-BREAK SPACE}(dropped)"
 TALLIED = pl.coalesce("label", pl.col("dropped") + DROPPED_MARK)
 DRAW_SCHEMA = pl.Schema(
     {

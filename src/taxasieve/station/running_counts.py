@@ -113,10 +113,12 @@ class _Store:
         """A new taxon, a changed class, table or scale concerns every sample."""
         manifest = self.results.manifest
         states = (store := Decisions(self.results.folder)).states()
-        added = set(states["label"].drop_nulls()) - set(manifest.classes)
+        changes = class_changes(store)
+        counted = {name for name in manifest.classes if changes.get(name, name)}
+        added = set(states["label"].drop_nulls()) - counted
         given = [path and path.read_bytes() for path in (options.taxa, options.samples)]
         settings = options.method, manifest.measuring.pixel_size, __version__
-        basis = digest(*settings, *given, sorted(added), class_changes(store))
+        basis = digest(*settings, *given, sorted(added), changes)
         seen = fact(db, f"{self.key}revision") or 0
         if fact(db, f"{self.key}basis") != basis:
             set_fact(db, "begun", False)
