@@ -12,6 +12,7 @@ from review_data import audit, decide, make_results
 from starlette.testclient import TestClient
 
 import taxasieve
+from taxasieve.counting.counts import CountOptions, count_results
 from taxasieve.data.class_changes import change_class
 from taxasieve.data.decisions import Decisions
 from taxasieve.data.results import open_results
@@ -121,6 +122,13 @@ def test_a_dropped_class_gives_no_label_back_and_is_counted_nowhere(tmp_path, co
     assert {row["label"]: row["estimate"] for row in shown["rows"]} == pytest.approx(wanted)
     assert (shown["checks"], shown["unsure"]) == (60, 0)
     assert len(call("page", queue="dropped")["items"]) == 60 - sum(wanted.values())
+
+
+def test_some_samples_counted_alone_have_a_row_for_a_taxon_named_in_another(tmp_path):
+    results, _ = make_results(tmp_path / "out")
+    decide(results, {"s1/0.png": "Novum"})
+    rows = count_results([results.some(results.parts[1:])], CountOptions()).rows
+    assert rows.filter(label="Novum")["unit", "validated"].rows() == [("s2", 0)]
 
 
 def test_a_changed_label_from_ecotaxa_is_exported_with_who_changed_it(tmp_path, caplog):

@@ -24,7 +24,7 @@ from taxasieve.reviewing.queues import Queue, make_queues, with_choices, without
 PAGE_SIZE = 120
 # A page ends early once its specimens have this many views between them.
 PAGE_IMAGES = 400
-# Deciding changes the rows of some queues, so their pages start at a key and not at a position. Keys
+# Deciding changes some queues' rows, so their pages start at a key and not at a position. Keys
 # count down from the first number by the second for each revision, and are exact in JavaScript.
 _LAST_KEY, _A_REVISION = 2**52, 2**25
 
