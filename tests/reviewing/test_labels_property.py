@@ -285,6 +285,8 @@ class TwoTabs(RuleBasedStateMachine):
         open_ = {n for n in self.individuals if (n, label) not in state.refused}
         assert {n for n in open_ if state.seen(n) in (None, DROPPED)} <= offered
         assert offered <= {n for n in open_ if state.seen(n) not in (label, UNSURE)}
+        if label not in state.classes:
+            assert offered == {n for n in open_ if state.seen(n) != UNSURE}
 
     @rule(tab=TABS, fate=FATES, picks=PICKS, label=NAMES, of_a_group=st.booleans())
     def say_no(self, tab, fate, picks, label, of_a_group):
@@ -445,15 +447,44 @@ class TwoTabs(RuleBasedStateMachine):
         assert sorted(found) == sorted(wanted.items())
 
 
-@pytest.mark.filterwarnings("ignore::ResourceWarning")
-def test_the_page_and_all_outputs_agree_with_a_plain_model(tmp_path):
+@pytest.fixture(scope="module", autouse=True)
+def template(tmp_path_factory):
+    TwoTabs.template = make_template(tmp_path_factory.mktemp("template"))
+
+
+@pytest.mark.parametrize("is_run", [False, True])
+def test_an_order_of_steps_that_has_each_hard_case(is_run):
+    """A short random run may miss any of these."""
+    (tabs := TwoTabs()).begin(is_run=is_run, one_server=False)
+    came = next(n for n, item in enumerate(tabs.views[0].items) if item["id"] == "a/0.png")
+    for take, *arguments in (
+        (tabs.give_a_label, 0, "answer lost", [came], "junk"),
+        (tabs.change_a_class, 0, "sent twice", "junk", None, True),
+        (tabs.search, 0, "X", 2),
+        (tabs.change_a_class, 0, "answered", "Elmis", "Beetle", True),
+        (tabs.give_a_label, 1, "answered", [1], "Elmis"),
+        (tabs.throw_out_or_grow, 0, "answered", 2, [0], False),
+        (tabs.name_a_group, 1, "answered", 3, "Leuctra", 0),
+        (tabs.say_no, 1, "answered", [0], "Leuctra", True),
+        (tabs.change_a_class, 1, "answered", "Novum", "Leuctra", True),
+        (tabs.split_or_regroup, 0, "answer lost", 2, False),
+        (tabs.add_images,),
+        (tabs.undo, 0, True),
+        (tabs.undo, 0, False),
+        (tabs.give_a_label, 0, "never arrives", [0], "X"),
+    ):
+        take(*arguments)
+        tabs.the_page_agrees()
+    tabs.teardown()
+
+
+def test_any_order_of_steps():
     """TAXASIEVE_EXAMPLES=500 makes a long run, which is not seeded."""
-    TwoTabs.template = make_template(tmp_path)
     examples = int(os.environ.get("TAXASIEVE_EXAMPLES", 0))
     run_state_machine_as_test(
         TwoTabs,
         settings=settings(
-            max_examples=examples or 8,
+            max_examples=examples or 7,
             stateful_step_count=30,
             derandomize=not examples,
             database=None,
