@@ -249,7 +249,26 @@ def test_alerts_compare_the_whole_interval(made, count):
     table = count(taxa=header + levels.format(level))
     states = ["certainly above", "possibly above", "below"]
     assert table.filter(sample="s1")["alert"].to_list() == states
-    assert table.filter(sample="dry")["alert"].to_list() == [None] * 3
+    assert table.filter(sample="dry")["alert"].to_list() == ["unknown"] * 3
+    probable = count(taxa=header + levels.format(level / 1.2))
+    assert row(probable, "s1", "Elmis")["alert"] == "probably above"
+
+
+def test_a_few_individuals_in_far_too_little_water_tell_nothing(made, count):
+    add_empty_sample(made[0], "full", volume_ml=5.0)
+
+    def states(millilitres, level):
+        tables = {"samples": f"sample,volume_ml\nfull,5\n*,{millilitres}\ns1,{millilitres}\n"}
+        table = count(taxa=f"label,alert_per_ml\n*,{level}\n", **tables).filter(sample="s1")
+        return dict(table["label", "alert"].rows())
+
+    decide(made[0], {next(name for name in made[1] if name.startswith("s1")): "Perla"})
+    assert states(1.1, 0.5)["Perla"] == "probably above"
+    assert (states(0.08, 0.5)["Perla"], states(0.08, 0.5)["Baetis"]) == (
+        "unknown",
+        "certainly above",
+    )
+    assert states(0.08, 1e6)["Baetis"] == "below"
 
 
 def test_reviewed_labels_replace_predictions(made, count, caplog):
@@ -400,11 +419,11 @@ def test_the_model_alone_is_never_certain_where_it_was_not_validated(tmp_path, c
     table = count(taxa="label,alert_per_l\n*,10\n")
     assert row(table, "s1", "Baetis")["alert"] == "certainly above"
     unfamiliar = row(table, "s2", "Baetis")
-    assert unfamiliar["per_l_low"] > 10 and unfamiliar["alert"] == "possibly above"
+    assert unfamiliar["per_l_low"] > 10 and unfamiliar["alert"] == "probably above"
     known = results.validation().filter(pl.col("label") != "Elmis")
     known.write_parquet(results.folder / VALIDATION)
     unvalidated = row(count(taxa="label,alert_per_l\n*,10\n"), "s1", "Elmis")
-    assert (unvalidated["alert"], unvalidated["low"]) == ("possibly above", None)
+    assert (unvalidated["alert"], unvalidated["low"]) == ("probably above", None)
     assert "never validated on this taxon" in unvalidated["note"]
 
 

@@ -47,7 +47,7 @@ def test_one_category_under_two_display_names(field, predicted, tmp_path):
     assert {each["label"]: each["images"] for each in classes} == {"Chaetognatha": 8, "detritus": 8}
     counts = predicted(folder / "exports").counts(taxa=folder / "taxa.csv")
     worms = counts.filter(pl.col("label").str.starts_with("Chaet"))
-    assert worms["estimate", "per_m3", "alert"].rows() == [(4, approx(0.8), "possibly above")] * 2
+    assert worms["estimate", "per_m3", "alert"].rows() == [(4, approx(0.8), "probably above")] * 2
     records = published(tmp_path, folder / "taxa.csv", "occurrence.txt")
     assert records["occurrenceStatus"].to_list() == ["present"] * 2
 

@@ -70,12 +70,14 @@ def command(
     ] = None,
     fail_on_alert: Annotated[
         bool,
-        Option("--fail-on-alert", help="Exit with 3 if a taxon is, or may be, above its level."),
+        Option("--fail-on-alert", help="Exit with 3 unless each taxon is below its level."),
     ] = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Turn predictions into corrected counts and concentrations, with 95% intervals."""
-    from taxasieve.data.outputs import written_as  # This loads Polars.
+    # These load Polars.
+    from taxasieve.counting.levels import BELOW, STATES
+    from taxasieve.data.outputs import written_as
 
     if fail_on_alert and taxa is None:
         raise TaxasieveError("--fail-on-alert needs alert levels. Give them in a --taxa table.")
@@ -101,12 +103,12 @@ def command(
     extent = f"{by}s: {table['sample'].n_unique():,}, taxa: {table['label'].n_unique():,}"
     out.print(f"Wrote {written_as(output)} ({extent})")
     if "alert" in table.columns:
-        for state in ("certainly above", "possibly above", "unknown"):
+        for state in STATES[: STATES.index(BELOW)]:
             marked = table.filter(alert=state).group_by("label", maintain_order=True)
             for (label,), own in sorted(marked, key=lambda group: -group[1].height):
                 names = listing(own["sample"].reverse(), 3)
                 out.print(f"Alert: {label} is {state} in {own.height:,} of the {by}s: {names}")
         if rank and table["note"].str.contains("alert for ").any():
             out.print("Where an alert is for a class within the taxon, the column 'note' names it.")
-        if fail_on_alert and table["alert"].str.ends_with("above").any():
+        if fail_on_alert and (table["alert"] != BELOW).any():
             raise Exit(3)

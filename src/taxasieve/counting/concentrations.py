@@ -2,11 +2,11 @@
 
 import polars as pl
 
+from taxasieve.counting import levels
 from taxasieve.counting.biomass import in_water
 from taxasieve.counting.correction.estimator import Interval
-from taxasieve.counting.estimator import AUDIT, REVIEWED
+from taxasieve.counting.estimator import AUDIT
 from taxasieve.counting.poisson import with_counting_error
-from taxasieve.formats.count_tables import ALERTS
 
 SIDES = ("", "_low", "_high")
 # Each is a concentration, times a column of the taxon table, times a change of unit.
@@ -25,12 +25,7 @@ _FROM_SIZES = {
 }
 BIOVOLUMES = ("biovolume_um3", *list(_FROM_SIZES)[:2])
 QUANTITIES = ("per_ml", *_LARGER_VOLUMES, "per_m2", *CONVERSIONS, *BIOVOLUMES)
-# A sample without readable images shows no absence: the instrument may have failed. An empty
-# folder that the sample table lists does.
-EXAMINED = (pl.col("size") > 0) | pl.col("found_nothing")
-# In a sample with fewer familiar images than this, the model alone is never certain.
-_MOSTLY = 0.5
-_STATES = pl.Enum(["below", "unknown", "possibly above", "certainly above"])
+_STATES = pl.Enum(levels.STATES[::-1])
 _DIVISORS = {"per_ml": "volume_ml", "per_m2": "area_m2"}
 
 
@@ -81,7 +76,7 @@ def concentrations(tallies: pl.DataFrame, units: pl.DataFrame, facts: pl.DataFra
         note=pl.concat_str(
             "note", "remark", "explanation", separator="; ", ignore_nulls=True
         ).replace("", None),
-    ).with_columns(alert=_alert())
+    ).with_columns(alert=levels.state())
 
 
 def with_members_alerts(rows: pl.DataFrame, members: pl.DataFrame) -> pl.DataFrame:
@@ -93,13 +88,13 @@ def with_members_alerts(rows: pl.DataFrame, members: pl.DataFrame) -> pl.DataFra
     alert = pl.col("alert")
     said = pl.format("alert for {}: {} its level", "label", alert)
     said = (
-        pl.when(alert == "unknown")
+        pl.when(alert == levels.UNKNOWN)
         .then(pl.format("alert for {}: unknown", "label"))
         .otherwise(said)
     )
     gravest = members.group_by("unit", "group").agg(
         their_alert=alert.cast(_STATES).max(),
-        their_note=said.filter(alert != "below").str.join("; "),
+        their_note=said.filter(alert != levels.BELOW).str.join("; "),
     )
     rows = rows.join(gravest, ["unit", "group"], "left", maintain_order="left")
     theirs, note = pl.col("their_alert"), pl.col("their_note").replace("", None)
@@ -156,24 +151,3 @@ def _groups_only(table: pl.DataFrame) -> pl.DataFrame:
     )
     groups = table.filter("grouped").join(sums, ["unit", "group"], maintain_order="left")
     return groups.with_columns(pl.coalesce(c, f"{c}_right") for c in columns).drop("^.*_right$")
-
-
-def _alert() -> pl.Expr:
-    def limit(side: str) -> pl.Expr:
-        return pl.coalesce(pl.when(alert_on=on).then(on + side) for on in ALERTS.values())
-
-    level, by_people = pl.col("alert_level"), pl.col("method").is_in([AUDIT, REVIEWED])
-    grounded = by_people | (pl.col("vouched") & (pl.col("familiar") >= _MOSTLY))
-    return (
-        pl.when(level.is_null() | ~EXAMINED)
-        .then(None)
-        .when((limit("_low") > level) & grounded)
-        .then(pl.lit("certainly above"))
-        .when(limit("") > level)
-        .then(pl.lit("possibly above"))
-        .when(limit("_low").is_null())
-        .then(pl.lit("unknown"))
-        .when(limit("_high") <= level)
-        .then(pl.lit("below"))
-        .otherwise(pl.lit("possibly above"))
-    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from logging import LogRecord
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from taxasieve.counting.audits.estimates import valid_audits
 from taxasieve.counting.biomass import Biomass, with_biomass
 from taxasieve.counting.concentrations import concentrations, with_members_alerts
 from taxasieve.counting.experts import apply_audits, audited_pools, expert_labels
+from taxasieve.counting.levels import with_scant
 from taxasieve.counting.methods import METHODS
 from taxasieve.counting.occurrences import require_facts
 from taxasieve.counting.tallies import tally
@@ -46,6 +47,8 @@ class CountOptions:
     pool: bool = False
     # The diameters that part the size classes, if those are wanted.
     edges: tuple[float, ...] | None = None
+    # Each series' usual volume, where only some of its samples are counted.
+    usual_ml: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.by not in (units := ("sample", *sample_facts.PERIODS)):
@@ -83,7 +86,8 @@ def count_results(
     described = sample_facts.describe_samples(results, options.samples)
     described = sample_facts.with_doubts(described, doubts := doubts_about(results))
     placed = sample_facts.in_units(described, results, options.by, options.pool)
-    units, labels = sample_facts.add_up(placed), expert_labels(stores)
+    units = with_scant(sample_facts.add_up(placed), options.usual_ml)
+    labels = expert_labels(stores)
     decided = labels.table["label"].to_list()
     taxa = list_taxa(results.manifest, decided, options.rank, options.taxonomy, labels.changes)
     if dropped := [label for label, name in taxa.today.items() if name == DROPPED]:
@@ -111,7 +115,9 @@ def count_results(
         if biomass:
             tallies, own = with_biomass(tallies, counted, biomass), biomass.described(units)
         rows = concentrations(tallies, sample_facts.with_drift(own, drift), facts)
-        return rows, concentrations(audited.tallies, audited.pools, facts) if audited else None
+        if not audited:
+            return rows, None
+        return rows, concentrations(audited.tallies, audited.pools.with_columns(scant=False), facts)
 
     biomass = Biomass(taxa, facts, options.edges) if _has_sizes(results, options, facts) else None
     rows, pools = estimate(taxa, facts, biomass)

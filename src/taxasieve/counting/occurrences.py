@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 
 import taxasieve
-from taxasieve.counting.concentrations import EXAMINED
+from taxasieve.counting.levels import EXAMINED
 from taxasieve.counting.samples import PERIODS
 from taxasieve.data.errors import TaxasieveError, listing, log
 from taxasieve.data.results import ResultsManifest

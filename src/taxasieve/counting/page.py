@@ -4,10 +4,10 @@ from typing import Any
 
 import polars as pl
 
-from taxasieve.counting.concentrations import EXAMINED
 from taxasieve.counting.counts import Counts
 from taxasieve.counting.estimator import AT_LEAST, AUDIT, RECALIBRATED, REVIEWED
 from taxasieve.counting.experts import WANTED
+from taxasieve.counting.levels import ABOVE, EXAMINED, UNKNOWN
 from taxasieve.counting.plots import familiarity, series, size_spectrum
 from taxasieve.counting.tables import UNITS, number
 from taxasieve.data import progress
@@ -16,7 +16,7 @@ from taxasieve.evaluation.pages import render
 from taxasieve.prediction.drift import FINE, RETRAIN
 
 _PLOTS, _LISTED = 12, 200
-_ALARMS = ["certainly above", "possibly above", "unknown"]
+_ALARMS = [*ABOVE, UNKNOWN]
 
 
 def count_page(counts: Counts, plan: CountingPlan, by: str, table: str) -> str:
@@ -28,7 +28,7 @@ def count_page(counts: Counts, plan: CountingPlan, by: str, table: str) -> str:
         pl.col("count", "estimate", "validated").sum(),
         pl.col("measure", "alert_level").first(),
         pl.col("unit", "value", "lower", "upper").sort_by("value", nulls_last=False).last(),
-        alarmed=pl.col("alert").is_in(_ALARMS[:2]).any(),
+        alarmed=pl.col("alert").is_in(ABOVE).any(),
     )
     taxa = taxa.with_columns(asked=pl.col("label").is_in(counts.asked))
     taxa = taxa.sort("alarmed", "asked", "estimate", descending=True, maintain_order=True)

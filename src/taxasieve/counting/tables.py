@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from taxasieve.counting.concentrations import BIOVOLUMES, CONVERSIONS, EXAMINED, QUANTITIES, SIDES
+from taxasieve.counting.concentrations import BIOVOLUMES, CONVERSIONS, QUANTITIES, SIDES
 from taxasieve.counting.estimator import AT_LEAST, AUDIT, RECALIBRATED, REVIEWED
+from taxasieve.counting.levels import EXAMINED
 from taxasieve.data.errors import TaxasieveError, listing
 from taxasieve.data.items import PLACE_SCHEMA
 from taxasieve.prediction.drift import RETRAIN
