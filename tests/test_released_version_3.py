@@ -8,6 +8,8 @@ from polars.testing import assert_frame_equal
 from station_data import bin_name, write_bin
 
 import taxasieve
+from taxasieve.station import record
+from taxasieve.station.status import status
 
 
 def assert_same_table(new, expected, tolerance=1e-4):
@@ -75,7 +77,16 @@ def test_a_station_goes_on_with_its_series_and_its_alert(old_3):
         return [(each["event"], each["sample"]) for each in found if each["kind"] == "level"]
 
     counts = old_3 / "counts.csv"
+    stored = record.path_of(old_3 / "station").read_bytes()
+    with record.opened(old_3 / "station", write=False) as db:
+        found = status(db)
+    on = [(each["taxon"], each["sample"]) for each in found["standing"] if each["kind"] == "level"]
+    assert on == [("needle", bin_name(2))] and found["messages"][-1]["event"] == "start"
+    assert record.path_of(old_3 / "station").read_bytes() == stored
+
     assert watch() == []
-    assert_same_table(counts, old_3 / "station-counts.csv", tolerance=0.02)
+    # An estimate above its level is now "probably above".
+    wanted = (old_3 / "station-counts.csv").read_text().replace("possibly", "probably")
+    assert_same_table(counts, wanted.encode(), tolerance=0.02)
     write_bin(old_3 / "bins", 3, {"detritus": 8})
     assert watch() == [("end", bin_name(3))]

@@ -5,6 +5,7 @@ import shlex
 import shutil
 import sys
 
+import numpy as np
 import polars as pl
 import pytest
 from review_data import audit, decide
@@ -15,8 +16,8 @@ from taxasieve.data.errors import TaxasieveError
 from taxasieve.data.reviewed import open_reviewed
 from taxasieve.data.synthetic import write_sample
 from taxasieve.reviewing.session import Session
-from taxasieve.station import arrivals, delivery, record, table
-from taxasieve.station.episodes import ABOVE, Reading, Rule
+from taxasieve.station import arrivals, record, table
+from taxasieve.station.alerts.episodes import Rule
 
 CLEAR, BLOOM = {"detritus": 9}, {"detritus": 2, "chain": 7}
 
@@ -52,14 +53,14 @@ def station(run, tmp_path):
 @pytest.mark.parametrize(
     ("rule", "states", "wanted"),
     [
-        (Rule(ABOVE, 1, 3), "1212112111213", [(1, 9), (10, None)]),
-        (Rule(ABOVE, 1, 3), "30220", [(0, 1), (2, 4)]),
-        (Rule(ABOVE, 3, 2), "221222121122", [(3, 9)]),
+        (Rule(1, 3), "1212112111213", [(1, 9), (10, None)]),
+        (Rule(1, 3), "30220", [(0, 1), (2, 4)]),
+        (Rule(3, 2), "221222121122", [(3, 9)]),
     ],
 )
 def test_a_hovering_value_is_one_episode(rule, states, wanted):
-    found = rule.episodes(Reading(at, "", int(state)) for at, state in enumerate(states))
-    assert [(first.moment, last and last.moment) for first, last in found] == wanted
+    states = np.array(list(map(int, states)))
+    assert rule.episodes(np.arange(len(states)), states >= 2, states == 0) == wanted
 
 
 def test_alerts_start_and_end_once_and_the_table_is_that_of_count(station):
@@ -168,12 +169,11 @@ def test_a_torn_table_is_mended_and_an_edited_one_is_kept(station, monkeypatch):
     assert station.is_as_counted()
 
 
-def test_each_channel_gets_each_alert_once_with_its_text_as_text(station, monkeypatch):
+def test_each_channel_gets_each_alert_once_with_its_text_as_text(station):
     site, got, up = '$(touch x) <b>"Pier"; `y`', [], []
     pl.DataFrame({"sample": ["*"], "site": [site]}).write_csv(station.folder / "sites.csv")
     script = "import sys; open(sys.argv[1], 'a').write(sys.stdin.read())"
     command = shlex.join([sys.executable, "-c", script, str(piped := station.folder / "piped")])
-    monkeypatch.setattr(delivery, "_TRIES", 1)
 
     def answer(path, body):
         got.extend([body] * len(up))

@@ -20,15 +20,14 @@ from taxasieve.formats.count_tables import read_samples, read_taxa
 from taxasieve.prediction.job import Job
 from taxasieve.prediction.model_folder import open_model
 from taxasieve.prediction.tables import PREDICTIONS
-from taxasieve.station import delivery, record, table
-from taxasieve.station.alerts import TRIGGERS, Policy
+from taxasieve.station import record, table
+from taxasieve.station.alerts import delivery
+from taxasieve.station.alerts.channels import channels_of
+from taxasieve.station.alerts.standing import TRIGGERS, Policy
 from taxasieve.station.arrivals import Arrivals
 from taxasieve.station.log_file import logging_to
 from taxasieve.station.predecessors import take_over
 from taxasieve.station.watcher import Watcher
-
-# A fault that lasts this many seconds is itself reported, past the record, which may be the fault.
-_LASTING = 1800
 
 
 def watch(
@@ -77,7 +76,7 @@ def watch(
         read_taxa(counting.taxa, stored.manifest.classes)
     if counting.samples:
         read_samples(counting.samples, [], others=True)
-    channels = delivery.channels(several(notify), command)
+    channels = channels_of(several(notify), command)
     how = measuring(measure, False, pixel_size)
     job = Job(folder, stored, paths, options, 1, 1, False, how, stored.manifest)
     job.require_suitable(overwrite=False)
@@ -151,16 +150,8 @@ def _once(watcher: Watcher, every: float, settle: float) -> list[dict[str, Any]]
 
 def _until_stopped(watcher: Watcher, every: float, settle: float) -> list[dict[str, Any]]:
     log.info(f"Looking every {every:g} s. Press Ctrl+C to stop.")
-    well, told = clock.monotonic(), False
     with suppress(KeyboardInterrupt):
         while True:
-            if not (found := watcher.round()).problems:
-                well, told = clock.monotonic(), False
-            elif not told and clock.monotonic() - well > _LASTING:
-                alert = {"kind": "fault", "event": "start", "title": "taxasieve watch has a fault"}
-                alert["body"] = "\n".join(
-                    [f"{alert['title']}, for {watcher.folder}:", *found.problems]
-                )
-                told = sum(channel.send(alert) for channel in watcher.channels) > 0
+            watcher.round()
             clock.sleep(every)
     return []

@@ -140,10 +140,11 @@ class Unit:
     `group` names the bin, folder or table that it belongs to. `stamp` differs between a group's
     units and changes whenever the unit's content does, so that a rerun redoes just that unit.
     Listing units is cheap; `read` does the work, and can be pickled. All views of an id lie in
-    one unit.
+    one unit. `path` is a file or folder that was last changed when the unit came.
     """
 
     group: str
     stamp: str
     read: Callable[[], Dataset]
     size: int | None = None
+    path: str | None = None

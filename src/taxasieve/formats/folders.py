@@ -236,7 +236,7 @@ def _unit(
     # Packed, since the units of millions of images are listed before any is read.
     packed = zlib.compress("/".join(names).encode(), 1)
     read = partial(_read_chunk, folder, prefix, start, packed, options, top, white)
-    return Unit(str(folder), stamp, read, len(names))
+    return Unit(str(folder), stamp, read, len(names), str(folder))
 
 
 def _read_chunk(

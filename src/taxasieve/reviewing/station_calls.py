@@ -12,7 +12,7 @@ from taxasieve.data.errors import TaxasieveError
 from taxasieve.reviewing.arguments import Text
 from taxasieve.reviewing.ledger import Json
 from taxasieve.station import record
-from taxasieve.station.running_counts import amounts_of
+from taxasieve.station.series import amounts_of
 
 _PLOTS, _LATEST, _POINTS, _ALERTS = 8, 12, 500, 20
 

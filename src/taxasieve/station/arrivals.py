@@ -4,6 +4,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
@@ -57,7 +58,8 @@ class Arrivals:
             group: units for group, units in listed.items() if units.keys() != {*done[group]}
         }
         ages = self._ages({group: digest(*units) for group, units in changed.items()})
-        ready = (group for group in changed if ages[group] >= self._settle)
+        settled = (group for group in changed if ages[group] >= self._settle)
+        ready = iter(sorted(settled, key=lambda group: _written(changed[group])))
         unsettled = sum(age < self._settle for age in ages.values())
         # A folder that has gone may be among those that have yet to settle, under another name.
         while (some := list(islice(ready, _AT_ONCE))) or (gone and not unsettled):
@@ -139,3 +141,11 @@ class Arrivals:
     def _lost_files(self, part: Path) -> bool:
         rows = read_part(part, 1, ["path", "error"]).drop_nulls("error")
         return not all(map(os.path.exists, rows["path"].unique()))
+
+
+def _written(units: Mapping[str, Unit]) -> int:
+    """When a group's files were written, which tells in what order those of one look came."""
+    path = next(iter(units.values())).path
+    with suppress(OSError):
+        return os.stat(path).st_mtime_ns if path else 0
+    return 0

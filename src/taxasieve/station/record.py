@@ -8,11 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from taxasieve.data.databases import versioned
+from taxasieve.station.upgrade import to_version_2
 
 FOLDER = "station"
 # Follows a column's name in a query, with `many` of the values as its parameter.
 ANY = "IN (SELECT value FROM json_each(?))"
 Database = sqlite3.Connection
+# A message, as a command gets it in JSON.
+Alert = dict[str, Any]
 
 _VERSION_1 = (
     "facts (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
@@ -20,10 +23,10 @@ _VERSION_1 = (
     "waiting (name TEXT PRIMARY KEY, stamp TEXT NOT NULL, since REAL NOT NULL)",
     # A part without samples has one row, with none.
     "members (part TEXT NOT NULL, sample TEXT)",
-    # The samples that are to be counted, and those whose alerts are to be judged.
+    # The samples that are to be counted.
     "due (sample TEXT PRIMARY KEY)",
     "unjudged (kind TEXT, taxon TEXT, series TEXT, moment REAL, PRIMARY KEY (kind, taxon, series))",
-    # `moment` is its `time`, or else when it `arrived`. `needs` lists its columns of the table.
+    # It `arrived` when it was first counted. `needs` lists its columns of the table.
     # `written` is 0 until it is in the table, 1 once it is, and -1 if it has changed since.
     """samples (sample TEXT PRIMARY KEY, time REAL, moment REAL NOT NULL, arrived REAL NOT NULL,
         series TEXT NOT NULL, layout INTEGER NOT NULL, needs TEXT NOT NULL,
@@ -32,9 +35,9 @@ _VERSION_1 = (
     # Its rows of the table as compressed text, and for each taxon six floats: the concentration
     # and the count, each with its limits.
     "counts (sample TEXT PRIMARY KEY, amounts BLOB NOT NULL, rows BLOB NOT NULL)",
-    # The model, the results folder, the columns, and the taxa with their units and alert levels.
+    # The model, the results folder, the columns, the taxa with their units and alert levels, and
+    # the former names of those that a review renamed.
     "layouts (layout INTEGER PRIMARY KEY, value TEXT NOT NULL UNIQUE)",
-    # What a sample says of a taxon or of drift. `state` is one of episodes.py's.
     """readings (sample TEXT, kind TEXT, taxon TEXT, series TEXT NOT NULL, moment REAL NOT NULL,
         state INTEGER NOT NULL, PRIMARY KEY (kind, taxon, series, moment, sample)) WITHOUT ROWID""",
     """episodes (episode INTEGER PRIMARY KEY, kind TEXT NOT NULL, taxon TEXT NOT NULL,
@@ -44,12 +47,21 @@ _VERSION_1 = (
     """channels (channel TEXT PRIMARY KEY, sent INTEGER NOT NULL, failures INTEGER NOT NULL,
         retry REAL NOT NULL)""",
 )
-_INDEXES = (
-    "by_part ON members (part)",
-    "by_member ON members (sample)",
-    "by_moment ON samples (series, moment)",
-    "by_reading ON readings (sample)",
+_VERSION_2 = (
+    # The order in which the samples came, or last changed.
+    "turns (turn INTEGER PRIMARY KEY AUTOINCREMENT, sample TEXT NOT NULL UNIQUE)",
+    # What readers have been told: see `telling.Told`.
+    """told (alert INTEGER PRIMARY KEY, kind TEXT NOT NULL, taxon TEXT NOT NULL,
+        names TEXT NOT NULL, series TEXT NOT NULL, sample TEXT NOT NULL, through TEXT NOT NULL,
+        ended INTEGER NOT NULL)""",
+    # The messages that a channel lacks, when each is next tried, and why it last failed.
+    """owed (channel TEXT NOT NULL, alert INTEGER NOT NULL, tries INTEGER NOT NULL,
+        retry REAL NOT NULL, reason TEXT, PRIMARY KEY (channel, alert))""",
+    # Drops `unjudged`, `readings`, `episodes` and `samples.moment`. `samples` gains `states` and
+    # `scant`, and `channels` has only `channel` and a `name`.
+    to_version_2,
 )
+_INDEXES = ("by_part ON members (part)", "by_member ON members (sample)")
 
 
 def path_of(folder: Path) -> Path:
@@ -58,7 +70,9 @@ def path_of(folder: Path) -> Path:
 
 def opened(folder: Path, write: bool = True) -> AbstractContextManager[Database]:
     """One transaction on the record of a results folder."""
-    return versioned(path_of(folder), write, "station's records", [_VERSION_1], _INDEXES)
+    return versioned(
+        path_of(folder), write, "station's records", [_VERSION_1, _VERSION_2], _INDEXES
+    )
 
 
 def many(values: Iterable[Any]) -> tuple[str]:

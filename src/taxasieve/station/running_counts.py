@@ -3,17 +3,17 @@
 import json
 import time
 import zlib
+from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from taxasieve import __version__
-from taxasieve.counting import tables
+from taxasieve.counting import levels, tables
 from taxasieve.counting.concentrations import SIDES
 from taxasieve.counting.counts import CountOptions, count_results
 from taxasieve.counting.models import model_name
@@ -24,17 +24,15 @@ from taxasieve.data.errors import log
 from taxasieve.data.files import TIME_FORMAT, digest, guard_formulas
 from taxasieve.data.record import is_bin, read_part
 from taxasieve.data.results import ResultsFolder
-from taxasieve.prediction.drift import AUDIT, FINE, RETRAIN
-from taxasieve.station import episodes, record
+from taxasieve.station import record
 from taxasieve.station.predecessors import predecessors
 from taxasieve.station.record import ANY, Database, column, fact, many, set_fact
+from taxasieve.station.series import packed_states
 
-LEVEL, DRIFT = "level", "drift"
 _AT_ONCE = 1000
 # Parts the folder of an earlier model from the name of one of its parts or facts.
 _OF = "|"
 _HEALTH = ("size", "unreadable", "volume_ml", "familiar", "drift", "advice")
-_DRIFT_STATES = {FINE: episodes.UNCERTAIN, AUDIT: episodes.ABOVE, RETRAIN: episodes.SURELY}
 
 
 def count_what_is_due(results: ResultsFolder, options: CountOptions) -> None:
@@ -45,12 +43,26 @@ def count_what_is_due(results: ResultsFolder, options: CountOptions) -> None:
     for earlier in predecessors(results.folder):
         stores.append(_Store(results.folder, earlier, f"{earlier.folder}{_OF}"))
         stores[-1].note(options)
-    for store in stores:
-        store.count(options)
     with record.opened(results.folder) as db:
         query = "SELECT sample FROM due EXCEPT SELECT sample FROM members"
         if ended := column(db, query):
             _replace(db, results, ended, None)
+    # The first pass can change what volume is usual, and so which samples are scant.
+    for _ in range(2):
+        with record.opened(results.folder, write=False) as db:
+            usual, outdated = _usual_volumes(db)
+        for store in stores:
+            store.count(replace(options, usual_ml=usual), outdated)
+
+
+def _usual_volumes(db: Database) -> tuple[dict[str, float], list[str]]:
+    """Each series' usual volume, and the samples that were judged by another, to other effect."""
+    schema = {"unit": pl.String, "series": pl.String, "volume_ml": pl.Float64, "was": pl.Int64}
+    found = db.execute("SELECT sample, series, volume_ml, scant FROM samples").fetchall()
+    samples = pl.DataFrame(found, schema, orient="row")
+    usual = levels.usual_volumes(samples)
+    outdated = levels.with_scant(samples, usual).filter(pl.col("scant") != (pl.col("was") == 1))
+    return usual, outdated["unit"].to_list()
 
 
 @dataclass(frozen=True)
@@ -75,12 +87,13 @@ class _Store:
                 _make_due(db, {name for each in audits for name in each.design["samples"]})
                 set_fact(db, f"{self.key}audits", standing)
 
-    def count(self, options: CountOptions) -> None:
-        """A sample's counts depend on no other, except in an audit, whose pool is counted whole."""
+    def count(self, options: CountOptions, also: Collection[str]) -> None:
+        """Count what is due, and `also` these. An audit's pool is counted whole."""
         audits = Decisions(self.results.folder).audits()
         pooled = {name for each in audits if not each.abandoned for name in each.design["samples"]}
         with record.opened(self.home, write=False) as db:
-            due = sorted({name for _, name in self._members(db, "sample IN due")})
+            members = self._members(db, f"sample IN due OR sample {ANY}", many(also))
+        due = sorted({name for _, name in members})
         alone = [name for name in due if name not in pooled]
         for start in range(0, len(alone), _AT_ONCE):
             self._count(options, alone[start : start + _AT_ONCE])
@@ -100,6 +113,7 @@ class _Store:
         gone = (names := {part for part, _ in known}).difference(parts)
         _make_due(db, {name for part, name in known if part in gone and name is not None})
         db.execute(f"DELETE FROM members WHERE part {ANY}", many(self.key + part for part in gone))
+        archived = set(self.results.manifest.archived)
         new = self.results.named(name for name in parts if name not in names)
         for part, notes in zip(new.parts, new.notes, strict=True):
             samples = {row[0] or "" for row in notes["samples"]}
@@ -108,6 +122,9 @@ class _Store:
             rows = ((self.key + part.name, name) for name in samples or [None])
             db.executemany("INSERT INTO members VALUES (?, ?)", rows)
             _make_due(db, samples)
+            # Results that are archived, or are an earlier model's, did not come again.
+            verb = "INSERT OR IGNORE" if self.key or part.name in archived else "REPLACE"
+            db.executemany(f"{verb} INTO turns VALUES (NULL, ?)", zip(sorted(samples)))
 
     def _note_reviews(self, db: Database, options: CountOptions) -> None:
         """A new taxon, a changed class, table or scale concerns every sample."""
@@ -119,7 +136,6 @@ class _Store:
         basis = digest(*settings, *given, sorted(added), class_changes(store))
         seen = fact(db, f"{self.key}revision") or 0
         if fact(db, f"{self.key}basis") != basis:
-            set_fact(db, "begun", False)
             _make_due(db, {name for _, name in self._members(db, "sample NOT NULL")})
         elif ids := set(states.filter(pl.col("revision") > seen)["id"]):
             # What is reviewed is mostly recent, so the search begins with the newest parts.
@@ -154,7 +170,7 @@ def _replace(
     db: Database, results: ResultsFolder, samples: list[str], rows: pl.DataFrame | None
 ) -> None:
     """Keep these samples' new rows. One that has none leaves the series."""
-    _forget(db, samples)
+    db.execute(f"DELETE FROM counts WHERE sample {ANY}", many(samples))
     if rows is not None and (own := rows.filter(pl.col("unit").is_in(samples))).height:
         _keep(db, results, own)
     emptied = db.execute(
@@ -163,40 +179,17 @@ def _replace(
     )
     if emptied.rowcount:
         db.execute("UPDATE samples SET written = -1")
-    _to_judge(db, samples)
     db.execute(f"DELETE FROM due WHERE sample {ANY}", many(samples))
     log.info(f"Counted {len(samples):,} sample(s), up to {samples[-1]}")
-
-
-def _to_judge(db: Database, samples: list[str]) -> None:
-    db.execute(
-        f"""INSERT INTO unjudged SELECT kind, taxon, series, moment FROM readings WHERE sample {ANY}
-        ON CONFLICT DO UPDATE SET moment = min(moment, excluded.moment)""",
-        many(samples),
-    )
-
-
-def _forget(db: Database, samples: list[str]) -> None:
-    _to_judge(db, samples)
-    for table in ("readings", "counts"):
-        db.execute(f"DELETE FROM {table} WHERE sample {ANY}", many(samples))
 
 
 def _with_amounts(rows: pl.DataFrame) -> pl.DataFrame:
     """`value` is in the unit of the taxon's alert level, or else per mL."""
     rows = rows.with_columns(measure=pl.col("alert_on").fill_null("per_ml"))
     units = [name for name in tables.UNITS if name != "estimate"]
-    alert, above = pl.col("alert"), pl.col("value") > pl.col("alert_level")
     return rows.with_columns(
         pl.coalesce(pl.when(measure=name).then(name + side) for name in units).alias("value" + side)
         for side in SIDES
-    ).with_columns(
-        state=pl.when(alert == "certainly above")
-        .then(episodes.SURELY)
-        .when(alert == "below")
-        .then(episodes.BELOW)
-        .when(alert.is_not_null(), pl.col("value").is_not_null())
-        .then(pl.when(above).then(episodes.ABOVE).otherwise(episodes.UNCERTAIN))
     )
 
 
@@ -205,12 +198,17 @@ def _keep(db: Database, results: ResultsFolder, rows: pl.DataFrame) -> None:
     firsts = rows.unique("unit", keep="first", maintain_order=True)
     taxa = rows.head(rows.height // firsts.height)["label", "measure", "alert_level"]
     model = {"model": model_name(results.manifest), "folder": str(results.folder)}
-    layout = json.dumps({**model, "columns": list(needs), "taxa": taxa.rows()})
+    former = defaultdict(list)
+    for old, new in sorted(class_changes(Decisions(results.folder)).items()):
+        if new and old not in taxa["label"]:
+            former[new].append(old)
+    layout = json.dumps({**model, "columns": list(needs), "taxa": taxa.rows(), "former": former})
     db.execute("INSERT OR IGNORE INTO layouts VALUES (NULL, ?)", [layout])
     (number,) = column(db, "SELECT layout FROM layouts WHERE value = ?", [layout])
     needed = rows.group_by("unit", maintain_order=True).agg(**needs).drop("unit").to_numpy()
     shown = guard_formulas(rows.rename({"unit": "sample"}).select(*needs))
     amounts = rows["value", "value_low", "value_high", "estimate", "low", "high"].to_numpy()
+    states = rows["alert"].to_list()
     earlier = record.rows(db, f"SELECT * FROM samples WHERE sample {ANY}", many(firsts["unit"]))
     known, now = {each["sample"]: each for each in earlier}, time.time()
     for place, first in enumerate(firsts.iter_rows(named=True)):
@@ -221,18 +219,9 @@ def _keep(db: Database, results: ResultsFolder, rows: pl.DataFrame) -> None:
         taken, before = first["time"] and first["time"].timestamp(), known.get(name, {})
         arrived, written = before.get("arrived", now), -abs(before.get("written", 0))
         flags = "".join(str(int(bool(each))) for each in needed[place])
-        where = name, taken, arrived if taken is None else taken, arrived, first["series"] or ""
-        values = (*where, number, flags, written, *map(first.get, _HEALTH), first["sample_note"])
+        values = (
+            *(name, taken, arrived, first["series"] or "", number, flags, written),
+            *map(first.get, _HEALTH),
+            *(first["sample_note"], packed_states(states[own]), first["scant"]),
+        )
         db.execute(f"REPLACE INTO samples VALUES ({', '.join('?' * len(values))})", values)
-    levels = rows.drop_nulls("state").select("unit", pl.lit(LEVEL), "label", "state").rows()
-    drifts = firsts.drop_nulls("drift")["unit", "advice"].rows()
-    db.executemany(
-        """INSERT INTO readings SELECT sample, ?2, ?3, series, moment, ?4 FROM samples
-        WHERE sample = ?1""",
-        [*levels, *((name, DRIFT, "", _DRIFT_STATES[advice]) for name, advice in drifts)],
-    )
-
-
-def amounts_of(packed: bytes) -> np.ndarray:
-    """(taxa, 2, 3): the concentration and the count, each with its limits."""
-    return np.frombuffer(packed, "<f4").reshape(-1, 2, 3)

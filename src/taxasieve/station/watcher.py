@@ -6,7 +6,7 @@ fails does not hold up the others.
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -15,10 +15,13 @@ import polars as pl
 from taxasieve.counting.counts import CountOptions
 from taxasieve.data.errors import TaxasieveError, log
 from taxasieve.data.results import ResultsFolder, ResultsManifest
-from taxasieve.station import alerts, delivery, record, table
+from taxasieve.station import record, table
+from taxasieve.station.alerts import delivery, faults, telling
+from taxasieve.station.alerts.channels import Channel
+from taxasieve.station.alerts.standing import Policy
 from taxasieve.station.arrivals import Arrivals
+from taxasieve.station.record import Alert
 from taxasieve.station.running_counts import count_what_is_due
-from taxasieve.station.wording import Alert
 
 
 @dataclass
@@ -27,16 +30,21 @@ class Round:
     unsettled: int = 0
     alerts: list[Alert] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    # Whether the record could be written.
+    judged: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass
 class Watcher:
     folder: Path
     arrivals: Arrivals
     counting: CountOptions
     counts: Path | None
-    policy: alerts.Policy
-    channels: Sequence[delivery.Channel]
+    policy: Policy
+    channels: Sequence[Channel]
+    # When the record was last written, and whether readers have heard that it cannot be.
+    _judged: float = field(default_factory=time.time, init=False)
+    _told_directly: bool = field(default=False, init=False)
 
     def round(self) -> Round:
         found = Round()
@@ -48,6 +56,7 @@ class Watcher:
             except (TaxasieveError, OSError, pl.exceptions.PolarsError) as error:
                 log.warning(problem := str(error))
                 found.problems.append(problem)
+        self._report_the_record(found)
         return found
 
     def _take(self, found: Round) -> None:
@@ -63,10 +72,27 @@ class Watcher:
             table.bring_up_to_date(self.folder, self.counts)
 
     def _judge(self, found: Round) -> None:
-        found.alerts = alerts.judge(self.folder, self.policy)
+        now = time.time()
         with record.opened(self.folder) as db:
-            record.set_fact(db, "looked", {"time": time.time(), "problems": found.problems})
+            alerts = telling.tell(db, self.policy, now)
+            alerts += faults.tell(db, self.folder, found.problems, now)
+            record.set_fact(db, "policy", asdict(self.policy))
+            record.set_fact(db, "looked", {"time": now, "problems": found.problems})
+        found.alerts, found.judged = alerts, True
+        for alert in alerts:
+            where = f", in {alert['sample']}" if alert["sample"] else ""
+            log.warning(f"Alert {alert['id']}: {alert['title']}{where}")
 
-    def _send(self, channel: delivery.Channel, found: Round) -> None:
-        if not delivery.deliver(self.folder, channel):
-            found.problems.append(f"Some alerts have not reached {channel.name} yet.")
+    def _send(self, channel: Channel, found: Round) -> None:
+        if reason := delivery.deliver(self.folder, channel):
+            found.problems.append(f"Some alerts have not reached {channel.name}: {reason}")
+
+    def _report_the_record(self, found: Round) -> None:
+        """While the record cannot be written, its fault is sent past it, once to each channel."""
+        now = time.time()
+        if found.judged:
+            self._judged = now
+        if (lasting := now - self._judged > faults.LASTING) != self._told_directly:
+            self._told_directly = lasting
+            for channel in self.channels:
+                channel.send(faults.worded(self.folder, found.problems if lasting else [], now))

@@ -82,7 +82,7 @@ def list_units(bins: Sequence[Bin], options: ReadOptions) -> Iterator[Unit]:
         files = [*found.files, *filter(None, [found.features])]
         stamps = list(map(file_stamp, files))
         stamp = digest(*files, *stamps, *["position"] * states_position(found.hdr, stamps[1]))
-        yield Unit(found.name, stamp, partial(read_bin, found))
+        yield Unit(found.name, stamp, partial(read_bin, found), path=found.adc)
 
 
 def read_dataset(

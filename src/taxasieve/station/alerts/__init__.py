@@ -1,0 +1,1 @@
+"""Which alerts stand, what is said of them, and how that is delivered."""

@@ -1,0 +1,113 @@
+"""Keeps the messages that each channel is owed, and tries each a bounded number of times."""
+
+import json
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from taxasieve.data.errors import log
+from taxasieve.station import record
+from taxasieve.station.alerts.channels import Channel
+from taxasieve.station.record import ANY, Alert, Database, column, many
+
+# The minutes from each try to the next, a day in all. A restart does not wait out the short ones.
+_PAUSES, _SHORT = (0.25, 1, 5, 15, 60, 240, 1120), 15
+_TRIES = len(_PAUSES) + 1
+# After failing for this many seconds, a channel leaves its other messages to the next look.
+_PATIENCE = 60
+_UNTRIED = "It has not been tried yet."
+_CUT_OFF = "`watch` stopped while it was sending."
+
+
+def post(db: Database, alert: Alert) -> Alert:
+    """Number and save a message, which every channel is then owed."""
+    (latest,) = column(db, "SELECT coalesce(max(alert), 0) FROM alerts")
+    alert = {"id": latest + 1} | alert
+    db.execute("INSERT INTO alerts VALUES (?, ?)", (alert["id"], json.dumps(alert)))
+    db.execute("INSERT INTO owed SELECT channel, ?, 0, 0, NULL FROM channels", [alert["id"]])
+    return alert
+
+
+def enrol(folder: Path, wanted: Sequence[Channel]) -> None:
+    """A new channel gets what a channel that has gone was owed, since it may be its correction.
+
+    A run without any channel changes nothing, so that it swallows no alert.
+    """
+    if not wanted:
+        return
+    keys = many(channel.key for channel in wanted)
+    with record.opened(folder) as db:
+        known = set(column(db, "SELECT channel FROM channels"))
+        query = f"""SELECT DISTINCT alert FROM owed WHERE channel NOT {ANY}
+            AND (tries < {_TRIES} OR alert IN (SELECT alert FROM told WHERE NOT ended))"""
+        left = column(db, query, keys)
+        for table in ("channels", "owed"):
+            db.execute(f"DELETE FROM {table} WHERE channel NOT {ANY}", keys)
+        db.executemany("REPLACE INTO channels VALUES (?, ?)", (each[:2] for each in wanted))
+        new = ((each.key, alert) for each in wanted if each.key not in known for alert in left)
+        db.executemany("INSERT INTO owed VALUES (?, ?, 0, 0, NULL)", new)
+        quick = sum(pause <= _SHORT for pause in _PAUSES)
+        db.execute("UPDATE owed SET retry = 0 WHERE retry AND tries <= ?", [quick])
+
+
+def deliver(folder: Path, channel: Channel) -> str | None:
+    """Try what a channel is owed, in order. Return why some of it is still owed, or None."""
+    query = f"""SELECT alert, tries, retry, reason, value FROM owed JOIN alerts USING (alert)
+        WHERE channel = ? AND tries < {_TRIES} ORDER BY alert"""
+    with record.opened(folder, write=False) as db:
+        owed = record.rows(db, query, [channel.key])
+    start, reason = time.time(), None
+    for each in owed:
+        if each["retry"] > start or (reason and time.time() - start > _PATIENCE):
+            reason = reason or each["reason"]
+        else:
+            reason = _try(folder, channel, json.loads(each["value"]), each["tries"] + 1) or reason
+    if not reason:
+        return None
+    with record.opened(folder, write=False) as db:
+        query = "SELECT count(*) FROM owed WHERE channel = ?"
+        return reason if column(db, query, [channel.key])[0] else None
+
+
+def _try(folder: Path, channel: Channel, alert: Alert, attempt: int) -> str | None:
+    number, last = alert["id"], attempt == _TRIES
+    retry = 0 if last else time.time() + 60 * _PAUSES[attempt - 1]
+    update = "UPDATE owed SET tries = ?, retry = ?, reason = ? WHERE channel = ? AND alert = ?"
+    # This write comes first, so that a full disk holds an alert back rather than repeating it.
+    with record.opened(folder) as db:
+        db.execute(update, (attempt, retry, _CUT_OFF, channel.key, number))
+    reason = channel.send(alert)
+    with record.opened(folder) as db:
+        if reason:
+            db.execute(update, (attempt, retry, reason, channel.key, number))
+        else:
+            _settle(db, channel, alert)
+    if reason:
+        then = f"It is given up, after {_TRIES} tries." if last else "It will be tried again."
+        log.warning(f"Alert {number} did not reach {channel.name}: {reason} {then}")
+    else:
+        log.info(f"Sent alert {number} to {channel.name}")
+    return reason
+
+
+def _settle(db: Database, channel: Channel, alert: Alert) -> None:
+    """Earlier messages on its subject are dropped too, since they would now be the last word."""
+    query = "SELECT value FROM owed JOIN alerts USING (alert) WHERE channel = ? AND alert <= ?"
+    done = [
+        each["id"]
+        for each in map(json.loads, column(db, query, (channel.key, alert["id"])))
+        if each["id"] in alert.get("follows", ())
+        or all(each.get(name) == alert.get(name) for name in ("kind", "taxon", "site"))
+    ]
+    db.execute(f"DELETE FROM owed WHERE channel = ? AND alert {ANY}", (channel.key, *many(done)))
+
+
+def undelivered(db: Database) -> dict[int, list[dict[str, Any]]]:
+    """For each message that a channel lacks: `to` whom, the `reason`, and if it is `given_up`."""
+    found = defaultdict(list)
+    query = "SELECT alert, name, reason, tries FROM owed JOIN channels USING (channel)"
+    for alert, name, reason, tries in db.execute(query):
+        found[alert].append({"to": name, "reason": reason or _UNTRIED, "given_up": tries >= _TRIES})
+    return dict(found)
