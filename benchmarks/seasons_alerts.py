@@ -12,12 +12,14 @@ import shutil
 from datetime import UTC, datetime
 
 import harness
+import numpy as np
 import polars as pl
 
 import taxasieve
 from taxasieve.station import record
-from taxasieve.station.alerts import TRIGGERS
-from taxasieve.station.episodes import ABOVE, BELOW, Reading, Rule
+from taxasieve.station.alerts.episodes import Rule
+from taxasieve.station.alerts.standing import TRIGGERS, Policy, subjects_of
+from taxasieve.station.series import every_series
 
 FOLDER, SUMMER = harness.WORK / "alerts", datetime(2016, 6, 12, tzinfo=UTC)
 LEVELS, FEWEST = (2.5, 5.5, 10.5), 20
@@ -39,14 +41,13 @@ def spring_model():
 
 
 def spans(episodes, days):
-    ends = ((first.sample, last.sample if last else "9") for first, last in episodes)
-    return [{day for day in days if start <= day < end} for start, end in ends]
+    return [set(days[first:end]) for first, end in episodes]
 
 
 def by_counts(counts, level, days):
     """An alert that is on whenever the day's count is above the level."""
-    readings = (Reading(0, day, ABOVE if counts.get(day, 0) > level else BELOW) for day in days)
-    return spans(Rule(ABOVE, 1, 1).episodes(readings), days)
+    above = np.array([counts.get(day, 0) > level for day in days])
+    return spans(Rule(1, 1).episodes(np.arange(len(days)), above, ~above), days)
 
 
 def scored(alerts, truths):
@@ -85,9 +86,16 @@ def main():
         sent += watch(LEVELS[0])
     rows, figures = [], {"days": len(days), "taxa": len(taxa)}
     for level in LEVELS:
-        # The other levels and triggers are judged on the same stored readings, by the same rule.
+        # The other levels and triggers are judged on the same stored samples, by the same rule.
         watch(level)
         counts = pl.read_csv(work / "counts.csv")
+        with record.opened(work / "out", write=False) as db:
+            (series,) = every_series(db).values()
+        assert series.samples["sample"].to_list() == days
+        ours = {
+            way: {each.taxon: each.episodes for each in subjects_of(series, Policy(way), 0)}
+            for way in TRIGGERS
+        }
         for taxon in taxa:
             truths = by_counts(
                 dict(later.filter(label=taxon)["day"].value_counts().rows()), level, days
@@ -97,13 +105,7 @@ def main():
                     dict(counts.filter(label=taxon)["sample", "count"].rows()), level, days
                 )
             }
-            with record.opened(work / "out", write=False) as db:
-                query = "SELECT moment, sample, state FROM readings WHERE taxon = ? ORDER BY 1"
-                readings = [Reading(*row) for row in db.execute(query, [taxon])]
-            found |= {
-                n: spans(Rule(state, 1, 3).episodes(readings), days)
-                for n, state in TRIGGERS.items()
-            }
+            found |= {way: spans(episodes[taxon], days) for way, episodes in ours.items()}
             rows += [{"level": level, "way": n, **scored(x, truths)} for n, x in found.items()]
     table = pl.DataFrame(rows)
     replayed = table.filter(level=LEVELS[0], way="likely")["true", "false"].sum_horizontal().sum()

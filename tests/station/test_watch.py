@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import pytest
 from review_data import audit, decide
-from station_data import bin_files, bin_name, mock_server, write_bin
+from station_data import BLOOM, CLEAR, bin_files, bin_name, mock_server, write_bin
 
 import taxasieve
 from taxasieve.data.errors import TaxasieveError
@@ -18,36 +18,6 @@ from taxasieve.data.synthetic import write_sample
 from taxasieve.reviewing.session import Session
 from taxasieve.station import arrivals, record, table
 from taxasieve.station.alerts.episodes import Rule
-
-CLEAR, BLOOM = {"detritus": 9}, {"detritus": 2, "chain": 7}
-
-
-class Station:
-    def __init__(self, model, folder):
-        self.model, self.folder = model, folder
-        self.bins, self.out, self.counts = folder / "bins", folder / "out", folder / "counts.csv"
-        (folder / "taxa.csv").write_text("label,alert_per_ml\nchain,1\n")
-        self.bins.mkdir()
-
-    def __call__(self, bins=None, **options):
-        for number, sizes in (bins or {}).items():
-            write_bin(self.bins, number, sizes)
-        usual = {"counts": self.counts, "taxa": self.folder / "taxa.csv", "settle": 0, "threads": 1}
-        found = taxasieve.watch(self.model, self.bins, self.out, once=True, **usual | options)
-        return [(alert["event"], alert["sample"]) for alert in found if alert["kind"] != "drift"]
-
-    def is_as_counted(self):
-        clean = self.folder / "clean.csv"
-        taxasieve.count(self.out, clean, taxa=self.folder / "taxa.csv", overwrite=True)
-        return self.counts.read_text() == clean.read_text()
-
-    def samples(self):
-        return pl.read_csv(self.counts)["sample"].unique(maintain_order=True).to_list()
-
-
-@pytest.fixture
-def station(run, tmp_path):
-    return Station(run, tmp_path)
 
 
 @pytest.mark.parametrize(

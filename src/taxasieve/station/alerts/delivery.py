@@ -53,22 +53,21 @@ def enrol(folder: Path, wanted: Sequence[Channel]) -> None:
 
 
 def deliver(folder: Path, channel: Channel) -> str | None:
-    """Try what a channel is owed, in order. Return why some of it is still owed, or None."""
+    """Try what a channel is owed, in order. Return why some of it has not arrived, or None."""
     query = f"""SELECT alert, tries, retry, reason, value FROM owed JOIN alerts USING (alert)
         WHERE channel = ? AND tries < {_TRIES} ORDER BY alert"""
     with record.opened(folder, write=False) as db:
         owed = record.rows(db, query, [channel.key])
-    start, reason = time.time(), None
+    start = time.time()
+    if all(each["retry"] > start for each in owed):
+        return owed[0]["reason"] if owed else None
+    # A message that is due takes the earlier ones along, so that they arrive in order.
+    reason = None
     for each in owed:
-        if each["retry"] > start or (reason and time.time() - start > _PATIENCE):
-            reason = reason or each["reason"]
-        else:
-            reason = _try(folder, channel, json.loads(each["value"]), each["tries"] + 1) or reason
-    if not reason:
-        return None
-    with record.opened(folder, write=False) as db:
-        query = "SELECT count(*) FROM owed WHERE channel = ?"
-        return reason if column(db, query, [channel.key])[0] else None
+        if reason and time.time() - start > _PATIENCE:
+            break
+        reason = _try(folder, channel, json.loads(each["value"]), each["tries"] + 1) or reason
+    return reason
 
 
 def _try(folder: Path, channel: Channel, alert: Alert, attempt: int) -> str | None:

@@ -77,9 +77,12 @@ def tell(db: Database, policy: Policy, now: float) -> list[Alert]:
         said.append(delivery.post(db, alert | {"follows": [told.alert]}))
         db.execute("DELETE FROM told WHERE alert = ?", [told.alert])
     every = [subject for own in subjects.values() for subject in own]
-    changes = [change for subject in every for change in _changes(subject, known[subject])]
+    seen = record.fact(db, "judged") or 0
+    changes = [change for subject in every for change in _changes(subject, known[subject], seen)]
     said += [_say(db, wording, each) for each in sorted(changes, key=lambda each: each.order)]
     _extend(db, series, homes)
+    turns = (each.samples["turn"][each.last_to_come] for each in series.values())
+    record.set_fact(db, "judged", max(turns, default=seen))
     return said
 
 
@@ -90,7 +93,8 @@ def _subject_of(told: Told, subjects: Sequence[Subject]) -> Subject | None:
     return max(alike, key=lambda each: each.taxon == told.taxon, default=None)
 
 
-def _changes(subject: Subject, known: Sequence[Told]) -> Iterator[Change]:
+def _changes(subject: Subject, known: Sequence[Told], seen: int) -> Iterator[Change]:
+    """`seen` is the turn of the last sample that had come by the look before."""
     series, standing = subject.series, subject.standing
     newest = series.samples.height - 1
     if on := [told for told in known if not told.ended]:
@@ -108,7 +112,7 @@ def _changes(subject: Subject, known: Sequence[Told]) -> Iterator[Change]:
     for episode in subject.episodes:
         if episode.end is None:
             yield Change(subject, BEGUN, episode.first, [])
-        elif _is_news(episode.first, episode.end, series) and not any(
+        elif _is_news(subject, episode.first, episode.end, seen) and not any(
             told.covers(episode, series) for told in known
         ):
             shared: list[Told] = []
@@ -116,10 +120,13 @@ def _changes(subject: Subject, known: Sequence[Told]) -> Iterator[Change]:
             yield Change(subject, ENDED, episode.end, shared)
 
 
-def _is_news(first: int, end: int, series: Series) -> bool:
-    """Whether an episode that is over is recent, or is in the sample that came last."""
-    moments = series.samples["moment"]
-    return bool(moments[end] >= moments[-1] - _NEWS or first <= series.last_to_come < end)
+def _is_news(subject: Subject, first: int, end: int, seen: int) -> bool:
+    """Whether an episode that is already over has only now come to light, and still matters."""
+    series, moments = subject.series, subject.series.samples["moment"]
+    if moments[end] < moments[-1] - _NEWS and not first <= series.last_to_come < end:
+        return False
+    turns = series.samples["turn"][first:end].to_numpy()
+    return bool((turns[subject.alarming[first:end]] > seen).any())
 
 
 def _say(db: Database, wording: Wording, change: Change) -> Alert:
