@@ -62,6 +62,7 @@ def test_episodes_are_those_of_reading_one_sample_after_another(readings, starti
         ([0, 1, 2, -8000, -7999, 3], "abcdef", "de"),  # A reset.
         ([0, 1, 2, 400, 401, 402], "abcdef", ""),  # A year's pause.
         ([200, 201, 202, 0, 1, 2], "defabc", ""),  # An earlier season is added.
+        ([900, 901, 902, 0, 2, 4], "defabc", ""),  # And so are days of an earlier year, at once.
         ([730, 0, 365], "bca", ""),  # Yearly samples, copied in any order.
         ([0, None, 1], "abc", ""),
     ],

@@ -24,7 +24,7 @@ from taxasieve.data.decisions import Decisions
 from taxasieve.data.reviewed import open_reviewed
 
 # For a longer search: STATION_HISTORIES=300 pytest tests/station/test_alerts_property.py
-HISTORIES = int(os.environ.get("STATION_HISTORIES", 5))
+HISTORIES = int(os.environ.get("STATION_HISTORIES", 12))
 KINDS = {
     "bloom": BLOOM,
     "clear": CLEAR,

@@ -62,10 +62,13 @@ def concentrations(tallies: pl.DataFrame, units: pl.DataFrame, facts: pl.DataFra
     table = _with_sizes(table)
     if facts["grouped"].any():
         table = _groups_only(table)
-    return table.with_columns(
+    table = table.with_columns(
         pl.col("estimate", "low", "high").round(2),
         pl.col(name + side for name in QUANTITIES for side in SIDES).round_sig_figs(6),
         pl.col("volume_ml", "area_m2").round_sig_figs(9),
+    ).with_columns(alert=levels.state())
+    scant = pl.when("scant", alert=levels.UNKNOWN).then(pl.lit("too little water to tell"))
+    return table.with_columns(
         sample_note="note",
         concern=pl.concat_str(
             "note",
@@ -74,9 +77,9 @@ def concentrations(tallies: pl.DataFrame, units: pl.DataFrame, facts: pl.DataFra
             ignore_nulls=True,
         ).replace("", None),
         note=pl.concat_str(
-            "note", "remark", "explanation", separator="; ", ignore_nulls=True
+            "note", scant, "remark", "explanation", separator="; ", ignore_nulls=True
         ).replace("", None),
-    ).with_columns(alert=levels.state())
+    )
 
 
 def with_members_alerts(rows: pl.DataFrame, members: pl.DataFrame) -> pl.DataFrame:

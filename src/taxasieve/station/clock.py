@@ -3,12 +3,14 @@
 import numpy as np
 import polars as pl
 
-_DAY = 86_400
+_HOUR, _DAY = 3600, 86_400
 # A clock has leapt where two samples are this far apart, and this many usual gaps. That is longer
 # than a winter's pause.
 _LEAP, _GAPS = 300 * _DAY, 10
 # It takes this many samples for a later date to be believed over an earlier one.
 _ENOUGH = 3
+# Samples that span more than this and come within an hour are from an archive, not an instrument.
+_ARCHIVE = 3 * _DAY
 
 
 def in_order(samples: pl.DataFrame) -> pl.DataFrame:
@@ -54,5 +56,7 @@ def _misdated(time: np.ndarray, arrived: np.ndarray, turn: np.ndarray) -> np.nda
         if time[era[0]] > time[main[-1]]:
             wrong[era] = turn[era] < turn[main[-1]]
         elif era is not main and turn[era[-1]] > turn[main].min():
-            wrong[era] = turn[era] > turn[main].min()
+            together = era[arrived[era] > arrived[era[-1]] - _HOUR]
+            if time[era[-1]] - time[together[0]] <= _ARCHIVE:
+                wrong[era] = turn[era] > turn[main].min()
     return wrong
