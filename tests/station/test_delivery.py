@@ -135,10 +135,18 @@ def test_what_was_held_up_arrives_in_order(outbox):
         outbox.look(5, minutes=20)
         up.append(True)
         outbox.post("chain has ended")
-        outbox.post("Chaetoceros is above", "Chaetoceros")
-        outbox.look(48, minutes=30)
+        outbox.look(2, minutes=1)
+    assert got == ["chain is above", "chain has ended", "needle is above"]
     assert not outbox.undelivered()
-    assert got == ["chain is above", "needle is above", "chain has ended", "Chaetoceros is above"]
+
+
+def test_later_messages_do_not_use_up_the_tries_of_an_earlier_one(outbox):
+    with mock_server(lambda path, body: (503, None)) as host:
+        outbox.start(f"json://{host}")
+        for taxon in "abcdef":
+            outbox.post(f"{taxon} is above", taxon)
+            outbox.look(4)
+    assert not any(each["given_up"] for (each,) in outbox.undelivered().values())
 
 
 def test_restarts_do_not_use_up_the_tries_and_the_page_is_told(station):

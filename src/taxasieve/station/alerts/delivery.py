@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from taxasieve.data.errors import log
 from taxasieve.station import record
@@ -19,6 +19,13 @@ _TRIES = len(_PAUSES) + 1
 _PATIENCE = 60
 _UNTRIED = "It has not been tried yet."
 _CUT_OFF = "`watch` stopped while it was sending."
+
+
+class _Owed(NamedTuple):
+    alert: Alert
+    tries: int
+    retry: float
+    reason: str | None
 
 
 def post(db: Database, alert: Alert) -> Alert:
@@ -53,21 +60,30 @@ def enrol(folder: Path, wanted: Sequence[Channel]) -> None:
 
 
 def deliver(folder: Path, channel: Channel) -> str | None:
-    """Try what a channel is owed, in order. Return why some of it has not arrived, or None."""
-    query = f"""SELECT alert, tries, retry, reason, value FROM owed JOIN alerts USING (alert)
-        WHERE channel = ? AND tries < {_TRIES} ORDER BY alert"""
+    """Try what is due to a channel, in order. Return why some has not arrived, or None."""
     with record.opened(folder, write=False) as db:
-        owed = record.rows(db, query, [channel.key])
-    start = time.time()
-    if all(each["retry"] > start for each in owed):
-        return owed[0]["reason"] if owed else None
-    # A message that is due takes the earlier ones along, so that they arrive in order.
-    reason = None
+        owed = [each for each in _owed(db, channel) if each.tries < _TRIES]
+    start, failure = time.time(), None
+    due = [each.alert for each in owed if each.retry <= start]
     for each in owed:
-        if reason and time.time() - start > _PATIENCE:
+        if failure and time.time() - start > _PATIENCE:
             break
-        reason = _try(folder, channel, json.loads(each["value"]), each["tries"] + 1) or reason
-    return reason
+        # A message takes along those that it would overtake.
+        if any(_replaces(alert, each.alert) for alert in due):
+            failure = _try(folder, channel, each.alert, each.tries + 1) or failure
+    return failure or (owed[0].reason if owed and not due else None)
+
+
+def _owed(db: Database, channel: Channel) -> list[_Owed]:
+    query = """SELECT value, tries, retry, reason FROM owed JOIN alerts USING (alert)
+        WHERE channel = ? ORDER BY alert"""
+    return [_Owed(json.loads(value), *rest) for value, *rest in db.execute(query, [channel.key])]
+
+
+def _replaces(alert: Alert, other: Alert) -> bool:
+    """Whether `other` is this message, or an earlier one on its subject."""
+    same = all(other.get(name) == alert.get(name) for name in ("kind", "taxon", "site"))
+    return other["id"] in alert.get("follows", ()) or (same and other["id"] <= alert["id"])
 
 
 def _try(folder: Path, channel: Channel, alert: Alert, attempt: int) -> str | None:
@@ -92,15 +108,11 @@ def _try(folder: Path, channel: Channel, alert: Alert, attempt: int) -> str | No
 
 
 def _settle(db: Database, channel: Channel, alert: Alert) -> None:
-    """Earlier messages on its subject are dropped too, since they would now be the last word."""
-    query = "SELECT value FROM owed JOIN alerts USING (alert) WHERE channel = ? AND alert <= ?"
-    done = [
-        each["id"]
-        for each in map(json.loads, column(db, query, (channel.key, alert["id"])))
-        if each["id"] in alert.get("follows", ())
-        or all(each.get(name) == alert.get(name) for name in ("kind", "taxon", "site"))
-    ]
-    db.execute(f"DELETE FROM owed WHERE channel = ? AND alert {ANY}", (channel.key, *many(done)))
+    """Earlier messages on its subject are dropped, since they would now be the last word."""
+    done = many(each.alert["id"] for each in _owed(db, channel) if _replaces(alert, each.alert))
+    db.execute(f"DELETE FROM owed WHERE channel = ? AND alert {ANY}", (channel.key, *done))
+    # The channel works, so the others need not wait.
+    db.execute("UPDATE owed SET retry = 0 WHERE channel = ?", [channel.key])
 
 
 def undelivered(db: Database) -> dict[int, list[dict[str, Any]]]:
