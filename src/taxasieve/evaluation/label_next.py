@@ -17,13 +17,16 @@ def label_next(
     specimens: Mapping[str, int],
     days: Mapping[str, int],
     importance: Mapping[str, float] | None,
+    held_out: str = "images",
 ) -> list[dict[str, Any]]:
     """The taxa that are not trusted, those with the most to gain first, with advice and reasons.
 
     `specimens` and `days` count what each was trained on. The gain is the F1 that a taxon lacks,
-    discounted by the labels that it has, plus half the recall that it loses in the backtest.
+    discounted by the labels that it has, plus half the recall that it loses in the backtest,
+    whose images `held_out` names. Each score in the reasons says which images it is from, since
+    those of the test, of the cross-fitted (wider) test and of the backtest can lie far apart.
     """
-    ranked = []
+    ranked, most_days = [], max(days.values(), default=0)
     for label, row in per_class.items():
         if row["verdict"] == TRUST:
             continue
@@ -33,35 +36,47 @@ def label_next(
         drop = recall - later["recall"] if later["specimens"] >= _FEW else 0
         lacking = 1 - 2 * precision * recall / max(precision + recall, 1e-9)
         gain = max(lacking, 0.1) * (30 / (30 + size)) ** 0.5 + max(drop, 0) / 2
-        advice, reasons = _explain(row, size, drop, days.get(label), max(days.values(), default=0))
+        advice, reasons = _explain(row, size, drop, days.get(label), most_days, held_out)
         priority = round(gain * (importance or {}).get(label, 1.0), 4)
         ranked.append({"label": label, "priority": priority, "advice": advice, "reasons": reasons})
     return sorted(ranked, key=lambda each: -each["priority"])
 
 
 def _explain(
-    row: Mapping[str, Any], size: int, drop: float, days: int | None, most_days: int
+    row: Mapping[str, Any],
+    size: int,
+    drop: float,
+    days: int | None,
+    most_days: int,
+    held_out: str,
 ) -> tuple[str, list[str]]:
-    scores = row.get(CROSS_FITTED, row)
-    precision, recall = scores["precision"], scores["recall"]
     reasons = [f"It was trained on {'only ' * (size < _PLENTY)}{plural(size, 'specimen')}."]
     advice = f"Label about {max(30, round(min(size, _PLENTY), -1))} more"
-    if CROSS_FITTED in row or row["support"]:
-        reasons.append(f"The model finds {percent(recall)} of them.")
-        if precision is not None and precision < recall:
-            reasons.append(f"Of the images given this name, {percent(precision)} are right.")
-    else:
+    narrow = days is not None and days <= _FEW_DAYS < most_days and size > _FEW
+    if narrow:
+        reasons.append(f"All of them are from {plural(days or 0, 'day')}.")
+    # The first score is the one that the taxon's own row shows.
+    if row["support"] and row.get("judged_on") != CROSS_FITTED:
+        reasons.append(f"On its {plural(row['support'], 'test image')}, {_scores(row)}.")
+    if wider := row.get(CROSS_FITTED):
+        specimens = plural(wider["specimens"], "specimen")
+        reasons.append(f"In the wider test, on {specimens}, {_scores(wider)}.")
+    elif not row["support"]:
         reasons.append("That is too few to test it, so its counts have no intervals.")
     other, mistakes = next(iter(row.get("mistaken_for", {}).items()), (None, 0))
     if mistakes >= max(3, _COMMON_MISTAKE * row["support"]):
         reasons.append(f"In the test, {percent(mistakes / row['support'])} were taken for {other}.")
         if size >= _PLENTY:
             advice = f"Check the labels of this and of {other}, or merge the two"
-    narrow = days is not None and days <= _FEW_DAYS < most_days and size > _FEW
-    if narrow:
-        reasons.append(f"All of them are from {plural(days or 0, 'day')}.")
     if drop >= _CLEAR_DROP:
-        reasons.append(f"In the backtest it finds only {percent(recall - drop)}.")
+        reasons.append(f"On held-out {held_out}, recall falls to {percent(row[BACKTEST]['recall'])}.")
     if narrow or drop >= _CLEAR_DROP:
         advice = "Label some from other days or places"
     return advice, reasons
+
+
+def _scores(scores: Mapping[str, Any]) -> str:
+    """The recall, and the precision where that is the weaker of the two."""
+    precision, recall = scores["precision"], scores["recall"]
+    weaker = precision is not None and precision < recall
+    return f"recall is {percent(recall)}" + weaker * f" and precision {percent(precision)}"

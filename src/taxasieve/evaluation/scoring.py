@@ -82,7 +82,10 @@ def write_assessment(
     if training:
         taxa = metrics["per_class"]
         add_further_tests(taxa, training.further, trust_level, seed)
-        metrics["label_next"] = label_next(taxa, training.specimens, training.days, importance)
+        held_out = (metrics.get("backtest") or {}).get("held_out", "images")
+        metrics["label_next"] = label_next(
+            taxa, training.specimens, training.days, importance, held_out
+        )
     pictures = choose_pictures(predictions, metrics["per_class"], training) if training else None
     plots |= extra_plots(metrics)
     write_outputs(
