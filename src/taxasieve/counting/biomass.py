@@ -8,11 +8,12 @@ import numpy as np
 import polars as pl
 
 from taxasieve.counting.carbon import picograms
+from taxasieve.counting.correction.estimator import UNDECIDED
 from taxasieve.counting.interval import Interval
 from taxasieve.counting.memberships import SUMS, Memberships
 from taxasieve.counting.pieces import Piece
 from taxasieve.counting.poisson import with_counting_error
-from taxasieve.counting.taxa import Taxa
+from taxasieve.counting.taxa import DROPPED, Taxa
 from taxasieve.data.errors import listing, log
 
 # Where more of a unit's individuals than this have no size, it gets no biomass.
@@ -36,6 +37,8 @@ class Biomass:
         self._cells = facts["cells_per_image"].fill_null(1).to_numpy()
         self._living = facts["living"].to_numpy()[: len(taxa.labels)]
         self._members = np.vstack([taxa.members, self._living])
+        self._dropped = [name == DROPPED for name in taxa.today.values()]
+        self._wholes: defaultdict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
         self._parts: defaultdict[str, list[pl.DataFrame]] = defaultdict(list)
         self._units: list[tuple[str, int, int, list[str]]] = []
 
@@ -53,6 +56,10 @@ class Biomass:
         found = Memberships.of(piece, self._members, np.c_[limits, living.clip(0)])
         taxa, weight = found.of_some(slice(None), slice(-1)), piece.weight
         self._keep("biovolume", piece, 0, taxa.add_up(weight * volumes[:, None]))
+        settled = (piece.decided != UNDECIDED) | ~piece.rows["needs_review"].to_numpy()
+        self._keep("settled", piece, 0, taxa.add_up(weight * (settled * volumes)[:, None]))
+        kept = weight * volumes * (1 - taxa.usual[:, np.flatnonzero(self._dropped)].sum(1))
+        self._wholes[piece.unit] += kept.sum(), kept[~settled].sum()
         if any(self._equations):
             carbon = picograms(volumes, self._equations, self._cells)
             self._keep("carbon", piece, 0, taxa.add_up(weight * carbon))
@@ -76,7 +83,11 @@ class Biomass:
         self._parts[name].append(pl.DataFrame([*keys, *sums], schema, orient="col"))
 
     def described(self, units: pl.DataFrame) -> pl.DataFrame:
-        """The units of a count with their `size_source`, and a note where sizes are missing."""
+        """The units of a count with their `size_source`, and a note where sizes are missing.
+
+        `measured_um3` is a unit's whole biovolume, and `unsettled_um3` the part of it that is
+        marked for review and has no label from a person.
+        """
         own = self._sized()
         if len(sources := own["size_source"].drop_nulls().str.split("; ").explode().unique()) > 1:
             log.warning(
@@ -84,6 +95,9 @@ class Biomass:
                 "differ by 20% or more, so compare biomass within one `size_source` only."
             )
         note = pl.concat_str("note", "size_note", separator="; ", ignore_nulls=True)
+        schema = {"unit": pl.String, "measured_um3": pl.Float64, "unsettled_um3": pl.Float64}
+        wholes = [(unit, *sums.tolist()) for unit, sums in self._wholes.items()]
+        own = own.join(pl.DataFrame(wholes, schema, orient="row"), "unit", "left")
         joined = units.join(own, "unit", "left", maintain_order="left")
         return joined.with_columns(note=note.replace("", None)).drop("sized", "size_note")
 
@@ -132,14 +146,17 @@ def in_water(sums: pl.DataFrame, start: str = "") -> list[pl.Series]:
 
 
 def with_biomass(tallies: pl.DataFrame, counted: pl.DataFrame, biomass: Biomass) -> pl.DataFrame:
-    """Add `biovolume_` and `carbon_` columns of `SUMS`.
+    """Add `biovolume_` and `carbon_` columns of `SUMS`, and `biovolume_settled`.
 
-    They were found for the tallies as first `counted`. Where an audit has replaced those since,
-    the difference is added at the taxon's mean.
+    That is the part which a person labelled, or which is not marked for review. All were found
+    for the tallies as first `counted`. Where an audit has replaced those since, the difference is
+    added at the taxon's mean.
     """
     key, sides = ["unit", "label", "grouped"], ("estimate", "low", "high")
     before = counted.select(*key, *(pl.col(f"total_{n}").alias(f"first_{n}") for n in sides))
     tallies = tallies.join(before, key, "left", maintain_order="left")
+    settled = biomass.sums("settled").select(*key, biovolume_settled="estimate")
+    tallies = tallies.join(settled, key, "left", maintain_order="left")
     for name in ("biovolume", "carbon"):
         own = biomass.sums(name).select(*key, pl.col(SUMS).name.prefix(f"{name}_"))
         tallies = tallies.join(own, key, "left", maintain_order="left")

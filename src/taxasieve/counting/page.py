@@ -7,8 +7,18 @@ import polars as pl
 from taxasieve.counting.counts import Counts
 from taxasieve.counting.estimator import AT_LEAST, AUDIT, RECALIBRATED, REVIEWED
 from taxasieve.counting.experts import WANTED
-from taxasieve.counting.levels import ABOVE, EXAMINED, UNKNOWN
+from taxasieve.counting.levels import (
+    ABOVE,
+    CERTAINLY,
+    EXAMINED,
+    POSSIBLY,
+    PROBABLY,
+    STATES,
+    UNKNOWN,
+)
+from taxasieve.counting.page_units import common_unit, volume_text
 from taxasieve.counting.plots import familiarity, series, size_spectrum
+from taxasieve.counting.shares import SETTLED, biovolume_shares, unsettled_share
 from taxasieve.counting.tables import UNITS, number
 from taxasieve.data import progress
 from taxasieve.data.results import CountingPlan
@@ -16,7 +26,10 @@ from taxasieve.evaluation.pages import render
 from taxasieve.prediction.drift import FINE, RETRAIN
 
 _PLOTS, _LISTED = 12, 200
-_ALARMS = [*ABOVE, UNKNOWN]
+# Certain and probable alerts are all listed, up to this many.
+_MOST_ALERTS = 2000
+# The style of each state that is listed.
+_TONES = {CERTAINLY: "check", PROBABLY: "mixed", POSSIBLY: "unknown", UNKNOWN: "unknown"}
 
 
 def count_page(counts: Counts, plan: CountingPlan, by: str, table: str) -> str:
@@ -28,10 +41,17 @@ def count_page(counts: Counts, plan: CountingPlan, by: str, table: str) -> str:
         pl.col("count", "estimate", "validated").sum(),
         pl.col("measure", "alert_level").first(),
         pl.col("unit", "value", "lower", "upper").sort_by("value", nulls_last=False).last(),
-        alarmed=pl.col("alert").is_in(ABOVE).any(),
+        alarmed=pl.col("alert").cast(pl.Enum(STATES)).filter(pl.col("alert").is_in(ABOVE)).min(),
     )
     taxa = taxa.with_columns(asked=pl.col("label").is_in(counts.asked))
-    taxa = taxa.sort("alarmed", "asked", "estimate", descending=True, maintain_order=True)
+    taxa = taxa.sort(
+        "alarmed",
+        "asked",
+        "estimate",
+        descending=[False, True, True],
+        nulls_last=True,
+        maintain_order=True,
+    )
     drawn = taxa.filter(pl.col("asked") | (pl.int_range(pl.len()) < _PLOTS))
     plots = []
     with progress.task("Drawing", drawn.height) as advance:
@@ -43,26 +63,20 @@ def count_page(counts: Counts, plan: CountingPlan, by: str, table: str) -> str:
                 left_out = units.height - own.height
                 plots.append((label, series(own, measure, level, timed), left_out))
             advance(1)
-    order = pl.col("alert").cast(pl.Enum(_ALARMS))
-    alerts = rows
-    if counts.members is not None:
-        # Each alert is listed with the figure and the level that it is about.
-        both = rows.with_columns(alert="own_alert"), _with_values(counts.members)
-        alerts = pl.concat(both, how="diagonal_relaxed")
-    alerts = alerts.filter(pl.col("alert").is_in(_ALARMS))
-    alerts = alerts.sort(order, "time", descending=[False, True], nulls_last=True)
+    alerts, volume = _alerts(rows, counts.members), units["volume_ml"].sum()
     values: dict[str, Any] = {
         "units": units.height,
         "individuals": units["size"].sum(),
-        "volume": units["volume_ml"].sum(),
+        "volume": volume and volume_text(float(volume)),
         "span": units["time"].drop_nulls().sort().to_list(),
         "validated": taxa["validated"].sum(),
         "watched": rows["alert"].count() > 0,
-        "alarmed": {state: alerts.filter(alert=state)["unit"].n_unique() for state in _ALARMS},
-        "alerts": _listed(alerts),
-        "notes": _listed(
-            rows.drop_nulls("concern").unique(["unit", "concern"], maintain_order=True)
-        ),
+        "alarmed": {state: alerts.filter(alert=state)["unit"].n_unique() for state in ABOVE},
+        "alerts": _listed(alerts, min(_likely(alerts), _MOST_ALERTS)),
+        "alerted_taxa": _by_taxon(alerts),
+        "tones": _TONES,
+        "remarks": _remarks(rows),
+        "notes": _listed(units.drop_nulls("sample_note")),
         "audits": None if counts.pools is None else _pools(counts.pools),
         "methods": dict(_methods(rows).rows()),
         "drift": _drift(units, timed),
@@ -80,6 +94,42 @@ def count_page(counts: Counts, plan: CountingPlan, by: str, table: str) -> str:
         table=table,
         number=number,
     )
+
+
+def _alerts(rows: pl.DataFrame, members: pl.DataFrame | None) -> pl.DataFrame:
+    """The likeliest first: by state, then by the estimate and its upper limit over the level."""
+    if members is not None:
+        # Each alert is listed with the figure and the level that it is about.
+        both = rows.with_columns(alert="own_alert"), _with_values(members)
+        rows = pl.concat(both, how="diagonal_relaxed")
+    return rows.filter(pl.col("alert").is_in(list(_TONES))).sort(
+        pl.col("alert").cast(pl.Enum(STATES[::-1])),
+        pl.col("value") / pl.col("alert_level"),
+        pl.col("upper") / pl.col("alert_level"),
+        "time",
+        descending=True,
+        nulls_last=True,
+        maintain_order=True,
+    )
+
+
+def _likely(alerts: pl.DataFrame) -> int:
+    return int(alerts["alert"].is_in([CERTAINLY, PROBABLY]).sum())
+
+
+def _by_taxon(alerts: pl.DataFrame) -> dict[str, dict[str, int]]:
+    """How many units are in each state. No taxon is missing here, however long the list is."""
+    taxa: dict[str, dict[str, int]] = {}
+    for label, state, count in alerts.group_by("label", "alert", maintain_order=True).len().rows():
+        taxa.setdefault(label, {})[state] = count
+    return taxa
+
+
+def _remarks(rows: pl.DataFrame) -> list[dict[str, Any]]:
+    """Each remark that asks for care once, with all the `label`s and `unit`s that it is about."""
+    said = rows.filter(pl.col("method") != AUDIT).drop_nulls("remark")
+    about = pl.col("label", "unit").unique(maintain_order=True)
+    return said.group_by("remark", maintain_order=True).agg(about).to_dicts()
 
 
 def _methods(rows: pl.DataFrame) -> pl.DataFrame:
@@ -102,14 +152,16 @@ def _biomass(rows: pl.DataFrame, spectrum: pl.DataFrame) -> dict[str, Any]:
     """The size spectrum, and each taxon's share of the biovolume and highest concentrations."""
     sized = rows.drop_nulls("biovolume_um3")
     order = pl.coalesce("biovolume_um3_per_ml", 0)
-    taxa = sized.group_by("label", maintain_order=True).agg(
-        pl.col("unit", "^(biovolume_um3_per_ml|carbon_ug_per_l).*$").sort_by(order).last(),
-        share=pl.col("biovolume_um3").sum() / max(sized["biovolume_um3"].sum(), 1e-30),
+    peaks = sized.with_columns(settled=SETTLED).group_by("label")
+    figures = pl.col("unit", "settled", "^(biovolume_um3_per_ml|carbon_ug_per_l).*$")
+    taxa = biovolume_shares(sized).join(
+        peaks.agg(figures.sort_by(order).last()), "label", maintain_order="left"
     )
     drawn = spectrum.drop_nulls("nbss_per_m3")
     return {
         "plot": size_spectrum(drawn) if drawn.height else None,
-        "taxa": _listed(taxa.filter(pl.col("share") > 0).sort("share", descending=True)),
+        "taxa": _listed(taxa),
+        "unsettled": unsettled_share(sized),
         "carbon": sized["carbon_ug_per_l"].count() > 0,
         "sources": sized["size_source"].drop_nulls().unique(maintain_order=True).to_list(),
     }
@@ -132,9 +184,8 @@ def _drift(units: pl.DataFrame, timed: bool) -> dict[str, Any] | None:
 def _with_values(counts: pl.DataFrame) -> pl.DataFrame:
     """Add `value`, `lower` and `upper` in each taxon's own unit, which `measure` names."""
     usable = (pl.when(pl.col(n).count().over("label") > 0).then(pl.lit(n)) for n in UNITS)
-    # Nets filter so much water that a count per mL would be all zeros.
-    volume = pl.col("volume_ml").median()
-    large = pl.when(volume >= 1e6).then(pl.lit("per_m3")).when(volume >= 1e3).then(pl.lit("per_l"))
+    usual_ml = counts.select(pl.col("volume_ml").median()).item()
+    large = pl.lit(common_unit(counts["alert_on"].drop_nulls().unique(), usual_ml).column)
     counts = counts.with_columns(
         measure=pl.coalesce("alert_on", *usable), estimate_low="low", estimate_high="high"
     )
@@ -150,5 +201,6 @@ def _with_values(counts: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _listed(rows: pl.DataFrame) -> dict[str, Any]:
-    return {"rows": rows.head(_LISTED).to_dicts(), "more": max(rows.height - _LISTED, 0)}
+def _listed(rows: pl.DataFrame, at_least: int = 0) -> dict[str, Any]:
+    shown = rows.head(max(_LISTED, at_least))
+    return {"rows": shown.to_dicts(), "more": rows.height - shown.height}

@@ -1,7 +1,7 @@
 """A taxon's estimates with their 95% band, and the images' drift: over time, or by sample."""
 
 from itertools import cycle
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
 from taxasieve.counting.estimator import AUDIT, REVIEWED
+from taxasieve.counting.levels import ABOVE, CERTAINLY, POSSIBLY, PROBABLY, UNKNOWN
 from taxasieve.evaluation.figures import (
     BLUE,
     GREEN,
@@ -27,9 +28,24 @@ from taxasieve.evaluation.figures import (
 from taxasieve.prediction.drift import AUDIT as DUE
 from taxasieve.prediction.drift import FINE, NOVEL, RETRAIN
 
+
+class Mark(NamedTuple):
+    """How a state is drawn. `glyph` is the same shape as text, for a legend."""
+
+    colour: str
+    marker: str
+    filled: bool
+    glyph: str
+
+
+MARKS = {
+    CERTAINLY: Mark(RED, "^", True, "\u25b2"),
+    PROBABLY: Mark(ORANGE, "D", True, "\u25c6"),
+    POSSIBLY: Mark(ORANGE, "o", False, "\u25cb"),
+    UNKNOWN: Mark(GREY, "s", False, "\u25a1"),
+}
 # Red and orange are kept for alerts.
 _SITE_COLOURS = (BLUE, GREEN, PINK, SKY, INK)
-_MARKS = {"certainly above": (RED, "^"), "possibly above": (ORANGE, "D")}
 _ADVICE = {
     FINE: (BLUE, "o", "fine"),
     DUE: (ORANGE, "D", "time to audit"),
@@ -37,15 +53,16 @@ _ADVICE = {
 }
 _MOST_DOTS, _MOST_NAMES, _MOST_VECTORS = 120, 30, 1500
 # A pause this many times longer than the usual one is drawn as a gap.
-_GAP = 5
+GAP = 5
 
 
 @plot
 def series(rows: pl.DataFrame, unit: str, level: float | None, timed: bool) -> Figure:
-    """`rows` has `unit`, `time`, `series`, `value`, `lower`, `upper`, `alert` and `flagged`."""
+    """`rows` are one taxon's from `concentrations`, with `value`, `lower`, `upper`, `flagged`."""
     figure, axes = plain_axes(5.8, 2.9 if timed else 3.4)
-    rows = _placed(rows, timed)
-    sites = rows.partition_by("series")
+    top = top_of(rows, level)
+    rows = _placed(rows, timed).with_columns(y=pl.col("value").clip(upper_bound=top))
+    sites = rows.filter(~pl.col("scant")).partition_by("series")
     for site, colour in zip(sites, cycle(_SITE_COLOURS)):
         name = site["series"][0] if 1 < len(sites) <= len(_SITE_COLOURS) else None
         _draw(axes, site, colour, short(name, 18) if name else None, timed)
@@ -54,21 +71,10 @@ def series(rows: pl.DataFrame, unit: str, level: float | None, timed: bool) -> F
         for number, first in enumerate(changes["x"].head(20)):
             axes.axvline(first, color=GREY, linestyle=":", label=None if number else "new model")
     dense = rows.height > _MOST_VECTORS
-    if level is not None:
-        axes.axhline(level, color=RED, linestyle="--", linewidth=1, label="alert level")
-    for state, (colour, marker) in _MARKS.items():
-        if (marked := rows.filter(alert=state)).height:
-            size = 20 if rows.height <= _MOST_DOTS else 6
-            style: dict[str, Any] = {
-                "color": colour,
-                "marker": marker,
-                "zorder": 4,
-                "rasterized": dense,
-            }
-            axes.scatter(marked["x"], marked["value"], size, label=state, clip_on=False, **style)
+    mark_states(axes, rows, level, 20 if rows.height <= _MOST_DOTS else 6)
     if (checked := rows.filter(pl.col("method").is_in([AUDIT, REVIEWED]))).height:
         ring: dict[str, Any] = {"facecolors": "none", "edgecolors": INK, "linewidths": 0.8}
-        axes.scatter(checked["x"], checked["value"], 34, label="audited", clip_on=False, **ring)
+        axes.scatter(checked["x"], checked["y"], 34, label="audited", clip_on=False, **ring)
     if (flagged := rows.filter("flagged")).height:
         place: dict[str, Any] = {
             "transform": axes.get_xaxis_transform(),
@@ -79,10 +85,50 @@ def series(rows: pl.DataFrame, unit: str, level: float | None, timed: bool) -> F
             flagged["x"], np.ones(flagged.height), "x", color=INK, ms=4, label="see note", **place
         )
     _label_places(axes, rows, timed)
-    axes.set(ylabel=unit, ylim=(0, None))
+    axes.set(ylabel=unit, ylim=(0, top))
     if axes.get_legend_handles_labels()[0]:
         figure.legend(loc="outside upper center", ncols=4, columnspacing=1, handletextpad=0.3)
     return figure
+
+
+def top_of(rows: pl.DataFrame, level: float | None) -> float:
+    """Where a plot ends: above the level, every `value` and nearly every `upper` limit.
+
+    A `scant` sample has no say. One image in a few drops would flatten all the others.
+    """
+    usual = rows.filter(~pl.col("scant")).drop_nulls("value")
+    usual = usual if usual.height else rows
+    highest = pl.max_horizontal(pl.col("value").max(), pl.col("upper").quantile(0.9, "lower"))
+    return 1.1 * max(usual.select(highest).item() or 0, level or 0) or 1
+
+
+def mark_states(axes: Axes, rows: pl.DataFrame, level: float | None, size: float) -> None:
+    """Draw the level, and a mark at `x`, `y` for each sample's `alert`, the gravest on top."""
+    if level is not None:
+        axes.axhline(level, color=RED, linestyle="--", linewidth=1, label="alert level")
+    unknown = pl.col("scant") & ~pl.col("alert").is_in(ABOVE).fill_null(False)
+    state = pl.when(unknown).then(pl.lit(UNKNOWN)).otherwise("alert")
+    for place, (name, mark) in enumerate(MARKS.items()):
+        if (marked := rows.filter(state == name)).height:
+            axes.scatter(
+                marked["x"].to_numpy(),
+                marked["y"].to_numpy(),
+                size,
+                marker=mark.marker,
+                facecolors=mark.colour if mark.filled else "white",
+                edgecolors=mark.colour,
+                linewidths=0.9,
+                label=name,
+                zorder=4 - place / 10,
+                clip_on=False,
+                rasterized=rows.height > _MOST_VECTORS,
+            )
+
+
+def label_times(axes: Axes, most: int = 8) -> None:
+    """For an x axis of `date2num` values. It gets up to about `most` labels."""
+    locator = AutoDateLocator(minticks=3, maxticks=most)
+    axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
 
 
 @plot
@@ -148,8 +194,7 @@ def _placed(rows: pl.DataFrame, timed: bool) -> pl.DataFrame:
 def _label_places(axes: Axes, rows: pl.DataFrame, timed: bool) -> None:
     places = rows["x"].to_numpy()
     if timed:
-        locator = AutoDateLocator(minticks=3, maxticks=8)
-        axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+        label_times(axes)
         if rows["x"].n_unique() == 1:
             axes.set_xlim(places[0] - 2, places[0] + 2)
     elif rows.height <= _MOST_NAMES:
@@ -162,7 +207,7 @@ def _draw(axes: Axes, rows: pl.DataFrame, colour: str, name: str | None, joined:
     points = rows.select("x", "value", "lower", "upper").to_numpy()
     steps = np.diff(points[:, 0])
     joined = joined and len(steps) > 0
-    breaks = steps > _GAP * np.median(steps) if joined else np.ones(len(steps), bool)
+    breaks = steps > GAP * np.median(steps) if joined else np.ones(len(steps), bool)
     style: dict[str, Any] = {"color": colour, "rasterized": rows.height > _MOST_VECTORS}
     if joined:
         x, value, low, high = np.insert(points, np.flatnonzero(breaks) + 1, np.nan, axis=0).T

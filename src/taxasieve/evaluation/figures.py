@@ -1,8 +1,10 @@
 """The look that every plot shares, and its export as SVG and PNG."""
 
 import io
+import threading
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
@@ -52,6 +54,8 @@ _STYLE: dict[Any, Any] = {
     "legend.fontsize": 8.5,
 }
 Arguments = ParamSpec("Arguments")
+# Matplotlib's settings are global, and the review server answers in several threads.
+_DRAWING = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -61,21 +65,33 @@ class Plot:
     inches_wide: float
 
 
+@contextmanager
+def shared_style() -> Iterator[None]:
+    """Draw and export a figure within this."""
+    with _DRAWING, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        # The SVG holds such names as text, for the viewer's own fonts to draw.
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        yield
+
+
+def svg_of(figure: Figure) -> bytes:
+    file = io.BytesIO()
+    figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None})
+    return file.getvalue()
+
+
 def plot(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Plot]:
     """Turn a function that draws a `Figure` into one that gives its files, in the shared style."""
 
     @wraps(draw)
     def export(*arguments: Arguments.args, **options: Arguments.kwargs) -> Plot:
-        svg, png = io.BytesIO(), io.BytesIO()
-        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-            # The SVG holds such names as text, for the viewer's own fonts to draw.
-            warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        with shared_style():
             figure = draw(*arguments, **options)
-            figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+            svg, png = svg_of(figure), io.BytesIO()
             width, height = figure.get_size_inches()
             dpi = min(300, max(130, 2000 / max(width, height)))
             figure.savefig(png, format="png", dpi=dpi, pil_kwargs={"compress_level": 2})
-        return Plot(svg.getvalue(), png.getvalue(), float(width))
+        return Plot(svg, png.getvalue(), float(width))
 
     return export
 

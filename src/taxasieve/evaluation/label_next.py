@@ -69,7 +69,9 @@ def _explain(
         if size >= _PLENTY:
             advice = f"Check the labels of this and of {other}, or merge the two"
     if drop >= _CLEAR_DROP:
-        reasons.append(f"On held-out {held_out}, recall falls to {percent(row[BACKTEST]['recall'])}.")
+        reasons.append(
+            f"On held-out {held_out}, recall falls to {percent(row[BACKTEST]['recall'])}."
+        )
     if narrow or drop >= _CLEAR_DROP:
         advice = "Label some from other days or places"
     return advice, reasons

@@ -1,0 +1,83 @@
+"""The shares of biovolume in counts.html against the true labels, on two later seasons.
+
+A model learns from the early images, and each later day is a sample. The shares are those of the
+whole later period and of each of its months: as predicted, and once the largest individuals have
+been given their true labels. `plain` is a taxon's estimate over the sum of the estimates.
+
+    python benchmarks/biomass_shares.py
+"""
+
+import shutil
+
+import polars as pl
+from harness import WORK, labels, publish
+
+import taxasieve
+from taxasieve.counting.counts import CountOptions, count_results, open_all
+from taxasieve.counting.shares import biovolume_shares
+from taxasieve.data.decisions import Decisions
+
+CUTS, LABELLED = {"pws-season": "2016-06-12", "zoolake": "2019-01-01"}, (0, 50)
+VOLUME = pl.col("biovolume_um3")
+
+
+def measured(name):
+    source, folder = labels(name), WORK / "biomass-shares" / name
+    if not (folder / "out" / "predictions.csv").exists():
+        table = pl.read_csv(source)
+        early, later = map(source.with_name, ("early-days.csv", "later-days.csv"))
+        table.filter(pl.col("time") < CUTS[name]).write_csv(early)
+        days = table.with_columns(sample=pl.col("time").str.slice(0, 10))
+        days.filter(pl.col("time") >= CUTS[name]).write_csv(later)
+        taxasieve.train(early, folder / "run", overwrite=True)
+        taxasieve.predict(folder / "run", later, folder / "out", measure=True, pixel_size=1)
+    return folder / "out"
+
+
+def beside_truth(rows, images):
+    true = images.group_by("label").agg(true=VOLUME.sum() / images["biovolume_um3"].sum())
+    plain = rows.group_by("label").agg(plain=VOLUME.sum() / rows["biovolume_um3"].sum())
+    shares = biovolume_shares(rows).join(plain, "label").join(true, "label", "left")
+    return shares.with_columns(pl.col("true").fill_null(0))
+
+
+def judged(shares):
+    true, width = pl.col("true"), pl.col("high") - pl.col("low")
+    holds = true.is_between(pl.col("low") - 1e-6, pl.col("high") + 1e-6)
+    return shares.select(
+        taxa=pl.len(),
+        limits_hold=holds.mean(),
+        over_1_percent=(true > 0.01).sum(),
+        their_limits_hold=holds.filter(true > 0.01).mean(),
+        their_median_width=width.filter(true > 0.01).median(),
+        with_a_figure=pl.col("share").count(),
+        their_true_share=true.filter(pl.col("share").is_not_null()).sum(),
+        worst_figure=(pl.col("share") - true).abs().max(),
+        worst_plain=(pl.col("plain") - true).abs().max(),
+    ).row(0, named=True)
+
+
+def main():
+    figures = {}
+    for name in CUTS:
+        out = measured(name)
+        images = pl.read_csv(out / "predictions.csv", infer_schema_length=None)
+        for labelled in LABELLED:
+            shutil.rmtree(copy := out.with_name("reviewed"), ignore_errors=True)
+            shutil.copytree(out, copy)
+            for (label,), own in images.top_k(labelled, by=VOLUME).group_by("label"):
+                Decisions(copy).decide(dict.fromkeys(own["id"], 2**40), label, who="benchmark")
+            rows = count_results(open_all([copy]), CountOptions()).rows.drop_nulls("biovolume_um3")
+            months = [
+                beside_truth(own, images.filter(pl.col("sample").str.starts_with(month)))
+                for (month,), own in rows.group_by(pl.col("unit").str.slice(0, 7))
+            ]
+            by_month = judged(pl.concat(months))
+            by_month["their_true_share"] /= len(months)
+            whole = judged(beside_truth(rows, images))
+            figures[f"{name}, {labelled} labelled"] = {"whole": whole, "months": by_month}
+    publish("biomass_shares", figures)
+
+
+if __name__ == "__main__":
+    main()
