@@ -77,6 +77,23 @@ def test_a_pdf_has_all_that_is_folded_and_the_screen_stays_as_it_was(report, ope
     assert as_it_opens == printed(page)
 
 
+def test_on_paper_no_number_is_broken_and_nothing_is_cut_off(report, opened):
+    page = opened(report)
+    page.set_viewport_size({"width": 700, "height": 990})
+    for summary in page.locator("summary").all():
+        summary.click()
+    page.emulate_media(media="print")
+    lines = """cells => cells.map((cell) => {
+        const range = document.createRange();
+        range.selectNodeContents(cell);
+        return range.getClientRects().length;
+    })"""
+    assert set(page.locator("details .numbers td").evaluate_all(lines)) == {1}
+    assert page.evaluate("document.documentElement.scrollWidth") == 700
+    scrolls = "parts => parts.some((part) => getComputedStyle(part).overflowX === 'auto')"
+    assert not page.locator("main *").evaluate_all(scrolls)
+
+
 def test_every_written_page_extends_the_one_that_unfolds_for_printing():
     templates = Path(taxasieve.__file__).parent.glob("*/templates/*.html")
     assert [each.name for each in templates if "<body" in each.read_text("utf-8")] == ["base.html"]
