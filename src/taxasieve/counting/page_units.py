@@ -18,6 +18,7 @@ _UNITS = (
     VolumeUnit("litres", 1e3, "per_l"),
     VolumeUnit("mL", 1.0, "per_ml"),
 )
+MILLILITRES = {each.column: each.millilitres for each in _UNITS}
 
 
 def fitting_unit(millilitres: float | None) -> VolumeUnit:

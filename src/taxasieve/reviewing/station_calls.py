@@ -1,147 +1,97 @@
-"""The station page's call. It reads what `watch` has recorded."""
+"""The station page's calls. They read what `watch` has recorded."""
 
-import json
+import time
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-import numpy as np
+import polars as pl
 from pydantic import Field
 
-from taxasieve.counting.tables import UNITS
-from taxasieve.data.errors import TaxasieveError
+from taxasieve.counting.page_units import volume_text
+from taxasieve.data.errors import TaxasieveError, listing
 from taxasieve.reviewing.arguments import Text
 from taxasieve.reviewing.ledger import Json
+from taxasieve.reviewing.station_page.headline import headline, is_stale
+from taxasieve.reviewing.station_page.readings import Period, last_days, packed_amounts
 from taxasieve.station import record
-from taxasieve.station.series import amounts_of
+from taxasieve.station.series import Series, every_series
+from taxasieve.station.status import status
 
-_PLOTS, _LATEST, _POINTS, _ALERTS = 8, 12, 500, 20
+_LATEST = 12
 
 
 class StationCalls:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def station(
-        self,
-        days: Annotated[float, Field(gt=0, le=36_500)] = 7,
-        series: Text | None = None,
-        taxon: Text | None = None,
-    ) -> Json:
-        """One series up to its latest sample: the watched taxa, `taxon`, and the commonest."""
+    def station(self, series: Text | None = None) -> Json:
+        """The `status` of all series, and the latest samples of one.
+
+        Unless it is named, that is the one of the likeliest alert, or else the newest.
+        """
         with record.opened(self._folder, write=False) as db:
-            ends = dict(db.execute("SELECT series, max(moment) FROM samples GROUP BY 1").fetchall())
-            if not ends:
-                raise TaxasieveError("`taxasieve watch` has not counted any sample here yet.")
-            series = series if series in ends else max(ends, key=ends.__getitem__)
-            query = """SELECT samples.*, amounts FROM samples JOIN counts USING (sample)
-                WHERE series = ? AND moment >= ? ORDER BY moment"""
-            samples = record.rows(db, query, (series, ends[series] - 86_400 * days))
-            layouts, looked = record.layouts(db), record.fact(db, "looked")
-            query = "SELECT value FROM alerts ORDER BY alert DESC LIMIT ?"
-            alerts = list(map(json.loads, record.column(db, query, [_ALERTS])))
-            ongoing = record.rows(db, "SELECT * FROM episodes WHERE finish IS NULL ORDER BY start")
-        for each in samples:
-            layout = layouts[each["layout"]]
-            each |= {"model": layout["model"], "here": layout["folder"] == str(self._folder)}
-        names, plots = _taxa(samples, layouts, taxon)
-        shown = (
-            "sample",
-            "moment",
-            "size",
-            "unreadable",
-            "volume_ml",
-            "familiar",
-            "advice",
-            "note",
-            "here",
-        )
+            every = every_series(db)
+            found = status(db, every)
+        now, alerted = time.time(), (alert["site"] or "" for alert in found["standing"])
+        newest = sorted(every, key=lambda name: -every[name].samples["moment"][-1])
+        shown = next((name for name in (series, *alerted, *newest) if name in every), None)
+        tone, text = headline(found, every, now)
+        return found | {
+            "headline": {"tone": tone, "text": text},
+            "stale": is_stale(found["looked"], now),
+            "series": shown,
+            "latest": [] if shown is None else self._latest(every[shown]),
+        }
+
+    def _latest(self, series: Series) -> list[Json]:
+        samples = self._with_models(series, series.samples.tail(_LATEST)).reverse()
+        shown = "sample", "here", "time", "misdated", "size", "volume_ml", "familiar", "note"
+        return [
+            each | {"volume": None if each["volume_ml"] is None else volume_text(each["volume_ml"])}
+            for each in samples[shown].to_dicts()
+        ]
+
+    def station_plots(
+        self,
+        series: Text,
+        days: Annotated[float, Field(gt=0, le=36_500)],
+        width: Annotated[int, Field(ge=200, le=4000)],
+        first: list[Text],
+    ) -> Json:
+        """The plots of so many days up to a series' newest sample. Those of `first` lead."""
+        # Matplotlib is slow to import.
+        from taxasieve.counting.plots import MARKS
+        from taxasieve.reviewing.station_page.plots import drawn, utc
+
+        with record.opened(self._folder, write=False) as db:
+            if (own := every_series(db).get(series)) is None:
+                raise TaxasieveError(f"`taxasieve watch` has no samples of '{series}' here.")
+            samples = self._with_models(own, last_days(own, days))
+            period = Period(own, samples, packed_amounts(db, samples))
+        changes = samples.filter("new_model")["model", "moment"].tail(3).rows()
+        notes = [f"A dotted line marks the model {name}, from {utc(at)}." for name, at in changes]
+        if len(moved := samples.filter("moved")["sample"]):
+            notes.append(f"Dated far from the others, and drawn beside them: {listing(moved)}.")
         return {
-            "series": series,
-            "every_series": sorted(ends),
-            "looked": looked,
-            "alerts": alerts,
-            "ongoing": ongoing,
-            "latest": [
-                {name: each[name] for name in shown} for each in samples[: -_LATEST - 1 : -1]
+            "taxa": sorted(period.taxa),
+            "span": f"{utc(samples['moment'][0])} to {utc(samples['moment'][-1])} UTC",
+            "notes": notes,
+            "marks": [
+                {"state": state, "glyph": mark.glyph, "colour": mark.colour}
+                for state, mark in MARKS.items()
             ],
-            "models": [
-                {"moment": each["moment"], "model": each["model"]}
-                for before, each in zip([{}, *samples], samples, strict=False)
-                if before.get("model") != each["model"]
-            ],
-            "taxa": names,
-            "plots": plots,
-            "health": _health(samples),
+            "plots": [drawn(period.of_taxon(taxon), width) for taxon in period.chosen(first)],
+            "health": [drawn(reading, width) for reading in period.of_instrument()],
         }
 
+    def _with_models(self, series: Series, samples: pl.DataFrame) -> pl.DataFrame:
+        """Add each sample's `model`, whether that is new, and whether its images are `here`."""
 
-def _points(samples: list[Json], values: np.ndarray, extreme: int = 1) -> list[list[Any]]:
-    """Of a long series, each stretch's highest sample, or with `extreme` -1 its lowest."""
-    rows = np.flatnonzero(~np.isnan(values[:, 0]))
-    stretches = np.array_split(rows, min(_POINTS, len(rows))) if len(rows) else []
-    chosen = (some[np.argmax(extreme * values[some, 0])] for some in stretches)
-    return [
-        [samples[at][name] for name in ("moment", "sample", "here")]
-        + [None if np.isnan(each) else each for each in values[at].tolist()]
-        for at in chosen
-    ]
+        def fact(name: str) -> pl.Expr:
+            return pl.col("layout").replace_strict({n: a[name] for n, a in series.layouts.items()})
 
-
-def _taxa(
-    samples: list[Json], layouts: dict[int, Json], wanted: str | None
-) -> tuple[list[str], list[Json]]:
-    numbers = np.array([each["layout"] for each in samples])
-    stacks = {
-        number: np.stack(
-            [amounts_of(each["amounts"]) for each in samples if each["layout"] == number]
+        return samples.with_columns(
+            model=fact("model"),
+            new_model=(fact("model") != fact("model").shift()).fill_null(False),
+            here=fact("folder") == str(self._folder),
         )
-        for number in np.unique(numbers).tolist()
-    }
-    taxa, totals = layouts[numbers[-1]]["taxa"], stacks[numbers[-1]][:, :, 1, 0].sum(0)
-    order = sorted(
-        range(len(taxa)), key=lambda n: (taxa[n][0] != wanted, taxa[n][2] is None, -totals[n])
-    )
-    plots = []
-    for label, measure, level in (taxa[n] for n in order[:_PLOTS]):
-        values = np.full((len(samples), 2, 3), np.nan)
-        for number, stack in stacks.items():
-            for place, (name, unit, _) in enumerate(layouts[number]["taxa"]):
-                if (name, unit) == (label, measure):
-                    values[numbers == number] = stack[:, place]
-        # Without readable images there is no reading. Without any volume, counts are shown.
-        values[[not each["size"] for each in samples]] = np.nan
-        counted = int(np.isnan(values[:, 0, 0]).all())
-        facts = {
-            "unit": UNITS["estimate" if counted else measure],
-            "level": None if counted else level,
-        }
-        plots.append(
-            {
-                "title": label,
-                "taxon": label,
-                **facts,
-                "points": _points(samples, values[:, counted]),
-            }
-        )
-    return sorted(label for label, *_ in taxa), plots
-
-
-def _health(samples: list[Json]) -> list[Json]:
-    def column(name: str) -> np.ndarray:
-        return np.array([[each[name]] for each in samples], float)
-
-    images = column("size") + column("unreadable")
-    plots = (
-        ("Volume", "mL analysed", column("volume_ml"), -1),
-        (
-            "Trigger rate",
-            "images per mL",
-            images / np.where(column("volume_ml") > 0, column("volume_ml"), np.nan),
-            1,
-        ),
-        ("Familiarity", "% like the training images", 100 * column("familiar"), -1),
-    )
-    return [
-        {"title": title, "unit": unit, "points": _points(samples, values, extreme)}
-        for title, unit, values, extreme in plots
-    ]

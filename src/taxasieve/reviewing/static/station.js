@@ -1,62 +1,87 @@
-// The station page. It refreshes itself every minute.
+// The station page. What it shows follows from its address, and it refreshes itself every minute.
 
-import { $, call, coalesced, count, element, percent, showProblem } from "./page.js";
-import { load } from "./pictures.js";
-import { figure, plot, utc } from "./plot.js";
+import { call, coalesced, showProblem } from "./page.js";
+import { part } from "./station_parts.js";
+import { plotWidth, showPlots } from "./station_plots.js";
+import { showMosaic, showSamples } from "./station_samples.js";
+import { showHeadline, showStatus } from "./station_status.js";
 
-const MOSAIC = 27;
-const STALE = 3600;
-const link = (view) => `./#${new URLSearchParams(view)}`;
-let mosaicOf = null;
+/**
+ * @typedef {import("./station_status.js").Status & {
+ *   series: string | null, latest: import("./station_samples.js").Sample[]
+ * }} Station
+ */
 
-addEventListener("unhandledrejection", (event) => showProblem(event.reason));
+const [days, series, taxon] = ["days", "series", "taxon"].map(
+  (id) => /** @type {HTMLSelectElement} */ (part(id)),
+);
+const view = () => new URLSearchParams(location.hash.slice(1));
+let drawnAt = 0;
 
-function showAlerts({ ongoing, alerts, looked }) {
-  const names = ongoing.map(({ kind, taxon, series }) => (taxon || kind) + (series && ` at ${series}`));
-  $("state").textContent = names.length ? `Alert: ${names.join(", ")}` : "No alert is on";
-  $("state").classList.toggle("alarmed", names.length > 0);
-  const stale = Date.now() / 1000 - (looked?.time ?? 0) > STALE;
-  const last = looked ? `The input was last looked at ${utc(looked.time)} UTC.` : "";
-  $("looked").textContent = [last, stale && "`watch` does not seem to be running, so this may be out of date.", ...(looked?.problems ?? [])].filter(Boolean).join(" ");
-  $("looked").classList.toggle("alarmed", stale || looked.problems.length > 0);
-  $("alerts").replaceChildren(...alerts.map(({ title, time, sample, taxon, body }) => {
-    const href = link(taxon == null ? { queue: "novel", sample } : { queue: "all", taxon, sample });
-    return element("li", { title: body }, `${time.slice(0, 16).replace("T", " ")} `, element("a", { href }, title));
-  }));
+/**
+ * Leaves a list alone if it is unchanged, since somebody may have it open.
+ * @param {HTMLSelectElement} list
+ * @param {string[]} values
+ * @param {string} nameOfNone
+ */
+function offer(list, values, nameOfNone) {
+  if (JSON.stringify(values) === JSON.stringify([...list.options].map(({ value }) => value)))
+    return;
+  list.replaceChildren(...values.map((value) => new Option(value || nameOfNone, value)));
 }
 
-async function showMosaic(sample) {
-  if (sample === mosaicOf) return;
-  $("folder").textContent = (await call("start")).name;
-  const { items } = await call("page", { queue: "novel", sample });
-  const images = [];
-  const shown = items.filter((_, at) => at % Math.ceil(items.length / MOSAIC) === 0);
-  $("mosaic").replaceChildren(...shown.map(({ images: [[id, view]], taxon }) => {
-    images.push([id, view, element("img", { alt: taxon })]);
-    return element("a", { className: "thumbnail", title: taxon, href: link({ queue: "all", taxon, sample }) }, images.at(-1)[2]);
-  }));
-  $("mosaic-of").textContent = `From ${(mosaicOf = sample)}, the least familiar first.`;
-  await load(images);
+/**
+ * @param {Station} station
+ * @param {URLSearchParams} asked
+ */
+async function draw(station, asked) {
+  const known = [...days.options].some(({ value }) => value === asked.get("days"));
+  days.value = (known && asked.get("days")) || "7";
+  const alerted = station.standing.filter(({ site }) => (site ?? "") === station.series);
+  const first = [asked.get("taxon"), ...alerted.map((alert) => alert.taxon)].filter(Boolean);
+  drawnAt = plotWidth();
+  /** @type {import("./station_plots.js").Plots} */
+  const found = await call("station_plots", {
+    series: station.series,
+    days: Number(days.value),
+    width: drawnAt,
+    first,
+  });
+  offer(taxon, ["", ...found.taxa], "Show a taxon…");
+  taxon.value = found.taxa.find((name) => name === asked.get("taxon")) ?? "";
+  showPlots(found, drawnAt);
 }
 
-const refresh = coalesced(async () => {
-  const found = await call("station", { days: +$("days").value, series: $("series").length ? $("series").value : null, taxon: $("taxon").value });
+async function show() {
+  const asked = view();
+  /** @type {Station} */
+  const station = await call("station", { series: asked.get("series") }).catch((error) => {
+    // An old all-clear must not stay on the screen.
+    showHeadline({ tone: "caution", text: "This page is out of date" });
+    const advice = "The server does not answer. Start `taxasieve review` again.";
+    throw error.unanswered ? new Error(advice) : error;
+  });
   showProblem(null);
-  const taxon = $("taxon").value;
-  $("series").replaceChildren(...found.every_series.map((name) => new Option(name || "No site", name, false, name === found.series)));
-  $("taxon").replaceChildren(new Option("Show a taxon…", ""), ...found.taxa.map((name) => new Option(name, name, false, name === taxon)));
-  showAlerts(found);
-  $("plots").replaceChildren(...found.plots.map((each) => plot(each, found.models, (sample) => link({ queue: "all", taxon: each.taxon, sample }))));
-  $("health").replaceChildren(...found.health.map((each) => plot(each, found.models, (sample) => link({ queue: "novel", sample }))));
-  $("latest").replaceChildren(...found.latest.map(({ sample, here, moment, size, volume_ml, familiar, note }) => {
-    const name = here ? element("a", { href: link({ queue: "all", sample }) }, sample) : sample;
-    const cells = [name, utc(moment), count(size), figure(volume_ml), familiar == null ? "–" : percent(familiar), note];
-    return element("tr", {}, ...cells.map((cell) => element("td", {}, cell)));
-  }));
-  const newest = found.latest.find((each) => each.here && each.size);
-  if (newest) await showMosaic(newest.sample);
-});
+  showStatus(station);
+  showSamples(station.latest);
+  if (station.series == null) return;
+  offer(series, Object.keys(station.instrument), "No site");
+  Object.assign(series, { value: station.series, hidden: series.length < 2 });
+  await draw(station, asked);
+  await showMosaic(station.latest);
+}
 
-for (const id of ["days", "series", "taxon"]) $(id).onchange = refresh;
+const refresh = coalesced(() => show().catch(showProblem));
+
+for (const list of [days, series, taxon]) {
+  list.addEventListener("change", () => {
+    const next = view();
+    next.set(list.id, list.value);
+    location.hash = next.toString();
+  });
+}
+addEventListener("hashchange", refresh);
+// Also on Back, when the browser shows the page as it was left.
+addEventListener("pageshow", refresh);
+addEventListener("resize", () => plotWidth() !== drawnAt && refresh());
 setInterval(refresh, 60_000);
-await refresh();
