@@ -98,7 +98,9 @@ def top_of(rows: pl.DataFrame, level: float | None) -> float:
     """
     usual = rows.filter(~pl.col("scant")).drop_nulls("value")
     usual = usual if usual.height else rows
-    highest = pl.max_horizontal(pl.col("value").max(), pl.col("upper").quantile(0.9, "lower"))
+    value, upper = pl.col("value"), pl.col("upper")
+    limits = pl.min_horizontal(upper.max(), 1.5 * upper.quantile(0.9, "lower"))
+    highest = pl.max_horizontal(value.max(), limits)
     return 1.1 * max(usual.select(highest).item() or 0, level or 0) or 1
 
 

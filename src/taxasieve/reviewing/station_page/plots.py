@@ -54,8 +54,10 @@ def drawn(reading: Reading, width: int) -> Json:
         mark_states(axes, dots, reading.level, 22)
         label_times(axes, max((width - _LEFT) // _LABEL, 5))
         axes.yaxis.set(major_locator=MaxNLocator(4), major_formatter=lambda y, _: _tick(y))
-        axes.grid()
+        axes.grid(axis="y")
         picture = data_uri(svg_of(figure), "svg+xml")
+    if reading.taxon and not rows["upper"].count():
+        facts["unit"] = f"{reading.unit}, with no upper limit"
     return facts | {"picture": picture, "links": _links(dots, reading.unit, width)}
 
 
@@ -67,7 +69,7 @@ def _draw(axes: Axes, rows: pl.DataFrame, top: float) -> None:
     """Each column of pixels keeps its extremes, so a year costs no more to draw than a day."""
     column, step = pl.col("pixel").round(), pl.col("moment").diff()
     blind = rows.filter("blind").unique(column)
-    axes.vlines(blind["x"].to_numpy(), 0, top, color=GREY, alpha=0.3, linewidth=1.5)
+    axes.vlines(blind["x"].to_numpy(), 0, top, color=GREY, alpha=0.3, linewidth=2)
     changes = rows.filter("new_model").unique(column)
     axes.vlines(changes["x"].to_numpy(), 0, top, color=GREY, linestyle=":")
     usual = rows.select(step.median()).item() or 0
