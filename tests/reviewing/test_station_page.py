@@ -57,6 +57,7 @@ def season(run, browser, tmp_path_factory):
     (folder / "sites.csv").write_text(f"sample,site\n*,{SITE}\n")
     options = {"samples": folder / "sites.csv", "command": f"{sys.executable} -c 'exit(7)'"}
     bins = dict.fromkeys(USUAL, CLEAR) | {CLOG: {"chain": 1, "ml": 0.08}, PEAK: {"chain": 30}}
+    bins[USUAL[-1]] = {"detritus": 7, "chain": 2}
     station.messages(dict.fromkeys(USUAL[:-5], CLEAR) | {CLOG: bins[CLOG], FUTURE: CLEAR})
     with pytest.raises(TaxasieveError, match="not reached"):
         station.messages({number: bins[number] for number in USUAL[-5:]}, **options)
@@ -173,18 +174,18 @@ def test_there_is_no_all_clear_unless_the_samples_give_one(run, browser, tmp_pat
             expect(page.locator("#state")).to_have_text(re.compile(headline))
             expect(page.locator("#instrument")).to_have_text(re.compile(health))
 
-        says("^No alert is on", "^YesThe instrument seems well")
+        says("^No alert is on", ": yesThe instrument seems well")
         with record.opened(station.out) as db:
             looked = record.fact(db, "looked")
             record.set_fact(db, "looked", looked | {"time": looked["time"] - 1800})
-        says("watch does not seem to be running", "^Not known now")
+        says("watch does not seem to be running", ": not known now")
         station.messages({1: BLOOM})
-        says("possibly above for 'chain'", "^Yes")
+        says("possibly above for 'chain'", ": yes")
         # These images came after the server started.
         expect(page.locator("#mosaic-of")).to_contain_text(bin_name(1))
         expect(page.locator("#mosaic img[src]")).to_have_count(9)
         station.messages({2: CLOGGED, 3: {}})
-        says("^The newest sample cannot tell", "^No.*It holds no images")
+        says("^The newest sample cannot tell", ": no.*It holds no images")
         expect(page.locator("#mosaic img[src]")).to_have_count(1)
         server.kill()
         page.select_option("#days", "1")

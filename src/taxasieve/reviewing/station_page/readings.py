@@ -88,13 +88,22 @@ class Period:
         return found
 
     def chosen(self, first: Sequence[str | None]) -> list[str]:
-        """All of `first`, and then the watched taxa and the commonest, while there is room."""
+        """All of `first`. While there is room, the watched taxa follow, and then the others.
+
+        They go by their gravest state in the period, and then the commonest first.
+        """
         totals = np.nansum(self._amounts[self._layouts[-1]][:, :, 1, 0], 0)
         commonest = [list(self.taxa)[place] for place in np.argsort(-totals, kind="stable")]
-        states = {name: self._series.states(name)[-1] for name in self._series.watched}
-        rest = sorted(commonest, key=lambda name: (*STATES, None).index(states.get(name)))
+        gravest = {
+            name: min(map((*STATES, None).index, self._states(name).unique()))
+            for name in self._series.watched
+        }
+        rest = sorted(commonest, key=lambda name: gravest.get(name, len(STATES)))
         needed = list(dict.fromkeys(name for name in first if name and name in self.taxa))
         return list(dict.fromkeys(needed + rest))[: max(_PLOTS, len(needed))]
+
+    def _states(self, taxon: str) -> pl.Series:
+        return self._series.states(taxon).gather(self._samples["row"])
 
     def of_taxon(self, taxon: str) -> Reading:
         """In the unit of its level, if it has one. Without any volume, the counts are shown."""
@@ -110,9 +119,8 @@ class Period:
         figures[self._samples["trouble"].is_in([EMPTY, UNREADABLE]).fill_null(False)] = np.nan
         counted = bool(np.isnan(figures[:, 0, 0]).all() and not np.isnan(figures[:, 1, 0]).all())
         own = pl.from_numpy(figures[:, int(counted)], _FIGURES, orient="row").fill_nan(None)
-        states = self._series.states(taxon).gather(self._samples["row"])
         blind = pl.when(pl.col("value").is_null()).then(pl.lit(UNKNOWN))
-        rows = self._samples.hstack(own).with_columns(alert=pl.coalesce(states, blind))
+        rows = self._samples.hstack(own).with_columns(alert=pl.coalesce(self._states(taxon), blind))
         unit = UNITS["estimate" if counted else measure]
         return Reading(taxon, unit, rows, taxon, None if counted else level)
 
