@@ -6,6 +6,7 @@ import sys
 from contextlib import contextmanager
 from itertools import pairwise
 
+import polars as pl
 import pytest
 from playwright.sync_api import expect
 from review_browser import tile_ids
@@ -15,7 +16,9 @@ from station_data import BLOOM, CLEAR, CLOGGED, Station, bin_name
 
 from taxasieve import TaxasieveError
 from taxasieve.data.results import open_results
+from taxasieve.reviewing.station_page.readings import last_days
 from taxasieve.station import record
+from taxasieve.station.series import Series
 
 DAY, SITE = 72, "<img src=x> Pier"
 # A bin a day for three weeks, and then one every 20 minutes.
@@ -127,13 +130,35 @@ def test_a_misdated_bin_neither_empties_nor_squashes_the_period(season, week):
     expect(everything).to_have_text("2024-05-01 00:00 to 2024-05-22 09:40 UTC.")
 
 
+@pytest.mark.parametrize(
+    "first, last, days, shown, moved",
+    [
+        (0, 29, 7, range(22, 30), []),
+        (0, 200, 7, range(22, 30), [29]),
+        (-9000, 29, 36_500, range(30), [0]),
+        (0, 45, 366, [*range(29), 45], []),
+    ],
+)
+def test_a_stray_whose_date_was_believed_is_drawn_beside_the_others(
+    first, last, days, shown, moved
+):
+    """The samples are daily, but for the first and the last."""
+    moments = [86_400.0 * day for day in (first, *range(1, 29), last)]
+    series = Series("", pl.DataFrame({"moment": moments}).with_columns(misdated=False), {})
+    period = last_days(series, days)
+    assert (period["moment"] / 86_400).to_list() == list(shown)
+    assert period.filter("moved")["row"].to_list() == moved
+
+
 @pytest.mark.parametrize("view, width", [("#days=1", 390), ("#days=31", 1366)])
 def test_each_dot_has_its_own_link_and_the_page_fits(season, view, width):
     page = season(view, width)
     plot = plot_of(page, "chain")
     plot.scroll_into_view_if_needed()
     box = plot.locator("img").bounding_box()
-    dots = re.findall(r'<use [^>]* x="([\d.]+)" y="([\d.]+)" style="fill: #0072b2', picture(plot))
+    dots = re.findall(
+        r'<use [^>]* x="([\d.]+)" y="([\d.]+)" style="fill: #0072b2; stroke', picture(plot)
+    )
     places = [(box["x"] + float(x) * 96 / 72, box["y"] + float(y) * 96 / 72) for x, y in dots]
     under = "places => places.map(([x, y]) => document.elementFromPoint(x, y).href)"
     links = plot.locator("a").evaluate_all("links => links.map((link) => link.href)")
@@ -164,7 +189,7 @@ def test_a_confirmed_peak_opens_its_images_and_back_keeps_the_view(season):
 def test_there_is_no_all_clear_unless_the_samples_give_one(run, browser, tmp_path):
     station = Station(run, tmp_path)
     station.messages({0: CLEAR})
-    (tmp_path / "taxa.csv").write_text("label,alert_per_ml\nchain,3\n")
+    (tmp_path / "taxa.csv").write_text("label,alert_per_ml\nchain,2\n")
     station.messages()
     with tabs(browser, station.out) as (tab, server):
         page = tab()
@@ -185,7 +210,7 @@ def test_there_is_no_all_clear_unless_the_samples_give_one(run, browser, tmp_pat
         expect(page.locator("#mosaic-of")).to_contain_text(bin_name(1))
         expect(page.locator("#mosaic img[src]")).to_have_count(9)
         station.messages({2: CLOGGED, 3: {}})
-        says("^The newest sample cannot tell", ": no.*It holds no images")
+        says("^The newest sample at IFCB999 cannot tell", ": no.*It holds no images")
         expect(page.locator("#mosaic img[src]")).to_have_count(1)
         server.kill()
         page.select_option("#days", "1")

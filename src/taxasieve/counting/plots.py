@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
 from taxasieve.counting.estimator import AUDIT, REVIEWED
-from taxasieve.counting.levels import ABOVE, CERTAINLY, POSSIBLY, PROBABLY, UNKNOWN
+from taxasieve.counting.levels import CERTAINLY, POSSIBLY, PROBABLY, UNKNOWN
 from taxasieve.evaluation.figures import (
     BLUE,
     GREEN,
@@ -41,7 +41,7 @@ class Mark(NamedTuple):
 MARKS = {
     CERTAINLY: Mark(RED, "^", True, "\u25b2"),
     PROBABLY: Mark(ORANGE, "D", True, "\u25c6"),
-    POSSIBLY: Mark(ORANGE, "o", False, "\u25cb"),
+    POSSIBLY: Mark(ORANGE, "D", False, "\u25c7"),
     UNKNOWN: Mark(GREY, "s", False, "\u25a1"),
 }
 # Red and orange are kept for alerts.
@@ -61,8 +61,13 @@ def series(rows: pl.DataFrame, unit: str, level: float | None, timed: bool) -> F
     """`rows` are one taxon's from `concentrations`, with `value`, `lower`, `upper`, `flagged`."""
     figure, axes = plain_axes(5.8, 2.9 if timed else 3.4)
     top = top_of(rows, level)
-    rows = _placed(rows, timed).with_columns(y=pl.col("value").clip(upper_bound=top))
-    sites = rows.filter(~pl.col("scant")).partition_by("series")
+    # Only a scant sample can lie beyond the top. It is marked there, and left out of the line.
+    beyond = pl.col("value") > top
+    rows = _placed(rows, timed).with_columns(
+        y=pl.col("value").clip(upper_bound=top),
+        alert=pl.coalesce("alert", pl.when(beyond).then(pl.lit(UNKNOWN))),
+    )
+    sites = rows.filter(~beyond).partition_by("series")
     for site, colour in zip(sites, cycle(_SITE_COLOURS)):
         name = site["series"][0] if 1 < len(sites) <= len(_SITE_COLOURS) else None
         _draw(axes, site, colour, short(name, 18) if name else None, timed)
@@ -108,10 +113,8 @@ def mark_states(axes: Axes, rows: pl.DataFrame, level: float | None, size: float
     """Draw the level, and a mark at `x`, `y` for each sample's `alert`, the gravest on top."""
     if level is not None:
         axes.axhline(level, color=RED, linestyle="--", linewidth=1, label="alert level")
-    unknown = pl.col("scant") & ~pl.col("alert").is_in(ABOVE).fill_null(False)
-    state = pl.when(unknown).then(pl.lit(UNKNOWN)).otherwise("alert")
     for place, (name, mark) in enumerate(MARKS.items()):
-        if (marked := rows.filter(state == name)).height:
+        if (marked := rows.filter(alert=name)).height:
             axes.scatter(
                 marked["x"].to_numpy(),
                 marked["y"].to_numpy(),

@@ -23,11 +23,13 @@ from taxasieve.reviewing.station_page.readings import Reading
 # In the pixels of a web page, which has 96 to the inch.
 _INCH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 96, 190, 62, 20, 8, 40
 _INSET, _APART, _WIDEST_LINK, _LABEL = 6, 12, 60, 62
+# With room for fewer labels than this, some periods would get only two.
+_LABELS = 7
 _DAY = 86_400
 
 
 def drawn(reading: Reading, width: int) -> Json:
-    """`rows` also needs `here` and `new_model`. A link's `left` and `width` are in pixels."""
+    """The reading's rows also need `here` and `new_model`. The links' places are in pixels."""
     facts = {"title": reading.title, "unit": reading.unit, "taxon": reading.taxon}
     rows, top = reading.rows, top_of(reading.rows, reading.level)
     if not rows["value"].count():
@@ -40,7 +42,7 @@ def drawn(reading: Reading, width: int) -> Json:
         x=pl.col("moment") / _DAY,
         y=pl.col("value").clip(0, top).fill_null(0),
         pixel=_LEFT + _INSET + (pl.col("moment") - first) * per_second,
-        blind=pl.col("alert").eq_missing(UNKNOWN) | pl.col("scant"),
+        blind=pl.col("alert").eq_missing(UNKNOWN),
     )
     dots = _dots(rows, reading.dips)
     with shared_style():
@@ -52,7 +54,7 @@ def drawn(reading: Reading, width: int) -> Json:
         _draw(axes, rows, top)
         axes.plot(*dots["x", "y"].to_numpy().T, "o", color=BLUE, markersize=3, clip_on=False)
         mark_states(axes, dots, reading.level, 22)
-        label_times(axes, max((width - _LEFT) // _LABEL, 5))
+        label_times(axes, max((width - _LEFT) // _LABEL, _LABELS))
         axes.yaxis.set(major_locator=MaxNLocator(4), major_formatter=lambda y, _: _tick(y))
         axes.grid(axis="y")
         picture = data_uri(svg_of(figure), "svg+xml")

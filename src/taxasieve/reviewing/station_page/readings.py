@@ -119,7 +119,7 @@ class Period:
         figures[self._samples["trouble"].is_in([EMPTY, UNREADABLE]).fill_null(False)] = np.nan
         counted = bool(np.isnan(figures[:, 0, 0]).all() and not np.isnan(figures[:, 1, 0]).all())
         own = pl.from_numpy(figures[:, int(counted)], _FIGURES, orient="row").fill_nan(None)
-        blind = pl.when(pl.col("value").is_null()).then(pl.lit(UNKNOWN))
+        blind = pl.when(pl.col("value").is_null() | pl.col("scant")).then(pl.lit(UNKNOWN))
         rows = self._samples.hstack(own).with_columns(alert=pl.coalesce(self._states(taxon), blind))
         unit = UNITS["estimate" if counted else measure]
         return Reading(taxon, unit, rows, taxon, None if counted else level)
@@ -129,7 +129,7 @@ class Period:
         volume, images = pl.col("volume_ml"), pl.col("size") + pl.col("unreadable")
         rate = pl.when(volume > 0).then(images / volume * self._common.millilitres)
         per = UNITS[self._common.column].replace("individuals", "images")
-        unknown = pl.when(pl.col("trouble").is_not_null()).then(pl.lit(UNKNOWN))
+        unknown = pl.when(pl.col("trouble").is_not_null() | pl.col("scant")).then(pl.lit(UNKNOWN))
         samples = self._samples.with_columns(lower=nothing, upper=nothing, alert=unknown)
         cases = (
             ("Volume", f"{water.name} analysed", volume / water.millilitres, True),
