@@ -104,8 +104,8 @@ def top_of(rows: pl.DataFrame, level: float | None) -> float:
     usual = rows.filter(~pl.col("scant")).drop_nulls("value")
     usual = usual if usual.height else rows
     value, upper = pl.col("value"), pl.col("upper")
-    limits = pl.min_horizontal(upper.max(), 1.5 * upper.quantile(0.9, "lower"))
-    highest = pl.max_horizontal(value.max(), limits)
+    reach = pl.max_horizontal(2 * value.max(), 1.5 * upper.quantile(0.9, "lower"))
+    highest = pl.max_horizontal(value.max(), upper.max().clip(upper_bound=reach))
     return 1.1 * max(usual.select(highest).item() or 0, level or 0) or 1
 
 
