@@ -15,14 +15,17 @@ export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 
 export const percent = (share) => `${Math.floor(share * 100)}%`;
 
 export function row(text, note, properties) {
-  const parts = [element("span", {}, text), element("small", {}, note)];
+  // A long name breaks after an underscore, if it has one.
+  const pieces = text.split(/(?<=_)/).flatMap((piece) => [piece, element("wbr")]);
+  const parts = [element("span", {}, ...pieces), element("small", {}, note)];
   return element("button", { className: "row", title: text, tabIndex: -1, ...properties }, ...parts);
 }
 
 export async function post(name, body = {}) {
   const request = { method: "POST", headers: { "Content-Type": "application/json" } };
   const response = await fetch(`api/${name}`, { ...request, body: JSON.stringify(body) }).catch(() => {
-    throw new Error("The server does not answer. If it has stopped, start `taxasieve review` again.");
+    const advice = "The server does not answer. If it has stopped, start `taxasieve review` again.";
+    throw Object.assign(new Error(advice), { refused: false });
   });
   if (response.ok) return response;
   const { error } = await response.json().catch(() => ({}));
