@@ -100,7 +100,7 @@ export function showStatus(status) {
   const problems = looked?.problems ?? [];
   const sentences = [
     looked ? `The input was last looked at ${utc(looked.time)} UTC.` : "",
-    stale ? "watch does not seem to be running, so this may be out of date." : "",
+    stale ? "If taxasieve watch is not running, all of this is out of date." : "",
     ...problems,
   ];
   part("looked").textContent = sentences.filter(Boolean).join(" ");
