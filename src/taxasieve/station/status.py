@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from taxasieve.counting.levels import STATES
-from taxasieve.counting.tables import number
+from taxasieve.counting.page_units import volume_text
 from taxasieve.data.files import TIME_FORMAT
 from taxasieve.station import record
 from taxasieve.station.alerts import delivery
@@ -73,7 +73,7 @@ def _health(series: Series, standing: list[Subject]) -> dict[str, Any]:
     size, volume, unreadable = recent.select(
         pl.col("size", "volume_ml").median(), pl.col("unreadable").sum()
     ).row(0)
-    water = "" if volume is None else f" in {number(volume)} mL"
+    water = "" if volume is None else f" in {volume_text(volume)}"
     sentences += ["The instrument seems well."] * well
     sentences.append(
         f"In the 24 hours up to its newest sample it took {recent.height:,}, "

@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from taxasieve.counting.levels import CERTAINLY, POSSIBLY, PROBABLY, UNKNOWN
+from taxasieve.counting.page_units import volume_text
 from taxasieve.counting.tables import UNITS, number
 from taxasieve.data.files import TIME_FORMAT
 from taxasieve.station import record
@@ -47,7 +48,7 @@ _OFF = {
 _TROUBLES = {
     EMPTY: "It holds no images. Check the flow and the camera.",
     UNREADABLE: "None of its images can be read. Check its files.",
-    SCANT: "Only {} mL was analysed, which is far too little. Check for a clog.",
+    SCANT: "Only {} was analysed, which is far too little. Check for a clog.",
     UNMEASURED: "It has no volume or area, so no concentration. Give that in a --samples table.",
 }
 
@@ -153,7 +154,7 @@ def about_the_instrument(subject: Subject, row: int) -> tuple[str, str]:
     if subject.kind != INSTRUMENT:
         return title, advice
     trouble, volume = subject.series.samples["trouble", "volume_ml"].row(row)
-    return title, f"{_TROUBLES[trouble].format(number(volume))} {advice}"
+    return title, f"{_TROUBLES[trouble].format(volume_text(volume or 0))} {advice}"
 
 
 def _amount(figures: dict[str, Any]) -> str:
