@@ -109,6 +109,7 @@ def test_a_dropped_class_gives_no_label_back_and_is_counted_nowhere(tmp_path, co
     results, truth = make_results(tmp_path / "out", ["s1"])
     audit(results, truth, "all", ["s1"], 60)
     call = connect(results.folder)
+    assert call("page", queue="dropped")["items"] == call("page", queue="assumed")["items"] == []
     call("change_class", step=True, old="Novum", new=None)
     call("change_class", step=True, old="Baetis", new="Mayfly")
     true = pl.Series([*truth.values()]).replace("Baetis", "Mayfly").value_counts().rows()

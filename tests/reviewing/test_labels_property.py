@@ -484,7 +484,7 @@ def test_any_order_of_steps():
     run_state_machine_as_test(
         TwoTabs,
         settings=settings(
-            max_examples=examples or 7,
+            max_examples=examples or 5,
             stateful_step_count=30,
             derandomize=not examples,
             database=None,

@@ -101,19 +101,23 @@ def _restore_dropped(db: sqlite3.Connection, write: bool) -> None:
         db.execute("CREATE TEMP TABLE current AS SELECT * FROM main.current")
         db.execute("CREATE INDEX temp.by_id ON current (id)")
     # An image that has moved since is no longer known under the id that lost the decision.
-    lost = """(SELECT id AS item, previous AS decision FROM history WHERE action = ?1
+    query = """SELECT previous, id FROM history WHERE action = ?
         AND (EXISTS (SELECT 1 FROM identities WHERE action = previous AND id = history.id)
-            OR NOT EXISTS (SELECT 1 FROM identities WHERE action = previous)))"""
+            OR NOT EXISTS (SELECT 1 FROM identities WHERE action = previous))"""
     for drop in drops:
-        db.execute(
-            f"""UPDATE current SET origin = decision FROM {lost}
-            WHERE id = item AND origin IS NULL AND id NOT IN (SELECT id FROM set_aside)""",
-            drop,
+        lost = db.execute(query, drop).fetchall()
+        db.executemany(
+            """UPDATE current SET origin = ? WHERE id = ? AND origin IS NULL
+            AND id NOT IN (SELECT id FROM set_aside)""",
+            lost,
         )
         if write:
-            db.execute(
-                f"""UPDATE history SET previous = decision FROM {lost}
-                WHERE id = item AND action > ?1 AND previous IS NULL""",
-                drop,
+            # Undoing a later decision then comes back to the dropped one too.
+            decisions = {name: decision for decision, name in lost}
+            later = "SELECT action, id FROM history WHERE action > ? AND previous IS NULL"
+            rows = [row for row in db.execute(later, drop) if row[1] in decisions]
+            db.executemany(
+                "UPDATE history SET previous = ? WHERE action = ? AND id = ?",
+                ((decisions[name], action, name) for action, name in rows),
             )
             db.execute("DELETE FROM history WHERE action = ?", drop)

@@ -80,16 +80,15 @@ class Session:
         }
         queues = fixed | further if self.has_model else further | fixed
         assumed = labels.table.select(pl.col("number", "label").filter(source=GROUP))
-        if assumed.height:
-            samples = choices["sample"].gather(assumed["number"])
-            key = pl.col("number").cast(pl.Int64) + _LAST_KEY
-            rows = assumed.select("number", samples, taxon="label", alternative=None, key=key)
-            hint = "Nobody has seen these one by one. Confirm or correct one to validate it."
-            queues["assumed"] = Queue("Named with a group", hint, rows)
+        samples = choices["sample"].gather(assumed["number"])
+        key = pl.col("number").cast(pl.Int64) + _LAST_KEY
+        rows = assumed.select("number", samples, taxon="label", alternative=None, key=key)
+        hint = "Nobody has seen these one by one. Confirm or correct one to validate it."
+        queues["assumed"] = Queue("Named with a group", hint, rows)
         own = self.decided(labels, DECIDED | pl.col("dropped").is_not_null())
-        if (dropped := own.drop_nulls("dropped")).height:
-            hint = "These have no label, and are neither counted nor learnt from."
-            queues["dropped"] = Queue("Of dropped classes", hint, without_taxa(dropped))
+        hint = "These have no label, and are neither counted nor learnt from."
+        dropped = without_taxa(own.drop_nulls("dropped"))
+        queues["dropped"] = Queue("Of dropped classes", hint, dropped)
         unsure = own.filter(pl.col("label").is_null(), pl.col("dropped").is_null())
         labelled = own.drop_nulls("label").with_columns(taxon="label", alternative=None)
         return queues | {
@@ -146,6 +145,7 @@ class Session:
         listed = [
             {"name": key, "title": each.title, "hint": each.hint, "left": int(left(each).sum())}
             for key, each in queues.items()
+            if each.rows.height or key not in ("assumed", "dropped") or key == name
         ]
         return {"queues": listed, "taxa": taxa} | described_classes(self.results.manifest, labels)
 
