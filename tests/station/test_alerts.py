@@ -61,20 +61,39 @@ def test_episodes_are_those_of_reading_one_sample_after_another(readings, starti
         ([0, 1, 2, 700, 3], "abcde", "d"),  # Before today, but later samples go on from earlier.
         ([0, 1, 2, -8000, -7999, 3], "abcdef", "de"),  # A reset.
         ([0, 1, 2, 400, 401, 402], "abcdef", ""),  # A year's pause.
-        ([200, 201, 202, 0, 1, 2], "defabc", ""),  # An earlier season is added.
-        ([900, 901, 902, 0, 2, 4], "defabc", ""),  # And so are days of an earlier year, at once.
+        ([900, 901, 902, 0, 2, 4], "defabc", ""),  # Days of an earlier year, at once.
+        ([900, 901, 902, 0], "abcd", "d"),
         ([730, 0, 365], "bca", ""),  # Yearly samples, copied in any order.
         ([0, None, 1], "abc", ""),
     ],
 )
 def test_samples_are_put_in_order_by_the_times_that_can_be_believed(days, order, misdated):
-    samples = pl.DataFrame({"sample": list("abcdef"[: len(days)]), "time": days})
-    samples = samples.with_row_index("turn").with_columns(
-        pl.col("time") * float(DAY), arrived=1000.0 * DAY
+    assert ordered(days, [1000] * len(days), DAY) == (order, misdated)
+
+
+@pytest.mark.parametrize(
+    ("hours", "order", "misdated"),
+    [
+        ([0, 1, 22, 3, 4, 5], "abcdef", "c"),  # 20 hours ahead.
+        ([0, 1, 12, 3, 4, 5], "abcdef", ""),  # It cannot be later than it came.
+        ([10, 11, 12, 13, 14, 15], "abcdef", ""),  # Local time.
+        ([0, 1, 2, -45, -44, -43], "abcdef", "def"),  # Set two days back.
+        ([0, 1, 2, -45, -44, 5], "deabcf", ""),  # Two late ones.
+    ],
+)
+def test_a_clock_that_is_hours_off_is_told_by_when_its_samples_come(hours, order, misdated):
+    assert ordered(hours, range(6), 3600) == (order, misdated)
+
+
+def ordered(times, arrivals, unit):
+    samples = pl.DataFrame(
+        {"sample": list("abcdef"[: len(times)]), "time": times, "arrived": arrivals}
     )
-    found = in_order(samples)
-    assert "".join(found["sample"]) == order and found["moment"].is_sorted()
-    assert "".join(found.filter("misdated")["sample"]) == misdated
+    found = in_order(
+        samples.with_row_index("turn").with_columns(pl.col("time", "arrived") * float(unit))
+    )
+    assert found["moment"].is_sorted()
+    return "".join(found["sample"]), "".join(found.filter("misdated")["sample"])
 
 
 def test_a_correction_counts_however_many_bins_have_come_since(station):
@@ -120,16 +139,44 @@ def test_samples_become_scant_when_larger_ones_show_what_is_usual(station):
     assert station.is_as_counted()
 
 
-@pytest.mark.parametrize("wrong", [60 * YEAR, -24 * YEAR])
+@pytest.mark.parametrize("wrong", [60 * YEAR, -24 * YEAR, -YEAR // 6])
 def test_a_wrong_clock_neither_swallows_nor_ends_alerts(station, wrong):
     station(dict.fromkeys(range(3), CLEAR))
     assert told(station, {wrong: CLEAR}) == [("clock", "start", bin_name(wrong))]
     assert told(station, {3: BLOOM}) == [("level", "start", bin_name(3))]
     assert told(station, {wrong + 1: CLEAR}) == told(station, {-5: BLOOM, -4: CLEAR}) == []
-    assert told(station, {wrong + 2: CLEAR, wrong + 3: CLEAR}) == [
-        ("level", "end", bin_name(wrong + 3))
-    ]
-    assert told(station, {wrong + 4: BLOOM}) == [("level", "start", bin_name(wrong + 4))]
+    assert told(station, {4: CLEAR}) == [("level", "end", bin_name(4))]
+    assert told(station, {wrong + 2: BLOOM}) == [("level", "start", bin_name(wrong + 2))]
+    later = {wrong + number: CLEAR for number in (3, 4, 5)}
+    assert told(station, later) == [("level", "end", bin_name(wrong + 5))]
+
+
+def test_bins_of_another_year_do_not_end_the_alert_of_today(station):
+    station({0: CLEAR, 1: CLEAR, 2: BLOOM})
+    old = {number - 2 * YEAR: CLEAR for number in range(4)}
+    assert told(station, old) == [("clock", "start", bin_name(-2 * YEAR))]
+
+
+def test_a_clog_is_told_where_the_level_is_too_high_for_it_to_matter(station):
+    (station.folder / "taxa.csv").write_text("label,alert_per_ml\nchain,99\n")
+    assert told(station, {0: CLEAR, 1: {"detritus": 30, "ml": 0.4}}) == []
+    assert told(station, {2: CLOGGED}) == [("instrument", "start", bin_name(2))]
+
+
+def test_an_alert_goes_on_under_a_new_model_that_has_the_former_name(station):
+    station({0: BLOOM})
+    change_class(Decisions(station.out), "chain", "Chaetoceros", "Ann")
+    station()
+    first, station.out = station.out, station.folder / "new"
+    assert told(station, {1: CLOGGED}, after=first) == [("instrument", "start", bin_name(1))]
+
+
+def test_a_day_that_has_just_begun_is_not_scant(station):
+    station({**dict.fromkeys(range(60, 72), CLEAR), 72: {"detritus": 5, "chain": 4}})
+    days = taxasieve.count(
+        station.out, station.folder / "d.csv", by="day", taxa=station.folder / "taxa.csv"
+    )
+    assert days.filter(label="chain")["alert"].to_list() == ["below", "possibly above"]
 
 
 def test_a_new_site_or_name_changes_no_alert_and_a_level_that_goes_is_no_all_clear(station):

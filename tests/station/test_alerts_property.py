@@ -164,7 +164,7 @@ class History(RuleBasedStateMachine):
         """What stands, as (kind, site), and the samples that are above."""
         table = pl.read_csv(self.station.counts, infer_schema=False).filter(label=self.name)
         states = dict(table["sample", "alert"].rows()) if self.level else {}
-        readings = {}
+        readings, believed = {}, {}
         for number in self.in_order():
             kind, state = self.bins[number], states.get(bin_name(number))
             misdated = not RESET + 1000 < number < AHEAD
@@ -172,13 +172,20 @@ class History(RuleBasedStateMachine):
                 assert (state == "unknown") == (kind in CANNOT_TELL)
             level = {"certainly above": "above", "probably above": "above", "unknown": None}
             level |= {"possibly above": "between", "below": "between" if misdated else "below"}
-            troubled = state == "unknown" if self.level else kind in CANNOT_TELL - {"no volume"}
-            for subject, reading in (
-                ("level", level.get(state)),
+            troubled = kind in CANNOT_TELL and (self.level or kind != "no volume")
+            reading, site = level.get(state), self.site_of(number)
+            # A bin of a clock that was reset ends no alert that the other bins hold.
+            others = believed.setdefault(site, [])
+            if number > RESET + 1000:
+                others.append(reading)
+            elif reading != "above" and is_on(others):
+                reading = None
+            for subject, own in (
+                ("level", reading),
                 ("instrument", "above" if troubled else "between"),
                 ("clock", "above" if misdated else "between"),
             ):
-                readings.setdefault((subject, self.site_of(number)), []).append(reading)
+                readings.setdefault((subject, site), []).append(own)
         above = {name for name, state in states.items() if state.startswith(("cert", "prob"))}
         return {key for key, own in readings.items() if is_on(own)}, above
 

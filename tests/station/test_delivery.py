@@ -173,3 +173,34 @@ def test_a_start_that_failed_does_not_arrive_after_its_end(outbox):
         outbox.post("Chaetoceros has ended", "Chaetoceros", follows=[1])
         outbox.look(3)
     assert got == ["Chaetoceros has ended"] and not outbox.undelivered()
+
+
+def test_an_alert_that_is_still_on_arrives_after_an_outage_of_days(station, monkeypatch):
+    got, up, start = [], [], time.time()
+    monkeypatch.setattr("apprise.NotifyBase.request_rate_per_sec", 0)
+    station({0: CLEAR})
+
+    def answer(path, body):
+        return (200, got.append(body["title"])) if up else (503, None)
+
+    with mock_server(answer) as host:
+        for day in range(10):
+            monkeypatch.setattr(time, "time", lambda day=day: start + 90_000 * day)
+            up += [True] * (day == 9)
+            with suppress(TaxasieveError):
+                station({1: BLOOM} if day == 0 else None, notify=f"json://{host}")
+    assert len(got) == 1 and "above its level" in got[0]
+
+
+def test_taking_a_dead_recipient_out_repeats_nothing_for_the_others(outbox):
+    got = []
+
+    def answer(path, body):
+        return (403, None) if body["topic"] == "closed" else (200, got.append(body["title"]))
+
+    with mock_server(answer) as host:
+        for topics in ("closed/bay", "bay"):
+            outbox.start(f"ntfy://{host}/{topics}?mode=private")
+            outbox.post(topics, topics)
+            outbox.look()
+    assert got == ["closed/bay", "bay"] and not outbox.undelivered()

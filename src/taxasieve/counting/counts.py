@@ -85,9 +85,9 @@ def count_results(
         log.warning(f"{path} has been edited. To count with what it says, add --samples {path}")
     described = sample_facts.describe_samples(results, options.samples)
     described = sample_facts.with_doubts(described, doubts := doubts_about(results))
+    described = with_scant(described, options.usual_ml)
     placed = sample_facts.in_units(described, results, options.by, options.pool)
-    units = with_scant(sample_facts.add_up(placed), options.usual_ml)
-    labels = expert_labels(stores)
+    units, labels = sample_facts.add_up(placed), expert_labels(stores)
     decided = labels.table["label"].to_list()
     taxa = list_taxa(results.manifest, decided, options.rank, options.taxonomy, labels.changes)
     if dropped := [label for label, name in taxa.today.items() if name == DROPPED]:
@@ -115,9 +115,7 @@ def count_results(
         if biomass:
             tallies, own = with_biomass(tallies, counted, biomass), biomass.described(units)
         rows = concentrations(tallies, sample_facts.with_drift(own, drift), facts)
-        if not audited:
-            return rows, None
-        return rows, concentrations(audited.tallies, audited.pools.with_columns(scant=False), facts)
+        return rows, concentrations(audited.tallies, audited.pools, facts) if audited else None
 
     biomass = Biomass(taxa, facts, options.edges) if _has_sizes(results, options, facts) else None
     rows, pools = estimate(taxa, facts, biomass)

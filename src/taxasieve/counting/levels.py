@@ -22,31 +22,34 @@ EXAMINED = (pl.col("size") > 0) | pl.col("found_nothing")
 _MOSTLY = 0.5
 # A sample is scant below this share of the usual volume, and an IFCB bin always below these mL.
 _SCANT_SHARE, _SCANT_BIN = 0.2, 0.5
-# In a scant sample, fewer individuals than this may be chance or the model's mistakes.
-_FEW = 5
+# In a scant sample, a few individuals may be chance or the model's mistakes.
+TOO_FEW = pl.col("scant") & (pl.col("estimate") < 5)
 
 
-def usual_volumes(units: pl.DataFrame) -> dict[str, float]:
+def usual_volumes(samples: pl.DataFrame) -> dict[str, float]:
     """For each `series`, the `volume_ml` of a sample that went well.
 
-    It is the 99th percentile, since a clog may last for most of a series.
+    It is nearly the largest, since a clog may last for most of a series. The top hundredth may be
+    mistyped, and is left out; from ten samples on, that is one at least.
     """
-    usual = pl.col("volume_ml").quantile(0.99, "higher")
-    return dict(units.group_by(pl.col("series").fill_null("")).agg(usual).drop_nulls().rows())
+    count = pl.len()
+    left_out = pl.max_horizontal(count // 100, (count >= 10).cast(pl.UInt32))
+    measured = samples.drop_nulls("volume_ml").group_by(pl.col("series").fill_null(""))
+    return dict(measured.agg(pl.col("volume_ml").sort(descending=True).get(left_out)).rows())
 
 
-def with_scant(units: pl.DataFrame, usual: Mapping[str, float]) -> pl.DataFrame:
-    """Add `scant`: whether a `unit` holds far less water than is usual in its series.
+def with_scant(samples: pl.DataFrame, usual: Mapping[str, float]) -> pl.DataFrame:
+    """Add `scant`: whether a sample holds far less water than is usual in its `series`.
 
-    `usual` has the volumes of the series of which these units are only a part.
+    `usual` has the volumes of the series of which these samples are only a part.
     """
     series, volume = pl.col("series").fill_null(""), pl.col("volume_ml")
     own = series.replace_strict(
-        {**usual_volumes(units), **usual}, default=None, return_dtype=pl.Float64
+        {**usual_volumes(samples), **usual}, default=None, return_dtype=pl.Float64
     )
-    is_bin = bin_of(pl.col("unit")).is_not_null()
+    is_bin = bin_of(pl.col("sample")).is_not_null()
     scant = (volume < _SCANT_SHARE * own) | (is_bin & (volume < _SCANT_BIN))
-    return units.with_columns(scant=scant.fill_null(False))
+    return samples.with_columns(scant=scant.fill_null(False))
 
 
 def state() -> pl.Expr:
@@ -60,7 +63,7 @@ def state() -> pl.Expr:
     cases = (
         (~EXAMINED | limit("").is_null(), UNKNOWN),
         (limit("_high") <= level, BELOW),
-        (pl.col("scant") & (pl.col("estimate") < _FEW), UNKNOWN),
+        (TOO_FEW, UNKNOWN),
         ((limit("_low") > level) & grounded, CERTAINLY),
         (limit("") > level, PROBABLY),
     )

@@ -14,6 +14,7 @@ from taxasieve.counting.levels import (
     POSSIBLY,
     PROBABLY,
     STATES,
+    TOO_FEW,
     UNKNOWN,
 )
 from taxasieve.counting.page_units import common_unit, volume_text
@@ -61,7 +62,13 @@ def count_page(counts: Counts, plan: CountingPlan, by: str, table: str) -> str:
             )
             if own.height:
                 left_out = units.height - own.height
-                plots.append((label, series(own, measure, level, timed), left_out))
+                plots.append(
+                    (
+                        label,
+                        series(own.with_columns(scant=TOO_FEW), measure, level, timed),
+                        left_out,
+                    )
+                )
             advance(1)
     alerts, volume = _alerts(rows, counts.members), units["volume_ml"].sum()
     values: dict[str, Any] = {

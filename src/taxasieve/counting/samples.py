@@ -34,7 +34,7 @@ def describe_samples(results: ResultsFolder, table: Path | None) -> pl.DataFrame
     A folder without images is a sample, of zeros, if the table has a row for it.
     """
     stated = pl.concat([results.samples, empty := results.empty_folders])
-    known = stated.with_columns(pl.col("sample").fill_null(""), series=pl.lit(None, pl.String))
+    known = stated.with_columns(pl.col("sample").fill_null(""))
     known = known.join(_sizes(results, _NO_PERIOD).drop("period"), "sample", "full", coalesce=True)
     if len(mixed := known.filter(pl.col("sites") > 1)["sample"]):
         log.warning(
@@ -81,6 +81,7 @@ def describe_samples(results: ResultsFolder, table: Path | None) -> pl.DataFrame
     typed = pl.when(pl.col("volume_ml").is_not_null()).then(pl.lit("sample table"))
     facts = facts.with_columns(
         pl.col("volume_source").fill_null(typed),
+        series=pl.coalesce("site", "instrument"),
         fractions=pl.when(pl.col("fraction").is_null())
         .then("fractions")
         .otherwise(pl.concat_list("fraction")),
@@ -178,7 +179,6 @@ def in_units(
             unit="sample",
             period=_NO_PERIOD,
             length=pl.lit(None, pl.String),
-            series=pl.coalesce("site", "instrument"),
         )
     length, spelling = PERIODS[by]
     samples, start = _spread_out(samples, results, by), pl.col("time").dt.truncate(length)
@@ -271,6 +271,7 @@ def add_up(samples: pl.DataFrame) -> pl.DataFrame:
         pl.col("volume_source").drop_nulls().unique(maintain_order=True).str.join("; "),
         samples=pl.col("sample").unique(maintain_order=True),
         found_nothing=pl.col("note").eq_missing(EMPTY_FOLDER).all(),
+        scant=pl.col("scant").all(),
         noted=(pl.col("note") != EMPTY_FOLDER).any(),
         fraction=pl.when(fractions.n_unique() == 1).then(fractions.first()),
         least_fraction=fractions.min(),

@@ -33,7 +33,8 @@ def versioned(
                 )
             steps = [step for own in versions[version:] for step in own]
             if copied := not write and any(map(callable, steps)):
-                db.backup(db := stack.enter_context(_connected(":memory:")))
+                stored, db = db, stack.enter_context(_connected(":memory:"))
+                stored.backup(db)
                 db.execute("BEGIN")
             for step in steps:
                 if callable(step):

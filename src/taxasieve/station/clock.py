@@ -1,34 +1,46 @@
-"""Puts a series in order although the instrument's clock may have been wrong."""
+"""Puts a series in order although the instrument's clock may have been wrong. Times are seconds."""
 
 import numpy as np
 import polars as pl
 
 _HOUR, _DAY = 3600, 86_400
-# A clock has leapt where two samples are this far apart, and this many usual gaps. That is longer
-# than a winter's pause.
-_LEAP, _GAPS = 300 * _DAY, 10
-# It takes this many samples for a later date to be believed over an earlier one.
+# A clock that keeps local time is less than this ahead of UTC.
+_ZONES = 15 * _HOUR
+# No sample is this late, and this many usual gaps. The clock has leapt.
+_LEAP, _GAPS = 30 * _DAY, 100
+# It takes this many samples in a row to show how a clock runs.
 _ENOUGH = 3
-# Samples that span more than this and come within an hour are from an archive, not an instrument.
+# Old samples that span more than this and come within an hour are from an archive.
 _ARCHIVE = 3 * _DAY
 
 
 def in_order(samples: pl.DataFrame) -> pl.DataFrame:
-    """Sort a series by `time`, and add `misdated` and a `moment` at which to draw each sample.
+    """Sort a series by `time`, and add `misdated`, `backdated` and the `moment` of each sample.
 
     One that is misdated or has no time follows the latest sample that came before it. `turn` is
-    the order in which they came, and `arrived` is when, by this computer's clock.
+    the order in which they came or last changed, and `arrived` is when they first came, by this
+    computer's clock. No sample is taken to be later than that.
     """
-    time, arrived, turn = (samples[name].to_numpy() for name in ("time", "arrived", "turn"))
-    samples = samples.with_columns(misdated=_misdated(time, arrived, turn))
-    believed = pl.when(~pl.col("misdated")).then("time")
+    samples = samples.sort("arrived", "turn")
+    time, arrived = samples["time"].to_numpy(), samples["arrived"].to_numpy()
+    ahead = time > arrived + _ZONES
+    time = np.where(ahead, np.nan, np.minimum(time, arrived))
+    leap = max(_LEAP, _GAPS * (usual_gap(np.sort(time[~np.isnan(time)])) or 0))
+    ahead |= _strays(time, leap)
+    time[ahead] = np.nan
+    behind = _backdated(time, arrived, leap)
+    time[behind] = np.nan
+    believed = pl.col("moment")
+    samples = samples.with_columns(
+        misdated=ahead | behind, backdated=behind, moment=pl.Series(time).fill_nan(None)
+    )
     samples = samples.sort("turn").sort(
         believed.fill_null(believed.cum_max().forward_fill()),
         believed.is_null(),
-        pl.when(believed.is_not_null()).then("sample"),
+        pl.when(believed.is_not_null()).then(pl.struct("time", "sample")),
         maintain_order=True,
     )
-    moments = samples.select(believed).to_series().to_numpy()
+    moments = samples["moment"].to_numpy()
     known, rows = np.flatnonzero(~np.isnan(moments)), np.arange(len(moments))
     if not len(known):
         return samples.with_columns(moment="arrived")
@@ -41,22 +53,31 @@ def usual_gap(times: np.ndarray) -> float | None:
     return float(np.quantile(np.diff(times), 0.5, method="lower")) if len(times) > 1 else None
 
 
-def _misdated(time: np.ndarray, arrived: np.ndarray, turn: np.ndarray) -> np.ndarray:
-    """Dated after they came, or beyond a leap that goes against the order in which they came."""
-    wrong = time > arrived + _DAY
-    dated = np.flatnonzero(~np.isnan(time) & ~wrong)
-    dated = dated[np.lexsort((turn[dated], time[dated]))]
-    leap = max(_LEAP, _GAPS * (usual_gap(time[dated]) or 0))
-    eras = np.split(dated, np.flatnonzero(np.diff(time[dated]) > leap) + 1)
-    if len(eras) == 1:
-        return wrong
-    long = [era for era in eras if len(era) >= _ENOUGH]
-    main = long[-1] if long else min(eras, key=lambda era: turn[era].min())
-    for era in eras:
-        if time[era[0]] > time[main[-1]]:
-            wrong[era] = turn[era] < turn[main[-1]]
-        elif era is not main and turn[era[-1]] > turn[main].min():
-            together = era[arrived[era] > arrived[era[-1]] - _HOUR]
-            if time[era[-1]] - time[together[0]] <= _ARCHIVE:
-                wrong[era] = turn[era] > turn[main].min()
-    return wrong
+def _strays(time: np.ndarray, leap: float) -> np.ndarray:
+    """Marks a sample or two that lie a leap after all others, which then went on without them.
+
+    `time` is in the order of arrival, and NaN where it is not believed.
+    """
+    found, dated = np.zeros(len(time), bool), np.argsort(time)[: (~np.isnan(time)).sum()]
+    leaps = np.flatnonzero(np.diff(time[dated]) > leap)
+    if len(leaps := leaps[(leaps >= _ENOUGH - 1) & (leaps >= len(dated) - _ENOUGH)]):
+        newest, later = dated[leaps[0]], dated[leaps[0] + 1 :]
+        found[later] = (later < newest) & (later > dated[: leaps[0] + 1].min())
+    return found
+
+
+def _backdated(time: np.ndarray, arrived: np.ndarray, leap: float) -> np.ndarray:
+    """Marks the samples of a clock that was set back, as against those that merely come late.
+
+    They are a leap behind one that came earlier, or they keep coming at the pace of their times.
+    """
+    lag = np.fmax.accumulate(time) - time
+    rows = pl.DataFrame({"time": time, "arrived": arrived, "lag": lag}).fill_nan(None)
+    late, far = (pl.col("lag") > 0).fill_null(False), (pl.col("lag") > leap).fill_null(False)
+
+    def span(name: str) -> pl.Expr:
+        return pl.col(name).max() - pl.col(name).min()
+
+    archive = (span("time") > _ARCHIVE).over(far, pl.col("arrived") // _HOUR)
+    keeps_pace = (pl.len() >= _ENOUGH) & (span("arrived") / span("time")).is_between(0.5, 2)
+    return rows.select((far & ~archive) | (late & keeps_pace.over(late.rle_id())))[:, 0].to_numpy()

@@ -56,13 +56,13 @@ def count_what_is_due(results: ResultsFolder, options: CountOptions) -> None:
 
 
 def _usual_volumes(db: Database) -> tuple[dict[str, float], list[str]]:
-    """Each series' usual volume, and the samples that were judged by another, to other effect."""
-    schema = {"unit": pl.String, "series": pl.String, "volume_ml": pl.Float64, "was": pl.Int64}
+    """Each series' usual volume, and the samples whose stored `scant` is wrong by it."""
+    schema = {"sample": pl.String, "series": pl.String, "volume_ml": pl.Float64, "was": pl.Int64}
     found = db.execute("SELECT sample, series, volume_ml, scant FROM samples").fetchall()
     samples = pl.DataFrame(found, schema, orient="row")
     usual = levels.usual_volumes(samples)
     outdated = levels.with_scant(samples, usual).filter(pl.col("scant") != (pl.col("was") == 1))
-    return usual, outdated["unit"].to_list()
+    return usual, outdated["sample"].to_list()
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ _SCHEMA = pl.Schema(
 class Series:
     """`samples` has a row for each, the newest last, as `clock.in_order` sorts them.
 
-    Its columns are those of the record's table `samples`, with `moment`, `misdated`, and a
+    Its columns are those of the record's table `samples`, with those that `in_order` adds, and a
     `trouble` if the sample cannot tell. Times are Unix seconds. `layouts` is the record's.
     """
 
@@ -74,9 +74,11 @@ class Series:
 
 
 def place_of(taxon: str, names: Collection[str], layout: Mapping[str, Any]) -> int | None:
-    """Where a layout has this taxon. An earlier model's may have another of its `names`."""
-    labels = [label for label, *_ in layout["taxa"]]
-    return next((labels.index(name) for name in (taxon, *sorted(names)) if name in labels), None)
+    """Where a layout has this taxon. Another model's may have it under another name."""
+    labels, former = [label for label, *_ in layout["taxa"]], layout.get("former", {})
+    own = [taxon, *sorted(names)]
+    renamed = (new for new, old in former.items() if not set(old).isdisjoint(own))
+    return next((labels.index(name) for name in (*own, *renamed) if name in labels), None)
 
 
 def packed_states(states: Iterable[str | None]) -> str:
@@ -103,14 +105,14 @@ def every_series(db: Database) -> dict[str, Series]:
 def _trouble() -> pl.Expr:
     states, scant = pl.col("states"), pl.col("scant")
     is_zero = pl.col("note").str.contains(EMPTY_FOLDER, literal=True).fill_null(False)
-    unwatched, unknown = (
-        states.str.strip_chars(_NO_LEVEL) == "",
-        states.str.contains(_CODES[UNKNOWN]),
-    )
+    unknown = states.str.contains(_CODES[UNKNOWN])
+    # A dense bloom keeps an IFCB busy too, and so lowers its volume. A clog brings few images.
+    usual = pl.col("size").filter(~scant & (pl.col("size") > 0)).median().over("series")
+    few = (pl.col("size") <= usual).fill_null(True)
     cases = (
         ((pl.col("size") == 0) & (pl.col("unreadable") > 0), UNREADABLE),
         ((pl.col("size") == 0) & ~is_zero, EMPTY),
-        (scant & (unknown | unwatched), SCANT),
+        (scant & (unknown | few), SCANT),
         (unknown, UNMEASURED),
     )
     return pl.coalesce(pl.when(holds).then(pl.lit(name)) for holds, name in cases)

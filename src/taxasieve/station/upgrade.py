@@ -14,6 +14,7 @@ _STATES, _UNKNOWN, _NO_LEVEL = "4210", "3", "-"
 def to_version_2(db: sqlite3.Connection) -> None:
     _pack_states(db)
     db.execute("INSERT INTO turns SELECT NULL, sample FROM samples ORDER BY arrived, moment")
+    db.execute("REPLACE INTO facts SELECT 'judged', coalesce(max(turn), 0) FROM turns")
     # An episode is matched with the last message that started one for its subject and sample.
     db.execute(
         """INSERT OR IGNORE INTO told SELECT max(alert), kind, taxon, json_array(taxon), series,

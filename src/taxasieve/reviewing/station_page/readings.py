@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from taxasieve.counting.levels import STATES, UNKNOWN
+from taxasieve.counting.levels import STATES, TOO_FEW, UNKNOWN
 from taxasieve.counting.page_units import MILLILITRES, common_unit, fitting_unit
 from taxasieve.counting.tables import UNITS
 from taxasieve.station import record
@@ -120,7 +120,10 @@ class Period:
         counted = bool(np.isnan(figures[:, 0, 0]).all() and not np.isnan(figures[:, 1, 0]).all())
         own = pl.from_numpy(figures[:, int(counted)], _FIGURES, orient="row").fill_nan(None)
         blind = pl.when(pl.col("value").is_null() | pl.col("scant")).then(pl.lit(UNKNOWN))
-        rows = self._samples.hstack(own).with_columns(alert=pl.coalesce(self._states(taxon), blind))
+        rows = self._samples.hstack(own).with_columns(estimate=figures[:, 1, 0])
+        rows = rows.with_columns(scant=TOO_FEW).with_columns(
+            alert=pl.coalesce(self._states(taxon), blind)
+        )
         unit = UNITS["estimate" if counted else measure]
         return Reading(taxon, unit, rows, taxon, None if counted else level)
 

@@ -52,14 +52,12 @@ def _notifiers(number: int, address: str) -> Iterator[Channel]:
         )
     each = [single for service in services for single in _by_recipient(service)]
     for place, service in enumerate(each, 1):
+        key = digest(service.url())
         for option, setting in (("cto", "socket_connect_timeout"), ("rto", "socket_read_timeout")):
             if f"{option}=" not in address:
                 setattr(service, setting, max(getattr(service, setting), _SERVICE_SECONDS))
-        send = partial(_notify, service)
-        if len(each) == 1:
-            yield Channel(digest(address), name, send)
-        else:
-            yield Channel(digest(address, place), f"recipient {place} of {name}", send)
+        own = name if len(each) == 1 else f"recipient {place} of {name}"
+        yield Channel(key, own, partial(_notify, service))
 
 
 def _by_recipient(service: "NotifyBase") -> Iterator["NotifyBase"]:

@@ -15,6 +15,9 @@ from taxasieve.station.record import ANY, Alert, Database, column, many
 # The minutes from each try to the next, a day in all. A restart does not wait out the short ones.
 _PAUSES, _SHORT = (0.25, 1, 5, 15, 60, 240, 1120), 15
 _TRIES = len(_PAUSES) + 1
+# After those, only the start of an alert that is still on is tried again, once a day.
+_DAY = 86_400
+_TO_TRY = f"(tries < {_TRIES} OR alert IN (SELECT alert FROM told WHERE NOT ended))"
 # After failing for this many seconds, a channel leaves its other messages to the next look.
 _PATIENCE = 60
 _UNTRIED = "It has not been tried yet."
@@ -47,8 +50,7 @@ def enrol(folder: Path, wanted: Sequence[Channel]) -> None:
     keys = many(channel.key for channel in wanted)
     with record.opened(folder) as db:
         known = set(column(db, "SELECT channel FROM channels"))
-        query = f"""SELECT DISTINCT alert FROM owed WHERE channel NOT {ANY}
-            AND (tries < {_TRIES} OR alert IN (SELECT alert FROM told WHERE NOT ended))"""
+        query = f"SELECT DISTINCT alert FROM owed WHERE channel NOT {ANY} AND {_TO_TRY}"
         left = column(db, query, keys)
         for table in ("channels", "owed"):
             db.execute(f"DELETE FROM {table} WHERE channel NOT {ANY}", keys)
@@ -62,7 +64,7 @@ def enrol(folder: Path, wanted: Sequence[Channel]) -> None:
 def deliver(folder: Path, channel: Channel) -> str | None:
     """Try what is due to a channel, in order. Return why some has not arrived, or None."""
     with record.opened(folder, write=False) as db:
-        owed = [each for each in _owed(db, channel) if each.tries < _TRIES]
+        owed = _owed(db, channel, _TO_TRY)
     start, failure = time.time(), None
     due = [each.alert for each in owed if each.retry <= start]
     for each in owed:
@@ -74,9 +76,9 @@ def deliver(folder: Path, channel: Channel) -> str | None:
     return failure or (owed[0].reason if owed and not due else None)
 
 
-def _owed(db: Database, channel: Channel) -> list[_Owed]:
-    query = """SELECT value, tries, retry, reason FROM owed JOIN alerts USING (alert)
-        WHERE channel = ? ORDER BY alert"""
+def _owed(db: Database, channel: Channel, condition: str = "true") -> list[_Owed]:
+    query = f"""SELECT value, tries, retry, reason FROM owed JOIN alerts USING (alert)
+        WHERE channel = ? AND {condition} ORDER BY alert"""
     return [_Owed(json.loads(value), *rest) for value, *rest in db.execute(query, [channel.key])]
 
 
@@ -87,8 +89,8 @@ def _replaces(alert: Alert, other: Alert) -> bool:
 
 
 def _try(folder: Path, channel: Channel, alert: Alert, attempt: int) -> str | None:
-    number, last = alert["id"], attempt == _TRIES
-    retry = 0 if last else time.time() + 60 * _PAUSES[attempt - 1]
+    number, last = alert["id"], attempt >= _TRIES
+    retry = time.time() + (_DAY if last else 60 * _PAUSES[attempt - 1])
     update = "UPDATE owed SET tries = ?, retry = ?, reason = ? WHERE channel = ? AND alert = ?"
     # This write comes first, so that a full disk holds an alert back rather than repeating it.
     with record.opened(folder) as db:
@@ -100,8 +102,8 @@ def _try(folder: Path, channel: Channel, alert: Alert, attempt: int) -> str | No
         else:
             _settle(db, channel, alert)
     if reason:
-        then = f"It is given up, after {_TRIES} tries." if last else "It will be tried again."
-        log.warning(f"Alert {number} did not reach {channel.name}: {reason} {then}")
+        then = "It will be tried again" + " only while its alert is on, once a day" * last
+        log.warning(f"Alert {number} did not reach {channel.name}: {reason} {then}.")
     else:
         log.info(f"Sent alert {number} to {channel.name}")
     return reason
@@ -118,7 +120,7 @@ def _settle(db: Database, channel: Channel, alert: Alert) -> None:
 def undelivered(db: Database) -> dict[int, list[dict[str, Any]]]:
     """For each message that a channel lacks: `to` whom, the `reason`, and if it is `given_up`."""
     found = defaultdict(list)
-    query = "SELECT alert, name, reason, tries FROM owed JOIN channels USING (channel)"
-    for alert, name, reason, tries in db.execute(query):
-        found[alert].append({"to": name, "reason": reason or _UNTRIED, "given_up": tries >= _TRIES})
+    query = f"SELECT alert, name, reason, {_TO_TRY} FROM owed JOIN channels USING (channel)"
+    for alert, name, reason, again in db.execute(query):
+        found[alert].append({"to": name, "reason": reason or _UNTRIED, "given_up": not again})
     return dict(found)

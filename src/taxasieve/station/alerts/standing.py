@@ -56,13 +56,17 @@ class Subject:
 def subjects_of(series: Series, policy: Policy, now: float) -> Iterator[Subject]:
     samples = series.samples
     every, never = np.arange(samples.height), np.zeros(samples.height, bool)
-    misdated = samples["misdated"].to_numpy()
+    misdated, backdated = samples["misdated"].to_numpy(), samples["backdated"].to_numpy()
     for taxon, names in series.watched.items():
         states = series.states(taxon).fill_null(UNKNOWN)
         above = states.is_in(TRIGGERS[policy.trigger]).to_numpy()
         # A misdated sample is only probably in its place, so it ends no alert by itself.
         clear = (states == BELOW).to_numpy() & ~misdated
-        found = _AT_ONCE.episodes(every[(states != UNKNOWN).to_numpy()], above, clear)
+        tells = (states != UNKNOWN).to_numpy(writable=True)
+        # One that is backdated may really be old, so it ends none that the others hold.
+        for first, end in _AT_ONCE.episodes(every[tells & ~backdated], above, clear):
+            tells[first:end] &= above[first:end] | ~backdated[first:end]
+        found = _AT_ONCE.episodes(every[tells], above, clear)
         yield Subject(LEVEL, series, above, found, taxon, names)
     troubled = samples["trouble"].is_not_null().to_numpy()
     for kind, marked in ((INSTRUMENT, troubled), (CLOCK, misdated)):

@@ -26,8 +26,9 @@ _ON = {
     ),
     CLOCK: (
         "The instrument's clock seems wrong",
-        "A sample is dated in the future, or far from those that came before it. It is judged "
-        "as of when it came. Set the clock, and give the right time in a --samples table.",
+        "A sample is dated in the future, or well before others that came earlier. It is judged "
+        "as of when it came, and may not end an alert. Set the clock, and give the right time in "
+        "a --samples table.",
     ),
     DRIFT: (
         "The images have drifted",
