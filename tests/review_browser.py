@@ -62,10 +62,10 @@ def change_class(page, old, new):
 
 @contextmanager
 def held_back(page, name):
-    """Yield the calls of that name, none of which reaches the server until the block ends."""
+    """No call of that name reaches the server until the block ends."""
     held, holding = [], [True]
     page.route(f"**/api/{name}", lambda to: held.append(to) if holding else to.continue_())
-    yield held
+    yield
     holding.clear()
     for route in held:
         route.continue_()

@@ -3,7 +3,7 @@
 import polars as pl
 import pytest
 from playwright.sync_api import expect
-from review_browser import change_class, cursor, give, press, saved, settled
+from review_browser import change_class, cursor, give, held_back, press, saved, settled
 from review_data import make_results
 
 
@@ -39,11 +39,10 @@ def test_a_second_tab_neither_moves_the_keys_nor_brings_a_merged_class_back(smal
     assert saves(other, results, "2") == "Acartia"
     expect(keys(other)).to_have_text(["2 Acartia", "3 Filament"])
 
-    expect(other.locator(".tile")).not_to_have_count(0)
-    other.wait_for_load_state("networkidle")
-    change_class(one, "Elmis", "Leuctra")
-    before = saved(results)
-    press(other, "Enter")
+    with held_back(other, "overview"), held_back(other, "page"):
+        change_class(one, "Elmis", "Leuctra")
+        before = saved(results)
+        press(other, "Enter")
     expect(other.locator("#problem")).to_contain_text("Not done: 1 image as Elmis")
     assert saved(results) == before
     expect(other.locator("#title")).to_have_text("Everything: Leuctra")

@@ -147,7 +147,7 @@ def test_a_label_typed_just_after_an_answer_lands_on_the_image_under_the_cursor(
             if typed:
                 press(page, "r")
         if typed:
-            page.wait_for_load_state("networkidle")
+            # The new ranking arrives in the meantime, and must not be shown.
             page.wait_for_timeout(500)
             page.keyboard.insert_text(typed)
             press(page, "Enter")

@@ -63,6 +63,7 @@ function onShown() {
   $("next").disabled = page.next == null;
   $("previous").disabled = (shown.starts?.length ?? 1) < 2;
   $("confirm").hidden ||= page.items?.length > 0 && page.items.every((item) => item.taxon == null);
+  $("alternative").hidden = !page.items?.some((item) => item.alternative != null);
   $("with-decided").hidden = !hidesDecided(shown);
   $("with-decided").ariaPressed = Boolean(shown.decided);
   drawNavigation();
