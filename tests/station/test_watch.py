@@ -5,61 +5,32 @@ import shlex
 import shutil
 import sys
 
+import numpy as np
 import polars as pl
 import pytest
 from review_data import audit, decide
-from station_data import bin_files, bin_name, mock_server, write_bin
+from station_data import BLOOM, CLEAR, bin_files, bin_name, mock_server, write_bin
 
 import taxasieve
 from taxasieve.data.errors import TaxasieveError
 from taxasieve.data.reviewed import open_reviewed
 from taxasieve.data.synthetic import write_sample
 from taxasieve.reviewing.session import Session
-from taxasieve.station import arrivals, delivery, record, table
-from taxasieve.station.episodes import ABOVE, Reading, Rule
-
-CLEAR, BLOOM = {"detritus": 9}, {"detritus": 2, "chain": 7}
-
-
-class Station:
-    def __init__(self, model, folder):
-        self.model, self.folder = model, folder
-        self.bins, self.out, self.counts = folder / "bins", folder / "out", folder / "counts.csv"
-        (folder / "taxa.csv").write_text("label,alert_per_ml\nchain,1\n")
-        self.bins.mkdir()
-
-    def __call__(self, bins=None, **options):
-        for number, sizes in (bins or {}).items():
-            write_bin(self.bins, number, sizes)
-        usual = {"counts": self.counts, "taxa": self.folder / "taxa.csv", "settle": 0, "threads": 1}
-        found = taxasieve.watch(self.model, self.bins, self.out, once=True, **usual | options)
-        return [(alert["event"], alert["sample"]) for alert in found if alert["kind"] != "drift"]
-
-    def is_as_counted(self):
-        clean = self.folder / "clean.csv"
-        taxasieve.count(self.out, clean, taxa=self.folder / "taxa.csv", overwrite=True)
-        return self.counts.read_text() == clean.read_text()
-
-    def samples(self):
-        return pl.read_csv(self.counts)["sample"].unique(maintain_order=True).to_list()
-
-
-@pytest.fixture
-def station(run, tmp_path):
-    return Station(run, tmp_path)
+from taxasieve.station import arrivals, record, table
+from taxasieve.station.alerts.episodes import Rule
 
 
 @pytest.mark.parametrize(
     ("rule", "states", "wanted"),
     [
-        (Rule(ABOVE, 1, 3), "1212112111213", [(1, 9), (10, None)]),
-        (Rule(ABOVE, 1, 3), "30220", [(0, 1), (2, 4)]),
-        (Rule(ABOVE, 3, 2), "221222121122", [(3, 9)]),
+        (Rule(1, 3), "1212112111213", [(1, 9), (10, None)]),
+        (Rule(1, 3), "30220", [(0, 1), (2, 4)]),
+        (Rule(3, 2), "221222121122", [(3, 9)]),
     ],
 )
 def test_a_hovering_value_is_one_episode(rule, states, wanted):
-    found = rule.episodes(Reading(at, "", int(state)) for at, state in enumerate(states))
-    assert [(first.moment, last and last.moment) for first, last in found] == wanted
+    states = np.array(list(map(int, states)))
+    assert rule.episodes(np.arange(len(states)), states >= 2, states == 0) == wanted
 
 
 def test_alerts_start_and_end_once_and_the_table_is_that_of_count(station):
@@ -168,12 +139,11 @@ def test_a_torn_table_is_mended_and_an_edited_one_is_kept(station, monkeypatch):
     assert station.is_as_counted()
 
 
-def test_each_channel_gets_each_alert_once_with_its_text_as_text(station, monkeypatch):
+def test_each_channel_gets_each_alert_once_with_its_text_as_text(station):
     site, got, up = '$(touch x) <b>"Pier"; `y`', [], []
     pl.DataFrame({"sample": ["*"], "site": [site]}).write_csv(station.folder / "sites.csv")
     script = "import sys; open(sys.argv[1], 'a').write(sys.stdin.read())"
     command = shlex.join([sys.executable, "-c", script, str(piped := station.folder / "piped")])
-    monkeypatch.setattr(delivery, "_TRIES", 1)
 
     def answer(path, body):
         got.extend([body] * len(up))
