@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -52,7 +53,9 @@ def serve(folder: Path):
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             address = next(filter(None, (re.search(r"http://\S+", s) for s in server.stderr)))[0]
-            with httpx.Client(base_url=address, timeout=600, trust_env=False) as client:
+            base = address.partition("?")[0]
+            with httpx.Client(base_url=base, timeout=600, trust_env=False) as client:
+                client.get(address)
 
                 def call(path, **body):
                     return client.post(f"api/{path}", json=body).raise_for_status().json()
@@ -71,7 +74,8 @@ def work_a_page(call, queue: str) -> float:
         assert all("url" in each for each in pictures)
     call("overview", queue=queue)
     seconds = time.perf_counter() - start
-    call("decide", seen=dict.fromkeys(ids, 0), label="detritus_other", who="simulated")
+    labels = [["detritus_other", dict.fromkeys(ids, 0)]]
+    call("decide_all", step=uuid.uuid4().hex, who="simulated", class_revision=0, labels=labels)
     assert len(ids) == 120
     return seconds
 
