@@ -14,7 +14,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import urllib.request
 import zipfile
 from pathlib import Path
 
@@ -31,7 +30,7 @@ from taxasieve.prediction.job import part_name
 
 TESTS = Path(__file__).parents[1] / "tests"
 sys.path.append(str(TESTS))
-from review_server import serving  # noqa: E402
+from review_server import admitted, serving  # noqa: E402
 from station_data import bin_name, files_of_bin  # noqa: E402
 
 YEAR, IMAGES, TRIES, RECOUNTED = 26_000, 20, 3, 2000
@@ -55,11 +54,9 @@ def list_parts(out, names):
 
 def review_seconds(out):
     start = time.perf_counter()
-    with serving(out) as (address, _):
-        for name, body in (("start", b"{}"), ("page", b'{"queue": "all"}')):
-            headers = {"Content-Type": "application/json"}
-            request = urllib.request.Request(f"{address}api/{name}", body, headers)
-            urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request).read()
+    with serving(out) as (address, _), admitted(address) as client:
+        for name, body in (("start", {}), ("page", {"queue": "all"})):
+            client.post(f"api/{name}", json=body).raise_for_status()
         return time.perf_counter() - start
 
 
