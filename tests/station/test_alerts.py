@@ -8,13 +8,23 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from review_data import decide
-from station_data import BLOOM, CLEAR, CLOGGED, EMPTY, bin_name, files_of_bin, mock_server
+from station_data import (
+    BLOOM,
+    CLEAR,
+    CLOGGED,
+    EMPTY,
+    bin_files,
+    bin_name,
+    files_of_bin,
+    mock_server,
+)
 
 import taxasieve
 from taxasieve.data.class_changes import change_class
 from taxasieve.data.decisions import Decisions
 from taxasieve.data.errors import TaxasieveError
 from taxasieve.data.reviewed import open_reviewed
+from taxasieve.reviewing.station_calls import StationCalls
 from taxasieve.station import record, watcher
 from taxasieve.station.alerts import faults
 from taxasieve.station.alerts.episodes import Rule
@@ -161,6 +171,23 @@ def test_a_clog_is_told_where_the_level_is_too_high_for_it_to_matter(station):
     (station.folder / "taxa.csv").write_text("label,alert_per_ml\nchain,99\n")
     assert told(station, {0: CLEAR, 1: {"detritus": 30, "ml": 0.4}}) == []
     assert told(station, {2: CLOGGED}) == [("instrument", "start", bin_name(2))]
+
+
+def test_a_nearly_blind_instrument_ends_no_alert(station):
+    station({0: {"detritus": 110}, 1: {"detritus": 100, "chain": 20}})
+    blind = {number: {"detritus": 1} for number in (2, 3, 4)}
+    assert told(station, blind) == [("instrument", "start", bin_name(2))]
+
+
+def test_a_bin_that_stays_unfinished_is_named_on_the_page(station, monkeypatch):
+    station({0: CLEAR})
+    (station.bins / f"{bin_name(1)}.roi").write_bytes(bin_files(1, BLOOM)[f"{bin_name(1)}.roi"])
+    station()
+    assert StationCalls(station.out).station()["headline"]["tone"] == "clear"
+    later = time.time() + 400
+    monkeypatch.setattr(time, "time", lambda: later)
+    station()
+    assert bin_name(1) in StationCalls(station.out).station()["headline"]["text"]
 
 
 def test_an_alert_goes_on_under_a_new_model_that_has_the_former_name(station):

@@ -135,7 +135,7 @@ def test_what_was_held_up_arrives_in_order(outbox):
         outbox.look(5, minutes=20)
         up.append(True)
         outbox.post("chain has ended")
-        outbox.look(2, minutes=1)
+        outbox.look(minutes=1)
     assert got == ["chain is above", "chain has ended", "needle is above"]
     assert not outbox.undelivered()
 

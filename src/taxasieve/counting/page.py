@@ -41,7 +41,7 @@ def count_page(counts: Counts, plan: CountingPlan, by: str, table: str) -> str:
     taxa = rows.group_by("label", maintain_order=True).agg(
         pl.col("count", "estimate", "validated").sum(),
         pl.col("measure", "alert_level").first(),
-        pl.col("unit", "value", "lower", "upper").sort_by("value", nulls_last=False).last(),
+        pl.col("unit", "value", "lower", "upper").sort_by(~TOO_FEW, "value").last(),
         alarmed=pl.col("alert").cast(pl.Enum(STATES)).filter(pl.col("alert").is_in(ABOVE)).min(),
     )
     taxa = taxa.with_columns(asked=pl.col("label").is_in(counts.asked))

@@ -16,7 +16,7 @@ from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.routing import Route
 
 from taxasieve.counting.audits.drawing import start_audit
-from taxasieve.data.class_changes import change_class
+from taxasieve.data.class_changes import change_class, changed
 from taxasieve.data.decisions import ConflictError, Decisions
 from taxasieve.data.errors import TaxasieveError
 from taxasieve.data.results import ResultsManifest, open_results
@@ -97,9 +97,11 @@ class Calls:
 
     def references(self, label: Text) -> Json:
         """Examples from training, or else the latest images that were given the label."""
-        if found := pictures.references(self._examples, label):
+        labels = self._session.ledger.now()
+        examples = self._examples.with_columns(changed(pl.col("label"), labels.changes))
+        if found := pictures.references(examples, label):
             return {"references": found}
-        own = self._session.ledger.now().seen.filter(pl.col("label") == label)
+        own = labels.seen.filter(pl.col("label") == label)
         own = own.filter(~self._session.archived[own["number"].to_numpy()])
         latest = own.top_k(6, by="action")["number"]
         images = self._session.index.images_of(latest).unique("number", maintain_order=True)

@@ -23,7 +23,7 @@ from taxasieve.data.reviewed import archived_ids, is_run, source_of_own_label
 from taxasieve.formats.walking import file_stamp
 from taxasieve.reviewing.ordering import runner_up
 
-_LAYOUT = 5
+_LAYOUT = 6
 MAX_IMAGES = 20_000_000
 IMAGE_SCHEMA = pl.Schema(
     {
@@ -162,7 +162,7 @@ def _summarise(table: pl.DataFrame, results: ResultsFolder) -> pl.DataFrame:
         "needs_review",
         "rejected",
         "novelty",
-        pl.col("pixel_um").cast(pl.Float32),
+        pl.col("pixel_um", "biovolume_um3").cast(pl.Float32),
         runner_up=pl.Series(classes, dtype=pl.Enum(classes)).gather(
             runner_up(probabilities, predicted)
         ),

@@ -121,6 +121,13 @@ def _of_a_model(results: ResultsFolder, index: Index, every: pl.DataFrame) -> di
             "Least like anything in training. Look here for taxa that the model lacks.",
             every.drop_nulls("novelty").sort("novelty", descending=True, maintain_order=True),
         ),
+        "largest": _queue(
+            "Largest",
+            "A few giants can decide the biomass, and the model often names them wrongly.",
+            every.drop_nulls("biovolume_um3").sort(
+                "biovolume_um3", descending=True, maintain_order=True
+            ),
+        ),
         "all": _queue("Everything", "Every prediction, the surest first.", surest),
     }
 

@@ -27,6 +27,8 @@ from taxasieve.station.inheritance import Inheritance, remainder
 
 # What looks unfinished is taken as it is once it has not changed for this many seconds.
 PATIENCE = 3600
+# After this many seconds, people are told that it waits.
+_HELD = 300
 _AT_ONCE = 200
 
 
@@ -37,6 +39,8 @@ class Arrivals:
         self._job, self._settle, self._threads = job, settle, threads
         self._inherited = Inheritance(job.folder)
         self._parts = job.folder / "parts"
+        # The bins and folders that the last look left waiting, though they have stopped changing.
+        self.held: list[str] = []
 
     @cached_property
     def _classify(self) -> Callable[[Unit], tuple[str, int]]:
@@ -47,6 +51,7 @@ class Arrivals:
     def take(self) -> int:
         """Classify what is ready. Return how many have changed too lately to be."""
         job, done = self._job, defaultdict(list)
+        self.held = []
         manifest = ResultsManifest.load(job.folder)
         archived = set(manifest.archived)
         for name in manifest.parts:
@@ -69,6 +74,9 @@ class Arrivals:
                 if names or gone:
                     job.add(names, gone)
             gone = set()
+            for group in (each for each in some if not parts[each] and ages[each] >= _HELD):
+                self.held.append(name := next(iter(changed[group].values())).group)
+                log.warning(f"{name} looks unfinished, so it is not counted for up to an hour.")
             if any(unit.size for group in some if parts[group] for unit in changed[group].values()):
                 self._report_copies()
         return unsettled

@@ -7,7 +7,7 @@ _HOUR, _DAY = 3600, 86_400
 # A clock that keeps local time is less than this ahead of UTC.
 _ZONES = 15 * _HOUR
 # No sample is this late, and this many usual gaps. The clock has leapt.
-_LEAP, _GAPS = 30 * _DAY, 100
+_LEAP, _GAPS = 20 * _DAY, 100
 # It takes this many samples in a row to show how a clock runs.
 _ENOUGH = 3
 # Old samples that span more than this and come within an hour are from an archive.

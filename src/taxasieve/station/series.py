@@ -15,7 +15,10 @@ from taxasieve.station.clock import in_order
 from taxasieve.station.record import Database
 
 # Why a sample cannot tell what is in the water.
-EMPTY, UNREADABLE, SCANT, UNMEASURED = "empty", "unreadable", "scant", "unmeasured"
+EMPTY, UNREADABLE, BLIND = "empty", "unreadable", "blind"
+SCANT, UNMEASURED = "scant", "unmeasured"
+# A sample is nearly blind with fewer individuals than this, and than this share of a rich one's.
+_HANDFUL, _BLIND_SHARE = 10, 0.01
 # The record keeps a sample's states as one character a taxon. This one is for "no level".
 _NO_LEVEL = "-"
 _CODES = {state: str(place) for place, state in enumerate(STATES)}
@@ -107,12 +110,14 @@ def _trouble() -> pl.Expr:
     is_zero = pl.col("note").str.contains(EMPTY_FOLDER, literal=True).fill_null(False)
     unknown = states.str.contains(_CODES[UNKNOWN])
     # A dense bloom keeps an IFCB busy too, and so lowers its volume. A clog brings few images.
-    usual = pl.col("size").filter(~scant & (pl.col("size") > 0)).median().over("series")
-    few = (pl.col("size") <= usual).fill_null(True)
+    size = pl.col("size")
+    few = (size <= size.filter(~scant & (size > 0)).median().over("series")).fill_null(True)
+    rich = size.quantile(0.9).over("series")
     cases = (
-        ((pl.col("size") == 0) & (pl.col("unreadable") > 0), UNREADABLE),
-        ((pl.col("size") == 0) & ~is_zero, EMPTY),
+        ((size == 0) & (pl.col("unreadable") > 0), UNREADABLE),
+        ((size == 0) & ~is_zero, EMPTY),
         (scant & (unknown | few), SCANT),
         (unknown, UNMEASURED),
+        ((size > 0) & (size < _HANDFUL) & (size < _BLIND_SHARE * rich), BLIND),
     )
     return pl.coalesce(pl.when(holds).then(pl.lit(name)) for holds, name in cases)

@@ -27,7 +27,8 @@ def status(db: Database, series: dict[str, Series] | None = None) -> dict[str, A
       worded as a message, on its newest alarming sample, and has `since`: when it began.
     - `instrument`: for each series, whether it is `well`, and `sentences` that say so.
     - `messages`: the latest that were raised, and any that are `undelivered`; the latest first.
-    - `looked`: the `time` of the last look, in Unix seconds, and its `problems`; or None.
+    - `looked`: the `time` of the last look, in Unix seconds, its `problems`, and the bins that
+      it `held` back as unfinished; or None.
     """
     series = every_series(db) if series is None else series
     looked = record.fact(db, "looked")

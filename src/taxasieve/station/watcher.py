@@ -77,7 +77,8 @@ class Watcher:
             alerts = telling.tell(db, self.policy, now)
             alerts += faults.tell(db, self.folder, found.problems, now)
             record.set_fact(db, "policy", asdict(self.policy))
-            record.set_fact(db, "looked", {"time": now, "problems": found.problems})
+            looked = {"time": now, "problems": found.problems, "held": self.arrivals.held}
+            record.set_fact(db, "looked", looked)
         found.alerts, found.judged = alerts, True
         for alert in alerts:
             where = f", in {alert['sample']}" if alert["sample"] else ""

@@ -35,6 +35,8 @@ def headline(status: Json, series: Mapping[str, Series], now: float) -> tuple[st
         return CAUTION, standing[0]["title"]
     if status["looked"]["problems"]:
         return CAUTION, "watch has a problem, so an alert may have been missed"
+    if held := status["looked"].get("held"):
+        return CAUTION, f"Not counted yet, as it looks unfinished: {listing(held, 3)}"
     newest = [(name, each.states(name)[-1]) for each in series.values() for name in each.watched]
     if not newest:
         return CAUTION, "No taxon has an alert level, so none can raise an alert"

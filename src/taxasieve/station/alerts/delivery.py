@@ -65,15 +65,19 @@ def deliver(folder: Path, channel: Channel) -> str | None:
     """Try what is due to a channel, in order. Return why some has not arrived, or None."""
     with record.opened(folder, write=False) as db:
         owed = _owed(db, channel, _TO_TRY)
-    start, failure = time.time(), None
+    start = time.time()
     due = [each.alert for each in owed if each.retry <= start]
-    for each in owed:
-        if failure and time.time() - start > _PATIENCE:
-            break
-        # A message takes along those that it would overtake.
-        if any(_replaces(alert, each.alert) for alert in due):
-            failure = _try(folder, channel, each.alert, each.tries + 1) or failure
-    return failure or (owed[0].reason if owed and not due else None)
+    # A message takes along those that it would overtake.
+    first = [each for each in owed if any(_replaces(alert, each.alert) for alert in due)]
+    rest = [each for each in owed if each not in first]
+    failure, works = None, False
+    for each in (*first, *rest):
+        # Once one has arrived, the rest need not wait.
+        if (each in rest and not works) or (failure and time.time() - start > _PATIENCE):
+            return failure or each.reason
+        reason = _try(folder, channel, each.alert, each.tries + 1)
+        failure, works = reason or failure, works or not reason
+    return failure
 
 
 def _owed(db: Database, channel: Channel, condition: str = "true") -> list[_Owed]:
@@ -113,8 +117,6 @@ def _settle(db: Database, channel: Channel, alert: Alert) -> None:
     """Earlier messages on its subject are dropped, since they would now be the last word."""
     done = many(each.alert["id"] for each in _owed(db, channel) if _replaces(alert, each.alert))
     db.execute(f"DELETE FROM owed WHERE channel = ? AND alert {ANY}", (channel.key, *done))
-    # The channel works, so the others need not wait.
-    db.execute("UPDATE owed SET retry = 0 WHERE channel = ?", [channel.key])
 
 
 def undelivered(db: Database) -> dict[int, list[dict[str, Any]]]:

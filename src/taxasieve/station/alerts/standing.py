@@ -11,7 +11,7 @@ from taxasieve.counting.levels import ABOVE, BELOW, UNKNOWN
 from taxasieve.prediction.drift import FINE
 from taxasieve.station.alerts.episodes import Episode, Rule
 from taxasieve.station.clock import usual_gap
-from taxasieve.station.series import Series
+from taxasieve.station.series import BLIND, Series
 
 LEVEL, INSTRUMENT, CLOCK, DRIFT, SILENCE = "level", "instrument", "clock", "drift", "silence"
 # The states that are alarming under each choice of --alert-when.
@@ -57,12 +57,13 @@ def subjects_of(series: Series, policy: Policy, now: float) -> Iterator[Subject]
     samples = series.samples
     every, never = np.arange(samples.height), np.zeros(samples.height, bool)
     misdated, backdated = samples["misdated"].to_numpy(), samples["backdated"].to_numpy()
+    blind = samples["trouble"].eq_missing(BLIND).to_numpy()
     for taxon, names in series.watched.items():
         states = series.states(taxon).fill_null(UNKNOWN)
-        above = states.is_in(TRIGGERS[policy.trigger]).to_numpy()
+        above = states.is_in(TRIGGERS[policy.trigger]).to_numpy() & ~blind
         # A misdated sample is only probably in its place, so it ends no alert by itself.
         clear = (states == BELOW).to_numpy() & ~misdated
-        tells = (states != UNKNOWN).to_numpy(writable=True)
+        tells = (states != UNKNOWN).to_numpy() & ~blind
         # One that is backdated may really be old, so it ends none that the others hold.
         for first, end in _AT_ONCE.episodes(every[tells & ~backdated], above, clear):
             tells[first:end] &= above[first:end] | ~backdated[first:end]

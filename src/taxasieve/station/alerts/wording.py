@@ -12,7 +12,15 @@ from taxasieve.data.files import TIME_FORMAT
 from taxasieve.station import record
 from taxasieve.station.alerts.standing import CLOCK, DRIFT, INSTRUMENT, LEVEL, SILENCE, Subject
 from taxasieve.station.record import Alert, Database
-from taxasieve.station.series import EMPTY, SCANT, UNMEASURED, UNREADABLE, amounts_of, place_of
+from taxasieve.station.series import (
+    BLIND,
+    EMPTY,
+    SCANT,
+    UNMEASURED,
+    UNREADABLE,
+    amounts_of,
+    place_of,
+)
 
 # An alert goes on, or stays on although the sample that it named no longer holds; or it goes off,
 # since later samples are fine, or since those that raised it no longer would.
@@ -48,6 +56,7 @@ _OFF = {
 }
 _TROUBLES = {
     EMPTY: "It holds no images. Check the flow and the camera.",
+    BLIND: "It holds a hundredth of the usual images or less. Check the camera and its light.",
     UNREADABLE: "None of its images can be read. Check its files.",
     SCANT: "Only {} was analysed, which is far too little. Check for a clog.",
     UNMEASURED: "It has no volume or area, so no concentration. Give that in a --samples table.",
@@ -135,7 +144,7 @@ class Wording:
         if outcome == ENDED:
             return f"The alert for {taxon} has ended", [said]
         if outcome == WITHDRAWN:
-            why = "After a review or a recount, the alert no longer holds."
+            why = "After a review, a recount or a change of the level, the alert no longer holds."
             return f"Withdrawn: {taxon}", [f"{why} {said}"]
         lines = [f"{said} Confirm or correct the images at the link."]
         if outcome == CONTINUED:
