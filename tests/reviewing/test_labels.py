@@ -232,3 +232,18 @@ def test_a_runs_images_lose_their_labels_as_the_page_says(run, shapes, tmp_path,
         (junk, "its class is dropped"),
         (unsure, "it was marked unsure in a review"),
     }
+
+
+def test_a_renamed_class_keeps_its_examples_and_the_largest_have_a_queue(connect, tmp_path):
+    sizes = {
+        "biovolume_px": pl.int_range(pl.len()) % 7 * 100.0 + pl.int_range(pl.len()),
+        "pixel_um": 2.0,
+    }
+    results, _ = make_results(
+        tmp_path / "out", ["s1"], 9, edit=lambda rows: rows.with_columns(**sizes)
+    )
+    call, ids = connect(results.folder), all_ids(results.folder)
+    assert ids_of(call("page", queue="largest")) == [ids[n] for n in (6, 5, 4, 3, 2, 8, 1, 7, 0)]
+    examples = call("references", label="Baetis")["references"]
+    call("change_class", step=True, old="Baetis", new="mayfly")
+    assert call("references", label="mayfly")["references"] == examples != []

@@ -113,18 +113,6 @@ class Calls:
     def states(self, ids: Ids) -> Json:
         return self._session.ledger.states_by_id(ids)
 
-    def decide(
-        self,
-        seen: Seen,
-        label: Text | None,
-        who: Text,
-        queue: Text = "",
-    ) -> Json:
-        return {"action": self._session.decide(seen, label, who, queue)} | self.states(list(seen))
-
-    def undo(self, action: Number, who: Text) -> Json:
-        return self.states(self._session.store.undo(action, who=who))
-
     def decide_all(
         self,
         step: StepName,
