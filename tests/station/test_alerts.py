@@ -85,7 +85,8 @@ def test_samples_are_put_in_order_by_the_times_that_can_be_believed(days, order,
     ("hours", "order", "misdated"),
     [
         ([0, 1, 22, 3, 4, 5], "abcdef", "c"),  # 20 hours ahead.
-        ([0, 1, 12, 3, 4, 5], "abcdef", ""),  # It cannot be later than it came.
+        ([-4, -3, 10, -1, 0, 1], "abcdef", "c"),  # 8 hours ahead, where files take 4 to come.
+        ([0, 9, 10, 11, 4, 5], "abcdef", ""),  # None can be later than it came.
         ([10, 11, 12, 13, 14, 15], "abcdef", ""),  # Local time.
         ([0, 1, 2, -45, -44, -43], "abcdef", "def"),  # Set two days back.
         ([0, 1, 2, -45, -44, 5], "deabcf", ""),  # Two late ones.

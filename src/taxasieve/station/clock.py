@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 _HOUR, _DAY = 3600, 86_400
-# A clock that keeps local time is less than this ahead of UTC.
-_ZONES = 15 * _HOUR
+# A clock may be this much fast, or this much if it keeps local time.
+_FAST, _ZONES = _HOUR / 2, 15 * _HOUR
 # No sample is this late, and this many usual gaps. The clock has leapt.
 _LEAP, _GAPS = 20 * _DAY, 100
 # It takes this many samples in a row to show how a clock runs.
@@ -23,7 +23,7 @@ def in_order(samples: pl.DataFrame) -> pl.DataFrame:
     """
     samples = samples.sort("arrived", "turn")
     time, arrived = samples["time"].to_numpy(), samples["arrived"].to_numpy()
-    ahead = time > arrived + _ZONES
+    ahead = _ahead(time - arrived)
     time = np.where(ahead, np.nan, np.minimum(time, arrived))
     leap = max(_LEAP, _GAPS * (usual_gap(np.sort(time[~np.isnan(time)])) or 0))
     ahead |= _strays(time, leap)
@@ -51,6 +51,14 @@ def in_order(samples: pl.DataFrame) -> pl.DataFrame:
 def usual_gap(times: np.ndarray) -> float | None:
     """The median of the seconds between these sorted times."""
     return float(np.quantile(np.diff(times), 0.5, method="lower")) if len(times) > 1 else None
+
+
+def _ahead(lead: np.ndarray) -> np.ndarray:
+    """Marks the samples that are dated after they came, unless a run of them shows local time."""
+    early = pl.col("lead") > _FAST
+    brief = pl.len().over(early.rle_id()) < _ENOUGH
+    rows = pl.DataFrame({"lead": np.nan_to_num(lead)})
+    return rows.select((pl.col("lead") > _ZONES) | (early & brief))[:, 0].to_numpy(writable=True)
 
 
 def _strays(time: np.ndarray, leap: float) -> np.ndarray:
