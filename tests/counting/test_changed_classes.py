@@ -109,6 +109,20 @@ def test_a_dropped_class_is_in_no_row(made, change, count, tmp_path, caplog):
     assert count().filter(label="Leuctra")["validated"].to_list() == [1, 0]
 
 
+@pytest.mark.parametrize("audited", [False, True])
+def test_a_name_that_is_used_again_is_another_class(made, change, count, audited):
+    results, truth = made
+    change("Baetis", "Mayfly")
+    change("Elmis", None)
+    today = {"Baetis": "Mayfly", "Elmis": "X", "Leuctra": "Leuctra", "Novum": "Baetis"}
+    labels = {name: today[label] for name, label in truth.items() if name.startswith("s1")}
+    audit(results, labels, "all", ["s1"], 60) if audited else decide(results, labels)
+    change("X", "Elmis")
+    found = count("label,alert_per_ml\nMayfly,1\n").filter(sample="s1")
+    wanted = pl.Series([*labels.values()]).replace("X", "Elmis").value_counts().rows()
+    assert dict(found["label", "estimate"].rows()) == dict(wanted)
+
+
 def test_a_station_goes_on_alerting_after_a_rename(run, change, tmp_path):
     (taxa := tmp_path / "taxa.csv").write_text("label,alert_per_l\nneedle,2000\n")
 

@@ -10,7 +10,7 @@ from taxasieve.counting.audits.estimates import confirmed_labels, pool_result, u
 from taxasieve.counting.audits.progress import AuditProgress
 from taxasieve.counting.estimator import AUDIT
 from taxasieve.counting.samples import add_up
-from taxasieve.counting.taxa import Taxa
+from taxasieve.counting.taxa import REUSED_MARK, Taxa
 from taxasieve.data.categories import respellings
 from taxasieve.data.class_changes import Changes, class_changes
 from taxasieve.data.decisions import DROPPED_MARK, TALLIED, Decisions
@@ -31,7 +31,7 @@ class Labels:
     """`table` has `id`, `label` and `who`, and `changes` are the changes of class that stand.
 
     `renamed` maps a renamed class back to the model's name, and a detector's non-targets to
-    `other`.
+    `other`. It marks a name that one of the model's classes had before it was changed.
     """
 
     table: pl.DataFrame
@@ -66,19 +66,21 @@ def expert_labels(stores: Sequence[ResultsFolder]) -> Labels:
     spelt = respellings(found["label"].drop_nulls().unique(), manifest.classes, manifest.taxonomy)
     every = class_changes(Decisions(stores[0].folder))
     # A class that was dropped is back once a person gives its name to an image again.
-    revived = set(found.filter(DECIDED)["label"].replace(spelt).unique()) - set(every.values())
+    revived = set(found.filter(DECIDED)["label"].replace(spelt).unique())
+    revived -= {every.get(name) for name in manifest.classes}
     changes = {old: new for old, new in every.items() if new or old not in revived}
     spelt = {old: changes.get(new) or new for old, new in spelt.items()}
+    found = found.with_columns(pl.col("label").replace(spelt))
+    renamed = _models_names(set(found["label"].drop_nulls().unique()), manifest, changes)
     # The estimator learns most from an image of a dropped class if it is told the model's name.
     gone = [name for name in manifest.classes if changes.get(name, name) is None]
-    label = pl.when(pl.col("dropped").is_in(gone)).then("dropped").otherwise(TALLIED)
-    table = found.select("id", label=label.replace(spelt), who=pl.when(DECIDED).then("who"))
-    labels = set(table["label"].unique())
-    dropped = dict.fromkeys(name for name in labels if name.endswith(DROPPED_MARK))
-    dropped |= dict.fromkeys(set(found["dropped"].drop_nulls().unique()) & set(gone))
-    renamed = _models_names(labels - set(dropped), manifest, changes)
-    table = table.with_columns(pl.col("label").replace(renamed))
-    return Labels(table, renamed, changes | dropped)
+    table = found.with_columns(pl.col("label").replace(renamed)).select(
+        "id",
+        label=pl.when(pl.col("dropped").is_in(gone)).then("dropped").otherwise(TALLIED),
+        who=pl.when(DECIDED).then("who"),
+    )
+    marked = (name for name in table["label"].unique() if name.endswith(DROPPED_MARK))
+    return Labels(table, renamed, changes | dict.fromkeys(marked))
 
 
 def _models_names(labels: set[str], manifest: ResultsManifest, changes: Changes) -> dict[str, str]:
@@ -91,8 +93,10 @@ def _models_names(labels: set[str], manifest: ResultsManifest, changes: Changes)
         own = parts.get(label, [])
         if own and label not in own and (len(own) == 1 or detector or label in manifest.classes):
             names[label] = own[0]
-        elif detector and label not in manifest.classes:
+        elif detector and not own:
             names[label] = OTHER
+        elif not own and label in manifest.classes:
+            names[label] = label + REUSED_MARK
     return names
 
 

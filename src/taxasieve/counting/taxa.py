@@ -17,6 +17,8 @@ from taxasieve.formats.taxonomy_table import read_taxonomy
 
 # The name and the group of a class that was dropped in a review. No label is empty.
 DROPPED = ""
+# Ends the label of a class that has taken the former name of one of the model's.
+REUSED_MARK = "\N{NO-BREAK SPACE}(new)"
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,10 @@ class Taxa:
         # The other labels are under today's names already.
         dropped = {old for old, new in self.renamed.items() if new == DROPPED}
         dropped -= set(self.renamed.values())
-        return names | {n: DROPPED if n in dropped else n for n in self.labels[self.classes :]}
+        return names | {
+            name: DROPPED if name in dropped else name.removesuffix(REUSED_MARK)
+            for name in self.labels[self.classes :]
+        }
 
     def without_rank(self) -> "Taxa":
         changed = any(label != name for label, name in self.today.items())

@@ -131,7 +131,7 @@ class _Store:
         manifest = self.results.manifest
         states = (store := Decisions(self.results.folder)).states()
         changes = class_changes(store)
-        counted = {name for name in manifest.classes if changes.get(name, name)}
+        counted = {changes.get(name, name) for name in manifest.classes}
         added = set(states["label"].drop_nulls()) - counted
         given = [path and path.read_bytes() for path in (options.taxa, options.samples)]
         settings = options.method, manifest.measuring.pixel_size, __version__
