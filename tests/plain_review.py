@@ -46,6 +46,8 @@ class State:
         def today(name):
             return (new or DROPPED) if name == old else name
 
+        if not new:
+            self.assumed = {n: name for n, name in self.assumed.items() if self.seen(n) != old}
         for labels in (self.decided, self.came, self.assumed, self.model):
             labels.update({key: today(name) for key, name in labels.items()})
         self.assumed = {n: name for n, name in self.assumed.items() if name != DROPPED}
@@ -58,8 +60,14 @@ class State:
         return self.decided.get(individual) or self.came.get(individual)
 
     def label(self, individual):
-        found = self.seen(individual) or self.assumed.get(individual)
-        return None if found in (UNSURE, DROPPED) else found
+        if (seen := self.seen(individual)) in (None, DROPPED):
+            return self.assumed.get(individual)
+        return None if seen == UNSURE else seen
+
+    @property
+    def of_groups(self):
+        """The labels that are a group's."""
+        return {n: x for n, x in self.assumed.items() if self.seen(n) in (None, DROPPED)}
 
     @property
     def classes(self):

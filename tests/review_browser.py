@@ -3,8 +3,7 @@
 from contextlib import contextmanager
 
 from playwright.sync_api import expect
-
-from taxasieve.data.reviewed import current_decisions
+from review_data import current_decisions
 
 
 def saved(results):

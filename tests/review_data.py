@@ -1,5 +1,7 @@
 """Small results folders with known truth, for the tests of review, audit and export."""
 
+from contextlib import closing
+
 import numpy as np
 import polars as pl
 
@@ -11,10 +13,13 @@ from taxasieve.counting.audits.estimates import (
     valid_audits,
 )
 from taxasieve.data.decisions import Decisions
+from taxasieve.data.image_labels import DECIDED, UNSURE
 from taxasieve.data.images import encode_png
 from taxasieve.data.items import Dataset, make_items, make_samples
 from taxasieve.data.record import part_schema, write_part
 from taxasieve.data.results import EXAMPLES, VALIDATION, ResultsManifest, open_results
+from taxasieve.data.reviewed import reported_labels
+from taxasieve.reviewing.session import Session
 
 CLASSES = ["Baetis", "Elmis", "Leuctra"]
 
@@ -102,6 +107,18 @@ def decide(results, labels, who="Ann"):
     store = Decisions(results.folder)
     for label in set(labels.values()):
         store.decide({i: 2**40 for i in labels if labels[i] == label}, label, who=who)
+
+
+def decide_in_page(results, ids, label, who="Ann"):
+    """As the page does: on whole individuals, and noting which images they are."""
+    with closing((session := Session(results)).index):
+        session.decide_all(session.store, {label: dict.fromkeys(ids, 0)}, who, "all")
+
+
+def current_decisions(results):
+    """Each decided `id` with its `label`, if it has one, `unsure`, `who` and `time`."""
+    decided = reported_labels(results, marks=False).filter(DECIDED).sort("action", "id")
+    return decided.select("id", "label", UNSURE.alias("unsure"), "who", "time")
 
 
 def audit_estimates(results, groups=None):

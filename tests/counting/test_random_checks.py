@@ -6,12 +6,11 @@ from datetime import date
 import numpy as np
 import polars as pl
 import pytest
-from review_data import audit, audit_estimates, decide, make_results
+from review_data import audit, audit_estimates, current_decisions, decide, make_results
 
 import taxasieve
 from taxasieve import TaxasieveError
 from taxasieve.counting.audits.survey import RandomSample
-from taxasieve.data.reviewed import current_decisions
 
 SAMPLES = [f"s{number}" for number in range(1, 9)]
 

@@ -5,12 +5,12 @@ from datetime import UTC, datetime
 
 import polars as pl
 import pytest
-from review_data import audit_estimates, decide, make_results
+from review_data import audit_estimates, current_decisions, decide, make_results
 
 from taxasieve.data.decisions import ConflictError, Decisions
 from taxasieve.data.errors import TaxasieveError
 from taxasieve.data.items import ITEM_SCHEMA
-from taxasieve.data.reviewed import current_decisions, items_with
+from taxasieve.data.reviewed import items_with
 
 
 def standing(store):
@@ -25,10 +25,10 @@ def test_undo_restores_the_earlier_label_and_its_author(tmp_path):
     second = store.decide({"a": first, "c": 0}, None, who="Bo")
     assert standing(store) == {"a": (None, "Bo"), "b": ("Elmis", "Ann"), "c": (None, "Bo")}
     with pytest.raises(ConflictError, match="Bo marked it 'unsure'"):
-        store.undo(first, who="Ann")
-    store.undo(second, who="Bo")
+        store.undo_all([first], who="Ann")
+    store.undo_all([second], who="Bo")
     assert standing(store) == {"a": ("Elmis", "Ann"), "b": ("Elmis", "Ann")}
-    store.undo(first, who="Ann")
+    store.undo_all([first], who="Ann")
     assert standing(store) == {}
 
 

@@ -6,15 +6,13 @@ import numpy as np
 import polars as pl
 import pytest
 from PIL import Image
-from review_data import decide
+from review_data import current_decisions, decide, decide_in_page
 
 import taxasieve
 from taxasieve import TaxasieveError
 from taxasieve.data.items import make_items
 from taxasieve.data.results import open_results
-from taxasieve.data.reviewed import current_decisions
 from taxasieve.formats.pixels import load_identified
-from taxasieve.reviewing.session import Session
 
 
 @pytest.mark.parametrize("overwrite", [False, True])
@@ -28,7 +26,7 @@ def test_a_decision_on_a_replaced_image_is_kept_but_not_applied(
         return dict(current_decisions(open_results(out))["id", "label"].rows())
 
     labels()
-    Session(open_results(out)).decide({"0000.png": 0, "0001.png": 0}, "chain", "Ann", "all")
+    decide_in_page(open_results(out), ["0000.png", "0001.png"], "chain")
     original = Image.open(new / "0000.png").copy()
     original.transpose(Image.Transpose.ROTATE_180).save(new / "0000.png")
     with pytest.raises(TaxasieveError, match="replaced since it was classified"):

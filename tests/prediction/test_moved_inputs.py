@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from PIL import Image
+from review_data import current_decisions
 from station_data import bin_name, write_bin
 
 import taxasieve
@@ -14,7 +15,7 @@ from taxasieve.data.class_changes import change_class
 from taxasieve.data.decisions import Decisions
 from taxasieve.data.images import encode_png
 from taxasieve.data.results import open_results
-from taxasieve.data.reviewed import current_decisions, identities
+from taxasieve.data.reviewed import identities
 from taxasieve.data.synthetic import draw
 
 
@@ -118,7 +119,7 @@ def test_a_decision_that_has_followed_its_image_can_be_undone(survey):
     action = survey.decide("a/0.png", "star")
     (survey.images / "a" / "0.png").rename(survey.images / "b" / "moved.png")
     assert survey.predict() == {"a": 9, "b": 11}
-    assert Decisions(survey.out).undo(action, who="A") == ["b/moved.png"]
+    assert Decisions(survey.out).undo_all([action], who="A") == ["b/moved.png"]
     assert survey.labels() == {"b/moved.png": "chain"}
 
 

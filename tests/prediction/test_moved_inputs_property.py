@@ -8,6 +8,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from review_data import current_decisions
 
 import taxasieve
 from taxasieve.counting.audits.drawing import start_audit
@@ -15,7 +16,7 @@ from taxasieve.data.decisions import Decisions
 from taxasieve.data.group_labels import save_marks
 from taxasieve.data.images import encode_png, pixel_hash
 from taxasieve.data.results import open_results
-from taxasieve.data.reviewed import current_decisions, identities, marked_items
+from taxasieve.data.reviewed import identities, marked_items
 from taxasieve.data.synthetic import draw
 
 

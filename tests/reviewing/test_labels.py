@@ -15,6 +15,7 @@ import taxasieve
 from taxasieve.counting.counts import CountOptions, count_results
 from taxasieve.data.class_changes import change_class
 from taxasieve.data.decisions import Decisions
+from taxasieve.data.group_labels import save_marks
 from taxasieve.data.results import open_results
 from taxasieve.data.reviewed import labels_of, open_reviewed
 from taxasieve.reviewing.app import make_app
@@ -101,7 +102,7 @@ def test_class_changes_of_an_earlier_release_give_the_same_labels(tmp_path):
     assert found() == expected and store.path.read_bytes() == stored
     store.create()
     assert found() == expected
-    store.undo(22, who="A")
+    store.undo_all([22], who="A")
     assert found() == expected | {3: (None, "bubble", "P3", None)}
 
 
@@ -151,7 +152,7 @@ def test_a_stale_tab_is_told_what_became_of_its_class(tmp_path, connect):
     merge = call("change_class", step=True, old="Elmis", new="Baetis")
     body = {"step": True, "labels": [["Elmis", {"s1/0.png": 0}]]}
     refusal = call("decide_all", 409, class_revision=0, **body)
-    assert refusal["stale_classes"] and "merged 'Elmis' into 'Baetis'" in refusal["error"]
+    assert "merged 'Elmis' into 'Baetis'" in refusal["error"]
     call("undo_step", step=merge["step"], who="Ann")
     assert call("decide_all", class_revision=0, **body)["states"]["s1/0.png"]["label"] == "Elmis"
 
@@ -232,6 +233,33 @@ def test_a_runs_images_lose_their_labels_as_the_page_says(run, shapes, tmp_path,
         (junk, "its class is dropped"),
         (unsure, "it was marked unsure in a review"),
     }
+
+    save_marks(Decisions(first / "results"), "assumed", [(junk, None)], "chain", "Ann")
+    items = load_labelled(resolve(None, options), 1).items
+    assert items.filter(pl.col("id").str.ends_with(junk))["label", "assumed"].rows() == [
+        ("chain", True)
+    ]
+
+
+def test_a_new_name_does_not_validate_a_runs_labels(run, tmp_path):
+    first = shutil.copytree(run, tmp_path / "first", ignore=shutil.ignore_patterns("review"))
+    change_class(Decisions(first / "results"), "needle", "spike", "Ann")
+    table = taxasieve.export(first, tmp_path / "table.csv")
+    assert table["label", "status"].unique().rows() == [("spike", "renamed")]
+
+
+def test_a_table_of_checks_means_the_class_that_has_the_name_now(tmp_path):
+    results, _ = make_results(tmp_path / "out")
+    change_class(Decisions(results.folder), "Baetis", "Mayfly", "Ann")
+
+    def answer(name):
+        (tmp_path / "checks.csv").write_text(f"id,label\n{name},Baetis\n")
+        taxasieve.audit(results.folder, answers=tmp_path / "checks.csv")
+        return labels_of(results).filter(id=name)["label"].item()
+
+    assert answer("s1/0.png") == "Mayfly"
+    decide(results, {"s1/1.png": "Baetis"})
+    assert answer("s1/2.png") == "Baetis"
 
 
 def test_a_renamed_class_keeps_its_examples_and_the_largest_have_a_queue(connect, tmp_path):

@@ -360,10 +360,11 @@ class TwoTabs(RuleBasedStateMachine):
         overview = tab("overview")
         left = {queue["name"]: queue["left"] for queue in overview["queues"]}
         seen = Counter(map(state.seen, self.individuals))
-        assert (left["unsure"], left.get("dropped", 0)) == (seen[UNSURE], seen[DROPPED])
+        dropped = sum(state.seen(n) == DROPPED and not state.label(n) for n in self.individuals)
+        assert (left["unsure"], left.get("dropped", 0)) == (seen[UNSURE], dropped)
         waiting = [n for n in items if n not in state.decided and state.seen(n) != DROPPED]
         assert left["all"] == len(waiting)
-        assumed = Counter(x for n, x in state.assumed.items() if not state.seen(n))
+        assumed = Counter(state.of_groups.values())
         sizes = {row["label"]: (row["seen"], row["assumed"]) for row in tab("classes")["classes"]}
         assert sizes == {name: (seen[name], assumed[name]) for name in state.classes}
 
@@ -389,7 +390,7 @@ class TwoTabs(RuleBasedStateMachine):
         seen = {n: said for n in self.ids if (said := state.seen(individual(n)))}
         reviewed = {n: x for n, x in seen.items() if individual(n) in state.decided or x != CAME[n]}
         labelled = {n: x for n, x in reviewed.items() if x not in (UNSURE, DROPPED)}
-        assumed = {n: x for n in self.ids if n not in seen and (x := state.label(individual(n)))}
+        assumed = {n: x for n in self.ids if (x := state.of_groups.get(individual(n)))}
         table = self.exported("table")["id", "label", "status"].rows()
         assert {n: label or f"<{status}>" for n, label, status in table} == reviewed
         assert dict(self.exported("ecotaxa")["id", "category"].rows()) == labelled
@@ -475,6 +476,24 @@ def test_an_order_of_steps_that_has_each_hard_case(is_run):
     ):
         take(*arguments)
         tabs.the_page_agrees()
+    tabs.teardown()
+
+
+@pytest.mark.parametrize("is_run", [False, True])
+def test_a_group_is_named_after_a_drop_and_the_dropped_name_is_used_again(is_run):
+    (tabs := TwoTabs()).begin(is_run=is_run, one_server=True)
+    tabs.the_page_agrees()
+    for place in range(8):
+        tabs.give_a_label(0, "answered", [place], "junk")
+    tabs.change_a_class(0, "answered", "junk", None, True)
+    tabs.change_a_class(0, "answered", "Baetis", None, True)
+    while tabs.groups():
+        tabs.name_a_group(0, "answered", 2, "Baetis", 0)
+        tabs.the_page_agrees()
+    assert all(tabs.review.state.label(n) for n in tabs.individuals)
+    tabs.outputs_agree()
+    tabs.change_a_class(0, "answered", "Elmis", "Baetis", True)
+    tabs.the_page_agrees()
     tabs.teardown()
 
 

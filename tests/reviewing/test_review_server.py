@@ -7,12 +7,12 @@ import uuid
 import numpy as np
 import polars as pl
 import pytest
-from review_data import decide, make_results
+from review_data import current_decisions, decide, make_results
 from review_server import admitted, serving
 from starlette.testclient import TestClient
 
 from taxasieve.data.images import decode
-from taxasieve.data.reviewed import current_decisions, open_reviewed
+from taxasieve.data.reviewed import open_reviewed
 from taxasieve.reviewing.app import make_app
 from taxasieve.reviewing.guard import Guard
 from taxasieve.reviewing.ordering import learning_order, runner_up

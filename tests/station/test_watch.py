@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import polars as pl
 import pytest
-from review_data import audit, decide
+from review_data import audit, decide, decide_in_page
 from station_data import BLOOM, CLEAR, bin_files, bin_name, mock_server, write_bin
 
 import taxasieve
@@ -64,7 +64,7 @@ def test_a_review_withdraws_an_alert_and_its_index_grows(station):
     assert station({1: BLOOM}) == [("start", bin_name(1))]
     session = Session(open_reviewed(station.out))
     ids = [item["id"] for item in session.page("all", "chain", bin_name(1), 0)["items"]]
-    session.decide(dict.fromkeys(ids, 0), "detritus", "Ann", "all")
+    decide_in_page(session.results, ids, "detritus")
     session.index.close()
     assert (index.stat().st_ino, len(ids), len(session.samples)) == (before, 7, 2)
     assert station() == [("end", bin_name(1))]
@@ -206,7 +206,7 @@ def test_corrected_tables_and_reviews_reach_the_samples_of_an_earlier_model(stat
     station(samples=volumes)
     assert first_bin()["volume_ml"].item() == 50
     ids = [f"{bin_name(0)}_{roi:05}" for roi in range(1, 10)]
-    Session(open_reviewed(first)).decide(dict.fromkeys(ids, 0), "detritus", "Ann", "all")
+    decide_in_page(open_reviewed(first), ids, "detritus")
     station(samples=volumes)
     assert first_bin()["estimate"].item() == 0
 

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import polars as pl
 import pytest
-from review_data import decide
+from review_data import decide, decide_in_page
 
 import taxasieve
 from taxasieve.data.errors import TaxasieveError
@@ -30,9 +30,9 @@ def test_decisions_teach_a_new_taxon_from_cached_features(run, shapes, tmp_path,
     session = Session(open_reviewed(out))
     with closing(session.index):
         unsure, *ids = (item["id"] for item in session.page("all", None, None, 0)["items"])
-        session.decide({unsure: 0}, None, "Ann", "all")
+        decide_in_page(session.results, [unsure], None)
         for taxon in ("ciliate", "needle"):
-            session.decide({i: 0 for i in ids if i.startswith(taxon)}, taxon, "Ann", "all")
+            decide_in_page(session.results, [i for i in ids if i.startswith(taxon)], taxon)
 
     looked_at, extract = set(), Features._extract
 

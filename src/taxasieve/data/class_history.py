@@ -1,8 +1,12 @@
 """What has become of each class name. A name means the class that had it when it was given."""
 
 import sqlite3
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +19,12 @@ _FATE_SCHEMA = pl.Schema(
         "label": pl.String(),
         "dropped": pl.String(),
         "merged": pl.Boolean(),
+        "changed_in": pl.Int64(),
         "changed_by": pl.String(),
         "changed_at": pl.String(),
     }
 )
+_ACTION = attrgetter("action")
 
 
 class ClassChange(NamedTuple):
@@ -64,24 +70,36 @@ class ClassHistory:
         """The latest action that changed a class or undid a change; 0 if there is none."""
         return max([0, *(each.action for each in self.changes), *(by for _, by in self.undone)])
 
+    @cached_property
+    def _by_name(self) -> dict[str | None, list[ClassChange]]:
+        """The changes from or to each name."""
+        found = defaultdict(list)
+        for change in self.changes:
+            found[change.old].append(change)
+            found[change.new].append(change)
+        return dict(found)
+
     def fate(self, name: str, since: int = 0, until: float = np.inf) -> Fate:
         """Of a name that the action `since` gave. A model's and an input's names date from 0."""
         fate = Fate(name)
-        for change in self.changes:
-            if since < change.action < until and fate.name is not None:
-                merged = fate.merged or (change.merges and fate.name in (change.old, change.new))
-                renamed = fate.name == change.old
-                fate = Fate(change.new, merged, change) if renamed else fate._replace(merged=merged)
+        while fate.name is not None:
+            own = self._by_name.get(fate.name, [])
+            place = bisect_right(own, since, key=_ACTION)
+            if place == len(own) or (change := own[place]).action >= until:
+                break
+            since, merged = change.action, fate.merged or change.merges
+            renamed = fate.name == change.old
+            fate = Fate(change.new, merged, change) if renamed else fate._replace(merged=merged)
         return fate
 
     def key(self, name: str, at: float = np.inf) -> str:
         """What identifies the class that had this name at an action, whatever it is renamed to."""
-        for change in reversed(self.changes):
-            if change.action < at:
-                if change.old == name:
-                    return f"{change.action}:{name}"
-                if change.new == name and not change.merges:
-                    name = change.old
+        while place := bisect_left(own := self._by_name.get(name, []), at, key=_ACTION):
+            at = (change := own[place - 1]).action
+            if change.old == name:
+                return f"{at}:{name}"
+            if not change.merges:
+                name = change.old
         return f"0:{name}"
 
     def epochs(self, actions: pl.Series) -> pl.Series:
@@ -96,16 +114,16 @@ class ClassHistory:
         """Rows that have a `label` and the `action` that gave it, under today's names.
 
         They gain `given_as`, the name as it was given; `dropped`, the last name of a class that is
-        no more; `merged`; and `changed_by` and `changed_at`, for the last change of the name.
+        no more; `merged`; and for the last change of the name, its action `changed_in`,
+        `changed_by` and `changed_at`.
         """
         rows = rows.rename({"label": "given_as"}).with_columns(epoch=self.epochs(rows["action"]))
         fates = []
         for name, epoch in rows["given_as", "epoch"].drop_nulls().unique().iter_rows():
             today, merged, last = self.fate(name, epoch - 1)
             dropped = last.old if last and today is None else None
-            fates.append(
-                (name, epoch, today, dropped, merged, *(last[-2:] if last else [None] * 2))
-            )
+            change = (last.action, last.who, last.time) if last else (None, None, None)
+            fates.append((name, epoch, today, dropped, merged, *change))
         table = pl.DataFrame(fates, _FATE_SCHEMA, orient="row")
         return rows.join(table, ["given_as", "epoch"], "left", maintain_order="left").drop("epoch")
 

@@ -208,12 +208,11 @@ class Decisions:
                     if old is not None:
                         db.execute("REPLACE INTO set_aside VALUES (?, ?)", (item, old))
 
-    def undo(self, action: int, *, who: str) -> list[str]:
-        """Take an action back, unless its items were decided again since. Return their ids."""
-        return self.undo_all([action], who=who)
-
     def undo_all(self, actions: Sequence[int], *, who: str) -> list[str]:
-        """Take back several actions, the last first: all of them, or none."""
+        """Take actions back, the last first, and return their ids.
+
+        None is undone if the items of one were decided again since.
+        """
         ids: list[str] = []
         with self.transaction(write=True) as db:
             for action in reversed(actions):

@@ -13,7 +13,7 @@ from itertools import count
 import polars as pl
 
 from taxasieve.data.decisions import MATCHER, Decisions, move, new_action
-from taxasieve.data.decisions_file import transaction
+from taxasieve.data.decisions_file import table_of, transaction
 from taxasieve.data.individuals import answered
 from taxasieve.data.pairing import file_name, pair
 from taxasieve.data.results import ResultsFolder
@@ -30,7 +30,7 @@ def anchor_audits(results: ResultsFolder) -> None:
     query = """SELECT audit, id FROM draws UNION SELECT audit, id FROM settled
         EXCEPT SELECT audit, id FROM anchors"""
     with transaction(store.path, write=False) as db:
-        loose = _table(db, query, audit=pl.Int64, id=pl.String)
+        loose = table_of(db.execute(query), {"audit": pl.Int64, "id": pl.String})
         held = set(db.execute("SELECT DISTINCT audit, sample FROM anchors"))
     pools = (
         (audit.number, name)
@@ -72,7 +72,7 @@ def follow_images(results: ResultsFolder) -> None:
     tables = ("identities", "anchors", *_MARKS)
     query = " UNION ".join(f"SELECT id, pixel_hash FROM {table}" for table in tables)
     with transaction(store.path, write=False) as db:
-        known = _table(db, query, id=pl.String, pixel_hash=pl.String).drop_nulls()
+        known = table_of(db.execute(query), dict.fromkeys(_IMAGE, pl.String)).drop_nulls()
     if known.height:
         known = known.cast({"pixel_hash": pl.UInt64})
         rows = answered(results).filter(pl.col("pixel_hash").is_in(known["pixel_hash"].implode()))
@@ -95,10 +95,6 @@ def renamed_draws(store: Decisions) -> dict[str, str]:
     query = "SELECT old, new FROM renamed WHERE old NOT IN (SELECT id FROM draws)"
     with transaction(store.path, write=False) as db:
         return dict(db.execute(query).fetchall())
-
-
-def _table(db: sqlite3.Connection, query: str, **schema: type[pl.DataType]) -> pl.DataFrame:
-    return pl.DataFrame(db.execute(query).fetchall(), schema, orient="row")
 
 
 def _moves(known: pl.DataFrame, present: pl.DataFrame) -> pl.DataFrame:
@@ -188,7 +184,7 @@ def _rename_pools(store: Decisions, present: pl.DataFrame) -> None:
     """A sample of a pool takes another name if all its anchors are now in that sample."""
     columns = dict.fromkeys(("id", "pixel_hash", "was"), pl.String)
     with transaction(store.path, write=False) as db:
-        anchors = _table(db, "SELECT * FROM anchors", audit=pl.Int64, **columns)
+        anchors = table_of(db.execute("SELECT * FROM anchors"), {"audit": pl.Int64, **columns})
     homes = (
         anchors.cast({"pixel_hash": pl.UInt64})
         .join(present, _IMAGE)

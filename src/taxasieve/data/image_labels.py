@@ -6,7 +6,8 @@ The review page, `export`, `count` and `train` all take their labels from `label
 2. The latest decision stands, be it a label or "unsure". Without one, the label stands that the
    images came with: validated in EcoTaxa, or given to a training run.
 3. Without either, the latest label of a group stands, unless a search's "no" contradicts it.
-4. What stands with a class that was dropped has no label. No earlier label comes back.
+4. What stands with a class that was dropped has no label. No earlier label comes back, but
+   a group that is named after the drop gives one, to learn from.
 
 What was undone was never said.
 """
@@ -36,6 +37,8 @@ STATEMENT_SCHEMA = pl.Schema(
 )
 BY_A_PERSON = (pl.col("source") > GROUP).fill_null(False)
 DECIDED = pl.col("source").eq_missing(DECISION)
+# What a person said stands, though its class may have been dropped and its group named since.
+ANSWERED = BY_A_PERSON | pl.col("dropped").is_not_null()
 UNSURE = DECIDED & pl.col("label").is_null() & pl.col("dropped").is_null()
 
 
@@ -44,15 +47,20 @@ def labels_from(said: pl.DataFrame, history: ClassHistory) -> pl.DataFrame:
 
     - `label`, with its `source`, `action`, `who` and `time`. For a label that the images came with,
       the last two are those of the change that made it `changed`.
-    - `dropped`: the class that it was in, if that is why it has no label.
+    - `dropped`: the class that a person put it in, if that is no more. A `label` is then a group's.
     - `grouped`: whether it has a label from a group, even one that is outranked.
     - `refused`: the classes that a search said it is not, or null.
     """
     said = history.applied(said)
     noes, groups = said.filter(source=NO), _latest(said.filter(source=GROUP))
+    personal = _latest(said.filter(BY_A_PERSON))
+    drops = personal.drop_nulls("dropped").select("number", "dropped", drop="changed_in")
     groups = _uncontradicted(groups, noes, history).drop_nulls("label")
-    standing = _latest(pl.concat([groups, said.filter(BY_A_PERSON)]))
-    standing = standing.select(
+    groups = groups.drop("dropped").join(drops, "number", "left")
+    groups = groups.filter(pl.col("action") > pl.col("drop").fill_null(0))
+    named_since = groups.drop_nulls("dropped")
+    pieces = groups[personal.columns], personal.join(named_since, "number", "anti")
+    standing = _latest(pl.concat(pieces)).select(
         *("number", "source", "label", "dropped", "action"),
         who=pl.coalesce("who", "changed_by"),
         time=pl.coalesce("time", "changed_at"),
@@ -108,7 +116,7 @@ class Log:
 
 
 def read_log(store: Decisions, since: int = 0, *, marks: bool = True) -> Log:
-    """Without `marks` it is quicker, and still gives all the labels that are `BY_A_PERSON`."""
+    """Without `marks` it is quicker, and gives what people said of single individuals."""
     with store.transaction(write=False) as db:
         revision = last_action(db)
         decisions = latest_decisions(db, since).with_columns(source=pl.lit(DECISION, SOURCE))

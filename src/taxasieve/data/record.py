@@ -27,6 +27,8 @@ RECORD_VERSION = 4
 EMPTY_FOLDER = "its folder holds no images"
 # What tells whether an id still names the same image. The size serves where there is no hash.
 IDENTITY_SCHEMA = pl.Schema({"pixel_hash": pl.UInt64(), "width": pl.Int32(), "height": pl.Int32()})
+# Of two tables that are joined by id. A hash that is not known agrees with any.
+SAME_PIXELS = (pl.col("pixel_hash") == pl.col("pixel_hash_right")).fill_null(True)
 _PART_NAME = re.compile(r"[0-9a-f]{16}-[0-9a-f]{16}\.parquet")
 
 

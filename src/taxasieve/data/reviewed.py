@@ -10,11 +10,9 @@ from taxasieve.data.errors import TaxasieveError, listing, log
 from taxasieve.data.group_labels import Kind
 from taxasieve.data.image_labels import (
     BY_A_PERSON,
-    DECIDED,
     GIVEN,
     GROUP,
     SOURCE,
-    UNSURE,
     VALIDATED,
     labels_from,
     read_log,
@@ -23,7 +21,7 @@ from taxasieve.data.image_labels import (
 from taxasieve.data.individuals import answered
 from taxasieve.data.items import ITEM_SCHEMA
 from taxasieve.data.pooling import INDIVIDUAL
-from taxasieve.data.record import IDENTITY_SCHEMA
+from taxasieve.data.record import IDENTITY_SCHEMA, SAME_PIXELS
 from taxasieve.data.results import MANIFEST, ResultsFolder, ResultsManifest, open_results
 
 _ECOTAXA_READERS = ["ecotaxa", "ecotaxa-zip"]
@@ -74,11 +72,10 @@ def labels_of(results: ResultsFolder, *, marks: bool = True, apart: bool = False
     first = pl.col("number").first().over(INDIVIDUAL)
     images = images.with_columns(pl.when(single).then("number").otherwise(first))
     numbers = images["id", "number"]
-    same = (pl.col("pixel_hash") == pl.col("pixel_hash_right")).fill_null(True)
     said = statements(
         images.drop_nulls("source").with_columns(action=0),
         decisions.join(numbers, "id"),
-        found.marks.join(images["id", "number", "pixel_hash"], "id").filter(same),
+        found.marks.join(images["id", "number", "pixel_hash"], "id").filter(SAME_PIXELS),
     )
     table = numbers.join(labels_from(said, found.history), "number", maintain_order="left")
     return table.with_columns(
@@ -99,12 +96,6 @@ def reported_labels(results: ResultsFolder, **options: bool) -> pl.DataFrame:
                 "ids."
             )
     return labels
-
-
-def current_decisions(results: ResultsFolder) -> pl.DataFrame:
-    """Each decided `id` with its `label`, if it has one, `unsure`, `who` and `time`."""
-    decided = reported_labels(results, marks=False).filter(DECIDED).sort("action", "id")
-    return decided.select("id", "label", UNSURE.alias("unsure"), "who", "time")
 
 
 def rows_with(results: ResultsFolder, labels: pl.DataFrame) -> pl.DataFrame:

@@ -14,10 +14,6 @@ from taxasieve.data.class_history import ClassHistory
 from taxasieve.data.decisions import ConflictError, Decisions, last_action
 
 
-class StaleClassesError(ConflictError):
-    """A label was chosen among classes that have changed since. Nothing was saved."""
-
-
 class Step(NamedTuple):
     """`class_revision` is that of the classes which its maker had in sight."""
 
@@ -53,7 +49,7 @@ def take_step(
             return dict(json.loads(known[0]))
         names = {label.strip() for label in labels if label}
         if reason := ClassHistory.read(db).outdated(names, step.class_revision):
-            raise StaleClassesError(f"Nothing was saved: {reason}. Choose the label again.")
+            raise ConflictError(f"Nothing was saved: {reason}. Choose the label again.")
         first = last_action(db) + 1
         answer = work(_Joined(store, db))
         values = step.name, first, last_action(db), json.dumps(answer)

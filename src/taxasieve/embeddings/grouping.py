@@ -14,6 +14,7 @@ import polars as pl
 from taxasieve.data import group_labels
 from taxasieve.data.decisions import MATCHER, Decisions
 from taxasieve.data.files import write_bytes
+from taxasieve.data.record import SAME_PIXELS
 from taxasieve.embeddings import groups as forming
 from taxasieve.embeddings.store import DAMAGE, FOLDER, Looks
 
@@ -77,8 +78,7 @@ class Grouping:
         if (actions := group_labels.placings(self._store)) == self._actions:
             return
         news = group_labels.places_of(self._store, set(actions) - set(self._actions))
-        same = (pl.col("pixel_hash") == pl.col("pixel_hash_right")).fill_null(True)
-        news = news.join(self._looks.members, "id").filter(same).select(*_PLACES)
+        news = news.join(self._looks.members, "id").filter(SAME_PIXELS).select(*_PLACES)
         kept = self._places.filter(pl.col("action").is_in(actions))
         self._actions, self._places = actions, pl.concat([kept, news])
         latest = self._places.sort("action").unique("number", keep="last")

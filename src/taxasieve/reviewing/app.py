@@ -20,7 +20,7 @@ from taxasieve.data.class_changes import change_class, changed
 from taxasieve.data.decisions import ConflictError, Decisions
 from taxasieve.data.errors import TaxasieveError
 from taxasieve.data.results import ResultsManifest, open_results
-from taxasieve.data.steps import StaleClassesError, Step, undo_step
+from taxasieve.data.steps import Step, undo_step
 from taxasieve.embeddings.store import is_embedded
 from taxasieve.reviewing import pictures
 from taxasieve.reviewing.arguments import Ids, Number, Seen, StepName, Text
@@ -149,7 +149,7 @@ class Calls:
         def work(store: Decisions) -> Json:
             names = class_names(self._session.results.manifest, self._session.ledger.now())
             if old not in names:
-                raise StaleClassesError(f"Nothing was saved: there is no class '{old}' now.")
+                raise ConflictError(f"Nothing was saved: there is no class '{old}' now.")
             change_class(store, old, new, who, names)
             return {}
 
@@ -221,8 +221,7 @@ def _call_route(kind: type, name: str, answerers: _Answerers) -> Route:
             first = error.errors()[0]
             return JSONResponse({"error": f"{first['loc'][0]!a}: {first['msg']}."}, 400)
         except ConflictError as error:
-            stale = isinstance(error, StaleClassesError)
-            return JSONResponse({"error": str(error), "stale_classes": stale}, 409)
+            return JSONResponse({"error": str(error)}, 409)
         except (TaxasieveError, OSError) as error:
             return JSONResponse({"error": str(error)}, 400)
         return answer if isinstance(answer, Response) else JSONResponse(answer)

@@ -167,7 +167,7 @@ class Explorer:
         answered[numbers[seen]] = True
         run = unbroken_run(self.loaded.shuffled, answered)
         truth = np.full(len(answered), -1)
-        truth[numbers] = codes
+        truth[numbers[seen]] = codes[seen]
         checks = run[truth[run] >= 0]
         found: Json = {
             "taxa": len(names),

@@ -28,6 +28,8 @@ from taxasieve.training.run_folder import RESULTS
 
 ExportFormat = Literal["table", "folders", "ecotaxa", "audits", "groups"]
 
+# A training run may have taken labels unvalidated, and a new name does not validate them.
+_UNVALIDATED = (pl.col("source") == GIVEN) & pl.col("status").ne_missing("validated")
 _OWN_FILES = (MANIFEST, VALIDATION, EXAMPLES, "parts", "predictions.csv", "predictions.parquet")
 
 
@@ -118,14 +120,13 @@ def download(results: ResultsFolder, path: Path, format: ExportFormat) -> None:
 def _rows(results: ResultsFolder, format: ExportFormat) -> pl.DataFrame:
     rows = marked_items(results, "assumed") if format == "groups" else _reviewed_rows(results)
     if format == "ecotaxa":
-        # A training run may have taken labels unvalidated, and a new name does not validate them.
         validated = pl.col("status") == "validated"
         if len(kept := rows.drop_nulls("dropped").filter(validated)["id"].unique().sort()):
             log.warning(
                 f"{len(kept):,} image(s) of dropped classes keep the label that they have in "
                 f"EcoTaxa, since an import cannot take one away: {listing(kept, 3)}."
             )
-        rows = rows.filter(pl.col("source").ne(GIVEN) | validated)
+        rows = rows.filter(~_UNVALIDATED)
     if format in ("folders", "ecotaxa"):
         rows = rows.drop_nulls("decision")
     if rows.is_empty():
@@ -191,6 +192,8 @@ def _decision_table(results: ResultsFolder, rows: pl.DataFrame) -> pl.DataFrame:
         .then(pl.lit("unsure"))
         .when(pl.col("dropped").is_not_null())
         .then(pl.lit("dropped"))
+        .when(_UNVALIDATED)
+        .then(pl.lit("renamed"))
         .otherwise(pl.lit("validated")),
         prediction=pl.when(predicted).then("prediction"),
         confidence=pl.when(predicted).then("confidence"),

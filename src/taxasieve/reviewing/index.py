@@ -11,6 +11,7 @@ from typing import Any
 
 import polars as pl
 
+from taxasieve.data.record import SAME_PIXELS
 from taxasieve.data.results import ResultsFolder
 from taxasieve.reviewing.indexing import IMAGE_SCHEMA, bring_up_to_date
 
@@ -57,12 +58,11 @@ class Index:
         """The rows with the `number` of their `id`, unless that has another `pixel_hash` by now."""
         query = f"""SELECT id, number, pixel_hash FROM members JOIN images USING (id)
             WHERE id {_ANY} AND view = 0 {self._own}"""
-        same = (pl.col("pixel_hash") == pl.col("pixel_hash_right")).fill_null(True)
         found = []
         for some in [*rows.iter_slices(50_000)] or [rows]:
             known = self._query(query, some["id"].unique())
             now = _table(known, {"id": pl.String, "number": pl.UInt32})
-            found.append(some.join(now, "id", maintain_order="left").filter(same))
+            found.append(some.join(now, "id", maintain_order="left").filter(SAME_PIXELS))
         return pl.concat(found).drop("pixel_hash_right")
 
     def images_of(self, numbers: Iterable[int]) -> pl.DataFrame:

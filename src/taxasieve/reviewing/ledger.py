@@ -84,7 +84,7 @@ class Labels:
             for number in numbers
         }
         for row in self.table.filter(wanted).iter_rows(named=True):
-            source = "dropped" if row["dropped"] else row["source"]
+            source = "dropped" if row["dropped"] and not row["label"] else row["source"]
             states[row["number"]] |= {"named": row["label"], "source": source}
             if source == DECISION:
                 told = {name: row[name] for name in ("label", "who", "time")}

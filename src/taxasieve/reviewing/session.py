@@ -12,7 +12,7 @@ from taxasieve.counting.samples import describe_samples
 from taxasieve.data.class_changes import Changes
 from taxasieve.data.decisions import Decisions, Identity
 from taxasieve.data.errors import TaxasieveError
-from taxasieve.data.image_labels import BY_A_PERSON, DECIDED, GROUP, UNSURE
+from taxasieve.data.image_labels import ANSWERED, BY_A_PERSON, DECIDED, GROUP, UNSURE
 from taxasieve.data.results import ResultsFolder
 from taxasieve.data.reviewed import is_run, report_set_aside
 from taxasieve.data.steps import Step, take_step
@@ -85,7 +85,7 @@ class Session:
         rows = assumed.select("number", samples, taxon="label", alternative=None, key=key)
         hint = "Nobody has seen these one by one. Confirm or correct one to validate it."
         queues["assumed"] = Queue("Named with a group", hint, rows)
-        own = self.decided(labels, DECIDED | pl.col("dropped").is_not_null())
+        own = self.decided(labels, DECIDED | (BY_A_PERSON & pl.col("dropped").is_not_null()))
         hint = "These have no label, and are neither counted nor learnt from."
         dropped = without_taxa(own.drop_nulls("dropped"))
         queues["dropped"] = Queue("Of dropped classes", hint, dropped)
@@ -102,7 +102,8 @@ class Session:
             raise TaxasieveError(f"These results have no queue '{name}'.")
         if not decided:
             return queue
-        own = labels.table.filter(BY_A_PERSON, ~UNSURE).select("number", own="label", known=True)
+        own = labels.table.filter(ANSWERED, ~UNSURE)
+        own = own.select("number", own=pl.when(BY_A_PERSON).then("label"), known=True)
         rows = queue.rows.join(own, "number", "left", maintain_order="left")
         unsure = pl.Series(labels.marks(UNSURE)[rows["number"].to_numpy()])
         predicted = self.choices(labels)["prediction"].gather(rows["number"])
@@ -213,14 +214,10 @@ class Session:
         answer = take_step(self.store, step, labels, work)
         return answer | {"step": step.name} | self.ledger.states_by_id(ids)
 
-    def decide(self, seen: Mapping[str, int], label: str | None, who: str, queue: str) -> int:
-        """Decide on whole individuals, each named by any one of its ids."""
-        return self.decide_all(self.store, {label: seen}, who, queue)[0]
-
     def decide_all(
         self, store: Decisions, labels: Mapping[str | None, Mapping[str, int]], who: str, queue: str
     ) -> list[int]:
-        """The same for several labels, in one transaction."""
+        """Decide on whole individuals, each named by any one of its ids: on all, or on none."""
         whole: dict[str | None, dict[str, int]] = {}
         images: dict[str, Identity] = {}
         for label, seen in labels.items():

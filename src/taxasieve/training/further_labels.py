@@ -13,7 +13,7 @@ import polars as pl
 from taxasieve.data.class_changes import Changes, changed, class_changes
 from taxasieve.data.decisions import Decisions
 from taxasieve.data.errors import TaxasieveError, log
-from taxasieve.data.image_labels import DECIDED
+from taxasieve.data.image_labels import DECIDED, GROUP
 from taxasieve.data.items import make_items
 from taxasieve.data.results import ResultsFolder
 from taxasieve.data.reviewed import open_reviewed, reported_labels, rows_with
@@ -72,7 +72,8 @@ def add_reviews(items: pl.DataFrame, folder: Path, config: Config) -> pl.DataFra
     """Correct the labels of reviewed items, and append the reviewed images that are new."""
     labels = reported_labels(results := open_reviewed(folder), apart=True)
     reviewed = page_labels(results, labels, config.detector.targets)
-    void = labels.filter(DECIDED, pl.col("label").is_null())
+    named_since_a_drop = (pl.col("source") == GROUP) & pl.col("dropped").is_not_null()
+    void = labels.filter((DECIDED & pl.col("label").is_null()) | named_since_a_drop)
     if reviewed.is_empty() and void.is_empty() and not class_changes(Decisions(results.folder)):
         raise TaxasieveError(
             f"Nothing has been labelled in {folder}. Run `taxasieve review` on it first."

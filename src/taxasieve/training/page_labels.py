@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from taxasieve.data.errors import TaxasieveError, log
-from taxasieve.data.image_labels import BY_A_PERSON, DECIDED
+from taxasieve.data.image_labels import ANSWERED, BY_A_PERSON, DECIDED
 from taxasieve.data.individuals import individuals
 from taxasieve.data.items import OTHER
 from taxasieve.data.labels import numbered
@@ -59,7 +59,7 @@ def page_dataset(results: ResultsFolder, targets: Sequence[str]) -> tuple[pl.Dat
             f"Nothing has been labelled in {results.folder}. Run `taxasieve review` on it first."
         )
     every = pl.concat(table["id", "ids"] for table in individuals(results))
-    answered = every["id"].is_in(labels.filter(BY_A_PERSON)["id"].implode()).to_numpy()
+    answered = every["id"].is_in(labels.filter(ANSWERED)["id"].implode()).to_numpy()
     shown = ~every["id"].is_in(archived_ids(results).implode()).to_numpy()
     order = random_order(every["id"])
     checks = every["ids"].gather(unbroken_run(order[shown[order]], answered))
@@ -67,7 +67,7 @@ def page_dataset(results: ResultsFolder, targets: Sequence[str]) -> tuple[pl.Dat
     if len(checks) >= 0.5 * answered.sum() > 0 and not items["assumed"].any():
         return items.with_columns(split=pl.lit(None, pl.String)), []
     if enough := _FEWEST_TO_TEST <= len(checks) < answered.sum():
-        tested = pl.col("id").is_in(checks.explode().implode())
+        tested = pl.col("id").is_in(checks.explode().implode()) & pl.col("assumed").is_null()
         items = items.with_columns(split=pl.when(tested).then(pl.lit("test")))
     else:
         items = items.with_columns(split=pl.lit(None, pl.String))

@@ -53,7 +53,8 @@ def take_answers(results: ResultsFolder, path: Path, who: str, overwrite: bool) 
     known = [*results.manifest.classes, *states["label"].drop_nulls().unique()]
     # A table may be older than a change of class. A name that is in use again means itself.
     changes = class_changes(store)
-    renamed = {old: new for old, new in changes.items() if new and old not in changes.values()}
+    in_use = {*changes.values(), *states["label"].unique()}
+    renamed = {old: new for old, new in changes.items() if new and old not in in_use}
     sheet = sheet.with_columns(
         cells.filled(sheet, "id", path)
         .str.replace_all("\\", "/", literal=True)
