@@ -73,7 +73,7 @@ class ClassHistory:
     @cached_property
     def _by_name(self) -> dict[str | None, list[ClassChange]]:
         """The changes from or to each name."""
-        found = defaultdict(list)
+        found: dict[str | None, list[ClassChange]] = defaultdict(list)
         for change in self.changes:
             found[change.old].append(change)
             found[change.new].append(change)
