@@ -1,8 +1,9 @@
 """The shares of biovolume in counts.html against the true labels, on two later seasons.
 
 A model learns from the early images, and each later day is a sample. The shares are those of the
-whole later period and of each of its months: as predicted, and once the largest individuals have
-been given their true labels. `plain` is a taxon's estimate over the sum of the estimates.
+whole later period and of each of its months: as predicted, once the largest individuals have been
+given their true labels, and after an audit. `plain` is a taxon's estimate over the sum of the
+estimates.
 
     python benchmarks/biomass_shares.py
 """
@@ -17,7 +18,9 @@ from taxasieve.counting.counts import CountOptions, count_results, open_all
 from taxasieve.counting.shares import biovolume_shares
 from taxasieve.data.decisions import Decisions
 
-CUTS, LABELLED = {"pws-season": "2016-06-12", "zoolake": "2019-01-01"}, (0, 50)
+CUTS = {"pws-season": "2016-06-12", "zoolake": "2019-01-01"}
+# How many of the largest are labelled, and how many random checks are made.
+EFFORTS = ((0, 0), (50, 0), (0, 300), (0, 1000), (50, 300))
 VOLUME = pl.col("biovolume_um3")
 
 
@@ -57,16 +60,24 @@ def judged(shares):
     ).row(0, named=True)
 
 
+def give_true_labels(out, images):
+    for (label,), own in images.group_by("label"):
+        Decisions(out).decide_all({label: dict.fromkeys(own["id"], 2**40)}, who="benchmark")
+
+
 def main():
     figures = {}
     for name in CUTS:
         out = measured(name)
         images = pl.read_csv(out / "predictions.csv", infer_schema_length=None)
-        for labelled in LABELLED:
+        for labelled, checks in EFFORTS:
             shutil.rmtree(copy := out.with_name("reviewed"), ignore_errors=True)
             shutil.copytree(out, copy)
-            for (label,), own in images.top_k(labelled, by=VOLUME).group_by("label"):
-                Decisions(copy).decide(dict.fromkeys(own["id"], 2**40), label, who="benchmark")
+            give_true_labels(copy, images.top_k(labelled, by=VOLUME))
+            if checks:
+                table = copy / "checks.csv"
+                taxasieve.audit(copy, draw=checks, output=table, seed=0)
+                give_true_labels(copy, images.join(pl.read_csv(table), "id", "semi"))
             rows = count_results(open_all([copy]), CountOptions()).rows.drop_nulls("biovolume_um3")
             months = [
                 beside_truth(own, images.filter(pl.col("sample").str.starts_with(month)))
@@ -75,7 +86,8 @@ def main():
             by_month = judged(pl.concat(months))
             by_month["their_true_share"] /= len(months)
             whole = judged(beside_truth(rows, images))
-            figures[f"{name}, {labelled} labelled"] = {"whole": whole, "months": by_month}
+            effort = f"{name}, {labelled} labelled, {checks} checks"
+            figures[effort] = {"whole": whole, "months": by_month}
     publish("biomass_shares", figures)
 
 

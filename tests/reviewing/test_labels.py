@@ -21,6 +21,7 @@ from taxasieve.data.reviewed import labels_of, open_reviewed
 from taxasieve.reviewing.app import make_app
 from taxasieve.reviewing.session import Session
 from taxasieve.training.labelled import load_labelled
+from taxasieve.training.previous_split import with_previous_split
 from taxasieve.training.recipes import resolve
 from taxasieve.training.run_folder import split_of
 
@@ -234,11 +235,14 @@ def test_a_runs_images_lose_their_labels_as_the_page_says(run, shapes, tmp_path,
         (unsure, "it was marked unsure in a review"),
     }
 
-    save_marks(Decisions(first / "results"), "assumed", [(junk, None)], "chain", "Ann")
-    items = load_labelled(resolve(None, options), 1).items
-    assert items.filter(pl.col("id").str.ends_with(junk))["label", "assumed"].rows() == [
-        ("chain", True)
-    ]
+    call("decide_all", step=True, labels=[["junk", {tested: 10**6}]])
+    call("change_class", step=True, old="junk", new=None)
+    save_marks(
+        Decisions(first / "results"), "assumed", [(junk, None), (tested, None)], "chain", "A"
+    )
+    items = with_previous_split(load_labelled(resolve(None, options), 1), first)
+    again = items.filter(pl.col("id").is_in([f"first/{junk}", f"first/{tested}", junk, tested]))
+    assert again["label", "assumed", "split"].rows() == [("chain", True, None)] * 2
 
 
 def test_a_new_name_does_not_validate_a_runs_labels(run, tmp_path):

@@ -3,8 +3,11 @@
 import polars as pl
 import pytest
 from playwright.sync_api import expect
-from review_browser import change_class, cursor, give, held_back, press, saved, settled
+from review_browser import change_class, cursor, give, held_back, press, ready, saved, settled
 from review_data import make_results
+
+from taxasieve.data import class_changes
+from taxasieve.data.decisions import Decisions
 
 
 @pytest.fixture
@@ -68,6 +71,20 @@ def test_a_class_keeps_its_key_through_a_rename_a_drop_and_their_undos(small):
     settled(page, "Undid")
     page.reload()
     expect(keys(page)).to_have_text(["1 First", "2 Second", "3 Third"])
+
+
+def test_a_name_that_was_refused_gets_no_key(small):
+    results, tab = small
+    page = tab()
+    press(page, "r")
+    page.keyboard.insert_text("Elmis")
+    class_changes.change_class(Decisions(results.folder), "Elmis", "Baetis", "Bo", ["Baetis"])
+    with page.expect_response("**/api/overview"):
+        page.evaluate("dispatchEvent(new Event('focus'))")
+    press(page, "Enter")
+    expect(page.locator("#problem")).to_contain_text("merged 'Elmis' into 'Baetis'")
+    ready(page)
+    assert saves(page, results, "1") is None
 
 
 def test_enter_does_not_take_a_longer_name_for_the_one_typed(tmp_path, tabs):

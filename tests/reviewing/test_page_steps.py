@@ -4,10 +4,22 @@ import shutil
 
 import pytest
 from playwright.sync_api import expect
-from review_browser import cursor, give, held_back, press, ready, saved, settled, tile_ids
+from review_browser import (
+    change_class,
+    cursor,
+    give,
+    held_back,
+    press,
+    ready,
+    saved,
+    settled,
+    tile_ids,
+)
 from review_data import decide, make_results
 
 import taxasieve
+from taxasieve.data import class_changes
+from taxasieve.data.decisions import Decisions
 from taxasieve.data.reviewed import marked_items, open_reviewed
 
 
@@ -127,6 +139,48 @@ def test_a_search_splits_a_class_off_and_survives_a_reload(explored):
     press(page, "Enter", "x")
     settled(page, "not Chain")
     assert [saved(results)[name] for name in found[:2]] == ["Chain", "Lump"]
+
+
+def test_a_search_follows_its_class_and_saves_no_name_that_has_gone(explored):
+    results, tab = explored
+    page = tab("#queue=all")
+    press(page, "m")
+    expect(title(page)).to_contain_text("More like")
+    ready(page)
+    press(page, "Enter")
+    page.keyboard.insert_text("Novm")
+    press(page, "Enter")
+    settled(page, "Saved 1: Novm")
+    change_class(page, "Novm", "Novum")
+    expect(title(page)).to_have_text("More like Novum")
+    ready(page)
+
+    class_changes.change_class(Decisions(results.folder), "Novum", "Other", "Bo")
+    asked = []
+    page.route("**/api/like", lambda route: asked.append(route) or asked[1:] or route.continue_())
+    with page.expect_request(lambda request: request.url.endswith("like") and len(asked) > 0):
+        press(page, "n")
+    press(page, "Enter")
+    expect(page.locator("#problem")).to_contain_text("renamed 'Novum' to 'Other'")
+    assert list(saved(results).values()) == ["Other"]
+
+
+def test_a_correction_that_comes_while_its_image_is_being_saved_is_refused_in_words(tmp_path, tabs):
+    page = tabs(make_results(tmp_path / "out", size=12)[0].folder)()
+    with held_back(page, "decide_all"):
+        press(page, "Enter", "ArrowLeft", "u")
+    expect(page.locator("#problem")).to_contain_text("1 image not changed")
+
+
+def test_confirming_all_behind_an_alert_leaves_an_unsure_image_unsure(tmp_path, tabs):
+    results, _ = make_results(tmp_path / "out", size=20)
+    unsure, *rest = results.scan().filter(sample="s1", prediction="Elmis").collect()["id"]
+    decide(results, dict.fromkeys(rest, "Elmis") | {unsure: None})
+    page = tabs(results.folder)("#queue=all&taxon=Elmis&sample=s1")
+    expect(page.locator(".tile img[src]")).to_have_count(len(rest) + 1)
+    press(page, "a", "Enter")
+    settled(page, f"Saved {len(rest)}: Elmis")
+    assert saved(results)[unsure] is None
 
 
 def test_a_label_typed_just_after_an_answer_lands_on_the_image_under_the_cursor(explored):

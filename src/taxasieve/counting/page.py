@@ -78,7 +78,7 @@ def count_page(counts: Counts, plan: CountingPlan, by: str, table: str) -> str:
         "span": units["time"].drop_nulls().sort().to_list(),
         "validated": taxa["validated"].sum(),
         "watched": rows["alert"].count() > 0,
-        "alarmed": {state: alerts.filter(alert=state)["unit"].n_unique() for state in ABOVE},
+        "alarmed": {state: alerts.filter(alert=state)["unit"].n_unique() for state in _TONES},
         "alerts": _listed(alerts, min(_likely(alerts), _MOST_ALERTS)),
         "alerted_taxa": _by_taxon(alerts),
         "tones": _TONES,
@@ -162,7 +162,7 @@ def _biomass(rows: pl.DataFrame, spectrum: pl.DataFrame) -> dict[str, Any]:
     peaks = sized.with_columns(settled=SETTLED).group_by("label")
     figures = pl.col("unit", "settled", "^(biovolume_um3_per_ml|carbon_ug_per_l).*$")
     taxa = biovolume_shares(sized).join(
-        peaks.agg(figures.sort_by(order).last()), "label", maintain_order="left"
+        peaks.agg(figures.sort_by(~TOO_FEW, order).last()), "label", maintain_order="left"
     )
     drawn = spectrum.drop_nulls("nbss_per_m3")
     return {

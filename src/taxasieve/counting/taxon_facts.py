@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from taxasieve.counting.page_units import MILLILITRES
 from taxasieve.counting.taxa import DROPPED, Taxa
 from taxasieve.data.errors import TaxasieveError, listing, log
 from taxasieve.formats.count_tables import ALERTS, EVERY, TAXON_FACTS
@@ -15,7 +16,7 @@ Facts = dict[str, Any]
 _NAMING = ("scientific_name", "scientific_name_id", "kingdom", "taxon_rank")
 # What an individual keeps, whichever row it is counted in.
 _FACTORS = ("cells_per_image", "carbon_pg", "carbon_equation", "living")
-_MILLILITRES = {"per_ml": 1.0, "per_l": 1e3, "cells_per_l": 1e3, "per_m3": 1e6}
+_MILLILITRES = MILLILITRES | {"cells_per_l": MILLILITRES["per_l"]}
 _SCHEMA = pl.Schema(
     {
         **{name: kind for name, kind in TAXON_FACTS.items() if name not in ALERTS},

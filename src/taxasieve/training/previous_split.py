@@ -31,6 +31,9 @@ def with_previous_split(labelled: Labelled, run: Path) -> pl.DataFrame:
         log.warning(f"The data no longer has any image of {listing(gone)}, which {run} had.")
     earlier = earlier.with_columns(changed(pl.col("was"), labelled.changes))
     items = items.drop("split").join(earlier, "id", "left", maintain_order="left")
+    if "assumed" in items:
+        # An image whose class was dropped may be back with a group's label, which tests nothing.
+        items = items.with_columns(split=pl.when(pl.col("assumed").is_null()).then("split"))
     if "hard" in items:
         # Experts look where a model disagrees, so correcting test labels would favour that model.
         # A move into a class that is new, or out of one that has gone, is no such correction.

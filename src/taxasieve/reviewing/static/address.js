@@ -11,6 +11,7 @@
  * @property {string[]} [ids] A search's examples.
  * @property {string | null} [label] What a search looks for.
  * @property {string} [key] The lasting key of the class that `taxon` or `label` names.
+ * @property {number} [revision] That of the classes under which that name was read or typed.
  * @property {number[]} [starts] This page's place in the queue, after those of the pages before it.
  */
 

@@ -47,10 +47,10 @@ export class Decider {
     this.askLabel(`Label for ${plural(this.grid.targets().length, "image")}: type any part of a name`, (label, moment) => this.give(label, moment));
   }
 
-  give(label, moment) {
+  give(label, moment = this.moment()) {
     if (label == null || !this.mayDecide()) return;
     this.decide(() => label, moment);
-    this.numberKeys.use(label);
+    this.numberKeys.use(label, moment.class_revision);
   }
 
   // `labelOf` gives an item's label, null for unsure, or undefined to pass it over.
@@ -75,6 +75,8 @@ export class Decider {
         said: () => `Saved ${count(items.length)}: ${given}`,
       });
     }
+    const saving = targets.filter((item) => item.saving).length;
+    if (saving) sayUnsaved(`${plural(saving, "image")} not changed, since the label before was still being saved. Give the new one again.`);
     const left = wanted.length - items.length;
     if (left) sayUnsaved(`${plural(left, "image")} left undecided: only what has loaded and been on the screen can be labelled. One that is missing can be marked unsure.`);
   }

@@ -16,9 +16,10 @@ export function exploring(grid, screen, decider) {
 
   // A search has no name until its first answer needs one.
   function withName(then) {
-    if (screen.shown.label != null) return decider.mayDecide() && then(screen.shown.label, decider.moment());
+    const { label, revision } = screen.shown;
+    if (label != null) return decider.mayDecide() && then(label, { ...decider.moment(), class_revision: revision });
     decider.askLabel("What are you looking for?", (label, moment) => {
-      screen.nameSearch(label);
+      screen.nameSearch(label, moment.class_revision);
       then(label, moment);
     });
   }
@@ -57,7 +58,7 @@ export function exploring(grid, screen, decider) {
           what: `naming group ${group} ${label}`,
           said: ({ assumed }) => `${label}: ${count(items.length)} validated, ${count(assumed)} named unseen`,
         });
-        decider.numberKeys.use(label);
+        decider.numberKeys.use(label, class_revision);
       });
     },
 

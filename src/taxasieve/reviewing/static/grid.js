@@ -46,6 +46,7 @@ export class Grid {
     const sections = sectionsOf(inPlace ? this.#carryOver(items, view) : items);
     this.items = [...sections.values()].flat();
     this.searching = view.queue === "like";
+    this.showsDecided = Boolean(view.decided);
     const same = (old) => this.items.find((item) => item.id === old?.id);
     this.selected = new Set(selected.map(same).filter(Boolean));
     const parts = [...nodes, ...[...sections].map(([heading, members]) => this.#section(heading, members))];
@@ -154,9 +155,10 @@ export class Grid {
     this.draw();
   }
 
-  // Leaves out what was just decided, so that "fix the wrong ones, confirm the rest" is safe.
+  // Leaves out what was just decided or is unsure, so that "fix the wrong ones, confirm the rest" is safe.
   selectAll(members = this.items) {
-    const open = members.filter(isOpen);
+    const setAside = ({ state }) => this.showsDecided && state.decided && state.label == null;
+    const open = members.filter((item) => isOpen(item) && !setAside(item));
     const seen = this.sight.among(open);
     seen.forEach((item) => this.selected.add(item));
     $("status").textContent = seen.length < open.length ? `${count(open.length - seen.length)} not seen, so not selected` : "";

@@ -28,7 +28,7 @@ export class KnownClasses {
     const field = view.queue === "like" ? "label" : "taxon";
     const key = view.key ?? this.keyOf.get(view[field] ?? "");
     const name = key == null ? undefined : this.nameOf.get(key);
-    if (name === undefined) return view;
-    return { ...view, [field]: name, key: name == null ? undefined : key };
+    if (name === undefined) return { revision: this.revision, ...view };
+    return { ...view, [field]: name, key: name == null ? undefined : key, revision: this.revision };
   }
 }

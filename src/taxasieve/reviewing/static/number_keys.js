@@ -47,14 +47,15 @@ export class NumberKeys {
   /**
    * A label keeps its key until it is the one unused for longest and a tenth needs a key.
    * @param {string} label
+   * @param {number} revision That of the classes under which it was typed.
    */
-  use(label) {
+  use(label, revision) {
     const labels = this.labels();
     const own = labels.indexOf(label);
     const ages = this.#slots.map(([, used], at) => (labels[at] == null ? 0 : used));
     const free = this.#slots.length < KEYS ? this.#slots.length : ages.indexOf(Math.min(...ages));
     if (own >= 0) this.#slots[own][1] = Date.now();
-    else this.#slots[free] = [label, Date.now(), null, this.#classes().revision];
+    else this.#slots[free] = [label, Date.now(), null, revision];
     this.#store();
     this.draw();
   }

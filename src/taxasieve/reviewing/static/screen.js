@@ -106,9 +106,12 @@ export class Screen {
     return this.#settle();
   }
 
-  /** @param {string} label What the search on show looks for. */
-  nameSearch(label) {
-    this.shown = this.classes.today({ ...this.shown, label });
+  /**
+   * @param {string} label What the search on show looks for.
+   * @param {number} revision That of the classes under which it was typed.
+   */
+  nameSearch(label, revision) {
+    this.shown = this.classes.today({ ...this.shown, label, revision });
     keepInAddress(this.shown);
   }
 
@@ -170,6 +173,12 @@ export class Screen {
     this.#overviews.taken = ticket;
     this.overview = overview;
     this.classes = new KnownClasses(overview);
+    // A search's new class has a key only once an image has been given it.
+    const today = this.classes.today(this.shown);
+    if (today.key !== this.shown.key && addressOf(today) === addressOf(this.shown)) {
+      this.shown = today;
+      keepInAddress(today);
+    }
     this.#helpers.onOverview();
   }
 
