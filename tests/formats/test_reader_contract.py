@@ -181,4 +181,5 @@ def test_the_toy_reader_is_short_and_works_in_every_command(shapes, tiny, tmp_pa
     (picture,) = page.pictures(["s1/3"])["pictures"]
     shown = decode(base64.b64decode(picture["url"].partition(",")[2]))
     assert np.array_equal(shown, np.load(data / "s1.stack.npz")["images"][3])
-    assert page.decide({"s1/3": 0}, "needle", "Ann")["states"]["s1/3"]["label"] == "needle"
+    saved = page.decide_all(labels=[("needle", {"s1/3": 0})], step="1", who="Ann", class_revision=0)
+    assert saved["states"]["s1/3"]["label"] == "needle"

@@ -38,6 +38,8 @@ class Biomass:
         self._living = facts["living"].to_numpy()[: len(taxa.labels)]
         self._members = np.vstack([taxa.members, self._living])
         self._dropped = [name == DROPPED for name in taxa.today.values()]
+        # The rows of taxa that the model has no class for.
+        self.lacking = np.flatnonzero(~taxa.members[:, : taxa.classes].any(1)).tolist()
         self._wholes: defaultdict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
         self._parts: defaultdict[str, list[pl.DataFrame]] = defaultdict(list)
         self._units: list[tuple[str, int, int, list[str]]] = []
@@ -146,16 +148,21 @@ def in_water(sums: pl.DataFrame, start: str = "") -> list[pl.Series]:
 
 
 def with_biomass(tallies: pl.DataFrame, counted: pl.DataFrame, biomass: Biomass) -> pl.DataFrame:
-    """Add `biovolume_` and `carbon_` columns of `SUMS`, and `biovolume_settled`.
+    """Add `biovolume_` and `carbon_` columns of `SUMS`, `model_lacks` and `biovolume_settled`.
 
-    That is the part which a person labelled, or which is not marked for review. All were found
-    for the tallies as first `counted`. Where an audit has replaced those since, the difference is
-    added at the taxon's mean.
+    That is the part which a person labelled, or which the model can name and has not marked for
+    review. All were found for the tallies as first `counted`. Where an audit has replaced those
+    since, the difference is added at the taxon's mean.
     """
     key, sides = ["unit", "label", "grouped"], ("estimate", "low", "high")
     before = counted.select(*key, *(pl.col(f"total_{n}").alias(f"first_{n}") for n in sides))
     tallies = tallies.join(before, key, "left", maintain_order="left")
-    settled = biomass.sums("settled").select(*key, biovolume_settled="estimate")
+    lacks = pl.col("row").is_in(biomass.lacking)
+    settled = biomass.sums("settled").select(
+        *key,
+        model_lacks=lacks,
+        biovolume_settled=pl.when(lacks).then("validated").otherwise("estimate"),
+    )
     tallies = tallies.join(settled, key, "left", maintain_order="left")
     for name in ("biovolume", "carbon"):
         own = biomass.sums(name).select(*key, pl.col(SUMS).name.prefix(f"{name}_"))

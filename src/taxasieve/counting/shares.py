@@ -20,14 +20,41 @@ def biovolume_shares(rows: pl.DataFrame) -> pl.DataFrame:
     """
     whole = max(rows.unique("unit")["measured_um3"].sum(), 1e-30)
     taxa = rows.group_by("label", maintain_order=True).agg(
-        pl.col("biovolume_um3", "biovolume_settled").sum(),
+        pl.col("biovolume_um3", "biovolume_settled").sum() / whole,
+        pl.col("model_lacks").any(),
+        bounded=pl.col("biovolume_um3_high").null_count() == 0,
+        labelled=pl.col("biovolume_validated").sum() / whole,
         low=pl.coalesce("biovolume_um3_low", "biovolume_validated", 0).sum() / whole,
         high=pl.coalesce("biovolume_um3_high", "measured_um3").sum() / whole,
+        fewest=pl.col("low").sum() / pl.col("validated").sum(),
+        most=pl.col("high").sum() / pl.col("validated").sum(),
     )
-    estimate, low = (pl.col("biovolume_um3") / whole).clip(0, 1), pl.col("low").clip(0, 1)
+    estimate, low = pl.col("biovolume_um3").clip(0, 1), pl.col("low").clip(0, 1)
     high = pl.col("high").clip(upper_bound=1 - (low.sum() - low)).clip(estimate)
-    taxa = taxa.filter(estimate > 0).sort(low.round(2), estimate, descending=True)
-    return taxa.select("label", share=pl.when(SETTLED).then(estimate), low=low, high=high)
+    taxa = _sized_like_the_labelled(taxa).filter(estimate > 0).with_columns(low=low, high=high)
+    # Without an upper limit of its own, a taxon's estimate may be only the part that was seen.
+    whole_taxon = pl.col("bounded") & ~pl.col("model_lacks")
+    whole_taxon |= pl.col("biovolume_settled") >= _MOSTLY * pl.col("high")
+    taxa = taxa.sort(low.round(2), estimate, descending=True)
+    return taxa.select(
+        "label", share=pl.when(SETTLED, whole_taxon).then(estimate), low=low, high="high"
+    )
+
+
+def _sized_like_the_labelled(taxa: pl.DataFrame) -> pl.DataFrame:
+    """An audit counts a taxon that the model lacks, but nothing says which individuals those are.
+
+    They may be as large as the labelled ones, and the other taxa then have the difference.
+    `fewest` and `most` are the limits of a taxon's count over its labelled individuals.
+    """
+    labelled, low, high = pl.col("labelled"), pl.col("low"), pl.col("high")
+    guessed = pl.col("model_lacks") & pl.col("bounded") & (labelled > 0)
+    less = pl.when(guessed).then(low - labelled * pl.col("fewest").clip(1)).otherwise(0).clip(0)
+    more = pl.when(guessed).then(labelled * pl.col("most") - high).otherwise(0).clip(0)
+    return taxa.with_columns(
+        low=(low - less - (more.sum() - more)).clip(labelled).clip(upper_bound=low),
+        high=high + more + (less.sum() - less),
+    )
 
 
 def unsettled_share(rows: pl.DataFrame) -> float:
