@@ -100,7 +100,9 @@ def test_a_dropped_class_is_in_no_row(made, change, count, tmp_path, caplog):
     change("Leuctra", None)
     audit(made[0], dict.fromkeys(made[1], "Elmis"), "one", ["s2"], 30)
     assert "Leuctra" not in taxasieve.audit(tmp_path / "out")["label"]
-    table = count("label,alert_per_ml\nLeuctra,1\n")
+    table = count("label,alert_per_ml\nLeuctra,1\n", page=True)
+    assert "No alert is raised for" in (page := (tmp_path / "counts.html").read_text("utf-8"))
+    assert "Dropped in the review" in page
     assert table["label"].to_list() == ["Baetis", "Elmis"] * 2
     assert table["estimate"][:2].equals(before["estimate"][:2])
     assert "No alert is raised for 'Leuctra'" in caplog.text

@@ -204,7 +204,7 @@ def test_splits_and_moves_outlive_moved_and_archived_images(explored_once, tmp_p
     gone = min(before[3])
     (images / gone).unlink()
     taxasieve.explore(images, out, threads=1)
-    assert groups().items() >= (split | {2: before[2] - {stray}}).items()
+    assert groups().items() >= (split | {2: before[2] - {stray}, None: {moved}}).items()
 
     call = connect(out, looks=True)
     call("undo_step", step=thrown["step"], who="Ann")

@@ -8,6 +8,7 @@ from review_data import make_results
 
 from taxasieve.data import class_changes
 from taxasieve.data.decisions import Decisions
+from taxasieve.data.group_labels import save_marks
 
 
 @pytest.fixture
@@ -49,6 +50,7 @@ def test_a_second_tab_neither_moves_the_keys_nor_brings_a_merged_class_back(smal
     expect(other.locator("#problem")).to_contain_text("Not done: 1 image as Elmis")
     assert saved(results) == before
     expect(other.locator("#title")).to_have_text("Everything: Leuctra")
+    ready(other)
     assert saves(other, results, "Enter") == "Leuctra"
 
 
@@ -71,6 +73,36 @@ def test_a_class_keeps_its_key_through_a_rename_a_drop_and_their_undos(small):
     settled(page, "Undid")
     page.reload()
     expect(keys(page)).to_have_text(["1 First", "2 Second", "3 Third"])
+
+
+def test_a_key_that_was_refused_goes_to_the_same_images_when_pressed_again(small):
+    results, tab = small
+    page = tab()
+    give(page, "Bubble")
+    settled(page, "Bubble")
+    press(page, "Space", "Shift+ArrowRight")
+    chosen = page.locator(".tile[aria-selected=true]")
+    ids = chosen.evaluate_all("tiles => tiles.map(tile => tile.dataset.id)")
+    class_changes.change_class(Decisions(results.folder), "Bubble", "Air", "Bo")
+    before = saved(results)
+    press(page, "1")
+    expect(page.locator("#problem")).to_contain_text("Not done: 2 images as Bubble")
+    expect(keys(page)).to_have_text(["1 Air"])
+    ready(page)
+    press(page, "1")
+    settled(page, "Saved 2: Air")
+    assert saved(results) == before | dict.fromkeys(ids, "Air")
+
+
+def test_confirming_asks_before_it_replaces_a_groups_label(small):
+    results, tab = small
+    first = cursor(page := tab())
+    save_marks(Decisions(results.folder), "assumed", [(first, None)], "Veliger", "Bo")
+    page.reload()
+    expect(page.locator(".tile.cursor")).to_contain_text("Group: Veliger")
+    asked = []
+    page.once("dialog", lambda dialog: asked.append(dialog.message) or dialog.dismiss())
+    assert saves(page, results, "Enter") is None and "'Veliger'" in asked[0]
 
 
 def test_a_name_that_was_refused_gets_no_key(small):

@@ -7,7 +7,7 @@ from contextlib import closing
 import polars as pl
 import pytest
 from playwright.sync_api import expect
-from review_browser import give, press, saved, tile_ids, wait_for_decided
+from review_browser import give, press, ready, saved, tile_ids, wait_for_decided
 from review_data import decide, make_results
 
 
@@ -104,6 +104,7 @@ def test_a_save_and_an_undo_happen_whole_or_not_at_all(serve, tmp_path):
     # The message comes first, and a tile cannot be selected until it is open again.
     expect(page.locator(".tile[data-state=open]")).to_have_count(10)
     failing_at("none")
+    ready(page)
     press(page, "a", "Enter")
     expect(page.locator("#grid")).to_have_text("Nothing is left here.")
     failing_at(first)

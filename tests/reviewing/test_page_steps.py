@@ -255,6 +255,9 @@ def test_word_of_an_unsaved_step_stays_until_it_is_dismissed(tmp_path, tabs):
         press(page, "u")
     problem = page.locator("#problem")
     expect(problem).to_contain_text("Not saved either: 1 step after it")
+    ready(page)
+    assert cursor(page) == taken
+    press(page, "ArrowRight")
     give(page, "Saved")
     settled(page, "Saved 1")
     press(page, "q")

@@ -76,7 +76,7 @@ def explore(
     if failed.height:
         log.warning(f"In no group, with the reason in {GROUPS}: {listing(failed['id'], 3)}.")
     sizes = {"images": table.height + failed.height, "unreadable": failed.height}
-    return sizes | {"groups": table["group"].n_unique()}
+    return sizes | {"groups": table["group"].drop_nulls().n_unique()}
 
 
 def similar(

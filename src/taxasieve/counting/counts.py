@@ -22,6 +22,7 @@ from taxasieve.counting.tallies import tally
 from taxasieve.counting.taxa import DROPPED, Taxa, list_taxa
 from taxasieve.counting.taxon_facts import TaxonFacts
 from taxasieve.counting.taxon_terms import with_terms
+from taxasieve.data.decisions import DROPPED_MARK
 from taxasieve.data.errors import TaxasieveError, listing, log
 from taxasieve.data.files import StrPath
 from taxasieve.data.outputs import Output
@@ -90,8 +91,10 @@ def count_results(
     units, labels = sample_facts.add_up(placed), expert_labels(stores)
     decided = labels.table["label"].to_list()
     taxa = list_taxa(results.manifest, decided, options.rank, options.taxonomy, labels.changes)
-    if dropped := [label for label, name in taxa.today.items() if name == DROPPED]:
-        log.info(f"Dropped in the review, and so in no row: {listing(dropped)}.")
+    dropped = [x.removesuffix(DROPPED_MARK) for x, name in taxa.today.items() if name == DROPPED]
+    remarks = [f"Dropped in the review, and so in no row: {listing(dropped)}."] if dropped else []
+    for remark in remarks:
+        log.info(remark)
     names = dict.fromkeys([*taxa.rows["label"], *taxa.today.values(), *taxa.renamed])
     names.pop(DROPPED, None)
     given = read_taxa(options.taxa, list(names)) if options.taxa else TAXON_FACTS.to_frame()
@@ -130,7 +133,7 @@ def count_results(
         if pools is not None and plain_pools is not None:
             pools = with_members_alerts(pools, _among(plain_pools, watched))
     unlike = sample_facts.appearance_warning(results)
-    warnings = list(filter(None, [*doubts.warnings, unlike, *tables.warnings(rows)]))
+    warnings = [*doubts.warnings, *known.warnings, *filter(None, [unlike]), *tables.warnings(rows)]
     for warning in warnings:
         log.warning(warning)
     unfinished = [UNFINISHED_ADDITION] if results.manifest.adding_shards else []
@@ -138,7 +141,7 @@ def count_results(
         rows,
         pools,
         known.asked,
-        [*unfinished, *warnings],
+        [*unfinished, *warnings, *remarks],
         size_tables.spectrum(biomass, rows) if biomass else None,
         size_tables.size_classes(biomass, rows, options.edges)
         if biomass and options.edges

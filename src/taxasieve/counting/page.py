@@ -29,6 +29,8 @@ from taxasieve.prediction.drift import FINE, RETRAIN
 _PLOTS, _LISTED = 12, 200
 # Certain and probable alerts are all listed, up to this many.
 _MOST_ALERTS = 2000
+# A few individuals in little water are a taxon's peak only if it was found nowhere else.
+_TELLS = ~TOO_FEW & (pl.col("estimate") >= 0.5)
 # The style of each state that is listed.
 _TONES = {CERTAINLY: "check", PROBABLY: "mixed", POSSIBLY: "unknown", UNKNOWN: "unknown"}
 
@@ -41,7 +43,7 @@ def count_page(counts: Counts, plan: CountingPlan, by: str, table: str) -> str:
     taxa = rows.group_by("label", maintain_order=True).agg(
         pl.col("count", "estimate", "validated").sum(),
         pl.col("measure", "alert_level").first(),
-        pl.col("unit", "value", "lower", "upper").sort_by(~TOO_FEW, "value").last(),
+        pl.col("unit", "value", "lower", "upper").sort_by(_TELLS, "value").last(),
         alarmed=pl.col("alert").cast(pl.Enum(STATES)).filter(pl.col("alert").is_in(ABOVE)).min(),
     )
     taxa = taxa.with_columns(asked=pl.col("label").is_in(counts.asked))
@@ -81,6 +83,7 @@ def count_page(counts: Counts, plan: CountingPlan, by: str, table: str) -> str:
         "alarmed": {state: alerts.filter(alert=state)["unit"].n_unique() for state in _TONES},
         "alerts": _listed(alerts, min(_likely(alerts), _MOST_ALERTS)),
         "alerted_taxa": _by_taxon(alerts),
+        "scant": rows.select(TOO_FEW.any()).item(),
         "tones": _TONES,
         "remarks": _remarks(rows),
         "notes": _listed(units.drop_nulls("sample_note")),
@@ -162,7 +165,7 @@ def _biomass(rows: pl.DataFrame, spectrum: pl.DataFrame) -> dict[str, Any]:
     peaks = sized.with_columns(settled=SETTLED).group_by("label")
     figures = pl.col("unit", "settled", "^(biovolume_um3_per_ml|carbon_ug_per_l).*$")
     taxa = biovolume_shares(sized).join(
-        peaks.agg(figures.sort_by(~TOO_FEW, order).last()), "label", maintain_order="left"
+        peaks.agg(figures.sort_by(_TELLS, order).last()), "label", maintain_order="left"
     )
     drawn = spectrum.drop_nulls("nbss_per_m3")
     return {

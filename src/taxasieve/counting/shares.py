@@ -32,9 +32,8 @@ def biovolume_shares(rows: pl.DataFrame) -> pl.DataFrame:
     estimate, low = pl.col("biovolume_um3").clip(0, 1), pl.col("low").clip(0, 1)
     high = pl.col("high").clip(upper_bound=1 - (low.sum() - low)).clip(estimate)
     taxa = _sized_like_the_labelled(taxa).filter(estimate > 0).with_columns(low=low, high=high)
-    # Without an upper limit of its own, a taxon's estimate may be only the part that was seen.
-    whole_taxon = pl.col("bounded") & ~pl.col("model_lacks")
-    whole_taxon |= pl.col("biovolume_settled") >= _MOSTLY * pl.col("high")
+    # The estimate of a taxon that the model lacks may be only the part that was labelled.
+    whole_taxon = ~pl.col("model_lacks") | (pl.col("labelled") >= _MOSTLY * pl.col("high"))
     taxa = taxa.sort(low.round(2), estimate, descending=True)
     return taxa.select(
         "label", share=pl.when(SETTLED, whole_taxon).then(estimate), low=low, high="high"

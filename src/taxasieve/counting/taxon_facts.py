@@ -39,8 +39,9 @@ class TaxonFacts:
         rows: dict[str, dict[str, Facts]] = defaultdict(dict)
         for label in sorted(self._given, key=lambda name: name in taxa.renamed):
             rows[taxa.renamed.get(label, label)][label] = self._given[label]
-        if lost := [name for name, row in rows.pop(DROPPED, {}).items() if "alert_on" in row]:
-            log.warning(f"No alert is raised for {listing(lost)}, which a review has dropped.")
+        lost = [name for name, row in rows.pop(DROPPED, {}).items() if "alert_on" in row]
+        unwatched = f"No alert is raised for {listing(lost)}, which a review has dropped."
+        self.warnings = [unwatched] if lost else []
         for name, own in rows.items():
             if earlier := [label for label in own if label != name]:
                 log.info(f"What the taxon table says of {listing(earlier)} goes to '{name}'.")

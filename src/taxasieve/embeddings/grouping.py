@@ -139,13 +139,19 @@ class Grouping:
         return rows[np.argsort(-typical, kind="stable")]
 
     def table(self) -> pl.DataFrame:
-        """`id`, `group`, `typicality` and `strangeness`, by group and the most typical first."""
+        """`id`, `group`, `typicality` and `strangeness`, by group and the most typical first.
+
+        What was thrown out of a group comes last, and has none.
+        """
         codes = self.groups.clip(0)
         typical = forming.typicality(self.vectors, codes, self.centres)
         facts = pl.DataFrame(
             {"group": self.groups, "typicality": typical, "strangeness": self.strangeness}
         )
-        members = self._looks.members
-        table = members.select("id").hstack(facts[members["number"]]).filter(pl.col("group") > 0)
-        table = table.sort("group", "typicality", descending=[False, True], maintain_order=True)
+        grouped, members = pl.col("group") != LOOSE, self._looks.members
+        facts = facts.with_columns(pl.when(grouped).then(pl.col("group", "typicality")))
+        table = members.select("id").hstack(facts[members["number"]])
+        table = table.filter(self.present[members["number"].to_numpy()]).sort(
+            "group", "typicality", descending=[False, True], nulls_last=True, maintain_order=True
+        )
         return table.with_columns(pl.col(pl.Float32).round(3))

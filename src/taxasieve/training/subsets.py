@@ -141,14 +141,12 @@ def _of_seen(items: pl.DataFrame, config: Config, earlier: bool) -> Subsets:
         if earlier
         else "The split came with the data."
     )
-    if fresh.any():
-        kind += (
-            f" Images of the new {listing(items['label'].filter(fresh).unique().sort())} join them."
-        )
+    if len(joining := items["label"].filter(fresh & (subsets == TEST)).unique().sort()):
+        kind += f" Images of the new {listing(joining)} join them."
     if unvalidated:
         groups.hold_out(subsets, VAL, shares.val / (1 - shares.test), config.seed)
         kind += " It has no validation images, so some training images were set aside for that."
-    return Subsets(subsets, kind, warnings + _faults(items, groups, subsets))
+    return Subsets(subsets, kind, warnings + _faults(items, groups, subsets, earlier))
 
 
 def _leaking(groups: Grouping, subsets: np.ndarray) -> np.ndarray:
@@ -191,7 +189,7 @@ def _describe(items: pl.DataFrame, groups: Grouping, whole_samples: bool) -> str
     )
 
 
-def _faults(items: pl.DataFrame, groups: Grouping, subsets: np.ndarray) -> list[str]:
+def _faults(items: pl.DataFrame, groups: Grouping, subsets: np.ndarray, earlier: bool) -> list[str]:
     if not (subsets == TRAIN).any():
         raise TaxasieveError("The split has no training rows. Mark some as `train`, or remove it.")
     shared = {
@@ -200,8 +198,8 @@ def _faults(items: pl.DataFrame, groups: Grouping, subsets: np.ndarray) -> list[
         "sample(s) or day(s)": straddling(numbered(occasions(items)), subsets),
     }
     warnings = [
-        f"The given split has {count:,} {what} on more than one side, which flatters the scores. "
-        "It is kept as given."
+        f"The {'previous' if earlier else 'given'} split has {count:,} {what} on more than one "
+        "side, which flatters the scores. It is kept as it is."
         for what, count in shared.items()
         if count
     ]

@@ -13,7 +13,7 @@ export async function showClasses(change) {
     const images = plural(seen + assumed, "labelled image") + (predicted ? ` and ${plural(predicted, "prediction")}` : "");
     const onPick = (name) => ask(names.includes(name) ? `Merge '${old}', with ${images}, into '${name}'?` : `Rename '${old}' to '${name}'?`, old, name);
     const rename = () => pick({ prompt: `Another name for ${old}`, names: names.filter((name) => name !== old), allowNew: true, onPick });
-    const drop = () => ask(`Drop '${old}'? This takes the name from ${images}.`, old, null);
+    const drop = () => ask(`Drop '${old}'? This takes the name from ${images}. It is then not counted, and a model that you train with this review lacks it.`, old, null);
     const buttons = [["Rename or merge…", rename], ["Drop…", drop]].map(([text, onclick]) => element("button", { onclick }, text));
     return element("tr", {}, ...[old, count(seen), count(assumed), count(predicted), ...buttons].map((cell) => element("td", {}, cell)));
   });

@@ -1,7 +1,7 @@
 // @ts-nocheck
 // The tiles of one page, with the cursor and the selection.
 
-import { $, count, element, percent } from "./page.js";
+import { $, breakable, count, element, percent } from "./page.js";
 import { load, picture, showScale } from "./pictures.js";
 import { Sight, keyOf } from "./sight.js";
 import { enlarge } from "./viewer.js";
@@ -112,7 +112,8 @@ export class Grid {
     for (const item of this.items) {
       const [state, text] = caption(item, this.searching);
       item.node.dataset.state = state;
-      if (item.caption.textContent !== text) item.caption.textContent = item.node.title = text;
+      if (item.caption.textContent !== text) item.caption.replaceChildren(...breakable((item.node.title = text)));
+      item.node.classList.toggle("done", !isOpen(item));
       item.node.ariaSelected = this.selected.has(item);
       item.node.classList.toggle("cursor", item === this.cursor);
     }
@@ -172,6 +173,11 @@ export class Grid {
 
   targets() {
     return this.selected.size ? this.items.filter((item) => this.selected.has(item)) : [this.cursor].filter(Boolean);
+  }
+
+  aimAt(items) {
+    this.selected = new Set(items.length > 1 ? items : []);
+    this.moveTo(items[0]);
   }
 
   advance() {

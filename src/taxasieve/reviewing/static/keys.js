@@ -29,7 +29,7 @@ const bindings = (act) => [
   [["v"], "V", "View large (or double-click)", act.enlarge],
   [["+", "=", "-"], "+ and −", "Zoom", (key) => act.zoom(key === "-" ? -1 : 1), true],
   [["n", "p"], "N and P", "Next and previous page", (key) => act.turnPage(key === "n")],
-  [["j", "k"], "J and K", "Next and previous taxon. In a group, J skips it", (key) => act.stepTaxon(key === "j" ? 1 : -1)],
+  [["j", "k"], "J and K", "Next and previous taxon. J skips a group, or stops growing it", (key) => act.stepTaxon(key === "j" ? 1 : -1)],
   [["f"], "F", "Find a taxon", act.findTaxon],
   [["l"], "L", "Limit to one sample", act.findSample],
   [["h"], "H", "Show or hide what is decided", act.withDecided],

@@ -11,7 +11,7 @@ import { nextGroup, prepare, showStanding, useGroups } from "./groups.js";
 import { listen } from "./keys.js";
 import { dismiss, sayProblem, sayStatus } from "./notices.js";
 import { NumberKeys } from "./number_keys.js";
-import { $, call, coalesced, count, element, percent, post, remembered, row } from "./page.js";
+import { $, call, coalesced, count, element, percent, plural, post, remembered, row } from "./page.js";
 import { pick } from "./picker.js";
 import { fitScale, showReferences, useClasses, zoom } from "./pictures.js";
 import { Screen } from "./screen.js";
@@ -129,6 +129,8 @@ function confirmTargets() {
   if (queue === "grow") return explore.grow();
   if (queue === "like") return grid.cursor && explore.yes();
   const labelOf = (item) => item.state.label ?? item.taxon ?? undefined;
+  const grouped = grid.targets().filter((item) => item.state.source === "group" && labelOf(item) && labelOf(item) !== item.state.named);
+  if (grouped.length && !confirm(`This replaces ${plural(grouped.length, "label")} given with a group, such as '${grouped[0].state.named}' by '${labelOf(grouped[0])}'. Go on?`)) return;
   return grid.targets().some(labelOf) ? decider.decide(labelOf) : decider.relabel();
 }
 
@@ -138,6 +140,7 @@ function step(names, current, by) {
 
 function stepTaxon(by) {
   const { queue, taxon = null } = screen.view;
+  if (queue === "grow") return screen.go({ queue: "group", group: screen.view.group });
   if (queue === "group") return by > 0 && !screen.busy && explore.skipGroup();
   const names = screen.overview.taxa.filter(([name, left]) => left || name === taxon).map(([name]) => name);
   return names.length && change({ taxon: step([null, ...names], taxon, by) });

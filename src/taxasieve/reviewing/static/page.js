@@ -14,10 +14,11 @@ export const count = (number) => Math.round(number).toLocaleString("en");
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const percent = (share) => `${Math.floor(share * 100)}%`;
 
+// A long name breaks after an underscore, if it has one.
+export const breakable = (text) => text.split(/(?<=_)/).flatMap((piece) => [piece, element("wbr")]);
+
 export function row(text, note, properties) {
-  // A long name breaks after an underscore, if it has one.
-  const pieces = text.split(/(?<=_)/).flatMap((piece) => [piece, element("wbr")]);
-  const parts = [element("span", {}, ...pieces), element("small", {}, note)];
+  const parts = [element("span", {}, ...breakable(text)), element("small", {}, note)];
   return element("button", { className: "row", title: text, tabIndex: -1, ...properties }, ...parts);
 }
 

@@ -71,7 +71,8 @@ export function pick({ prompt, names, allowNew = false, onHighlight, onPick }) {
     place = (Math.max(place + (step ?? 1), -1) + options.length) % options.length;
     draw();
   };
-  Object.assign(input, { value: "", placeholder: prompt, ariaLabel: prompt });
+  $("picker-prompt").textContent = prompt;
+  Object.assign(input, { value: "", ariaLabel: prompt });
   $("picker").showModal();
   input.oninput();
 }

@@ -47,6 +47,9 @@ import { auditOf, fetchView } from "./views.js";
  * @property {() => void} onOverview Runs when the counts and classes have arrived.
  */
 
+// For this many milliseconds after a step has failed, keys are taken to be meant for later images.
+const REFLEX = 500;
+
 export class Screen {
   /** @type {View} The view whose tiles are on the screen. */
   shown = { queue: "" };
@@ -61,6 +64,8 @@ export class Screen {
   #undone = [];
   // How many waiting steps will take the tiles or the cursor away.
   #leaving = 0;
+  /** @type {unknown} Where the latest step left the cursor. */
+  #advancedTo = null;
   #stale = false;
   // Whether the server may have other classes, or other decisions, than the screen has.
   #doubt = { classes: false, states: false };
@@ -120,9 +125,13 @@ export class Screen {
     const who = this.#helpers.who();
     for (const item of items) item.saving = true;
     if (items.length) this.#grid.advance();
+    this.#advancedTo = this.#grid.cursor;
     const send = async () => {
       const wayBack = { what, view: backTo, ids: items.map((item) => item.id) };
-      const answer = await this.#steps.send(name, { ...body, who }, wayBack);
+      const answer = await this.#steps.send(name, { ...body, who }, wayBack).catch((error) => {
+        if (!leadsTo) this.#returnTo(items);
+        throw error;
+      });
       this.#take(answer);
       for (const item of items) item.done = true;
       this.#stale ||= Boolean(reshapes);
@@ -130,6 +139,21 @@ export class Screen {
       sayStatus(said(answer));
     };
     this.#enqueue(what, send, Boolean(leadsTo) || this.#grid.finishing(), items);
+  }
+
+  /**
+   * Pressing the key again should do what has failed, unless the person has turned to other images.
+   * @param {Tile[]} items
+   */
+  #returnTo(items) {
+    const typing = /** @type {HTMLDialogElement} */ ($("picker")).open;
+    if (typing || this.#grid.cursor !== this.#advancedTo || this.#grid.selected.size) return;
+    this.#grid.aimAt(items);
+    this.#leaving += 1;
+    setTimeout(() => {
+      this.#leaving -= 1;
+      this.#showBusy();
+    }, REFLEX);
   }
 
   undo() {
