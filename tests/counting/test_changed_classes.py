@@ -49,6 +49,15 @@ def test_renaming_changes_nothing_but_the_name(made, change, count, steps):
     assert_frame_equal(count(taxa), expected, check_row_order=False, rel_tol=1e-4)
 
 
+def test_a_labelled_new_taxon_is_certain_even_in_little_water(made, count, tmp_path):
+    decide(made[0], {f"s1/{n}.png": "Novum" for n in range(3)})
+    (samples := tmp_path / "samples.csv").write_text("sample,volume_ml\ns1,5\ns2,50\n")
+    # The 2.5% limit for three events is 0.619, which is 124 a litre.
+    for level, state in ((120, "certainly above"), (130, "unknown")):
+        table = count(f"label,alert_per_l\nNovum,{level}\n", samples=samples)
+        assert table.filter(sample="s1", label="Novum")["alert"].item() == state
+
+
 def test_a_detectors_renamed_target_is_still_its_target(tmp_path, change, count):
     results, truth = make_results(tmp_path / "out", classes=["a", "b", "other"], kind="detector")
     decide(results, {name: "a" for name in truth if name.startswith("s1")})

@@ -168,7 +168,9 @@ def test_a_search_follows_its_class_and_saves_no_name_that_has_gone(explored):
 def test_a_correction_that_comes_while_its_image_is_being_saved_is_refused_in_words(tmp_path, tabs):
     page = tabs(make_results(tmp_path / "out", size=12)[0].folder)()
     with held_back(page, "decide_all"):
-        press(page, "Enter", "ArrowLeft", "u")
+        press(page, "Enter", "Enter")
+        expect(page.locator("#problem")).to_be_hidden()
+        press(page, "ArrowLeft", "u")
     expect(page.locator("#problem")).to_contain_text("1 image not changed")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from taxasieve.counting.estimator import AUDIT, REVIEWED
+from taxasieve.counting.estimator import AT_LEAST, AUDIT, REVIEWED
 from taxasieve.formats.count_tables import ALERTS
 from taxasieve.formats.ifcb.names import bin_of
 
@@ -58,11 +58,13 @@ def state() -> pl.Expr:
     def limit(side: str) -> pl.Expr:
         return pl.coalesce(pl.when(alert_on=on).then(on + side) for on in ALERTS.values())
 
-    level, by_people = pl.col("alert_level"), pl.col("method").is_in([AUDIT, REVIEWED])
-    grounded = by_people | (pl.col("vouched") & (pl.col("familiar") >= _MOSTLY))
+    level, method = pl.col("alert_level"), pl.col("method")
+    grounded = (method == AUDIT) | (pl.col("vouched") & (pl.col("familiar") >= _MOSTLY))
     cases = (
         (~EXAMINED | limit("").is_null(), UNKNOWN),
         (limit("_high") <= level, BELOW),
+        # A person saw each of these, and the lower limit allows for chance.
+        ((limit("_low") > level) & method.is_in([REVIEWED, AT_LEAST]), CERTAINLY),
         (TOO_FEW, UNKNOWN),
         ((limit("_low") > level) & grounded, CERTAINLY),
         (limit("") > level, PROBABLY),

@@ -56,6 +56,7 @@ export class Decider {
   // `labelOf` gives an item's label, null for unsure, or undefined to pass it over.
   decide(labelOf, { targets, class_revision } = this.moment()) {
     if (!this.mayDecide()) return;
+    const saving = targets.filter((item) => item.saving).length;
     const wanted = targets.filter((item) => !item.saving && labelOf(item) !== undefined);
     const seen = this.grid.sight.among(wanted);
     const items = wanted.filter((item) => seen.includes(item) || labelOf(item) === null);
@@ -75,7 +76,6 @@ export class Decider {
         said: () => `Saved ${count(items.length)}: ${given}`,
       });
     }
-    const saving = targets.filter((item) => item.saving).length;
     if (saving) sayUnsaved(`${plural(saving, "image")} not changed, since the label before was still being saved. Give the new one again.`);
     const left = wanted.length - items.length;
     if (left) sayUnsaved(`${plural(left, "image")} left undecided: only what has loaded and been on the screen can be labelled. One that is missing can be marked unsure.`);
