@@ -105,7 +105,7 @@ def make_results(
 def decide(results, labels, who="Ann"):
     """Save id -> label, whatever was decided before."""
     store = Decisions(results.folder)
-    for label in set(labels.values()):
+    for label in dict.fromkeys(labels.values()):
         store.decide({i: 2**40 for i in labels if labels[i] == label}, label, who=who)
 
 

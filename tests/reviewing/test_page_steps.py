@@ -124,7 +124,8 @@ def test_a_search_splits_a_class_off_and_survives_a_reload(explored):
     every = results.scan().collect()["id"]
     chains = sorted(name for name in every if name.startswith("chain/"))
     lumped = [name for name in every if name.startswith(("chain/", "round cell/"))]
-    decide(results, dict.fromkeys(lumped, "Lump") | dict.fromkeys(chains[:3], "Chain"))
+    decide(results, dict.fromkeys(lumped, "Lump"))
+    decide(results, dict.fromkeys(chains[:3], "Chain"))
     page = tab("#queue=decided&taxon=Chain")
     press(page, "a", "m")
     expect(title(page)).to_have_text("More like Chain")
