@@ -33,7 +33,7 @@ sys.path.append(str(TESTS))
 from review_server import admitted, serving  # noqa: E402
 from station_data import bin_name, files_of_bin  # noqa: E402
 
-YEAR, IMAGES, TRIES, RECOUNTED = 26_000, 20, 3, 2000
+YEAR, IMAGES, TRIES, RECOUNTED = 26_000, 20, 7, 2000
 
 
 def copy_part(rows, notes, path, name, number):
@@ -60,7 +60,8 @@ def review_seconds(out):
         return time.perf_counter() - start
 
 
-def arrivals(folder, done):
+def station(folder, done):
+    """Yields the figures of the first run, and then the cost of each further bin."""
     model, table = seasons_alerts.spring_model(), seasons_alerts.season()
     paths = table.sample(IMAGES, seed=0)["path"]
     contents = list(files_of_bin(0, [cv2.imread(p, cv2.IMREAD_GRAYSCALE) for p in paths]).items())
@@ -99,22 +100,26 @@ def arrivals(folder, done):
         "--command",
         f"dd of={told} status=none",
     )
-    figures = {"first_watch": vars(harness.measure(*command)), "first_review": review_seconds(out)}
-    costs, starts = [], []
+    yield {"first_watch": vars(harness.measure(*command)), "first_review": review_seconds(out)}
     for number in range(done, done + TRIES):
         arrive(number)
-        costs.append(harness.measure(*command))
+        cost = harness.measure(*command)
         assert json.loads(told.read_text())["sample"] == bin_name(number)
-        starts.append(review_seconds(out))
-    assert (
-        pl.scan_csv(counts, infer_schema=False).select(pl.col("sample").n_unique()).collect().item()
-        == done + TRIES
-    )
-    return figures | {
-        "one_more_seconds": np.median([cost.seconds for cost in costs]),
-        "one_more_gib": max(cost.peak_gib for cost in costs),
-        "review_seconds": np.median(starts),
-    }
+        counted = pl.scan_csv(counts, infer_schema=False).select(pl.col("sample").n_unique())
+        assert counted.collect().item() == number + 1
+        yield cost.seconds, cost.peak_gib, review_seconds(out)
+
+
+def arrivals(scratch):
+    """The two stations take turns, since a machine's speed varies."""
+    stations = [station(Path(scratch, str(done)), done) for done in (100, YEAR)]
+    for first, *tries in zip(*zip(*stations, strict=True), strict=True):
+        seconds, gib, review = zip(*tries, strict=True)
+        yield first | {
+            "one_more_seconds": np.median(seconds),
+            "one_more_gib": max(gib),
+            "review_seconds": np.median(review),
+        }
 
 
 def recount(folder, checkout):
@@ -141,7 +146,7 @@ if __name__ == "__main__":
         if "recount" in sys.argv:
             harness.publish("station_recount", recount(Path(scratch), sys.argv[-1]))
         if "arrivals" in sys.argv or not sys.argv[1:]:
-            few, many = (arrivals(Path(scratch, str(done)), done) for done in (100, YEAR))
+            few, many = arrivals(scratch)
             ratios = {
                 name: many[name] / few[name] for name in ("one_more_seconds", "review_seconds")
             }

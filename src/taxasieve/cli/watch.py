@@ -1,5 +1,6 @@
 """`taxasieve watch`"""
 
+import gc
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -55,6 +56,8 @@ def command(
     ] = False,
 ) -> None:
     """Classify and count what arrives, and send alerts."""
+    # Each look lists every bin. Collecting after every 700 objects would be a fifth of that time.
+    gc.set_threshold(100_000)
     taxasieve.watch(
         model,
         inputs,

@@ -6,6 +6,7 @@ ones, such as `embedding`. So the parts of different releases and options are re
 
 import io
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -83,7 +84,7 @@ def save_part(path: Path, rows: pl.DataFrame, notes: Mapping[str, Any]) -> None:
 
 def part_names(folder: Path) -> set[str]:
     """The parts that `predict` wrote there. A part is named by two checksums; other files stay."""
-    return {path.name for path in folder.glob("*.parquet") if _PART_NAME.fullmatch(path.name)}
+    return set(filter(_PART_NAME.fullmatch, os.listdir(folder))) if folder.is_dir() else set()
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, Literal
 
@@ -129,7 +129,12 @@ class ResultsFolder:
 
     def named(self, parts: Iterable[str]) -> "ResultsFolder":
         """`some`, by the names that the manifest uses."""
-        return self.some([self.folder / "parts" / name for name in parts])
+        return self.some(list(map((self.folder / "parts").joinpath, parts)))
+
+    def stored(self) -> "ResultsFolder":
+        """With all the parts that the manifest names and the folder has."""
+        parts = filter(Path.is_file, self.named(self.manifest.parts).parts)
+        return replace(self, parts=list(parts), partial=False)
 
     def scan(self, with_part: bool = False) -> pl.LazyFrame:
         """Every row in `part_schema`, lazily, whichever release wrote each part.
@@ -161,12 +166,12 @@ class ResultsFolder:
                 yield from some.tables(columns)  # This names the part that is damaged.
 
     @contextmanager
-    def naming_damage(self) -> Iterator[None]:
-        """Turn a failure to scan the parts into an error that names the damaged one."""
+    def naming_damage(self, others: Iterable[str] = ()) -> Iterator[None]:
+        """Turn a failure to scan the parts or `others` into an error that names the damaged one."""
         try:
             yield
         except pl.exceptions.PolarsError:
-            for _ in self.tables():
+            for _ in chain(self.tables(), self.named(others).tables()):
                 pass
             raise
 

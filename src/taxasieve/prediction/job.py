@@ -9,6 +9,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import Protocol
 
@@ -125,7 +126,8 @@ class Job:
         job = replace(job, measuring=earlier.measuring.model_copy(update=asked))
         if job._conflict(earlier):
             return job
-        return replace(job, prefixes=continued_prefixes(self._results(earlier), self.inputs))
+        results = ResultsFolder(self.folder, earlier, [])
+        return replace(job, prefixes=continued_prefixes(results, self.inputs))
 
     @property
     def specimen_rule(self) -> str | None:
@@ -196,7 +198,7 @@ class Job:
             if remains.moved:
                 follow_images(self._results(manifest))
             else:
-                match_decisions(self._results(manifest).named(names))
+                match_decisions(ResultsFolder(self.folder, manifest, []).named(names))
             self._save(manifest)
         for name in set(before) - set(manifest.parts):
             (self.folder / "parts" / name).unlink(missing_ok=True)
@@ -213,7 +215,7 @@ class Job:
         before = [name for name in before if name in stored]
         gone = {*manifest.inputs, *self.prefixes} - {*self.inputs}
         results = ResultsFolder(self.folder, manifest, [])
-        with results.named([*before, *current]).naming_damage():
+        with results.naming_damage(chain(before, current)):
             return reconcile(results, before, current, gone)
 
     def _own_manifest(self) -> ResultsManifest:
@@ -251,8 +253,7 @@ class Job:
         }
 
     def _results(self, manifest: ResultsManifest) -> ResultsFolder:
-        paths = (self.folder / "parts" / name for name in manifest.parts)
-        return ResultsFolder(self.folder, manifest, [path for path in paths if path.is_file()])
+        return ResultsFolder(self.folder, manifest, []).stored()
 
     def _conflict(self, earlier: ResultsManifest) -> str | None:
         if earlier.model_fingerprint != self.model.fingerprint:

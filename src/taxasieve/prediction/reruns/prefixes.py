@@ -32,7 +32,7 @@ def continued_prefixes(earlier: ResultsFolder, inputs: Sequence[str]) -> dict[st
     new = [n for n in inputs if n not in given or _is_shadowed(given[n], n, bare)]
     if not new:
         return given
-    with earlier.naming_damage():
+    with (earlier := earlier.stored()).naming_damage():
         stored = _by_prefix(earlier, given.values())
         gone = {prefix: name for name, prefix in given.items() if not os.path.exists(name)}
         for name, prefix in _moved(stored, new, gone).items():
