@@ -39,7 +39,7 @@ class Biomass:
         self._members = np.vstack([taxa.members, self._living])
         self._dropped = [name == DROPPED for name in taxa.today.values()]
         # The rows of taxa that the model has no class for.
-        self.lacking = np.flatnonzero(~taxa.members[:, : taxa.classes].any(1)).tolist()
+        self.lacking = np.flatnonzero(~taxa.model_members.any(1)).tolist()
         self._wholes: defaultdict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
         self._parts: defaultdict[str, list[pl.DataFrame]] = defaultdict(list)
         self._units: list[tuple[str, int, int, list[str]]] = []

@@ -108,7 +108,7 @@ class Estimator:
             return self._estimates([validated] * 3, REVIEWED)
         experience = self._experience(piece.per_specimen)
         examples = experience.examples if experience else np.zeros(self._taxa.classes)
-        vouched = self._taxa.members[:, : self._taxa.classes] @ examples > 0
+        vouched = self._taxa.model_members @ examples > 0
         if piece.audited and self._checks and self._recalibration:
             return self._by_checks(piece, self._checks, self._recalibration, vouched)
         if experience is None:
@@ -133,7 +133,7 @@ class Estimator:
         return Estimates(np.array([estimate, np.minimum(low, estimate), high]), *spread)
 
     def _by_model(self, piece: Piece, experience: Experience, vouched: np.ndarray) -> Estimates:
-        plan, members = self._results.manifest.counting, self._taxa.members[:, : self._taxa.classes]
+        plan, members = self._results.manifest.counting, self._taxa.model_members
         own = piece.decided < self._taxa.classes
         columns = (
             each[own] for each in (piece.scores, piece.predicted, piece.looks, piece.decided)
@@ -175,7 +175,7 @@ class Estimator:
         estimate = validated + (first + second) / 2
 
         answers = members.T[np.where(rest, piece.predicted, piece.decided)] > 0
-        model = piece.scores @ members[:, : self._taxa.classes].T
+        model = piece.scores @ self._taxa.model_members.T
         if own := own_sample(found, model, answers, rest):
             interval = own.interval(validated, len(rest), int((~rest).sum()))
             limits = np.clip(estimate, interval.low, interval.high), interval.low, interval.high

@@ -34,10 +34,9 @@ def biovolume_shares(rows: pl.DataFrame) -> pl.DataFrame:
     taxa = _sized_like_the_labelled(taxa).filter(estimate > 0).with_columns(low=low, high=high)
     # The estimate of a taxon that the model lacks may be only the part that was labelled.
     whole_taxon = ~pl.col("model_lacks") | (pl.col("labelled") >= _MOSTLY * pl.col("high"))
-    taxa = taxa.sort(low.round(2), estimate, descending=True)
-    return taxa.select(
-        "label", share=pl.when(SETTLED, whole_taxon).then(estimate), low=low, high="high"
-    )
+    taxa = taxa.sort(pl.col("low").round(2), estimate, descending=True)
+    share = pl.when(SETTLED, whole_taxon).then(estimate).alias("share")
+    return taxa.select("label", share, "low", "high")
 
 
 def _sized_like_the_labelled(taxa: pl.DataFrame) -> pl.DataFrame:

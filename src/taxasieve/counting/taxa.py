@@ -49,6 +49,11 @@ class Taxa:
         parents = np.array([(self.groups or {}).get(label) for label in self.labels], object)
         return np.vstack([np.eye(len(self.labels)), names == parents])
 
+    @property
+    def model_members(self) -> np.ndarray:
+        """`members` for the model's classes alone. A row without any is a taxon that it lacks."""
+        return self.members[:, : self.classes]
+
     @cached_property
     def today(self) -> dict[str, str]:
         """Each label's class, under the name that it has now."""

@@ -126,8 +126,7 @@ class Job:
         job = replace(job, measuring=earlier.measuring.model_copy(update=asked))
         if job._conflict(earlier):
             return job
-        results = ResultsFolder(self.folder, earlier, [])
-        return replace(job, prefixes=continued_prefixes(results, self.inputs))
+        return replace(job, prefixes=continued_prefixes(self._unlisted(earlier), self.inputs))
 
     @property
     def specimen_rule(self) -> str | None:
@@ -198,7 +197,7 @@ class Job:
             if remains.moved:
                 follow_images(self._results(manifest))
             else:
-                match_decisions(ResultsFolder(self.folder, manifest, []).named(names))
+                match_decisions(self._unlisted(manifest).named(names))
             self._save(manifest)
         for name in set(before) - set(manifest.parts):
             (self.folder / "parts" / name).unlink(missing_ok=True)
@@ -214,7 +213,7 @@ class Job:
             )
         before = [name for name in before if name in stored]
         gone = {*manifest.inputs, *self.prefixes} - {*self.inputs}
-        results = ResultsFolder(self.folder, manifest, [])
+        results = self._unlisted(manifest)
         with results.naming_damage(chain(before, current)):
             return reconcile(results, before, current, gone)
 
@@ -252,8 +251,12 @@ class Job:
             "was_mismeasured": bool(self.learnt and self.learnt.was_mismeasured),
         }
 
+    def _unlisted(self, manifest: ResultsManifest) -> ResultsFolder:
+        """The folder without its parts, which are slow to list for a year of bins."""
+        return ResultsFolder(self.folder, manifest, [])
+
     def _results(self, manifest: ResultsManifest) -> ResultsFolder:
-        return ResultsFolder(self.folder, manifest, []).stored()
+        return self._unlisted(manifest).stored()
 
     def _conflict(self, earlier: ResultsManifest) -> str | None:
         if earlier.model_fingerprint != self.model.fingerprint:
