@@ -62,7 +62,7 @@ def measure(*arguments: object) -> Cost:
 def quick_run(name: str = "quick") -> Path:
     """One of `RUNS`, finished, on planktonset's given split. quick.py makes and times it."""
     if not (WORK / name / "metrics.json").exists():
-        subprocess.run([sys.executable, Path(__file__).with_name("quick.py"), name], check=True)
+        subprocess.run([sys.executable, "-m", "benchmarks.training.quick", name], check=True)
     return WORK / name
 
 

@@ -5,18 +5,18 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from harness import WORK, unpacked
 from scipy.ndimage import gaussian_filter
 
-from taxasieve.data.files import atomic, write_bytes
-from taxasieve.data.images import decode, encode_png
-from taxasieve.data.items import Dataset, ReadOptions, conform
-from taxasieve.data.record import part_schema, write_part
-from taxasieve.data.results import EXAMPLES, ResultsManifest
-from taxasieve.data.reviewed import open_reviewed
+from benchmarks.harness import WORK, unpacked
+from taxasieve.core.files import atomic, write_bytes
 from taxasieve.formats.sources import read_dataset
 from taxasieve.reviewing.session import Session
-from taxasieve.training.image_checks import check_images
+from taxasieve.store.images import decode, encode_png
+from taxasieve.store.items import Dataset, ReadOptions, conform
+from taxasieve.store.record import part_schema, write_part
+from taxasieve.store.results import EXAMPLES, ResultsManifest
+from taxasieve.store.review.reviewed import open_reviewed
+from taxasieve.training.data.image_checks import check_images
 
 POOL = 4000
 UNSEEN = 0.1

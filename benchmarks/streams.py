@@ -5,9 +5,10 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 import cv2
-import harness
 import numpy as np
 import polars as pl
+
+from benchmarks import harness
 
 _HEADER = harness.DATA / "ifcb-bins" / "raw" / "D20220519T124533_IFCB134.hdr"
 ROIS = 5000

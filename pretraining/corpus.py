@@ -13,9 +13,9 @@ import cv2
 import numpy as np
 import polars as pl
 
-from taxasieve.data.images import decode, pixel_hash
-from taxasieve.prediction.framing import Figure, lift
-from taxasieve.prediction.preprocessing import SIZE_FEATURES, measure, prepare
+from taxasieve.imaging.framing import Foreground, extract_foreground
+from taxasieve.imaging.preprocessing import SIZE_FEATURES, measure, prepare
+from taxasieve.store.images import decode, pixel_hash
 
 TABLE, PIXELS = "corpus.parquet", "corpus.pixels"
 # Of each class, this many validation images are kept to follow the training by.
@@ -33,10 +33,10 @@ class Corpus:
         points = table["outline"].explode().to_numpy().reshape(-1, 2)
         self._outlines = np.split(points, np.cumsum(table["outline"].list.len() // 2)[:-1])
 
-    def figure(self, row: int) -> Figure:
+    def figure(self, row: int) -> Foreground:
         start, height, width, angle, elongation = self._poses[row]
         pixels = self._pixels[start : start + height * width].reshape(height, width)
-        return Figure(pixels, self._outlines[row], angle, elongation)
+        return Foreground(pixels, self._outlines[row], angle, elongation)
 
 
 def _listed(planktonset: Path, lifewatch: Path, split: Path) -> pl.DataFrame:
@@ -62,7 +62,7 @@ def _listed(planktonset: Path, lifewatch: Path, split: Path) -> pl.DataFrame:
 def _lifted(paths: list[str]) -> tuple[dict[str, object], bytes]:
     images = [decode(Path(path).read_bytes(), grey=True) for path in paths]
     particles = [prepare(pixels, colour=False) for pixels in images]
-    figures = list(map(lift, particles))
+    figures = list(map(extract_foreground, particles))
     columns = {
         "hash": np.array([pixel_hash(pixels) for pixels in images], np.uint64),
         "sizes": measure(particles)[:, :SIZE_FEATURES].copy(),

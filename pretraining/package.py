@@ -13,8 +13,8 @@ import safetensors.numpy
 import torch
 from train import CHECKPOINT, SIZES, Lessons
 
-from taxasieve.data.files import write_bytes
-from taxasieve.training.torch.sievenet import SieveNet
+from taxasieve.core.files import write_bytes
+from taxasieve.training.finetuning.sievenet import SieveNet
 
 _BATCHES = 24
 

@@ -16,8 +16,8 @@ import torch
 from corpus import Corpus
 from transformers import Dinov2Model
 
-from taxasieve.data.threads import allowed_cores
-from taxasieve.prediction.framing import ZERO, frame
+from taxasieve.core.threads import allowed_cores
+from taxasieve.imaging.framing import ZERO, frame
 
 FEATURES = "teacher.npz"
 _SIZE, _BATCH = 98, 16

@@ -19,14 +19,14 @@ from corpus import Corpus
 from torch import nn
 from torch.nn import functional
 
-from taxasieve.data.files import atomic
-from taxasieve.data.threads import allowed_cores
-from taxasieve.prediction.framing import frame
-from taxasieve.prediction.preprocessing import SIZE_FEATURES, reorient
-from taxasieve.training.distortion import degraded, posed
+from taxasieve.core.files import atomic
+from taxasieve.core.threads import allowed_cores
+from taxasieve.imaging.distortion import degraded, posed
+from taxasieve.imaging.framing import frame
+from taxasieve.imaging.preprocessing import SIZE_FEATURES, reorient
+from taxasieve.training.finetuning.muon import Muon
+from taxasieve.training.finetuning.sievenet import SieveNet
 from taxasieve.training.sievenet.layers import LAYERS
-from taxasieve.training.torch.muon import Muon
-from taxasieve.training.torch.sievenet import SieveNet
 
 CHECKPOINT = "checkpoint.pt"
 _PIECES, _PIECE = 4, 64

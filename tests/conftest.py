@@ -24,7 +24,7 @@ def user_cache(tmp_path_factory):
 @pytest.fixture(scope="session", autouse=True)
 def trunks_exported_once():
     """Exporting a trunk takes seconds, and most tests start from the same weights."""
-    from taxasieve.training.torch import freezing
+    from taxasieve.training.finetuning import freezing
 
     export, exported = freezing.to_onnx, {}
 
@@ -92,7 +92,7 @@ def cli():
 @pytest.fixture(scope="session")
 def shapes(tmp_path_factory):
     """Synthetic class folders. Tests that change them work on a copy."""
-    from taxasieve.data.synthetic import write_classes
+    from taxasieve.imaging.synthetic import write_classes
 
     folder = tmp_path_factory.mktemp("shapes")
     sizes = {"detritus": 120, "needle": 60, "round cell": 60, "chain": 40, "star": 2}

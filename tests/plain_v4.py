@@ -1,6 +1,6 @@
 """The IFCB v4 method written straight from its formulas, with NumPy and SciPy in double precision.
 
-The tests check the fast code against it, and benchmarks/measuring.py times both.
+The tests check the fast code against it, and benchmarks/prediction/measuring.py times both.
 """
 
 import numpy as np

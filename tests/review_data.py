@@ -12,14 +12,14 @@ from taxasieve.counting.audits.estimates import (
     usable_pools,
     valid_audits,
 )
-from taxasieve.data.decisions import Decisions
-from taxasieve.data.image_labels import DECIDED, UNSURE
-from taxasieve.data.images import encode_png
-from taxasieve.data.items import Dataset, make_items, make_samples
-from taxasieve.data.record import part_schema, write_part
-from taxasieve.data.results import EXAMPLES, VALIDATION, ResultsManifest, open_results
-from taxasieve.data.reviewed import reported_labels
 from taxasieve.reviewing.session import Session
+from taxasieve.store.images import encode_png
+from taxasieve.store.items import Dataset, make_items, make_samples
+from taxasieve.store.record import part_schema, write_part
+from taxasieve.store.results import EXAMPLES, VALIDATION, ResultsManifest, open_results
+from taxasieve.store.review.decisions import Decisions
+from taxasieve.store.review.image_labels import DECIDED, UNSURE
+from taxasieve.store.review.reviewed import reported_labels
 
 CLASSES = ["Baetis", "Elmis", "Leuctra"]
 

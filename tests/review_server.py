@@ -10,10 +10,10 @@ from contextlib import closing, contextmanager
 import httpx
 import uvicorn
 
-from taxasieve.data.reviewed import open_reviewed
-from taxasieve.reviewing.app import make_app
-from taxasieve.reviewing.guard import Guard
+from taxasieve.reviewing.server.app import make_app
+from taxasieve.reviewing.server.guard import Guard
 from taxasieve.reviewing.session import Session
+from taxasieve.store.review.reviewed import open_reviewed
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 import taxasieve
-from taxasieve.data.synthetic import draw
+from taxasieve.imaging.synthetic import draw
 from taxasieve.station import record
 from taxasieve.station.status import status
 

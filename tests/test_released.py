@@ -10,8 +10,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import taxasieve
-from taxasieve.data.results import open_results
-from taxasieve.data.synthetic import write_sample
+from taxasieve.imaging.synthetic import write_sample
+from taxasieve.store.results import open_results
 
 RELEASED = Path(__file__).with_name("released")
 KINDS = ["classifier", "detector"]

@@ -18,8 +18,8 @@ from .api.study_detection import study_detection as study_detection
 from .api.study_imbalance import study_imbalance as study_imbalance
 from .api.train import train as train
 from .api.watch import watch as watch
-from .data.errors import TaxasieveError as TaxasieveError
-from .reviewing.export import export as export
-from .reviewing.server import review as review
+from .core.errors import TaxasieveError as TaxasieveError
+from .reviewing.exports.decisions import export as export
+from .reviewing.server.serving import review as review
 
 __version__: str

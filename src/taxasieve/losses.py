@@ -1,10 +1,10 @@
 """PyTorch losses for imbalanced classes. They need the `train` extra."""
 
-from taxasieve.data.errors import require_extra as _require_extra
+from taxasieve.core.errors import require_extra as _require_extra
 
 _require_extra("train", "taxasieve.losses", "torch")
 
-from taxasieve.training.torch.losses import (  # noqa: E402
+from taxasieve.training.finetuning.losses import (  # noqa: E402
     balanced_softmax,
     class_balanced_weights,
     cross_entropy,

@@ -12,15 +12,15 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from taxasieve.data.errors import TaxasieveError, listing
-from taxasieve.data.files import StrPath
-from taxasieve.data.labels import class_codes
-from taxasieve.data.pooling import mean_scores
-from taxasieve.data.pooling import vote as pooled_vote
-from taxasieve.evaluation import answers, confusion, curves, ranks
-from taxasieve.evaluation.confusion import Counts
-from taxasieve.formats import cells
-from taxasieve.formats.taxonomy_table import read_taxonomy
+from taxasieve.core.errors import TaxasieveError, listing
+from taxasieve.core.files import StrPath
+from taxasieve.evaluation.scores import answers, confusion, curves, ranks
+from taxasieve.evaluation.scores.confusion import ConfusionCounts
+from taxasieve.formats.tables import cells
+from taxasieve.formats.tables.taxonomy_table import read_taxonomy
+from taxasieve.store.labels import class_codes
+from taxasieve.store.pooling import mean_scores
+from taxasieve.store.pooling import vote as pooled_vote
 
 __all__ = [
     "accuracy",
@@ -222,7 +222,7 @@ def _metric(name: str, beta: float) -> confusion.Metric:
     return known[_choice("metric", name, known)]
 
 
-def _coded(counts: pl.DataFrame) -> tuple[list[str], Counts]:
+def _coded(counts: pl.DataFrame) -> tuple[list[str], ConfusionCounts]:
     if missing := {"label", "tp", "fp", "fn", "tn"} - set(getattr(counts, "columns", ())):
         raise TaxasieveError(f"The counts lack {listing(sorted(missing))}. Use metrics.counts().")
     folds = _text(counts["fold"], "fold") if "fold" in counts else pl.lit("1")

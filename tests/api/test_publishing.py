@@ -14,13 +14,13 @@ from review_data import decide
 from station_data import bin_name, mock_server, write_bin
 
 import taxasieve
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.data.images import decode
-from taxasieve.data.reviewed import open_reviewed
-from taxasieve.data.synthetic import draw, write_classes
+from taxasieve.core.errors import TaxasieveError
 from taxasieve.formats.pixels import load_images
+from taxasieve.imaging.synthetic import draw, write_classes
 from taxasieve.prediction.model_folder import open_model
 from taxasieve.publishing.statement import finding_of
+from taxasieve.store.images import decode
+from taxasieve.store.review.reviewed import open_reviewed
 
 
 def test_images_leave_their_bins_by_label_and_time_with_their_pixels(run, tmp_path):

@@ -6,11 +6,11 @@ import pytest
 from review_data import CLASSES, answers, audit_estimates, decide, make_results
 
 import taxasieve
+from taxasieve.core.errors import TaxasieveError
 from taxasieve.counting.audits import design as stats
 from taxasieve.counting.audits.drawing import start_audit
 from taxasieve.counting.audits.estimates import audits_of
-from taxasieve.data.decisions import Decisions
-from taxasieve.data.errors import TaxasieveError
+from taxasieve.store.review.decisions import Decisions
 
 
 def planned(truth, seed=0):
@@ -18,7 +18,7 @@ def planned(truth, seed=0):
     strata = stats.strata_of(probabilities.argmax(1), probabilities.max(1))
     doubt = stats.doubt_by_stratum(strata, probabilities)
     sizes = np.bincount(strata, minlength=len(doubt))
-    return stats.Design.plan(sizes, probabilities.sum(0), doubt), strata, probabilities
+    return stats.SamplingDesign.plan(sizes, probabilities.sum(0), doubt), strata, probabilities
 
 
 def checked(design, strata, probabilities, truth, count, rng):
@@ -47,7 +47,7 @@ def test_items_are_drawn_as_often_as_their_recorded_probability_says():
 def test_without_help_from_the_model_the_interval_is_the_poisson_score_interval():
     # 100 of 1,000 checked and 4 hits: each stands for 9 unchecked, the variance is 4 x 10 x 9, and
     # d^2 = 1.96^2 (360 + 9 d) gives d = 58.3. With no hit, d = 1.96^2 x 9 = 34.6.
-    design = stats.Design(np.array([1000, 0, 0]), np.ones(3), np.array([1000.0]))
+    design = stats.SamplingDesign(np.array([1000, 0, 0]), np.ones(3), np.array([1000.0]))
     hits = np.column_stack([np.arange(100) < 4, np.zeros(100, bool)])
     checks = stats.Checks(
         0.1, np.zeros(100, int), np.ones((100, 1)), hits, np.zeros(100, bool), np.zeros((1, 2))

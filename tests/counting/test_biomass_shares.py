@@ -5,7 +5,7 @@ import pytest
 from review_data import audit, decide, make_results
 
 from taxasieve.counting.counts import CountOptions, count_results
-from taxasieve.counting.shares import biovolume_shares
+from taxasieve.counting.quantities.shares import biovolume_shares
 
 SAMPLES = ["s1", "s2", "s3"]
 

@@ -8,8 +8,8 @@ from station_data import write_bin
 
 import taxasieve
 from taxasieve import TaxasieveError
-from taxasieve.data.class_changes import change_class
-from taxasieve.data.decisions import Decisions
+from taxasieve.store.review.class_changes import change_class
+from taxasieve.store.review.decisions import Decisions
 
 TAXONOMY = "label,order\nBaetis,Mayfly\nElmis,Beetle\nLeuctra,Mayfly\n"
 

@@ -12,10 +12,10 @@ from review_data import CLASSES, audit, decide, make_results
 
 import taxasieve
 from taxasieve import TaxasieveError
-from taxasieve.counting.output import count_files
-from taxasieve.data.items import Dataset, make_items, make_samples
-from taxasieve.data.record import part_schema, write_part
-from taxasieve.data.results import VALIDATION
+from taxasieve.counting.outputs.files import count_files
+from taxasieve.store.items import Dataset, make_items, make_samples
+from taxasieve.store.record import part_schema, write_part
+from taxasieve.store.results import VALIDATION
 
 FIXED = "sample time label count estimate low high method volume_ml per_ml per_ml_low per_ml_high"
 TAXONOMY = "label,order,genus\nBaetis,Mayfly,Baetis\nElmis,Beetle,Elmis\nLeuctra,Mayfly,Leuctra\n"

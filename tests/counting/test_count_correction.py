@@ -3,14 +3,14 @@ import pytest
 from scipy.special import softmax
 from scipy.stats import chi2
 
-from taxasieve.counting.backtest import needed_spread, winner
-from taxasieve.counting.correction.estimator import UNDECIDED, Interval, correct_counts
-from taxasieve.counting.correction.reference import classifier_reference, detector_reference
-from taxasieve.counting.methods import METHODS, Experience, Sample
-from taxasieve.counting.poisson import with_counting_error
-from taxasieve.counting.spread import count_limits
-from taxasieve.data.results import CountingPlan
-from taxasieve.data.validation import Validation
+from taxasieve.counting.estimators.backtest import needed_spread, winner
+from taxasieve.counting.estimators.label_shift import UNDECIDED, Interval, correct_counts
+from taxasieve.counting.estimators.methods import METHODS, Experience, Sample
+from taxasieve.counting.estimators.reference import classifier_reference, detector_reference
+from taxasieve.counting.estimators.spread import count_limits
+from taxasieve.counting.quantities.poisson import with_counting_error
+from taxasieve.store.results import CountingPlan
+from taxasieve.store.validation import Validation
 
 CLASSES = 8
 

@@ -9,9 +9,9 @@ import pytest
 from review_data import decide, make_results
 
 import taxasieve
-from taxasieve.counting.taxon_terms import life_stage
-from taxasieve.data.class_changes import change_class
-from taxasieve.data.decisions import Decisions
+from taxasieve.counting.outputs.taxon_terms import life_stage
+from taxasieve.store.review.class_changes import change_class
+from taxasieve.store.review.decisions import Decisions
 
 LARVA, ADULT = "Elmis_larva", "Elmis_adult"
 NAMES = f"label,scientific_name\nBaetis,Baetis\n{LARVA},Elmis\n{ADULT},Elmis\n"

@@ -5,12 +5,12 @@ import polars as pl
 import pytest
 
 import taxasieve
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.data.random_checks import unbroken_run
-from taxasieve.data.synthetic import write_classes
+from taxasieve.core.errors import TaxasieveError
 from taxasieve.embeddings import groups, layout, search
 from taxasieve.embeddings.space import stored, unit
 from taxasieve.embeddings.suggestions import held_out_answers, teaching_order
+from taxasieve.imaging.synthetic import write_classes
+from taxasieve.store.review.random_checks import unbroken_run
 
 
 def taxa(ids):

@@ -5,7 +5,8 @@ import pytest
 
 import taxasieve
 from taxasieve import TaxasieveError
-from taxasieve.evaluation import comparison_report, scoring
+from taxasieve.evaluation import scoring
+from taxasieve.evaluation.comparing import comparison_report
 
 
 @pytest.fixture

@@ -3,10 +3,10 @@ import pytest
 from scipy.stats import binomtest
 from sklearn.metrics import accuracy_score, f1_score
 
-from taxasieve.evaluation.detection import lower_tail, operating_point, precision_at
+from taxasieve.evaluation.scores.detection import lower_tail, operating_point, precision_at
 from taxasieve.studies.detection import protocol as protocol
+from taxasieve.training.data.splits import TEST, TRAIN, UNUSED, VAL
 from taxasieve.training.detectors.background_sampling import at_random, balanced, by_weight
-from taxasieve.training.splits import TEST, TRAIN, UNUSED, VAL
 
 
 @pytest.fixture

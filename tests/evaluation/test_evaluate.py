@@ -9,8 +9,8 @@ from markupsafe import Markup
 
 import taxasieve
 from taxasieve import TaxasieveError
-from taxasieve.data.images import encode_png
 from taxasieve.evaluation import scoring
+from taxasieve.store.images import encode_png
 
 FISH = {"truth": "label", "predicted": "pred", "specimen": "video_name"}
 HEADLINE = ("accuracy", "macro_precision", "macro_recall", "macro_f1", "cumulative_auc_f1")

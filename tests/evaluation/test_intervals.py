@@ -3,10 +3,10 @@ import polars as pl
 import pytest
 from scipy import stats
 
-from taxasieve.evaluation import resampling
-from taxasieve.evaluation.answers import encode
-from taxasieve.evaluation.assessment import Judging, assess
-from taxasieve.evaluation.comparison import compare_answers
+from taxasieve.evaluation.comparing.comparison import compare_answers
+from taxasieve.evaluation.scores import resampling
+from taxasieve.evaluation.scores.answers import encode
+from taxasieve.evaluation.scores.assessment import Judging, assess
 
 
 def answers(truth, predicted, views=1):

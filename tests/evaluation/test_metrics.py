@@ -7,8 +7,8 @@ from scipy import stats
 from sklearn import metrics as reference
 
 from taxasieve import TaxasieveError, metrics
-from taxasieve.evaluation import confusion
-from taxasieve.evaluation.assessment import calibration_error
+from taxasieve.evaluation.scores import confusion
+from taxasieve.evaluation.scores.assessment import calibration_error
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:sklearn")
 pairs = st.lists(st.tuples(st.integers(0, 4), st.integers(0, 5)), min_size=1, max_size=40)
@@ -29,7 +29,7 @@ def test_scores_of_labels_agree_with_scikit_learn(rows, beta):
         for name, value in zip(("precision", "recall", "f_beta"), expected, strict=False):
             ours = metrics.average(counts, name, classes=mean, beta=beta) if mean else table[name]
             assert np.asarray(ours) == pytest.approx(value)
-    overall = confusion.multiclass_mcc(confusion.Counts.of(truth, predicted, 6))
+    overall = confusion.multiclass_mcc(confusion.ConfusionCounts.of(truth, predicted, 6))
     assert overall == pytest.approx(reference.matthews_corrcoef(truth, predicted))
     row = table.row(0, named=True)
     rest = truth != int(row["label"]), predicted != int(row["label"])
@@ -93,7 +93,7 @@ def test_the_four_averages_over_classes_and_folds():
         ("macro", "macro"): (2 / 3 + 1 + 0 + 1) / 4,
     }
     arrays = (counts[name].to_numpy().reshape(2, 2) for name in ("tp", "fp", "fn", "tn"))
-    named = confusion.fold_averages(confusion.recall, confusion.Counts(*arrays))
+    named = confusion.fold_averages(confusion.recall, confusion.ConfusionCounts(*arrays))
     for (classes, folds), value in expected.items():
         assert metrics.average(counts, "recall", classes=classes, folds=folds) == pytest.approx(
             value

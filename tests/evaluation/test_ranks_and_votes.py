@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from taxasieve.data.pooling import mean_scores, vote
-from taxasieve.data.taxonomy import Taxonomy
-from taxasieve.evaluation import ranks
+from taxasieve.evaluation.scores import ranks
 from taxasieve.prediction.ranks import ConfidentRank
+from taxasieve.store.pooling import mean_scores, vote
+from taxasieve.store.taxonomy import Taxonomy
 
 LINEAGES = {
     "Leuctra nigra": ("Plecoptera", "Leuctridae", "Leuctra", "Leuctra nigra"),

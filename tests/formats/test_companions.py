@@ -9,12 +9,12 @@ import polars as pl
 import pytest
 from PIL import Image, ImageDraw
 
-from taxasieve.data.images import decode
-from taxasieve.data.items import ReadOptions
-from taxasieve.formats.companions import without_companions
+from taxasieve.formats.images.companions import without_companions
+from taxasieve.formats.images.scale_bar import fixed_footer, remove_scale_bar
 from taxasieve.formats.reader import Source
-from taxasieve.formats.scale_bar import fixed_footer, remove_scale_bar
 from taxasieve.formats.sources import list_units, read_dataset
+from taxasieve.store.images import decode
+from taxasieve.store.items import ReadOptions
 
 
 def photo(seed, ground=170):

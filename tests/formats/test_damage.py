@@ -10,11 +10,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.data.items import ReadOptions
-from taxasieve.formats.count_tables import read_samples
+from taxasieve.core.errors import TaxasieveError
 from taxasieve.formats.pixels import load_images
 from taxasieve.formats.sources import read_dataset
+from taxasieve.formats.tables.count_tables import read_samples
+from taxasieve.store.items import ReadOptions
 
 PIECES = [b"", b"\n", b"\r", b'"', b"\t", b",", b"|", b":", b"\0", b"\xff", b"-", b"9" * 30, b"nan"]
 DAMAGE = st.tuples(

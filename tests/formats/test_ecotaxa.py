@@ -7,14 +7,14 @@ import polars as pl
 import pytest
 
 import taxasieve
-from taxasieve.data.decisions import Decisions
-from taxasieve.data.errors import ImageError, TaxasieveError
-from taxasieve.data.images import decode, encode_png
-from taxasieve.data.items import ReadOptions
-from taxasieve.formats.ecotaxa.writer import write_table
+from taxasieve.core.errors import ImageError, TaxasieveError
+from taxasieve.formats.exports.ecotaxa import write_table
+from taxasieve.formats.images.scale_bar import remove_scale_bar
 from taxasieve.formats.pixels import load_images
-from taxasieve.formats.scale_bar import remove_scale_bar
 from taxasieve.formats.sources import list_units, read_dataset
+from taxasieve.store.images import decode, encode_png
+from taxasieve.store.items import ReadOptions
+from taxasieve.store.review.decisions import Decisions
 
 PICTURE = encode_png(np.full((20, 30), 200, np.uint8))
 ANNOTATION = "object_annotation_category object_annotation_status object_annotation_hierarchy"

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import taxasieve
-from taxasieve.data.errors import TaxasieveError
+from taxasieve.core.errors import TaxasieveError
 
 approx = pytest.approx
 

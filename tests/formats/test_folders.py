@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import taxasieve
-from taxasieve.formats.flowcam.volume import read_fluid
+from taxasieve.formats.instruments.flowcam.volume import read_fluid
 from taxasieve.formats.pixels import load_images
 
 

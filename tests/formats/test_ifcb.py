@@ -9,14 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.io import savemat
 
-from taxasieve.data.errors import ImageError
-from taxasieve.data.items import ReadOptions
-from taxasieve.formats.ifcb import scores
-from taxasieve.formats.ifcb.adc import image_rows, parse_adc
-from taxasieve.formats.ifcb.header import Header, parse_header
-from taxasieve.formats.ifcb.volume import analysed_volume
+from taxasieve.core.errors import ImageError
+from taxasieve.formats.exports import ifcb_scores
+from taxasieve.formats.instruments.ifcb.adc import image_rows, parse_adc
+from taxasieve.formats.instruments.ifcb.header import Header, parse_header
+from taxasieve.formats.instruments.ifcb.volume import analysed_volume
 from taxasieve.formats.pixels import load_images
 from taxasieve.formats.sources import list_units, read_dataset
+from taxasieve.store.items import ReadOptions
 
 OLD, NEW = "IFCB5_2012_028_081515", "D20220519T124533_IFCB134"
 EARLY, ANNOTATED = "D20130526T095207_IFCB013", "D20220522T000439_IFCB134"
@@ -196,14 +196,16 @@ def test_a_damaged_annotation_costs_only_its_labels(copy, tmp_path):
 
 
 def test_class_scores_have_the_structure_of_a_real_file(real_data, tmp_path):
-    labels = scores.ascii_labels(["Thalassiosira_nordenskiöldii", "<10 µm", "<10 um", "藻"])
+    labels = ifcb_scores.ascii_labels(["Thalassiosira_nordenskiöldii", "<10 µm", "<10 um", "藻"])
     assert labels == ["Thalassiosira_nordenskioldii", "<10 um_", "<10 um", "u85fb"]
-    path = scores.scores_path(tmp_path, ANNOTATED)
+    path = ifcb_scores.scores_path(tmp_path, ANNOTATED)
     assert path == tmp_path / "D2022" / "D20220522" / f"{ANNOTATED}_class.h5"
-    assert scores.scores_path(tmp_path, OLD).parent == tmp_path / "D2012" / "D2012_028"
-    classifier = scores.Classifier("model", labels, [0.5] * 4)
+    assert ifcb_scores.scores_path(tmp_path, OLD).parent == tmp_path / "D2012" / "D2012_028"
+    classifier = ifcb_scores.Classifier("model", labels, [0.5] * 4)
     matrix = np.array([[0.7, 0.1, 0.1, 0.1], [0.2, 0.4, 0.2, 0.2]], np.float32)
-    scores.write_scores(path, classifier, np.array([2, 70000]), matrix, np.array([0, -1]), "stamp")
+    ifcb_scores.write_scores(
+        path, classifier, np.array([2, 70000]), matrix, np.array([0, -1]), "stamp"
+    )
     real = real_data / "ifcb-bins" / "products" / path.name
     with h5py.File(real, locking=False) as theirs, h5py.File(path) as ours:
         for name, dataset in theirs.items():

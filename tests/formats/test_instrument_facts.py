@@ -7,11 +7,11 @@ import polars as pl
 import pytest
 
 import taxasieve
-from taxasieve.data.categories import categories_of, respellings
-from taxasieve.data.items import ReadOptions
-from taxasieve.data.taxonomy import Taxonomy
 from taxasieve.formats.naming import capture
 from taxasieve.formats.sources import list_units, read_dataset
+from taxasieve.store.categories import categories_of, respellings
+from taxasieve.store.items import ReadOptions
+from taxasieve.store.taxonomy import Taxonomy
 
 approx = pytest.approx
 WORM = "Biota>Animalia>Chaetognatha"

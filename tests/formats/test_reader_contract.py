@@ -14,15 +14,15 @@ import pytest
 from PIL import Image
 
 import taxasieve
-from taxasieve.data.errors import ImageError
-from taxasieve.data.images import decode
-from taxasieve.data.items import ITEM_SCHEMA, SAMPLE_SCHEMA, ReadOptions
-from taxasieve.data.results import open_results
+from taxasieve.core.errors import ImageError
 from taxasieve.formats import sources
 from taxasieve.formats.pixels import load_images
 from taxasieve.formats.reader import Source
-from taxasieve.reviewing.app import Calls
+from taxasieve.reviewing.server.app import Calls
 from taxasieve.reviewing.session import Session
+from taxasieve.store.images import decode
+from taxasieve.store.items import ITEM_SCHEMA, SAMPLE_SCHEMA, ReadOptions
+from taxasieve.store.results import open_results
 
 PAGE = Path(__file__).parents[2] / "docs" / "new-instrument.md"
 TOY = re.search(r"```python\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL)[1]

@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 from PIL import Image
 
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.data.items import ReadOptions
+from taxasieve.core.errors import TaxasieveError
 from taxasieve.formats.sources import list_units, read_dataset
+from taxasieve.store.items import ReadOptions
 
 # The table's Area (ABD) over its Calibration Factor squared.
 AREAS = [361, 324, 527, 364, 116, 893]

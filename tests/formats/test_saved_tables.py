@@ -8,9 +8,9 @@ import pytest
 import xlsxwriter
 
 import taxasieve
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.formats.count_tables import read_samples, read_taxa
-from taxasieve.formats.tables import read_table
+from taxasieve.core.errors import TaxasieveError
+from taxasieve.formats.tables.count_tables import read_samples, read_taxa
+from taxasieve.formats.tables.reading import read_table
 
 NAMES = ["\u00cele", "b", "1.0", "1.00"]
 MOMENT = datetime(2024, 5, 13, 10, 30, tzinfo=UTC)

@@ -5,16 +5,16 @@ import polars as pl
 import pytest
 
 from taxasieve import TaxasieveError
-from taxasieve.data.files import write_csv
-from taxasieve.data.items import ReadOptions
-from taxasieve.formats import cells, sheets
-from taxasieve.formats.finbenthic import FinBenthic
-from taxasieve.formats.image_tables import ImageTable
-from taxasieve.formats.importance import read_importance
+from taxasieve.core.files import write_csv
+from taxasieve.formats.instruments.finbenthic import FinBenthic
 from taxasieve.formats.reader import Source
 from taxasieve.formats.sources import read_dataset
-from taxasieve.formats.tables import read_table
-from taxasieve.formats.taxonomy_table import read_taxonomy
+from taxasieve.formats.tables import cells, sheets
+from taxasieve.formats.tables.image_tables import ImageTable
+from taxasieve.formats.tables.importance import read_importance
+from taxasieve.formats.tables.reading import read_table
+from taxasieve.formats.tables.taxonomy_table import read_taxonomy
+from taxasieve.store.items import ReadOptions
 
 
 @pytest.fixture

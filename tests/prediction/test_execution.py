@@ -14,9 +14,9 @@ import psutil
 import pytest
 
 import taxasieve
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.data.locks import locked
-from taxasieve.data.results import open_results
+from taxasieve.core.errors import TaxasieveError
+from taxasieve.core.locks import locked
+from taxasieve.store.results import open_results
 
 
 @pytest.fixture(scope="module")

@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 import taxasieve
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.prediction import helpers, running
+from taxasieve.core.errors import TaxasieveError
+from taxasieve.prediction.jobs import helpers, running
 
 
 def test_processes_give_the_table_that_threads_give(run, shapes, tmp_path, monkeypatch):

@@ -8,10 +8,10 @@ import polars as pl
 import pytest
 
 import taxasieve
-from taxasieve.data.images import encode_png
-from taxasieve.data.items import ReadOptions
 from taxasieve.formats.pixels import load_images
 from taxasieve.formats.sources import read_dataset
+from taxasieve.store.images import encode_png
+from taxasieve.store.items import ReadOptions
 
 OLD, NEW = "IFCB5_2012_028_081515", "D20220519T124533_IFCB134"
 EARLY, SMALL = "D20130526T095207_IFCB013", "D20220522T000439_IFCB134"

@@ -11,12 +11,12 @@ from station_data import bin_name, write_bin
 
 import taxasieve
 from taxasieve.counting.audits.estimates import valid_audits
-from taxasieve.data.class_changes import change_class
-from taxasieve.data.decisions import Decisions
-from taxasieve.data.images import encode_png
-from taxasieve.data.results import open_results
-from taxasieve.data.reviewed import identities
-from taxasieve.data.synthetic import draw
+from taxasieve.imaging.synthetic import draw
+from taxasieve.store.images import encode_png
+from taxasieve.store.results import open_results
+from taxasieve.store.review.class_changes import change_class
+from taxasieve.store.review.decisions import Decisions
+from taxasieve.store.review.reviewed import identities
 
 
 class Survey:

@@ -12,12 +12,12 @@ from review_data import current_decisions
 
 import taxasieve
 from taxasieve.counting.audits.drawing import start_audit
-from taxasieve.data.decisions import Decisions
-from taxasieve.data.group_labels import save_marks
-from taxasieve.data.images import encode_png, pixel_hash
-from taxasieve.data.results import open_results
-from taxasieve.data.reviewed import identities, marked_items
-from taxasieve.data.synthetic import draw
+from taxasieve.imaging.synthetic import draw
+from taxasieve.store.images import encode_png, pixel_hash
+from taxasieve.store.results import open_results
+from taxasieve.store.review.decisions import Decisions
+from taxasieve.store.review.group_labels import save_marks
+from taxasieve.store.review.reviewed import identities, marked_items
 
 
 class Disk:

@@ -10,10 +10,10 @@ from PIL import Image, ImageOps
 from polars.testing import assert_frame_equal
 
 import taxasieve
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.data.results import open_results
-from taxasieve.data.taxonomy import Taxonomy
+from taxasieve.core.errors import TaxasieveError
 from taxasieve.prediction.model_folder import open_model, save_model
+from taxasieve.store.results import open_results
+from taxasieve.store.taxonomy import Taxonomy
 
 COLUMNS = ["id", "sample", "prediction", "confidence", "needs_review", "rejected", "error"]
 

@@ -6,14 +6,14 @@ import pytest
 from review_data import CLASSES, decide, make_results
 
 import taxasieve
+from taxasieve.core.errors import TaxasieveError
 from taxasieve.counting.audits.drawing import start_audit
 from taxasieve.counting.audits.estimates import audits_of
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.data.images import decode
-from taxasieve.data.items import ReadOptions
-from taxasieve.formats.class_folders import write_class_folders
+from taxasieve.formats.exports.class_folders import write_class_folders
 from taxasieve.formats.pixels import load_images
 from taxasieve.formats.sources import read_dataset
+from taxasieve.store.images import decode
+from taxasieve.store.items import ReadOptions
 
 
 @pytest.fixture

@@ -13,17 +13,17 @@ from starlette.testclient import TestClient
 
 import taxasieve
 from taxasieve.counting.counts import CountOptions, count_results
-from taxasieve.data.class_changes import change_class
-from taxasieve.data.decisions import Decisions
-from taxasieve.data.group_labels import save_marks
-from taxasieve.data.results import open_results
-from taxasieve.data.reviewed import labels_of, open_reviewed
-from taxasieve.reviewing.app import make_app
+from taxasieve.reviewing.server.app import make_app
 from taxasieve.reviewing.session import Session
-from taxasieve.training.labelled import load_labelled
-from taxasieve.training.previous_split import with_previous_split
+from taxasieve.store.results import open_results
+from taxasieve.store.review.class_changes import change_class
+from taxasieve.store.review.decisions import Decisions
+from taxasieve.store.review.group_labels import save_marks
+from taxasieve.store.review.reviewed import labels_of, open_reviewed
+from taxasieve.training.data.labelled import load_labelled
+from taxasieve.training.data.previous_split import with_previous_split
 from taxasieve.training.recipes import resolve
-from taxasieve.training.run_folder import split_of
+from taxasieve.training.run.run_folder import split_of
 
 STEPS = map(str, count())
 

@@ -28,14 +28,14 @@ from review_data import CLASSES, make_results
 from starlette.testclient import TestClient
 
 import taxasieve
-from taxasieve.data.images import encode_png
-from taxasieve.data.individuals import individuals
-from taxasieve.data.results import ResultsManifest, open_results
 from taxasieve.embeddings.grouping import Grouping
 from taxasieve.embeddings.store import looks_of
-from taxasieve.reviewing.app import make_app
+from taxasieve.reviewing.server.app import make_app
 from taxasieve.reviewing.session import Session
-from taxasieve.training.labelled import load_labelled
+from taxasieve.store.images import encode_png
+from taxasieve.store.individuals import individuals
+from taxasieve.store.results import ResultsManifest, open_results
+from taxasieve.training.data.labelled import load_labelled
 from taxasieve.training.recipes import resolve
 
 # Each part has five images. The last two are added later, and one adds an image to a specimen.

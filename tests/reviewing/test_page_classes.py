@@ -6,9 +6,9 @@ from playwright.sync_api import expect
 from review_browser import change_class, cursor, give, held_back, press, ready, saved, settled
 from review_data import make_results
 
-from taxasieve.data import class_changes
-from taxasieve.data.decisions import Decisions
-from taxasieve.data.group_labels import save_marks
+from taxasieve.store.review import class_changes
+from taxasieve.store.review.decisions import Decisions
+from taxasieve.store.review.group_labels import save_marks
 
 
 @pytest.fixture

@@ -10,9 +10,9 @@ from review_browser import download, press, ready, saved, tile_ids
 from review_data import decide, make_results
 
 import taxasieve
-from taxasieve.data.images import encode_png
-from taxasieve.data.reviewed import marked_items, open_reviewed
-from taxasieve.data.synthetic import draw
+from taxasieve.imaging.synthetic import draw
+from taxasieve.store.images import encode_png
+from taxasieve.store.review.reviewed import marked_items, open_reviewed
 
 
 @pytest.fixture

@@ -16,8 +16,8 @@ from review_browser import press, saved
 from review_data import make_results
 from review_server import serving, without_key
 
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.reviewing.key import key_for
+from taxasieve.core.errors import TaxasieveError
+from taxasieve.reviewing.server.key import key_for
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions and signals")
 LINK = "#queue=all&taxon=Elmis&sample=s2"

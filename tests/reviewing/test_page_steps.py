@@ -18,9 +18,9 @@ from review_browser import (
 from review_data import decide, make_results
 
 import taxasieve
-from taxasieve.data import class_changes
-from taxasieve.data.decisions import Decisions
-from taxasieve.data.reviewed import marked_items, open_reviewed
+from taxasieve.store.review import class_changes
+from taxasieve.store.review.decisions import Decisions
+from taxasieve.store.review.reviewed import marked_items, open_reviewed
 
 
 @pytest.fixture(scope="module")

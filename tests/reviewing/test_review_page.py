@@ -12,7 +12,7 @@ from review_data import audit, audit_estimates, make_results
 from review_server import serving
 
 import taxasieve
-from taxasieve.data.decisions import Decisions
+from taxasieve.store.review.decisions import Decisions
 
 
 def test_review_undo_reload_and_export_from_the_keyboard(review):

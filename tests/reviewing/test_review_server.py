@@ -11,12 +11,12 @@ from review_data import current_decisions, decide, make_results
 from review_server import admitted, serving
 from starlette.testclient import TestClient
 
-from taxasieve.data.images import decode
-from taxasieve.data.reviewed import open_reviewed
-from taxasieve.reviewing.app import make_app
-from taxasieve.reviewing.guard import Guard
-from taxasieve.reviewing.ordering import learning_order, runner_up
+from taxasieve.reviewing.queues.ordering import learning_order, runner_up
+from taxasieve.reviewing.server.app import make_app
+from taxasieve.reviewing.server.guard import Guard
 from taxasieve.reviewing.session import PAGE_SIZE, Session
+from taxasieve.store.images import decode
+from taxasieve.store.review.reviewed import open_reviewed
 
 
 @pytest.fixture

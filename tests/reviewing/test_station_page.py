@@ -15,10 +15,10 @@ from review_server import serving, without_key
 from station_data import BLOOM, CLEAR, CLOGGED, Station, bin_name
 
 from taxasieve import TaxasieveError
-from taxasieve.data.results import open_results
 from taxasieve.reviewing.station_page.readings import last_days
 from taxasieve.station import record
 from taxasieve.station.series import Series
+from taxasieve.store.results import open_results
 
 DAY, SITE = 72, "<img src=x> Pier"
 # A bin a day for three weeks, and then one every 20 minutes.

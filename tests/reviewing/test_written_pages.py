@@ -10,9 +10,9 @@ from playwright.sync_api import expect
 from review_data import decide, make_results
 
 import taxasieve
-from taxasieve.data.results import VALIDATION
 from taxasieve.evaluation.report import Training
 from taxasieve.evaluation.scoring import write_assessment
+from taxasieve.store.results import VALIDATION
 
 
 @pytest.fixture

@@ -20,15 +20,15 @@ from station_data import (
 )
 
 import taxasieve
-from taxasieve.data.class_changes import change_class
-from taxasieve.data.decisions import Decisions
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.data.reviewed import open_reviewed
+from taxasieve.core.errors import TaxasieveError
 from taxasieve.reviewing.station_calls import StationCalls
 from taxasieve.station import record, watcher
 from taxasieve.station.alerts import faults
-from taxasieve.station.alerts.episodes import Rule
+from taxasieve.station.alerts.episodes import Hysteresis
 from taxasieve.station.clock import in_order
+from taxasieve.store.review.class_changes import change_class
+from taxasieve.store.review.decisions import Decisions
+from taxasieve.store.review.reviewed import open_reviewed
 
 DAY, YEAR = 86_400, 26_280  # A year's bins.
 
@@ -60,7 +60,7 @@ def test_episodes_are_those_of_reading_one_sample_after_another(readings, starti
             wanted[-1], run = (wanted[-1][0], row), []
     marks = np.array(readings, str)
     rows = np.flatnonzero(marks != "?")
-    assert Rule(starting, ending).episodes(rows, marks == "A", marks == "c") == wanted
+    assert Hysteresis(starting, ending).episodes(rows, marks == "A", marks == "c") == wanted
 
 
 @pytest.mark.parametrize(

@@ -19,9 +19,9 @@ from hypothesis.stateful import (
 from review_data import decide
 from station_data import BLOOM, CLEAR, CLOGGED, EMPTY, Station, bin_name, write_bin
 
-from taxasieve.data.class_changes import change_class
-from taxasieve.data.decisions import Decisions
-from taxasieve.data.reviewed import open_reviewed
+from taxasieve.store.review.class_changes import change_class
+from taxasieve.store.review.decisions import Decisions
+from taxasieve.store.review.reviewed import open_reviewed
 
 # For a longer search: STATION_HISTORIES=300 pytest tests/station/test_alerts_property.py
 HISTORIES = int(os.environ.get("STATION_HISTORIES", 12))

@@ -10,7 +10,7 @@ import pytest
 from aiosmtpd.controller import Controller
 from station_data import BLOOM, CLEAR, mock_server
 
-from taxasieve.data.errors import TaxasieveError
+from taxasieve.core.errors import TaxasieveError
 from taxasieve.station import record
 from taxasieve.station.alerts import delivery
 from taxasieve.station.alerts.channels import channels_of

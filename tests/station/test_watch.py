@@ -12,20 +12,20 @@ from review_data import audit, decide, decide_in_page
 from station_data import BLOOM, CLEAR, bin_files, bin_name, mock_server, write_bin
 
 import taxasieve
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.data.reviewed import open_reviewed
-from taxasieve.data.synthetic import write_sample
+from taxasieve.core.errors import TaxasieveError
+from taxasieve.imaging.synthetic import write_sample
 from taxasieve.reviewing.session import Session
 from taxasieve.station import arrivals, record, table
-from taxasieve.station.alerts.episodes import Rule
+from taxasieve.station.alerts.episodes import Hysteresis
+from taxasieve.store.review.reviewed import open_reviewed
 
 
 @pytest.mark.parametrize(
     ("rule", "states", "wanted"),
     [
-        (Rule(1, 3), "1212112111213", [(1, 9), (10, None)]),
-        (Rule(1, 3), "30220", [(0, 1), (2, 4)]),
-        (Rule(3, 2), "221222121122", [(3, 9)]),
+        (Hysteresis(1, 3), "1212112111213", [(1, 9), (10, None)]),
+        (Hysteresis(1, 3), "30220", [(0, 1), (2, 4)]),
+        (Hysteresis(3, 2), "221222121122", [(3, 9)]),
     ],
 )
 def test_a_hovering_value_is_one_episode(rule, states, wanted):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from taxasieve.data.taxonomy import Taxonomy
+from taxasieve.store.taxonomy import Taxonomy
 from taxasieve.studies.imbalance import repeated
 from taxasieve.studies.imbalance.repeated import Outcome, Scoring
 

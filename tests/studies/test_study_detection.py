@@ -7,12 +7,12 @@ import pytest
 from detection_data import SETTINGS, draw
 
 import taxasieve
-from taxasieve.data.errors import TaxasieveError
+from taxasieve.core.errors import TaxasieveError
 from taxasieve.studies.detection import trials
 from taxasieve.studies.detection.rounds import draw_rounds
-from taxasieve.training.labelled import load_labelled
+from taxasieve.training.data.labelled import load_labelled
+from taxasieve.training.data.splits import TEST
 from taxasieve.training.recipes import resolve
-from taxasieve.training.splits import TEST
 
 OPTIONS = {
     "config": SETTINGS,

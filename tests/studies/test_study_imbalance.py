@@ -10,15 +10,15 @@ from sklearn.metrics import f1_score
 
 import taxasieve
 from taxasieve import TaxasieveError
-from taxasieve.prediction import workers
+from taxasieve.imaging.image_set import ImageSet
+from taxasieve.prediction.jobs import workers
 from taxasieve.studies.imbalance import methods, report, trials
 from taxasieve.studies.imbalance.methods import METHODS, REFERENCE
 from taxasieve.studies.imbalance.splits import make_splits
 from taxasieve.training.classifier import fit_classifier
-from taxasieve.training.image_set import ImageSet
-from taxasieve.training.labelled import load_labelled
+from taxasieve.training.data.labelled import load_labelled
+from taxasieve.training.data.splits import TEST, TRAIN
 from taxasieve.training.recipes import changed, resolve
-from taxasieve.training.splits import TEST, TRAIN
 from taxasieve.training.trainer import Trainer
 
 SPECIMENS = {"short": 50, "middle": 25, "long": 12, "<b>longest": 8}

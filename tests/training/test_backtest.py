@@ -6,13 +6,13 @@ import polars as pl
 import pytest
 
 import taxasieve
-from taxasieve.data.items import make_items
-from taxasieve.data.synthetic import SEASON_TIME, write_season
-from taxasieve.evaluation.further_tests import add_further_tests
 from taxasieve.evaluation.label_next import label_next
-from taxasieve.training.backtests import accuracy_range, summarise
-from taxasieve.training.folds import forward_cuts, plan_folds
-from taxasieve.training.splits import TEST, TRAIN, UNUSED, VAL
+from taxasieve.evaluation.scores.further_tests import add_further_tests
+from taxasieve.imaging.synthetic import SEASON_TIME, write_season
+from taxasieve.store.items import make_items
+from taxasieve.training.calibration.backtests import accuracy_range, summarise
+from taxasieve.training.data.folds import forward_cuts, plan_folds
+from taxasieve.training.data.splits import TEST, TRAIN, UNUSED, VAL
 
 
 @pytest.fixture(scope="module")

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from taxasieve.training.calibration import fit_scale
+from taxasieve.training.calibration.probabilities import fit_scale
+from taxasieve.training.calibration.thresholds import NEVER, review_thresholds
 from taxasieve.training.probes import expected_macro_f1
-from taxasieve.training.thresholds import NEVER, review_thresholds
 
 
 def test_the_scale_undoes_a_known_overconfidence():

@@ -7,15 +7,15 @@ import pytest
 from review_data import decide
 
 import taxasieve
-from taxasieve.data.class_changes import change_class
-from taxasieve.data.decisions import Decisions
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.data.group_labels import save_marks
-from taxasieve.data.random_checks import random_order
-from taxasieve.data.reviewed import open_reviewed
-from taxasieve.data.taxonomy import Taxonomy
-from taxasieve.formats.class_table import read_class_table
-from taxasieve.training.labelled import load_labelled
+from taxasieve.core.errors import TaxasieveError
+from taxasieve.formats.tables.class_table import read_class_table
+from taxasieve.store.review.class_changes import change_class
+from taxasieve.store.review.decisions import Decisions
+from taxasieve.store.review.group_labels import save_marks
+from taxasieve.store.review.random_checks import random_order
+from taxasieve.store.review.reviewed import open_reviewed
+from taxasieve.store.taxonomy import Taxonomy
+from taxasieve.training.data.labelled import load_labelled
 from taxasieve.training.recipes import resolve
 
 

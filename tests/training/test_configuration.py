@@ -1,7 +1,7 @@
 import pytest
 
-from taxasieve.data import threads
-from taxasieve.data.errors import TaxasieveError
+from taxasieve.core import threads
+from taxasieve.core.errors import TaxasieveError
 from taxasieve.training.config import RESNET, SIEVENET
 from taxasieve.training.recipes import RECIPES, resolve, to_toml, without_paths
 

@@ -3,22 +3,22 @@ import polars as pl
 import pytest
 from detection_data import LOOKALIKE, SETTINGS, write_particles
 
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.prediction.engine import Engine
+from taxasieve.core.errors import TaxasieveError
+from taxasieve.imaging.image_set import ImageSet
+from taxasieve.networks.engine import Engine
+from taxasieve.networks.graphs import Graph
 from taxasieve.training.config import Detector
+from taxasieve.training.data.labelled import load_labelled
+from taxasieve.training.data.splits import TEST, TRAIN, UNUSED, VAL
+from taxasieve.training.data.subsets import choose_subsets
+from taxasieve.training.data.targets import require_targets
 from taxasieve.training.detectors import unseen
 from taxasieve.training.detectors.fitting import fit_detector
 from taxasieve.training.detectors.report import describe
-from taxasieve.training.graphs import Graph
 from taxasieve.training.heads.outputs import against_background, against_other_targets
 from taxasieve.training.heads.tasks import BACKGROUND, WeightLearning
-from taxasieve.training.image_set import ImageSet
-from taxasieve.training.labelled import load_labelled
 from taxasieve.training.model import Template
 from taxasieve.training.recipes import changed, resolve
-from taxasieve.training.splits import TEST, TRAIN, UNUSED, VAL
-from taxasieve.training.subsets import choose_subsets
-from taxasieve.training.targets import require_targets
 from taxasieve.training.trainer import Trainer
 
 HARD = {"method": "outlier-exposure", "sampling": "hard", "gamma": 0.1}

@@ -5,15 +5,15 @@ import pytest
 import torch
 from torch.nn import functional
 
-from taxasieve.prediction.engine import Engine
+from taxasieve.networks.engine import Engine
+from taxasieve.networks.graphs import Graph
 from taxasieve.training import config
-from taxasieve.training.graphs import Graph
+from taxasieve.training.finetuning import networks
 from taxasieve.training.heads.distance import Distance
+from taxasieve.training.heads.fitting import AdamW
+from taxasieve.training.heads.gradients import ClassLoss
 from taxasieve.training.heads.head import Head
-from taxasieve.training.heads.learning import AdamW
 from taxasieve.training.heads.outputs import WeightedHead, as_they_are, output_network
-from taxasieve.training.heads.slopes import ClassLoss
-from taxasieve.training.torch import networks
 
 RNG = np.random.default_rng(0)
 BATCH = RNG.random((40, 6)).astype(np.float16), RNG.random((40, 4), np.float32)
@@ -22,7 +22,7 @@ every_head = pytest.mark.parametrize(("plain", "hidden"), [(0, 5), (0, 0), (1, 5
 
 
 def new_head(plain, hidden):
-    head = Head.new(BATCH, 3, config.Head(hidden=hidden), plain, 0)
+    head = Head.new(BATCH, 3, config.HeadSettings(hidden=hidden), plain, 0)
     for value in head.learnt.values():
         value += np.random.default_rng(1).normal(0, 0.3, value.shape)
     return head
@@ -83,7 +83,7 @@ def test_the_saved_head_gives_the_same_logits_and_the_documented_novelty(plain, 
 
 @pytest.mark.parametrize("hidden", [0, 5])
 def test_a_plain_head_leaves_pytorch_unchanged(hidden):
-    tuned = networks.Head(6, 3, config.Head(hidden=hidden), plain=True).eval()
+    tuned = networks.Head(6, 3, config.HeadSettings(hidden=hidden), plain=True).eval()
     head, wanted = tuned.in_numpy(), tuned(*map(torch.tensor, BATCH)).numpy(force=True)
     assert head.logits(head.embed(*BATCH)) == pytest.approx(wanted, abs=1e-5)
 

@@ -8,10 +8,10 @@ import torch
 from torch import nn
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
+from taxasieve.training.finetuning.loop import Job
+from taxasieve.training.finetuning.networks import Head, Trunk, Whole
 from taxasieve.training.heads.tasks import TrainingTask
 from taxasieve.training.recipes import resolve
-from taxasieve.training.torch.loop import Job
-from taxasieve.training.torch.networks import Head, Trunk, Whole
 
 CONFIG = resolve({"network": {"pretrained": False}}, {"recipe": "inception-reference"})
 

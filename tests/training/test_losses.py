@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from taxasieve import losses
 from taxasieve.training.config import Loss
-from taxasieve.training.heads import class_weights, slopes
+from taxasieve.training.heads import class_weights, gradients
 
 COUNTS = [6, 3, 1]
 # Their softmax is (1/2, 1/4, 1/4) and (1/10, 7/10, 2/10), so q is 1/2 and 1/5.
@@ -143,7 +143,7 @@ def test_a_loss_has_the_true_gradient_which_raises_the_true_class(settings):
     assert torch.autograd.gradcheck(lambda x: loss(x, target), logits.requires_grad_())
     loss(logits, target).backward()
     assert torch.equal(logits.grad < 0, torch.eye(3, dtype=torch.bool)[target])
-    used = slopes.ClassLoss.of(settings, COUNTS).slopes(logits.numpy(force=True), target.numpy())
+    used = gradients.ClassLoss.of(settings, COUNTS).slopes(logits.numpy(force=True), target.numpy())
     assert used == pytest.approx(logits.grad.numpy(), rel=1e-5)
 
 
@@ -156,7 +156,7 @@ def test_training_follows_the_gradient_of_outlier_exposure(outputs):
     )
     weights = torch.tensor([1.0, 2, 5])
     losses.outlier_exposure(logits[:5], truth[:5], logits[5:], weights, alpha=0.7).backward()
-    used = slopes.outlier_exposure(
+    used = gradients.outlier_exposure(
         logits.numpy(force=True), truth.numpy(), 0.7 * weights.numpy() / 8
     )
     assert used == pytest.approx(logits.grad.numpy(), rel=1e-5)
@@ -171,6 +171,6 @@ def test_a_loss_stays_finite_when_sure_and_with_an_empty_class(settings, dtype):
     loss(logits, TARGET).backward()
     assert logits.grad.isfinite().all()
     assert logits.grad[1, 2] < 0
-    used = slopes.ClassLoss.of(settings, [6, 0, 1])
+    used = gradients.ClassLoss.of(settings, [6, 0, 1])
     found = used.slopes(logits.float().numpy(force=True), TARGET.numpy())
     assert found == pytest.approx(logits.grad.float().numpy(), rel=0.02, abs=1e-5)

@@ -6,9 +6,9 @@ import polars as pl
 import pytest
 
 import taxasieve
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.data.results import open_results
+from taxasieve.core.errors import TaxasieveError
 from taxasieve.prediction.model_folder import open_model
+from taxasieve.store.results import open_results
 
 RULE = r"^(.+)\d\.png"
 

@@ -5,20 +5,20 @@ import safetensors.torch
 import timm
 import torch
 
-from taxasieve.data import synthetic
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.prediction.engine import Engine
-from taxasieve.prediction.preprocessing import prepare, squares
+from taxasieve.core.errors import TaxasieveError
+from taxasieve.imaging import synthetic
+from taxasieve.imaging.image_set import ImageSet
+from taxasieve.imaging.preprocessing import prepare, squares
+from taxasieve.networks.engine import Engine
 from taxasieve.training.classifier import fit_classifier
 from taxasieve.training.config import Network
+from taxasieve.training.data.labelled import load_labelled
+from taxasieve.training.data.subsets import choose_subsets
+from taxasieve.training.finetuning import export, int8_accuracy, loop
+from taxasieve.training.finetuning.freezing import freeze
+from taxasieve.training.finetuning.networks import Trunk
 from taxasieve.training.heads.tasks import TrainingTask
-from taxasieve.training.image_set import ImageSet
-from taxasieve.training.labelled import load_labelled
 from taxasieve.training.recipes import changed, resolve
-from taxasieve.training.subsets import choose_subsets
-from taxasieve.training.torch import export, int8_accuracy, loop
-from taxasieve.training.torch.freezing import freeze
-from taxasieve.training.torch.networks import Trunk
 from taxasieve.training.trainer import Trainer
 from taxasieve.training.trunks import FrozenTrunk
 

@@ -10,17 +10,17 @@ import pytest
 from review_data import decide
 
 import taxasieve
-from taxasieve.data.results import open_results
 from taxasieve.evaluation import score_plots, scoring
 from taxasieve.formats.naming import capture
 from taxasieve.prediction.model_folder import open_model
+from taxasieve.store.results import open_results
 from taxasieve.studies.imbalance.splits import make_splits
-from taxasieve.training.labelled import load_labelled
+from taxasieve.training.data.labelled import load_labelled
+from taxasieve.training.data.repeated_views.finding import find_repeated_views
+from taxasieve.training.data.repeated_views.patterns import patterns_for
+from taxasieve.training.data.splits import TEST, TRAIN
+from taxasieve.training.data.subsets import choose_subsets
 from taxasieve.training.recipes import resolve
-from taxasieve.training.repeated_views.finding import find_repeated_views
-from taxasieve.training.repeated_views.patterns import patterns_for
-from taxasieve.training.splits import TEST, TRAIN
-from taxasieve.training.subsets import choose_subsets
 
 FISH = pl.col("id").str.extract(r"(\d{8}_\d{6})")
 NUMBERED = pl.format("{}/{}.jpg", "label", pl.int_range(pl.len()))

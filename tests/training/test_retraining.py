@@ -8,10 +8,10 @@ import pytest
 from review_data import decide, decide_in_page
 
 import taxasieve
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.data.reviewed import open_reviewed
-from taxasieve.data.synthetic import write_classes
+from taxasieve.core.errors import TaxasieveError
+from taxasieve.imaging.synthetic import write_classes
 from taxasieve.reviewing.session import Session
+from taxasieve.store.review.reviewed import open_reviewed
 from taxasieve.training.features import Features
 
 

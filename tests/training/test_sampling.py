@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from taxasieve.training import sampling
+from taxasieve.training.data import sampling
 
 class_sizes = st.lists(st.integers(1, 40), min_size=2, max_size=8)
 

@@ -12,19 +12,18 @@ from PIL import Image
 from polars.testing import assert_frame_equal
 
 import taxasieve
-from taxasieve.data import synthetic
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.data.images import decode, from_memory
-from taxasieve.data.individuals import individuals
-from taxasieve.data.results import open_results
+from taxasieve.core.errors import TaxasieveError
 from taxasieve.embeddings import store
 from taxasieve.evaluation import score_plots, scoring
-from taxasieve.prediction import viewing
+from taxasieve.imaging import synthetic, viewing
+from taxasieve.imaging.preprocessing import MEASURES, measure, prepare
 from taxasieve.prediction.model_folder import open_model
-from taxasieve.prediction.preprocessing import MEASURES, measure, prepare
+from taxasieve.store.images import decode, from_memory
+from taxasieve.store.individuals import individuals
+from taxasieve.store.results import open_results
 from taxasieve.training.features import Features
 from taxasieve.training.recipes import RECIPES
-from taxasieve.training.run_writer import RunWriter
+from taxasieve.training.run.writer import RunWriter
 
 TAXA = ("round cell", "oval cell", "needle")
 ANSWER = ["prediction", "confidence", "needs_review", "rejected", "novelty"]

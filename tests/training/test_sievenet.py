@@ -14,23 +14,24 @@ import safetensors.numpy
 import torch
 
 import taxasieve
-from taxasieve.data import progress, synthetic
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.data.images import decode, pixel_hash
-from taxasieve.prediction.engine import Engine
+from taxasieve.core import progress
+from taxasieve.core.errors import TaxasieveError
+from taxasieve.imaging import synthetic
+from taxasieve.imaging.image_set import ImageSet
+from taxasieve.imaging.preprocessing import prepare
+from taxasieve.imaging.viewing import Viewer
+from taxasieve.networks.engine import Engine
 from taxasieve.prediction.model_folder import open_model
-from taxasieve.prediction.preprocessing import prepare
-from taxasieve.prediction.viewing import Viewer
+from taxasieve.store.images import decode, pixel_hash
 from taxasieve.training import second_opinion
 from taxasieve.training.budget import Budget
 from taxasieve.training.config import SIEVENET, Network
-from taxasieve.training.image_set import ImageSet
-from taxasieve.training.labelled import load_labelled
+from taxasieve.training.data.labelled import load_labelled
+from taxasieve.training.data.subsets import choose_subsets
+from taxasieve.training.finetuning import tuning
+from taxasieve.training.finetuning.sievenet import SieveNet
 from taxasieve.training.recipes import resolve
 from taxasieve.training.sievenet import export, weights
-from taxasieve.training.subsets import choose_subsets
-from taxasieve.training.torch import tuning
-from taxasieve.training.torch.sievenet import SieveNet
 from taxasieve.training.trainer import Trainer
 
 SHIPPED = weights.load(Network(backbone=SIEVENET))

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from taxasieve.data.items import make_items
+from taxasieve.store.items import make_items
 from taxasieve.training.config import Config
-from taxasieve.training.splits import TEST, TRAIN, UNUSED, VAL, Grouping, link
-from taxasieve.training.subsets import choose_subsets
+from taxasieve.training.data.splits import TEST, TRAIN, UNUSED, VAL, SplitUnits, link
+from taxasieve.training.data.subsets import choose_subsets
 
 
 def items(labels, **columns):
@@ -105,6 +105,6 @@ def test_links_are_transitive():
 
 def test_folds_test_each_specimen_once():
     specimens = np.repeat(np.arange(60), 3)
-    folds = np.array(Grouping(specimens % 3, specimens).folds(4, 0.1, seed=0))
+    folds = np.array(SplitUnits(specimens % 3, specimens).folds(4, 0.1, seed=0))
     assert ((folds == TEST).sum(0) == 1).all()
     assert all(len(found) == 1 for fold in folds for found in sides_of(specimens, fold).values())

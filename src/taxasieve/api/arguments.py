@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.data.files import StrPath
-from taxasieve.data.results import Measuring
+from taxasieve.core.errors import TaxasieveError
+from taxasieve.core.files import StrPath
+from taxasieve.store.results import Measuring
 
 
 def several(given: StrPath | Iterable[Any]) -> list[Any]:

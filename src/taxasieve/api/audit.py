@@ -7,16 +7,16 @@ from pathlib import Path
 import polars as pl
 
 from taxasieve.api.arguments import optional_path, several
+from taxasieve.core.errors import TaxasieveError, log
+from taxasieve.core.files import StrPath, write_csv
+from taxasieve.core.outputs import Output
 from taxasieve.counting.audits import check_tables, drawing
 from taxasieve.counting.audits.estimates import audit_table
 from taxasieve.counting.samples import describe_samples
-from taxasieve.data.decisions import Decisions, reviewer_name
-from taxasieve.data.errors import TaxasieveError, log
-from taxasieve.data.files import StrPath, write_csv
-from taxasieve.data.outputs import Output
-from taxasieve.data.reviewed import open_reviewed
 from taxasieve.prediction.doubts import warn_if_outdated
-from taxasieve.reviewing.export import refuse_own_files
+from taxasieve.reviewing.exports.decisions import refuse_own_files
+from taxasieve.store.review.decisions import Decisions, reviewer_name
+from taxasieve.store.review.reviewed import open_reviewed
 
 
 def audit(

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.data.files import StrPath
-from taxasieve.data.outputs import report_output
-from taxasieve.evaluation.comparison_report import write_comparison
-from taxasieve.evaluation.paired_runs import compare_runs
-from taxasieve.formats.prediction_tables import Columns
-from taxasieve.formats.taxonomy_table import read_taxonomy
+from taxasieve.core.errors import TaxasieveError
+from taxasieve.core.files import StrPath
+from taxasieve.core.outputs import report_output
+from taxasieve.evaluation.comparing.comparison_report import write_comparison
+from taxasieve.evaluation.comparing.paired_runs import compare_runs
+from taxasieve.formats.tables.prediction_tables import Columns
+from taxasieve.formats.tables.taxonomy_table import read_taxonomy
 
 
 def compare(

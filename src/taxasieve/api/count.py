@@ -7,12 +7,14 @@ from typing import Literal
 import polars as pl
 
 from taxasieve.api.arguments import optional_path, several
-from taxasieve.counting import tables
+from taxasieve.core.errors import TaxasieveError
+from taxasieve.core.files import StrPath, write_csv, write_text
+from taxasieve.core.outputs import written_as
 from taxasieve.counting.counts import CountOptions, count_results, open_all
 from taxasieve.counting.credits import with_credits
 from taxasieve.counting.models import model_name, together
-from taxasieve.counting.occurrences import write_darwin_core
-from taxasieve.counting.output import (
+from taxasieve.counting.outputs import tables
+from taxasieve.counting.outputs.files import (
     AUDITS,
     DARWIN_CORE,
     PAGE,
@@ -21,11 +23,9 @@ from taxasieve.counting.output import (
     WIDE,
     count_files,
 )
-from taxasieve.counting.size_tables import USUAL_EDGES, checked_edges
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.data.files import StrPath, write_csv, write_text
-from taxasieve.data.outputs import written_as
-from taxasieve.data.results import ResultsFolder
+from taxasieve.counting.outputs.occurrences import write_darwin_core
+from taxasieve.counting.outputs.size_tables import USUAL_EDGES, checked_edges
+from taxasieve.store.results import ResultsFolder
 
 
 def count(
@@ -89,7 +89,7 @@ def count(
             write_csv(files[SIZE_CLASSES], counts.size_classes)
             write_csv(files[SPECTRUM], counts.spectrum)
         if page:
-            from taxasieve.counting.page import count_page  # Matplotlib is slow to import.
+            from taxasieve.counting.outputs.page import count_page
 
             plan, name = stores[0].manifest.counting, written_as(path).name
             write_text(files[PAGE], count_page(counts, plan, by, name))

@@ -5,11 +5,11 @@ from typing import Any
 
 from taxasieve.api.predict import predict
 from taxasieve.api.train import train
-from taxasieve.data import files, synthetic
-from taxasieve.data.errors import TaxasieveError, log, require_extra
-from taxasieve.data.files import StrPath
-from taxasieve.data.outputs import Output
-from taxasieve.data.version_1_files import of_demo
+from taxasieve.core import files
+from taxasieve.core.errors import TaxasieveError, log, require_extra
+from taxasieve.core.files import StrPath
+from taxasieve.core.outputs import Output
+from taxasieve.imaging import synthetic
 
 _NOTE = "SYNTHETIC.txt"
 _SYNTHETIC = (
@@ -38,7 +38,7 @@ def demo(
     if used and not (folder / _NOTE).exists():
         raise TaxasieveError(f"{folder} holds something other than a demo. Choose a new folder.")
     unfinished = not (folder / "out" / "predictions.csv").exists()
-    with Output(folder, earlier=of_demo(folder)).replacing(overwrite or unfinished) as staging:
+    with Output(folder).replacing(overwrite or unfinished) as staging:
         log.info(_SYNTHETIC)
         files.write_text(staging / _NOTE, _SYNTHETIC + "\n")
         (synthetic.write_season if season else synthetic.write_demo)(staging)

@@ -6,23 +6,24 @@ from typing import Any, get_args
 
 import polars as pl
 
-from taxasieve.data.categories import categories_of
-from taxasieve.data.errors import TaxasieveError, log
-from taxasieve.data.files import StrPath, write_parquet
-from taxasieve.data.items import ReadOptions
-from taxasieve.data.outputs import report_output
-from taxasieve.data.pooling import Pooling
-from taxasieve.data.results import open_results
-from taxasieve.data.reviewed import is_results
-from taxasieve.data.threads import allowed_cores
-from taxasieve.evaluation import answers, scoring
-from taxasieve.evaluation.assessment import Judging
-from taxasieve.formats import prediction_tables
-from taxasieve.formats.importance import read_importance
-from taxasieve.formats.prediction_tables import Columns
+from taxasieve.core.errors import TaxasieveError, log
+from taxasieve.core.files import StrPath, write_parquet
+from taxasieve.core.outputs import report_output
+from taxasieve.core.threads import allowed_cores
+from taxasieve.evaluation import scoring
+from taxasieve.evaluation.scores import answers
+from taxasieve.evaluation.scores.assessment import Judging
 from taxasieve.formats.sources import read_dataset
-from taxasieve.formats.taxonomy_table import read_taxonomy
+from taxasieve.formats.tables import prediction_tables
+from taxasieve.formats.tables.importance import read_importance
+from taxasieve.formats.tables.prediction_tables import Columns
+from taxasieve.formats.tables.taxonomy_table import read_taxonomy
 from taxasieve.prediction.model_folder import StoredModel, open_model
+from taxasieve.store.categories import categories_of
+from taxasieve.store.items import ReadOptions
+from taxasieve.store.pooling import Pooling
+from taxasieve.store.results import open_results
+from taxasieve.store.review.reviewed import is_results
 
 
 def evaluate(

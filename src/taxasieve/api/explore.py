@@ -8,26 +8,26 @@ import numpy as np
 import polars as pl
 
 from taxasieve.api.arguments import several
-from taxasieve.data import files
-from taxasieve.data.errors import TaxasieveError, listing, log
-from taxasieve.data.files import StrPath
-from taxasieve.data.items import ReadOptions
-from taxasieve.data.locks import locked
-from taxasieve.data.outputs import Output
-from taxasieve.data.record import read_part_notes, wants_retry
-from taxasieve.data.results import open_results
-from taxasieve.data.reviewed import open_reviewed, report_set_aside
-from taxasieve.data.threads import allowed_cores
+from taxasieve.core import files
+from taxasieve.core.errors import TaxasieveError, listing, log
+from taxasieve.core.files import StrPath
+from taxasieve.core.locks import locked
+from taxasieve.core.outputs import Output
+from taxasieve.core.threads import allowed_cores
 from taxasieve.embeddings import search, store
 from taxasieve.embeddings.examples import vectors_of
 from taxasieve.embeddings.exploring import NoModel, embed_missing
 from taxasieve.embeddings.grouping import GROUPS, Grouping
 from taxasieve.embeddings.groups import LIMIT
 from taxasieve.embeddings.space import in_chunks, unit
-from taxasieve.prediction.job import Job
-from taxasieve.prediction.listing import require_units_of
-from taxasieve.prediction.summary import SUMMARY, archived_images, report_archived
-from taxasieve.reviewing.export import refuse_own_files
+from taxasieve.prediction.jobs.job import Job
+from taxasieve.prediction.jobs.listing import require_units_of
+from taxasieve.prediction.jobs.summary import SUMMARY, archived_images, report_archived
+from taxasieve.reviewing.exports.decisions import refuse_own_files
+from taxasieve.store.items import ReadOptions
+from taxasieve.store.record import read_part_notes, wants_retry
+from taxasieve.store.results import open_results
+from taxasieve.store.review.reviewed import open_reviewed, report_set_aside
 
 
 def explore(

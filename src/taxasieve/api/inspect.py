@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from taxasieve.data.files import StrPath
-from taxasieve.data.items import ReadOptions
-from taxasieve.data.pooling import SPECIMEN
-from taxasieve.data.threads import allowed_cores
-from taxasieve.evaluation.assessment import ENOUGH_SPECIMENS
+from taxasieve.core.files import StrPath
+from taxasieve.core.threads import allowed_cores
+from taxasieve.evaluation.scores.assessment import ENOUGH_SPECIMENS
 from taxasieve.formats.sources import read_dataset
-from taxasieve.training import label_checks
-from taxasieve.training.image_checks import check_images
-from taxasieve.training.repeated_views.finding import find_repeated_views
-from taxasieve.training.splits import FEWEST_TO_JUDGE
+from taxasieve.store.items import ReadOptions
+from taxasieve.store.pooling import SPECIMEN
+from taxasieve.training.data import label_checks
+from taxasieve.training.data.image_checks import check_images
+from taxasieve.training.data.repeated_views.finding import find_repeated_views
+from taxasieve.training.data.splits import FEWEST_TO_JUDGE
 
 # The usual split tests on a fifth of the specimens.
 _SURE_OF_A_VERDICT = 5 * ENOUGH_SPECIMENS

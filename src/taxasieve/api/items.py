@@ -4,10 +4,10 @@ from pathlib import Path
 
 import polars as pl
 
-from taxasieve.data.errors import log
-from taxasieve.data.files import StrPath
-from taxasieve.data.items import ReadOptions
+from taxasieve.core.errors import log
+from taxasieve.core.files import StrPath
 from taxasieve.formats.sources import read_dataset
+from taxasieve.store.items import ReadOptions
 
 
 def read(

@@ -6,15 +6,15 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from taxasieve.data.errors import listing, log
-from taxasieve.data.files import StrPath
-from taxasieve.data.record import embeddings_of
-from taxasieve.data.threads import allowed_cores
-from taxasieve.prediction import tables
-from taxasieve.prediction.engine import require_device
+from taxasieve.core.errors import listing, log
+from taxasieve.core.files import StrPath
+from taxasieve.core.threads import allowed_cores
+from taxasieve.networks.engine import require_device
 from taxasieve.prediction.in_memory import Images, as_items
+from taxasieve.prediction.jobs import tables
 from taxasieve.prediction.model_folder import StoredModel, open_model
 from taxasieve.prediction.predictor import Predictor
+from taxasieve.store.record import embeddings_of
 
 
 class Model:

@@ -5,22 +5,22 @@ from pathlib import Path
 from typing import Any
 
 from taxasieve.api.arguments import measuring, several
-from taxasieve.data.errors import TaxasieveError, listing, log
-from taxasieve.data.files import StrPath
-from taxasieve.data.items import ReadOptions, Unit
-from taxasieve.data.locks import locked
-from taxasieve.data.record import part_names
-from taxasieve.data.results import open_results
-from taxasieve.data.reviewed import report_set_aside
-from taxasieve.data.threads import allowed_cores
-from taxasieve.prediction.engine import require_device
-from taxasieve.prediction.instrument_outputs import IFCB_FEATURES, check_formats
-from taxasieve.prediction.job import Job, parse_shard
-from taxasieve.prediction.listing import require_units_of
+from taxasieve.core.errors import TaxasieveError, listing, log
+from taxasieve.core.files import StrPath
+from taxasieve.core.locks import locked
+from taxasieve.core.threads import allowed_cores
+from taxasieve.networks.engine import require_device
+from taxasieve.prediction.jobs.instrument_outputs import IFCB_FEATURES, check_formats
+from taxasieve.prediction.jobs.job import Job, parse_shard
+from taxasieve.prediction.jobs.listing import require_units_of
+from taxasieve.prediction.jobs.running import classify_missing
+from taxasieve.prediction.jobs.summary import FORMATS, bring_up_to_date, report_archived
 from taxasieve.prediction.model_folder import open_model
-from taxasieve.prediction.running import classify_missing
-from taxasieve.prediction.summary import FORMATS, bring_up_to_date, report_archived
 from taxasieve.station import record
+from taxasieve.store.items import ReadOptions, Unit
+from taxasieve.store.record import part_names
+from taxasieve.store.results import open_results
+from taxasieve.store.review.reviewed import report_set_aside
 
 _WARNINGS_SHOWN = 20
 

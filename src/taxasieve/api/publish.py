@@ -5,23 +5,23 @@ from typing import Any
 
 import polars as pl
 
-from taxasieve.data import files
-from taxasieve.data.class_changes import class_changes
-from taxasieve.data.decisions import Decisions
-from taxasieve.data.errors import TaxasieveError, listing, log
-from taxasieve.data.files import StrPath
-from taxasieve.data.image_labels import DECIDED
-from taxasieve.data.items import OTHER
-from taxasieve.data.manifests import MANIFEST
-from taxasieve.data.outputs import Output, report_output
-from taxasieve.data.results import EXAMPLES
-from taxasieve.data.reviewed import is_results, labels_of, open_reviewed
-from taxasieve.formats import cells
-from taxasieve.formats.count_tables import EVERY
-from taxasieve.formats.tables import ROW, read_table
+from taxasieve.core import files
+from taxasieve.core.errors import TaxasieveError, listing, log
+from taxasieve.core.files import StrPath
+from taxasieve.core.manifests import MANIFEST
+from taxasieve.core.outputs import Output, report_output
+from taxasieve.formats.tables import cells
+from taxasieve.formats.tables.count_tables import EVERY
+from taxasieve.formats.tables.reading import ROW, read_table
 from taxasieve.prediction.model_file import pack
 from taxasieve.prediction.model_folder import open_model
 from taxasieve.publishing import statement, worms
+from taxasieve.store.items import OTHER
+from taxasieve.store.results import EXAMPLES
+from taxasieve.store.review.class_changes import class_changes
+from taxasieve.store.review.decisions import Decisions
+from taxasieve.store.review.image_labels import DECIDED
+from taxasieve.store.review.reviewed import is_results, labels_of, open_reviewed
 
 _MOST_NAMES = 5000
 _PLACING = ("kingdom", "taxon_rank")

@@ -9,14 +9,14 @@ import numpy as np
 import polars as pl
 
 from taxasieve.api.arguments import optional_path
-from taxasieve.data.errors import ImageError, TaxasieveError
-from taxasieve.data.files import StrPath
-from taxasieve.data.record import embeddings_of
-from taxasieve.data.results import ResultsFolder
-from taxasieve.data.reviewed import open_reviewed
+from taxasieve.core.errors import ImageError, TaxasieveError
+from taxasieve.core.files import StrPath
 from taxasieve.formats.pixels import load_images
-from taxasieve.prediction import tables
 from taxasieve.prediction.doubts import warn_if_outdated
+from taxasieve.prediction.jobs import tables
+from taxasieve.store.record import embeddings_of
+from taxasieve.store.results import ResultsFolder
+from taxasieve.store.review.reviewed import open_reviewed
 
 
 class Results:
@@ -67,7 +67,7 @@ class Results:
         """
         # SciPy takes a while to load.
         from taxasieve.counting.counts import CountOptions, count_results
-        from taxasieve.counting.tables import long_form
+        from taxasieve.counting.outputs.tables import long_form
 
         given = map(optional_path, (samples, taxa, taxonomy))
         options = CountOptions(by, method, rank, *given, pool=pool)

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from taxasieve.api.arguments import optional_path, several
-from taxasieve.data.errors import TaxasieveError, listing
-from taxasieve.data.files import StrPath, digest
-from taxasieve.data.threads import allowed_cores
+from taxasieve.core.errors import TaxasieveError, listing
+from taxasieve.core.files import StrPath, digest
+from taxasieve.core.threads import allowed_cores
 from taxasieve.studies.detection.report import write_report
 from taxasieve.studies.detection.rounds import draw_rounds
 from taxasieve.studies.detection.trials import METHODS, plan_trials, worker

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, get_args
 
 from taxasieve.api.arguments import optional_path
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.data.files import StrPath, digest
-from taxasieve.data.threads import allowed_cores
+from taxasieve.core.errors import TaxasieveError
+from taxasieve.core.files import StrPath, digest
+from taxasieve.core.threads import allowed_cores
 from taxasieve.studies.imbalance import trials
 from taxasieve.studies.imbalance.methods import chosen, shortened
 from taxasieve.studies.imbalance.report import write_report

@@ -7,15 +7,16 @@ from time import monotonic
 from typing import Any
 
 from taxasieve.api.arguments import several
-from taxasieve.data.errors import TaxasieveError, log
-from taxasieve.data.files import StrPath
-from taxasieve.data.threads import allowed_cores
+from taxasieve.core.errors import TaxasieveError, log
+from taxasieve.core.files import StrPath
+from taxasieve.core.threads import allowed_cores
+from taxasieve.imaging.image_set import ImageSet
 from taxasieve.training.config import SIEVENET, Config
-from taxasieve.training.image_set import ImageSet
-from taxasieve.training.labelled import Labelled, load_labelled
-from taxasieve.training.previous_split import with_previous_split
+from taxasieve.training.data.labelled import Labelled, load_labelled
+from taxasieve.training.data.previous_split import with_previous_split
+from taxasieve.training.data.subsets import Subsets, choose_subsets, require_scored
 from taxasieve.training.recipes import changed, resolve
-from taxasieve.training.run_folder import (
+from taxasieve.training.run.run_folder import (
     CACHE,
     CONFIG,
     RunFolder,
@@ -24,7 +25,6 @@ from taxasieve.training.run_folder import (
     require_outside_data,
 )
 from taxasieve.training.sievenet.overlap import allow_for_pretraining
-from taxasieve.training.subsets import Subsets, choose_subsets, require_scored
 
 
 def train(
@@ -110,9 +110,9 @@ def train(
     labelled, split, warnings = _prepare(settings, threads := threads or allowed_cores())
 
     # Imported only now, since they take seconds to load and most mistakes show without them.
-    from taxasieve.counting.backtest import plan_counting
+    from taxasieve.counting.estimators.backtest import plan_counting
     from taxasieve.training.cross_fitting import fit_and_test
-    from taxasieve.training.run_writer import RunWriter
+    from taxasieve.training.run.writer import RunWriter
     from taxasieve.training.trainer import Trainer
 
     with folder.staged() as staging:

@@ -8,18 +8,16 @@ from pathlib import Path
 from typing import Any, Literal
 
 from taxasieve.api.arguments import measuring, optional_path, several
+from taxasieve.core import files
+from taxasieve.core.errors import TaxasieveError, listing, log
+from taxasieve.core.files import StrPath
+from taxasieve.core.locks import locked
+from taxasieve.core.threads import allowed_cores
 from taxasieve.counting.counts import CountOptions
-from taxasieve.data import files
-from taxasieve.data.errors import TaxasieveError, listing, log
-from taxasieve.data.files import StrPath
-from taxasieve.data.items import ReadOptions
-from taxasieve.data.locks import locked
-from taxasieve.data.results import ResultsFolder, ResultsManifest
-from taxasieve.data.threads import allowed_cores
-from taxasieve.formats.count_tables import read_samples, read_taxa
-from taxasieve.prediction.job import Job
+from taxasieve.formats.tables.count_tables import read_samples, read_taxa
+from taxasieve.prediction.jobs.job import Job
+from taxasieve.prediction.jobs.tables import PREDICTIONS
 from taxasieve.prediction.model_folder import open_model
-from taxasieve.prediction.tables import PREDICTIONS
 from taxasieve.station import record, table
 from taxasieve.station.alerts import delivery
 from taxasieve.station.alerts.channels import channels_of
@@ -28,6 +26,8 @@ from taxasieve.station.arrivals import Arrivals
 from taxasieve.station.log_file import logging_to
 from taxasieve.station.predecessors import take_over
 from taxasieve.station.watcher import Watcher
+from taxasieve.store.items import ReadOptions
+from taxasieve.store.results import ResultsFolder, ResultsManifest
 
 
 def watch(

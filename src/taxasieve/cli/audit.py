@@ -61,7 +61,7 @@ def command(
         overwrite=overwrite,
     )
     if draw and output:
-        from taxasieve.data.outputs import written_as  # This loads Polars.
+        from taxasieve.core.outputs import written_as
 
         sheet = written_as(output)
         out.print(f"Fill in the column 'label' of {sheet}, following the column 'order'. Then run:")

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from taxasieve.data import progress
-from taxasieve.data.errors import log
+from taxasieve.core import progress
+from taxasieve.core.errors import log
 
 # Markup is off because labels and paths are users' text.
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)

@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option
 import taxasieve
 from taxasieve.cli.console import out
 from taxasieve.cli.options import Overwrite, SampleTable, TaxonomyFile
-from taxasieve.data.errors import TaxasieveError, listing
+from taxasieve.core.errors import TaxasieveError, listing
 
 
 def command(
@@ -76,8 +76,8 @@ def command(
 ) -> None:
     """Turn predictions into corrected counts and concentrations, with 95% intervals."""
     # These load Polars.
-    from taxasieve.counting.levels import BELOW, STATES
-    from taxasieve.data.outputs import written_as
+    from taxasieve.core.outputs import written_as
+    from taxasieve.counting.quantities.levels import BELOW, STATES
 
     if fail_on_alert and taxa is None:
         raise TaxasieveError("--fail-on-alert needs alert levels. Give them in a --taxa table.")

@@ -37,7 +37,7 @@ def command(
     overwrite: Overwrite = False,
 ) -> None:
     """Write out the decisions made in `review`, or a choice of images."""
-    from taxasieve.data.outputs import written_as  # This loads Polars.
+    from taxasieve.core.outputs import written_as
 
     table = taxasieve.export(
         results,

@@ -11,7 +11,7 @@ from typer import Argument, Option
 import taxasieve
 from taxasieve.cli.console import out
 from taxasieve.cli.options import Nested, Sample, Specimen, Threads, Unvalidated
-from taxasieve.data.errors import listing, log
+from taxasieve.core.errors import listing, log
 
 _SHOWN = 20
 

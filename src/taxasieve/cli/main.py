@@ -26,7 +26,7 @@ from taxasieve.cli import (
     train,
     watch,
 )
-from taxasieve.data.errors import TaxasieveError
+from taxasieve.core.errors import TaxasieveError
 
 app = typer.Typer(
     no_args_is_help=True,

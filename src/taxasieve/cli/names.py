@@ -19,7 +19,7 @@ def command(
     overwrite: Overwrite = False,
 ) -> None:
     """Look up the taxa's accepted names in WoRMS. This needs the internet."""
-    from taxasieve.data.outputs import written_as  # This loads Polars.
+    from taxasieve.core.outputs import written_as
 
     table = taxasieve.names(source, output, service=service, overwrite=overwrite)
     named = f"{table['scientific_name_id'].count():,} of {table.height:,} have a name"

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from taxasieve.data.threads import allowed_cores
+from taxasieve.core.threads import allowed_cores
 
 
 def _limit_libraries(threads: int | None) -> int | None:

@@ -22,7 +22,7 @@ def command(
     overwrite: Overwrite = False,
 ) -> None:
     """List the images that are most like some examples."""
-    from taxasieve.data.outputs import written_as  # This loads Polars.
+    from taxasieve.core.outputs import written_as
 
     table = taxasieve.similar(
         results,

@@ -8,30 +8,30 @@ from pathlib import Path
 
 import polars as pl
 
+from taxasieve.core.errors import TaxasieveError, listing, log
+from taxasieve.core.files import StrPath
+from taxasieve.core.outputs import Output
 from taxasieve.counting import samples as sample_facts
-from taxasieve.counting import size_tables, tables
 from taxasieve.counting.audits.checks import RandomChecks
 from taxasieve.counting.audits.estimates import valid_audits
-from taxasieve.counting.biomass import Biomass, with_biomass
-from taxasieve.counting.concentrations import concentrations, with_members_alerts
+from taxasieve.counting.estimators.methods import METHODS
 from taxasieve.counting.experts import apply_audits, audited_pools, expert_labels
-from taxasieve.counting.levels import with_scant
-from taxasieve.counting.methods import METHODS
-from taxasieve.counting.occurrences import require_facts
+from taxasieve.counting.outputs import size_tables, tables
+from taxasieve.counting.outputs.occurrences import require_facts
+from taxasieve.counting.outputs.taxon_terms import with_terms
+from taxasieve.counting.quantities.biomass import Biomass, with_biomass
+from taxasieve.counting.quantities.concentrations import concentrations, with_members_alerts
+from taxasieve.counting.quantities.levels import with_scant
 from taxasieve.counting.tallies import tally
 from taxasieve.counting.taxa import DROPPED, Taxa, list_taxa
 from taxasieve.counting.taxon_facts import TaxonFacts
-from taxasieve.counting.taxon_terms import with_terms
-from taxasieve.data.decisions import DROPPED_MARK
-from taxasieve.data.errors import TaxasieveError, listing, log
-from taxasieve.data.files import StrPath
-from taxasieve.data.outputs import Output
-from taxasieve.data.results import UNFINISHED_ADDITION, ResultsFolder, open_results
-from taxasieve.data.reviewed import open_reviewed
-from taxasieve.data.sizes import SIZES
-from taxasieve.formats.count_tables import TAXON_FACTS, read_taxa
+from taxasieve.formats.tables.count_tables import TAXON_FACTS, read_taxa
 from taxasieve.prediction.doubts import doubts_about
-from taxasieve.prediction.tables import SAMPLES
+from taxasieve.prediction.jobs.tables import SAMPLES
+from taxasieve.store.results import UNFINISHED_ADDITION, ResultsFolder, open_results
+from taxasieve.store.review.decisions import DROPPED_MARK
+from taxasieve.store.review.reviewed import open_reviewed
+from taxasieve.store.sizes import SIZES
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import re
 
 import polars as pl
 
-from taxasieve.data.decisions import clean_name, reviewer_name
-from taxasieve.data.errors import listing, log
+from taxasieve.core.errors import listing, log
+from taxasieve.store.review.decisions import clean_name, reviewer_name
 
 SEPARATOR = " | "
 _ACCOUNT = re.compile(r"[A-Za-z0-9_.@\\$-]+")

@@ -6,19 +6,19 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from taxasieve.core.errors import listing, log
 from taxasieve.counting.audits.estimates import confirmed_labels, pool_result, usable_pools
 from taxasieve.counting.audits.progress import AuditProgress
-from taxasieve.counting.estimator import AUDIT
+from taxasieve.counting.evidence import AUDIT
 from taxasieve.counting.samples import add_up
 from taxasieve.counting.taxa import REUSED_MARK, Taxa
-from taxasieve.data.categories import respellings
-from taxasieve.data.class_changes import Changes, class_changes
-from taxasieve.data.decisions import DROPPED_MARK, TALLIED, Decisions
-from taxasieve.data.errors import listing, log
-from taxasieve.data.image_labels import DECIDED, DECISION, SOURCE, UNSURE, VALIDATED
-from taxasieve.data.items import OTHER
-from taxasieve.data.results import ResultsFolder, ResultsManifest
-from taxasieve.data.reviewed import reported_labels
+from taxasieve.store.categories import respellings
+from taxasieve.store.items import OTHER
+from taxasieve.store.results import ResultsFolder, ResultsManifest
+from taxasieve.store.review.class_changes import Changes, class_changes
+from taxasieve.store.review.decisions import DROPPED_MARK, TALLIED, Decisions
+from taxasieve.store.review.image_labels import DECIDED, DECISION, SOURCE, UNSURE, VALIDATED
+from taxasieve.store.review.reviewed import reported_labels
 
 # Pages say how many more checks bring an interval within this share of its estimate.
 WANTED = 0.25
@@ -27,7 +27,7 @@ _LIMITS = ("estimate", "low", "high")
 
 
 @dataclass(frozen=True)
-class Labels:
+class ExpertLabels:
     """`table` has `id`, `label` and `who`, and `changes` are the changes of class that stand.
 
     `renamed` maps a renamed class back to the model's name, and a detector's non-targets to
@@ -50,7 +50,7 @@ class Audits:
     tallies: pl.DataFrame
 
 
-def expert_labels(stores: Sequence[ResultsFolder]) -> Labels:
+def expert_labels(stores: Sequence[ResultsFolder]) -> ExpertLabels:
     """The labels that were validated in EcoTaxa or given in `review`, as they now stand."""
     manifest, own = stores[0].manifest, [reported_labels(each, marks=False) for each in stores]
     # A training run's labels may have been taken unvalidated. Each folder has a review of its own.
@@ -80,7 +80,7 @@ def expert_labels(stores: Sequence[ResultsFolder]) -> Labels:
         who=pl.when(DECIDED).then("who"),
     )
     marked = (name for name in table["label"].unique() if name.endswith(DROPPED_MARK))
-    return Labels(table, renamed, changes | dict.fromkeys(marked))
+    return ExpertLabels(table, renamed, changes | dict.fromkeys(marked))
 
 
 def _models_names(labels: set[str], manifest: ResultsManifest, changes: Changes) -> dict[str, str]:
@@ -105,7 +105,7 @@ def audited_pools(
     audits: Sequence[AuditProgress],
     samples: pl.DataFrame,
     taxa: Taxa,
-    labels: Labels,
+    labels: ExpertLabels,
 ) -> Audits | None:
     """Every pool that has enough checks, in the columns of `tally`; None if there is none."""
     if not (usable := usable_pools(audits)):

@@ -8,7 +8,7 @@ from pathlib import PureWindowsPath
 import polars as pl
 
 from taxasieve.counting.counts import Counts
-from taxasieve.data.results import ResultsManifest
+from taxasieve.store.results import ResultsManifest
 
 
 def model_name(manifest: ResultsManifest) -> str:

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from taxasieve.counting.correction.estimator import UNDECIDED
+from taxasieve.counting.estimators.label_shift import UNDECIDED
 from taxasieve.counting.samples import period_of
-from taxasieve.data.individuals import individuals
-from taxasieve.data.labels import class_codes
-from taxasieve.data.results import ResultsFolder, probabilities_of
-from taxasieve.data.validation import looks_of
+from taxasieve.store.individuals import individuals
+from taxasieve.store.labels import class_codes
+from taxasieve.store.results import ResultsFolder, probabilities_of
+from taxasieve.store.validation import drift_features
 
 # A larger sample is corrected in pieces, to bound the memory.
 _LARGEST_PIECE = 100_000
@@ -41,7 +41,7 @@ class Piece:
 
     @cached_property
     def looks(self) -> np.ndarray:
-        return looks_of(self.rows, self.scores)
+        return drift_features(self.rows, self.scores)
 
     @cached_property
     def predicted(self) -> np.ndarray:

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import polars as pl
 
-from taxasieve.data.errors import listing, log
+from taxasieve.core.errors import listing, log
 
 # Samples are from one place within this many degrees (some 2 km), and from one depth within the
 # larger of these metres and this share.

@@ -5,16 +5,16 @@ from pathlib import Path
 
 import polars as pl
 
+from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.counting.places import NEAR_DEGREES, qualifiers
-from taxasieve.data.errors import TaxasieveError, listing, log
-from taxasieve.data.items import PLACE_SCHEMA
-from taxasieve.data.record import EMPTY_FOLDER
-from taxasieve.data.results import ResultsFolder
-from taxasieve.formats.count_tables import EVERY, SAMPLE_FACTS, defaults, read_samples
-from taxasieve.formats.ifcb.names import bin_of
-from taxasieve.prediction.appearance import describe_unlike
+from taxasieve.formats.instruments.ifcb.names import bin_of
+from taxasieve.formats.tables.count_tables import EVERY, SAMPLE_FACTS, defaults, read_samples
+from taxasieve.imaging.appearance import describe_unlike
 from taxasieve.prediction.doubts import Doubts
 from taxasieve.prediction.drift import RETRAIN
+from taxasieve.store.items import PLACE_SCHEMA
+from taxasieve.store.record import EMPTY_FOLDER
+from taxasieve.store.results import ResultsFolder
 
 # The lengths of the periods, and how one is named.
 PERIODS = {"day": ("1d", "%Y-%m-%d"), "week": ("1w", "%G-W%V"), "month": ("1mo", "%Y-%m")}

@@ -3,16 +3,16 @@
 import numpy as np
 import polars as pl
 
+from taxasieve.core import progress
 from taxasieve.counting.audits.checks import RandomChecks
-from taxasieve.counting.biomass import Biomass
-from taxasieve.counting.correction.estimator import UNDECIDED
 from taxasieve.counting.credits import SEPARATOR
-from taxasieve.counting.estimator import REVIEWED, Estimator
+from taxasieve.counting.estimators.label_shift import UNDECIDED
+from taxasieve.counting.evidence import REVIEWED, Estimator
 from taxasieve.counting.pieces import read_pieces
+from taxasieve.counting.quantities.biomass import Biomass
 from taxasieve.counting.taxa import Taxa
-from taxasieve.data import progress
-from taxasieve.data.results import ResultsFolder
 from taxasieve.prediction.drift import DriftWatch
+from taxasieve.store.results import ResultsFolder
 
 EMPTY = "empty"
 _COUNTS = ("count", "unreviewed", "validated")

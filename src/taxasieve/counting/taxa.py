@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from taxasieve.data.class_changes import Changes
-from taxasieve.data.errors import TaxasieveError, listing
-from taxasieve.data.results import ResultsManifest
-from taxasieve.data.taxonomy import Taxonomy, shared_lineage
-from taxasieve.formats.taxonomy_table import read_taxonomy
+from taxasieve.core.errors import TaxasieveError, listing
+from taxasieve.formats.tables.taxonomy_table import read_taxonomy
+from taxasieve.store.results import ResultsManifest
+from taxasieve.store.review.class_changes import Changes
+from taxasieve.store.taxonomy import Taxonomy, shared_lineage
 
 # The name and the group of a class that was dropped in a review. No label is empty.
 DROPPED = ""

@@ -6,10 +6,10 @@ from typing import Any
 
 import polars as pl
 
-from taxasieve.counting.page_units import MILLILITRES
+from taxasieve.core.errors import TaxasieveError, listing, log
+from taxasieve.counting.outputs.page_units import MILLILITRES
 from taxasieve.counting.taxa import DROPPED, Taxa
-from taxasieve.data.errors import TaxasieveError, listing, log
-from taxasieve.formats.count_tables import ALERTS, EVERY, TAXON_FACTS
+from taxasieve.formats.tables.count_tables import ALERTS, EVERY, TAXON_FACTS
 
 Facts = dict[str, Any]
 

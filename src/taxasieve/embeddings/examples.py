@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from taxasieve.data.errors import TaxasieveError, listing
-from taxasieve.data.files import StrPath
-from taxasieve.data.items import ReadOptions
+from taxasieve.core.errors import TaxasieveError, listing
+from taxasieve.core.files import StrPath
 from taxasieve.embeddings.space import batches, look_at
 from taxasieve.embeddings.store import Looks
 from taxasieve.formats.sources import require_units
+from taxasieve.store.items import ReadOptions
 
 MOST_EXAMPLES = 10_000
 

@@ -8,17 +8,17 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from taxasieve.data.errors import PassingImageError, TaxasieveError
-from taxasieve.data.files import write_parquet
-from taxasieve.data.items import Unit, conform, make_items
-from taxasieve.data.record import IDENTITY_SCHEMA, part_schema, write_part
-from taxasieve.data.results import EXAMPLES, VALIDATION, ResultsManifest
+from taxasieve.core.errors import PassingImageError, TaxasieveError
+from taxasieve.core.files import write_parquet
 from taxasieve.embeddings import store
 from taxasieve.embeddings.space import DIMENSIONS, SAMPLE, Space, batches, look_at
-from taxasieve.prediction.job import Job, part_name
+from taxasieve.prediction.jobs.job import Job, part_name
+from taxasieve.prediction.jobs.running import do_missing
 from taxasieve.prediction.model_folder import EXAMPLE_SCHEMA
 from taxasieve.prediction.predictor import readable_view_first
-from taxasieve.prediction.running import do_missing
+from taxasieve.store.items import Unit, conform, make_items
+from taxasieve.store.record import IDENTITY_SCHEMA, part_schema, write_part
+from taxasieve.store.results import EXAMPLES, VALIDATION, ResultsManifest
 from taxasieve.training.config import SIEVENET
 from taxasieve.training.sievenet.weights import SHIPPED
 

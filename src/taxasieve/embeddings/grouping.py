@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from taxasieve.data import group_labels
-from taxasieve.data.decisions import MATCHER, Decisions
-from taxasieve.data.files import write_bytes
-from taxasieve.data.record import SAME_PIXELS
+from taxasieve.core.files import write_bytes
 from taxasieve.embeddings import groups as forming
 from taxasieve.embeddings.store import DAMAGE, FOLDER, Looks
+from taxasieve.store.record import SAME_PIXELS
+from taxasieve.store.review import group_labels
+from taxasieve.store.review.decisions import MATCHER, Decisions
 
 GROUPS = "groups.csv"
 # In no group: thrown out of one, or without an image.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from taxasieve.data.pooling import add_scores, mean_scores
 from taxasieve.embeddings.space import in_chunks, stored, unit
+from taxasieve.store.pooling import add_scores, mean_scores
 
 GROUP_SIZE, MOST_GROUPS, LIMIT = 20, 2000, 100_000
 # More than this many individuals, or groups, are first parted coarsely.

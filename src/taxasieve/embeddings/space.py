@@ -2,7 +2,8 @@
 
 The network's features are standardised and partly whitened on a sample of the user's own images,
 so that what varies on their instrument decides. The weights were chosen on pws-season, fishcam
-and the validation images of the two pretraining sets. benchmarks/look_alikes.py reports on them.
+and the validation images of the two pretraining sets.
+benchmarks/reviewing/look_alikes.py reports on them.
 """
 
 import io
@@ -15,14 +16,14 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from taxasieve.data.errors import ImageError, TaxasieveError
-from taxasieve.data.files import digest, write_bytes
-from taxasieve.data.images import BLANK, has_colour
-from taxasieve.data.threads import threaded
+from taxasieve.core.errors import ImageError, TaxasieveError
+from taxasieve.core.files import digest, write_bytes
+from taxasieve.core.threads import threaded
 from taxasieve.formats.pixels import load_images
-from taxasieve.prediction.engine import Engine
-from taxasieve.prediction.examining import Decoding, examine
-from taxasieve.prediction.viewing import VIEWS
+from taxasieve.imaging.examining import Decoding, examine
+from taxasieve.imaging.viewing import VIEWS
+from taxasieve.networks.engine import Engine
+from taxasieve.store.images import BLANK, has_colour
 from taxasieve.training.config import SIEVENET, Network
 from taxasieve.training.sievenet import export, weights
 

@@ -14,14 +14,14 @@ from zipfile import BadZipFile
 import numpy as np
 import polars as pl
 
-from taxasieve.data import progress
-from taxasieve.data.errors import TaxasieveError, log
-from taxasieve.data.files import digest, write_bytes
-from taxasieve.data.individuals import individuals
-from taxasieve.data.pooling import mean_scores
-from taxasieve.data.results import ResultsFolder
-from taxasieve.data.threads import threaded
+from taxasieve.core import progress
+from taxasieve.core.errors import TaxasieveError, log
+from taxasieve.core.files import digest, write_bytes
+from taxasieve.core.threads import threaded
 from taxasieve.embeddings.space import DIMENSIONS, SAMPLE, Space, batches, look_at, stored
+from taxasieve.store.individuals import individuals
+from taxasieve.store.pooling import mean_scores
+from taxasieve.store.results import ResultsFolder
 
 FOLDER = "embeddings"
 _SPACE = "space-1.npz"

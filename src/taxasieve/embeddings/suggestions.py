@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from taxasieve.data.pooling import mean_scores
 from taxasieve.embeddings.space import in_chunks, unit
-from taxasieve.training.sampling import capped
+from taxasieve.store.pooling import mean_scores
+from taxasieve.training.data.sampling import capped
 
 FEWEST_CHECKS = 30
 _A_CLASS, _SHRINKAGE, _PRIOR, _TEMPERATURE, _FOLDS = 1000, 0.5, 0.5, 4.0, 5

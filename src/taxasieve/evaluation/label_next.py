@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from taxasieve.evaluation.assessment import TRUST
-from taxasieve.evaluation.further_tests import BACKTEST, CROSS_FITTED
 from taxasieve.evaluation.pages import percent, plural
+from taxasieve.evaluation.scores.assessment import TRUST
+from taxasieve.evaluation.scores.further_tests import BACKTEST, CROSS_FITTED
 
 # Beyond this many training specimens, more of the same seldom help.
 _PLENTY = 150

@@ -4,13 +4,13 @@ from collections import Counter
 
 import polars as pl
 
-from taxasieve.data import progress
-from taxasieve.data.errors import TaxasieveError, listing
-from taxasieve.data.items import OTHER, Dataset
-from taxasieve.prediction.appearance import describe_unlike
+from taxasieve.core import progress
+from taxasieve.core.errors import TaxasieveError, listing
+from taxasieve.imaging.appearance import describe_unlike
+from taxasieve.prediction.jobs.tables import with_scores
 from taxasieve.prediction.model_folder import StoredModel
 from taxasieve.prediction.predictor import Predictor
-from taxasieve.prediction.tables import with_scores
+from taxasieve.store.items import OTHER, Dataset
 
 _AT_ONCE = 2000
 

@@ -7,9 +7,9 @@ from typing import Any, Literal
 import polars as pl
 from markupsafe import Markup
 
-from taxasieve.evaluation.assessment import CHECK, ENOUGH_SPECIMENS, TOO_FEW, TRUST
 from taxasieve.evaluation.figures import Plot
 from taxasieve.evaluation.pages import render
+from taxasieve.evaluation.scores.assessment import CHECK, ENOUGH_SPECIMENS, TOO_FEW, TRUST
 
 Pictures = dict[tuple[str, str], list[bytes]]
 # The commonest mistakes of a taxon have pictures, and the rest are behind a click.

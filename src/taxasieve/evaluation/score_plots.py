@@ -9,10 +9,7 @@ from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
-from taxasieve.data.taxonomy import Taxonomy
 from taxasieve.evaluation import figures
-from taxasieve.evaluation.assessment import CHECK, TOO_FEW, TRUST, Assessment
-from taxasieve.evaluation.curves import Curve
 from taxasieve.evaluation.figures import (
     BLUE,
     GREY,
@@ -24,7 +21,10 @@ from taxasieve.evaluation.figures import (
     plain_axes,
     plot,
 )
+from taxasieve.evaluation.scores.assessment import CHECK, TOO_FEW, TRUST, Assessment
+from taxasieve.evaluation.scores.curves import Curve
 from taxasieve.evaluation.taxonomy_plot import taxonomic_resolution
+from taxasieve.store.taxonomy import Taxonomy
 
 Rows = Mapping[str, Mapping[str, Any]]
 

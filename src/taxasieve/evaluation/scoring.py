@@ -8,23 +8,23 @@ import numpy as np
 import polars as pl
 from markupsafe import Markup
 
-from taxasieve.data import files
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.data.pooling import Pooling
-from taxasieve.data.taxonomy import Taxonomy
+from taxasieve.core import files
+from taxasieve.core.errors import TaxasieveError
 from taxasieve.evaluation import score_plots
-from taxasieve.evaluation.answers import Answers, encode, encode_counts
-from taxasieve.evaluation.assessment import (
+from taxasieve.evaluation.figures import Plot, save_plots
+from taxasieve.evaluation.label_next import label_next
+from taxasieve.evaluation.report import Training, choose_pictures, render_report
+from taxasieve.evaluation.scores.answers import Answers, encode, encode_counts
+from taxasieve.evaluation.scores.assessment import (
     Assessment,
     Judging,
     assess,
     assess_counts,
     calibration_error,
 )
-from taxasieve.evaluation.figures import Plot, save_plots
-from taxasieve.evaluation.further_tests import add_further_tests
-from taxasieve.evaluation.label_next import label_next
-from taxasieve.evaluation.report import Training, choose_pictures, render_report
+from taxasieve.evaluation.scores.further_tests import add_further_tests
+from taxasieve.store.pooling import Pooling
+from taxasieve.store.taxonomy import Taxonomy
 
 METRICS_VERSION = 1
 # The answers without their scores, so that `compare` can take this folder.

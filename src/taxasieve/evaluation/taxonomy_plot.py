@@ -9,8 +9,8 @@ from matplotlib.collections import PatchCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Wedge
 
-from taxasieve.data.taxonomy import Taxonomy
 from taxasieve.evaluation.figures import COLOURS, plot, short
+from taxasieve.store.taxonomy import Taxonomy
 
 _RADIUS_INCHES = 4.3
 _HOLE = 0.12

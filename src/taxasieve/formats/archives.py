@@ -16,10 +16,10 @@ from typing import IO
 
 import polars as pl
 
-from taxasieve.data.errors import ImageError, listing
-from taxasieve.data.images import IMAGE_SUFFIXES, MAX_FILE_BYTES
+from taxasieve.core.errors import ImageError, listing
 from taxasieve.formats.reader import Loader, Source, open_image_file, read_file
 from taxasieve.formats.walking import ends_in, file_stamp
+from taxasieve.store.images import IMAGE_SUFFIXES, MAX_FILE_BYTES
 
 OUTSIDE = "its file name points outside the archive"
 MAX_DEPTH, MAX_INNER = 3, 10_000

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import polars as pl
 
-from taxasieve.data.errors import listing
-from taxasieve.data.images import IMAGE_SUFFIXES
+from taxasieve.core.errors import listing
 from taxasieve.formats.reader import Source
 from taxasieve.formats.walking import ends_in
+from taxasieve.store.images import IMAGE_SUFFIXES
 
 _KINDS = {
     IMAGE_SUFFIXES: "They lie among an instrument's files, which do not list them. To read them "

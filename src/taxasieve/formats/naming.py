@@ -4,8 +4,8 @@ import re
 
 import polars as pl
 
-from taxasieve.data.errors import TaxasieveError, log
-from taxasieve.data.items import ReadOptions, make_samples
+from taxasieve.core.errors import TaxasieveError, log
+from taxasieve.store.items import ReadOptions, make_samples
 
 ROLES = ("specimen", "sample", "time")
 

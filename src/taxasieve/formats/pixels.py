@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from taxasieve.data.errors import ImageError, PassingImageError
-from taxasieve.data.images import Pixels, decode, from_memory, pixel_hash
-from taxasieve.formats.folders import TiffPages
+from taxasieve.core.errors import ImageError, PassingImageError
+from taxasieve.formats.images.folders import TiffPages
 from taxasieve.formats.reader import Loader, Reader
 from taxasieve.formats.sources import PLAIN_READERS, READERS
+from taxasieve.store.images import Pixels, decode, from_memory, pixel_hash
 
 
 class Loaded(NamedTuple):

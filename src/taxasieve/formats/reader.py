@@ -12,12 +12,12 @@ from typing import Any, Protocol
 import polars as pl
 from PIL import Image
 
-from taxasieve.data.errors import ImageError
-from taxasieve.data.files import digest
-from taxasieve.data.images import IMAGE_SUFFIXES, MAX_FILE_BYTES, Pixels
-from taxasieve.data.items import ITEM_SCHEMA, Dataset, ReadOptions, Unit
+from taxasieve.core.errors import ImageError
+from taxasieve.core.files import digest
 from taxasieve.formats import naming
 from taxasieve.formats.walking import ends_in, file_stamp, walk
+from taxasieve.store.images import IMAGE_SUFFIXES, MAX_FILE_BYTES, Pixels
+from taxasieve.store.items import ITEM_SCHEMA, Dataset, ReadOptions, Unit
 
 # From an item's `member`, and whether grey is wanted, to its 8-bit pixels, the bytes of its image
 # file, or a Pillow image. It raises `ImageError`.

@@ -7,22 +7,22 @@ from pathlib import Path
 
 import polars as pl
 
-from taxasieve.data.errors import TaxasieveError, listing, log
-from taxasieve.data.images import IMAGE_SUFFIXES
-from taxasieve.data.items import Dataset, ReadOptions, Unit
-from taxasieve.formats.biodiscover.reader import Biodiscover
-from taxasieve.formats.companions import without_companions
-from taxasieve.formats.ecotaxa.reader import EcoTaxa
-from taxasieve.formats.finbenthic import FinBenthic
-from taxasieve.formats.flowcam.export import FlowCamExport
-from taxasieve.formats.flowcam.reader import FlowCam
-from taxasieve.formats.folders import ImageFiles, is_empty_folder
-from taxasieve.formats.ifcb.reader import Ifcb
-from taxasieve.formats.image_tables import ImageTable
+from taxasieve.core.errors import TaxasieveError, listing, log
+from taxasieve.formats.images.companions import without_companions
+from taxasieve.formats.images.folders import ImageFiles, is_empty_folder
+from taxasieve.formats.instruments.biodiscover.reader import Biodiscover
+from taxasieve.formats.instruments.ecotaxa.reader import EcoTaxa
+from taxasieve.formats.instruments.finbenthic import FinBenthic
+from taxasieve.formats.instruments.flowcam.export import FlowCamExport
+from taxasieve.formats.instruments.flowcam.reader import FlowCam
+from taxasieve.formats.instruments.ifcb.reader import Ifcb
+from taxasieve.formats.instruments.zooimage import ZooImage
 from taxasieve.formats.leftovers import note_unread, only_archives_beside_images
 from taxasieve.formats.reader import Reader, Source
+from taxasieve.formats.tables.image_tables import ImageTable
 from taxasieve.formats.walking import ends_in, is_walked
-from taxasieve.formats.zooimage import ZooImage
+from taxasieve.store.images import IMAGE_SUFFIXES
+from taxasieve.store.items import Dataset, ReadOptions, Unit
 
 # Every one of these that recognises an input reads its own part of it.
 READERS: list[Reader] = [

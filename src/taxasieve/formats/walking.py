@@ -7,8 +7,8 @@ from pathlib import Path
 
 import polars as pl
 
-from taxasieve.data.errors import TaxasieveError, listing
-from taxasieve.data.images import IMAGE_SUFFIXES
+from taxasieve.core.errors import TaxasieveError, listing
+from taxasieve.store.images import IMAGE_SUFFIXES
 
 _SYSTEM_NAMES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
 _SYSTEM_NAMES |= {"system volume information", "lost+found"}

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from taxasieve.data.pooling import mean_scores
-from taxasieve.prediction.model_folder import Cascade, Rule
+from taxasieve.prediction.model_folder import Cascade, DecisionRule
+from taxasieve.store.pooling import mean_scores
 
 # From row numbers and a view number to (evidence (n, outputs), raw novelty (n,)).
 Scorer = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
@@ -22,7 +22,7 @@ class Evidence(NamedTuple):
     passed: np.ndarray
 
 
-class Answers(NamedTuple):
+class Predictions(NamedTuple):
     probabilities: np.ndarray
     predicted: np.ndarray
     confidence: np.ndarray
@@ -74,7 +74,7 @@ def pool(evidence: Evidence, objects: np.ndarray) -> Evidence:
     return Evidence(scores, novelty, passed > 0)
 
 
-def decide(evidence: Evidence, rule: Rule) -> Answers:
+def decide(evidence: Evidence, rule: DecisionRule) -> Predictions:
     """Calibrated probabilities, the predicted class number, and whether an expert should look."""
     logits = rule.scale * evidence.scores + np.asarray(rule.bias, np.float32)
     rows = np.arange(len(logits))
@@ -96,11 +96,11 @@ def mark(
     predicted: np.ndarray,
     rejected: np.ndarray,
     novelty: np.ndarray,
-    rule: Rule,
-) -> Answers:
+    rule: DecisionRule,
+) -> Predictions:
     """Say which answers an expert should look at."""
     confidence = probabilities[np.arange(len(predicted)), predicted]
     # A strange particle that a detector rejects needs no second look for being strange.
     strange = (novelty > rule.novelty_limit) & ~rejected
     doubtful = confidence < np.asarray(rule.thresholds)[predicted]
-    return Answers(probabilities, predicted, confidence, doubtful | strange, rejected, novelty)
+    return Predictions(probabilities, predicted, confidence, doubtful | strange, rejected, novelty)

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from taxasieve.data.errors import listing, log
-from taxasieve.data.images import decode, has_colour
-from taxasieve.data.individuals import answered
-from taxasieve.data.results import ResultsFolder
-from taxasieve.formats.pages import READER as PAGES
+from taxasieve.core.errors import listing, log
+from taxasieve.formats.images.pages import READER as PAGES
 from taxasieve.prediction import specimen_fit
+from taxasieve.store.images import decode, has_colour
+from taxasieve.store.individuals import answered
+from taxasieve.store.results import ResultsFolder
 
 # The first version of a record in which a model that works in colour gave its right answers.
 _SOUND_IN_COLOUR = 4

@@ -1,7 +1,7 @@
 """How far a sample's images have drifted from the validation images, judged without labels.
 
 Each image is compared with the validation images of the taxa that it may be, so a change in the
-mix of taxa alone is no drift. The constants were chosen on benchmarks/seasons.py.
+mix of taxa alone is no drift. The constants were chosen on benchmarks/counting/seasons.py.
 """
 
 from dataclasses import dataclass
@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from taxasieve.data.errors import listing
-from taxasieve.data.individuals import individuals
-from taxasieve.data.results import ResultsFolder, probabilities_of
-from taxasieve.data.validation import Validation, looks_of
+from taxasieve.core.errors import listing
+from taxasieve.store.individuals import individuals
+from taxasieve.store.results import ResultsFolder, probabilities_of
+from taxasieve.store.validation import Validation, drift_features
 
 # By construction, 5% of the validation images are more novel than this.
 NOVEL = 0.95
@@ -125,7 +125,7 @@ def drift_by_sample(results: ResultsFolder) -> pl.DataFrame:
     for table in individuals(results):
         for (sample,), rows in table.partition_by("sample", as_dict=True).items():
             scores, several = probabilities_of(rows), (rows["ids"].list.len() > 1).any()
-            watch.add(sample, scores, looks_of(rows, scores), several)
+            watch.add(sample, scores, drift_features(rows, scores), several)
     return watch.table().rename({"group": "sample"})
 
 

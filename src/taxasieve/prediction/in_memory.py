@@ -9,16 +9,16 @@ import numpy as np
 import polars as pl
 from PIL import Image
 
-from taxasieve.data.errors import ImageError, TaxasieveError, listing, log
-from taxasieve.data.images import from_memory
-from taxasieve.data.items import ReadOptions, make_items
-from taxasieve.formats.depths import white_among
-from taxasieve.formats.pages import has_pages
+from taxasieve.core.errors import ImageError, TaxasieveError, listing, log
+from taxasieve.formats.images.depths import white_among
+from taxasieve.formats.images.pages import has_pages
+from taxasieve.formats.images.scale_bar import remove_scale_bar
 from taxasieve.formats.pixels import Loaded, load_identified
 from taxasieve.formats.reader import read_file
-from taxasieve.formats.scale_bar import remove_scale_bar
 from taxasieve.formats.sources import list_units
-from taxasieve.prediction.examining import Load
+from taxasieve.imaging.examining import Load
+from taxasieve.store.images import from_memory
+from taxasieve.store.items import ReadOptions, make_items
 
 OneImage = np.ndarray | Image.Image | str | os.PathLike[str]
 Images = OneImage | Iterable[OneImage] | pl.DataFrame

@@ -7,10 +7,10 @@ import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.data.files import checksum, write_bytes
-from taxasieve.data.locks import locked
-from taxasieve.data.manifests import MANIFEST
+from taxasieve.core.errors import TaxasieveError
+from taxasieve.core.files import checksum, write_bytes
+from taxasieve.core.locks import locked
+from taxasieve.core.manifests import MANIFEST
 
 _MOST_BYTES, _MOST_FILES = 4 * 2**30, 1000
 # A model's files lie side by side, so no other entry is needed.

@@ -9,20 +9,19 @@ from typing import Any, Literal
 import polars as pl
 from pydantic import BaseModel
 
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.data.files import StrPath, write_bytes, write_parquet, write_text
-from taxasieve.data.manifests import MANIFEST, read_manifest
-from taxasieve.data.pooling import Pooling, pooling_of
-from taxasieve.data.results import EXAMPLES, VALIDATION, CountingPlan, ResultsManifest
-from taxasieve.data.taxonomy import Taxonomy
+from taxasieve.core.errors import TaxasieveError
+from taxasieve.core.files import StrPath, write_bytes, write_parquet, write_text
+from taxasieve.core.manifests import MANIFEST, read_manifest
+from taxasieve.imaging.viewing import Framing
 from taxasieve.prediction.model_file import unpacked
+from taxasieve.store.pooling import Pooling, pooling_of
+from taxasieve.store.results import EXAMPLES, VALIDATION, CountingPlan, ResultsManifest
+from taxasieve.store.taxonomy import Taxonomy
 
 FORMAT_VERSION = 4
 EXAMPLE_SCHEMA = pl.Schema(
     {"label": pl.String(), "png": pl.Binary(), "width": pl.Int32(), "height": pl.Int32()}
 )
-# How an image becomes a square: padded as it lies, or as prediction/framing.py does it.
-Framing = Literal["square", "aligned"]
 
 
 class Member(BaseModel):
@@ -48,7 +47,7 @@ class Cascade(BaseModel):
     lead: float | None = None
 
 
-class Rule(BaseModel):
+class DecisionRule(BaseModel):
     """From evidence to an answer: probabilities are softmax(scale x evidence + bias)."""
 
     scale: float
@@ -74,7 +73,7 @@ class ModelManifest(BaseModel):
     members: list[Member]
     gate: Member | None = None
     cascade: Cascade
-    rule: Rule
+    rule: DecisionRule
     # The precision asked for; a taxonomic rank is given where it is at least this probable.
     precision: float
     # The range that each of the preprocessing measures had in the training images.

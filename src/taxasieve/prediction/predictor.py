@@ -9,22 +9,22 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import polars as pl
 
-from taxasieve.data.errors import ImageError, PassingImageError
-from taxasieve.data.items import conform
-from taxasieve.data.labels import numbered
-from taxasieve.data.record import IDENTITY_SCHEMA, part_schema
-from taxasieve.data.results import Measuring
+from taxasieve.core.errors import ImageError, PassingImageError
 from taxasieve.formats.pixels import load_identified
-from taxasieve.prediction.appearance import count_unlike
-from taxasieve.prediction.cascade import Answers, Evidence, Scorer, decide, gather, pool
-from taxasieve.prediction.engine import Engine
-from taxasieve.prediction.examining import Decoding, Load, examine
+from taxasieve.imaging.appearance import count_unlike
+from taxasieve.imaging.examining import Decoding, Load, examine
+from taxasieve.imaging.preprocessing import SIZE_FEATURES, prepare
+from taxasieve.imaging.viewing import VIEWS, Viewer
+from taxasieve.networks.engine import Engine
+from taxasieve.prediction.cascade import Evidence, Predictions, Scorer, decide, gather, pool
 from taxasieve.prediction.model_folder import Member, StoredModel
-from taxasieve.prediction.preprocessing import SIZE_FEATURES, prepare
-from taxasieve.prediction.viewing import VIEWS, Viewer
+from taxasieve.store.items import conform
+from taxasieve.store.labels import numbered
+from taxasieve.store.record import IDENTITY_SCHEMA, part_schema
+from taxasieve.store.results import Measuring
 
 if TYPE_CHECKING:
-    from taxasieve.measuring.sizes import Ruler
+    from taxasieve.imaging.measuring.sizes import Ruler
 
 # Images that one thread decodes and then classifies.
 _BATCH = 128
@@ -162,7 +162,7 @@ class Predictor:
 
 
 def _ruler(items: pl.DataFrame, measuring: Measuring) -> "Ruler":
-    from taxasieve.measuring.sizes import Ruler  # SciPy is loaded only for this.
+    from taxasieve.imaging.measuring.sizes import Ruler
 
     return Ruler(items, measuring)
 
@@ -173,7 +173,7 @@ def readable_view_first(items: pl.DataFrame) -> pl.DataFrame:
     return items.with_columns(view=order.rank("ordinal").over("id") - 1)
 
 
-def answer_table(answers: Answers, classes: Sequence[str]) -> pl.DataFrame:
+def answer_table(answers: Predictions, classes: Sequence[str]) -> pl.DataFrame:
     """Answers as the columns of a results part."""
     columns = answers._asdict()
     return pl.DataFrame(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from taxasieve.data.taxonomy import Taxonomy
+from taxasieve.store.taxonomy import Taxonomy
 
 # The rank of an answer that tells a label from others with the same lineage.
 LABEL_RANK = "label"

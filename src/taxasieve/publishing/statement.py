@@ -9,16 +9,16 @@ import polars as pl
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 import taxasieve
+from taxasieve.core.errors import TaxasieveError
 from taxasieve.counting.audits.estimates import confirmed_labels, valid_audits
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.data.pooling import SPECIMEN
-from taxasieve.data.results import ResultsFolder
 from taxasieve.evaluation.pages import environment
 from taxasieve.prediction.doubts import outdated_warnings
 from taxasieve.prediction.drift import FINE, RETRAIN, drift_by_sample
 from taxasieve.prediction.model_folder import StoredModel
+from taxasieve.store.pooling import SPECIMEN
+from taxasieve.store.results import ResultsFolder
 from taxasieve.training.config import SIEVENET
-from taxasieve.training.run_folder import file_of
+from taxasieve.training.run.run_folder import file_of
 
 METHODS, CARD = "methods.md", "MODEL_CARD.md"
 _QUOTED = r"(?<!\w)'[^']*'(?!\w)"

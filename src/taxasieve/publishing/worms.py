@@ -11,8 +11,8 @@ from urllib.request import urlopen
 
 from pydantic import BaseModel, TypeAdapter
 
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.data.files import write_bytes
+from taxasieve.core.errors import TaxasieveError
+from taxasieve.core.files import write_bytes
 
 SERVICE = "https://www.marinespecies.org/rest"
 _AT_ONCE, _SECONDS, _MOST_BYTES = 50, 120, 2**25

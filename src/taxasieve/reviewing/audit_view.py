@@ -2,12 +2,12 @@
 
 import polars as pl
 
+from taxasieve.core.errors import TaxasieveError
 from taxasieve.counting.audits.estimates import Pool, pool_key
 from taxasieve.counting.audits.progress import AuditProgress
-from taxasieve.data.decisions import TALLIED, Audit
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.reviewing.ledger import Json
+from taxasieve.reviewing.queues.ledger import Json
 from taxasieve.reviewing.session import Session
+from taxasieve.store.review.decisions import TALLIED, Audit
 
 # Short pages, because only an unbroken run of answers counts.
 PAGE_SIZE = 30

@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from taxasieve.data.image_labels import BY_A_PERSON
-from taxasieve.data.results import ResultsManifest
-from taxasieve.reviewing.ledger import Json, Labels
+from taxasieve.reviewing.queues.ledger import Json, Labels
+from taxasieve.store.results import ResultsManifest
+from taxasieve.store.review.image_labels import BY_A_PERSON
 
 
 def _of_the_model(manifest: ResultsManifest) -> list[str]:

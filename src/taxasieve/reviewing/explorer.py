@@ -8,11 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from taxasieve.data import progress
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.data.image_labels import BY_A_PERSON, GIVEN
-from taxasieve.data.random_checks import random_order, unbroken_run
-from taxasieve.data.threads import allowed_cores
+from taxasieve.core import progress
+from taxasieve.core.errors import TaxasieveError
+from taxasieve.core.threads import allowed_cores
 from taxasieve.embeddings import store
 from taxasieve.embeddings.grouping import Grouping
 from taxasieve.embeddings.suggestions import (
@@ -21,16 +19,18 @@ from taxasieve.embeddings.suggestions import (
     held_out_answers,
     teaching_order,
 )
-from taxasieve.evaluation.resampling import exact_bounds
-from taxasieve.reviewing.ledger import Json, Labels
-from taxasieve.reviewing.queues import Queue
+from taxasieve.evaluation.scores.resampling import exact_bounds
+from taxasieve.reviewing.queues.catalogue import Queue
+from taxasieve.reviewing.queues.ledger import Json, Labels
 from taxasieve.reviewing.session import Session
+from taxasieve.store.review.image_labels import BY_A_PERSON, GIVEN
+from taxasieve.store.review.random_checks import random_order, unbroken_run
 
 SUGGESTED = "suggested"
 _FEW = 10
 
 
-class Loaded(NamedTuple):
+class LoadedGroups(NamedTuple):
     grouping: Grouping
     # As `Looks.members`.
     members: pl.DataFrame
@@ -45,7 +45,7 @@ class Explorer:
 
     def __init__(self, session: Session) -> None:
         self.session = session
-        self._loaded: Loaded | None = None
+        self._loaded: LoadedGroups | None = None
         self._loading: threading.Thread | None = None
         self._problem, self._done, self._total = "", 0, 0
         self._lock = threading.Lock()
@@ -55,7 +55,7 @@ class Explorer:
         return self._loaded is not None
 
     @property
-    def loaded(self) -> Loaded:
+    def loaded(self) -> LoadedGroups:
         if self._loaded is None:
             raise TaxasieveError("The images have not been looked at yet. Reload the page.")
         return self._loaded
@@ -92,7 +92,7 @@ class Explorer:
         firsts = looks.members.unique("number", keep="first", maintain_order=True)["id"]
         shuffled = random_order(firsts)
         shuffled = shuffled[~self.session.archived[shuffled]]
-        loaded = Loaded(
+        loaded = LoadedGroups(
             grouping, looks.members, shuffled, grouping.present & ~self.session.archived
         )
         strange = np.argsort(-grouping.strangeness, kind="stable")[: grouping.present.sum()]

@@ -5,18 +5,18 @@ from functools import lru_cache
 import numpy as np
 import polars as pl
 
-from taxasieve.data.decisions import ConflictError, Decisions
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.data.group_labels import Member, save_marks
-from taxasieve.data.steps import Step
+from taxasieve.core.errors import TaxasieveError
 from taxasieve.embeddings import layout, search
 from taxasieve.embeddings.grouping import LOOSE, Grouping
 from taxasieve.embeddings.space import in_chunks
-from taxasieve.reviewing.arguments import Ids, Number, Seen, StepName, Text
 from taxasieve.reviewing.explorer import Explorer
-from taxasieve.reviewing.ledger import Json, Labels
+from taxasieve.reviewing.queues.ledger import Json, Labels
 from taxasieve.reviewing.searching import plan_search
+from taxasieve.reviewing.server.arguments import Ids, Number, Seen, StepName, Text
 from taxasieve.reviewing.session import PAGE_SIZE
+from taxasieve.store.review.decisions import ConflictError, Decisions
+from taxasieve.store.review.group_labels import Member, save_marks
+from taxasieve.store.review.steps import Step
 
 _CARDS, _ON_A_CARD, _AT_EACH_END, _FOUND, _PIECES = 20, 4, 20, 40, 3
 

@@ -4,10 +4,10 @@ import base64
 
 import polars as pl
 
-from taxasieve.data.errors import ImageError
-from taxasieve.data.images import encode_png
+from taxasieve.core.errors import ImageError
 from taxasieve.formats.pixels import load_images
-from taxasieve.reviewing.ledger import Json
+from taxasieve.reviewing.queues.ledger import Json
+from taxasieve.store.images import encode_png
 
 THUMBNAIL_SIDE = 400
 FULL_SIDE = 2400

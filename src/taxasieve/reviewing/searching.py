@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from taxasieve.data.image_labels import UNSURE
-from taxasieve.reviewing.ledger import Labels, Ledger
+from taxasieve.reviewing.queues.ledger import Labels, Ledger
+from taxasieve.store.review.image_labels import UNSURE
 
 _MOST_OF_OTHER_CLASSES = 5000
 

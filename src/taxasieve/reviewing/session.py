@@ -8,18 +8,18 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from taxasieve.core.errors import TaxasieveError
 from taxasieve.counting.samples import describe_samples
-from taxasieve.data.class_changes import Changes
-from taxasieve.data.decisions import Decisions, Identity
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.data.image_labels import ANSWERED, BY_A_PERSON, DECIDED, GROUP, UNSURE
-from taxasieve.data.results import ResultsFolder
-from taxasieve.data.reviewed import is_run, report_set_aside
-from taxasieve.data.steps import Step, take_step
 from taxasieve.reviewing.classes import class_names, described_classes
-from taxasieve.reviewing.index import Index
-from taxasieve.reviewing.ledger import Json, Labels, Ledger
-from taxasieve.reviewing.queues import Queue, make_queues, with_choices, without_taxa
+from taxasieve.reviewing.queues.catalogue import Queue, make_queues, with_choices, without_taxa
+from taxasieve.reviewing.queues.index import Index
+from taxasieve.reviewing.queues.ledger import Json, Labels, Ledger
+from taxasieve.store.results import ResultsFolder
+from taxasieve.store.review.class_changes import Changes
+from taxasieve.store.review.decisions import Decisions, Identity
+from taxasieve.store.review.image_labels import ANSWERED, BY_A_PERSON, DECIDED, GROUP, UNSURE
+from taxasieve.store.review.reviewed import is_run, report_set_aside
+from taxasieve.store.review.steps import Step, take_step
 
 PAGE_SIZE = 120
 # A page ends early once its specimens have this many views between them.

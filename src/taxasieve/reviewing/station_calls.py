@@ -7,10 +7,10 @@ from typing import Annotated
 import polars as pl
 from pydantic import Field
 
-from taxasieve.counting.page_units import volume_text
-from taxasieve.data.errors import TaxasieveError, listing
-from taxasieve.reviewing.arguments import Text
-from taxasieve.reviewing.ledger import Json
+from taxasieve.core.errors import TaxasieveError, listing
+from taxasieve.counting.outputs.page_units import volume_text
+from taxasieve.reviewing.queues.ledger import Json
+from taxasieve.reviewing.server.arguments import Text
 from taxasieve.reviewing.station_page.headline import headline, is_stale
 from taxasieve.reviewing.station_page.readings import Period, last_days, packed_amounts
 from taxasieve.station import record
@@ -60,7 +60,7 @@ class StationCalls:
     ) -> Json:
         """The plots of so many days up to a series' newest sample. Those of `first` lead."""
         # Matplotlib is slow to import.
-        from taxasieve.counting.plots import MARKS
+        from taxasieve.counting.outputs.plots import MARKS
         from taxasieve.reviewing.station_page.plots import drawn, utc
 
         with record.opened(self._folder, write=False) as db:

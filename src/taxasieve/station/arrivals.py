@@ -10,20 +10,20 @@ from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 
-from taxasieve.data.errors import TaxasieveError, log
-from taxasieve.data.files import digest
-from taxasieve.data.items import Dataset, Unit
-from taxasieve.data.locks import locked
-from taxasieve.data.record import group_of, notes_of, read_part
-from taxasieve.data.results import ResultsFolder, ResultsManifest
-from taxasieve.formats.folders import is_empty_folder
+from taxasieve.core.errors import TaxasieveError, log
+from taxasieve.core.files import digest
+from taxasieve.core.locks import locked
+from taxasieve.formats.images.folders import is_empty_folder
 from taxasieve.prediction.doubts import copies_in
-from taxasieve.prediction.job import Job, part_name
-from taxasieve.prediction.listing import units_of
+from taxasieve.prediction.jobs.job import Job, part_name
+from taxasieve.prediction.jobs.listing import units_of
+from taxasieve.prediction.jobs.running import classifier
 from taxasieve.prediction.reruns.mending import is_unfinished
-from taxasieve.prediction.running import classifier
 from taxasieve.station import record
 from taxasieve.station.inheritance import Inheritance, remainder
+from taxasieve.store.items import Dataset, Unit
+from taxasieve.store.record import group_of, notes_of, read_part
+from taxasieve.store.results import ResultsFolder, ResultsManifest
 
 # What looks unfinished is taken as it is once it has not changed for this many seconds.
 PATIENCE = 3600

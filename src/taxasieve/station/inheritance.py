@@ -7,16 +7,16 @@ from pathlib import Path
 
 import polars as pl
 
-from taxasieve.data.errors import listing, log
-from taxasieve.data.files import digest
-from taxasieve.data.items import Dataset, Unit
-from taxasieve.data.record import group_of
-from taxasieve.data.results import ResultsFolder
+from taxasieve.core.errors import listing, log
+from taxasieve.core.files import digest
 from taxasieve.formats.naming import samples_of
 from taxasieve.formats.pixels import Loaded, load_identified
-from taxasieve.prediction.job import part_name
+from taxasieve.prediction.jobs.job import part_name
 from taxasieve.station import record
 from taxasieve.station.predecessors import predecessors
+from taxasieve.store.items import Dataset, Unit
+from taxasieve.store.record import group_of
+from taxasieve.store.results import ResultsFolder
 
 
 def remainder(unit: Unit) -> Unit:

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
-from taxasieve.data.errors import log
+from taxasieve.core.errors import log
 from taxasieve.station.record import FOLDER
 
 _REPEAT_SECONDS = 3600

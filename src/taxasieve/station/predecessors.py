@@ -6,13 +6,13 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from taxasieve.core.errors import TaxasieveError, log
+from taxasieve.core.files import atomic
+from taxasieve.core.manifests import MANIFEST
 from taxasieve.counting.models import model_name
-from taxasieve.data.errors import TaxasieveError, log
-from taxasieve.data.files import atomic
-from taxasieve.data.manifests import MANIFEST
-from taxasieve.data.record import group_of
-from taxasieve.data.results import ResultsFolder, ResultsManifest
 from taxasieve.station import record
+from taxasieve.store.record import group_of
+from taxasieve.store.results import ResultsFolder, ResultsManifest
 
 
 def take_over(earlier: Path, folder: Path) -> None:

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from taxasieve.data.databases import versioned
+from taxasieve.core.databases import versioned
 from taxasieve.station.upgrade import to_version_2
 
 FOLDER = "station"

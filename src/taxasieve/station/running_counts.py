@@ -13,21 +13,22 @@ from typing import Any
 import polars as pl
 
 from taxasieve import __version__
-from taxasieve.counting import levels, tables
-from taxasieve.counting.concentrations import SIDES
+from taxasieve.core.errors import log
+from taxasieve.core.files import TIME_FORMAT, digest, guard_formulas
 from taxasieve.counting.counts import CountOptions, count_results
 from taxasieve.counting.models import model_name
+from taxasieve.counting.outputs import tables
+from taxasieve.counting.quantities import levels
+from taxasieve.counting.quantities.concentrations import SIDES
 from taxasieve.counting.samples import NoSamplesError
-from taxasieve.data.class_changes import class_changes
-from taxasieve.data.decisions import Decisions
-from taxasieve.data.errors import log
-from taxasieve.data.files import TIME_FORMAT, digest, guard_formulas
-from taxasieve.data.record import is_bin, read_part
-from taxasieve.data.results import ResultsFolder
 from taxasieve.station import record
 from taxasieve.station.predecessors import predecessors
 from taxasieve.station.record import ANY, Database, column, fact, many, set_fact
 from taxasieve.station.series import packed_states
+from taxasieve.store.record import is_bin, read_part
+from taxasieve.store.results import ResultsFolder
+from taxasieve.store.review.class_changes import class_changes
+from taxasieve.store.review.decisions import Decisions
 
 _AT_ONCE = 1000
 # Parts the folder of an earlier model from the name of one of its parts or facts.

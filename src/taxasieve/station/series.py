@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from taxasieve.counting.levels import STATES, UNKNOWN
-from taxasieve.data.record import EMPTY_FOLDER
+from taxasieve.counting.quantities.levels import STATES, UNKNOWN
 from taxasieve.station import record
 from taxasieve.station.clock import in_order
 from taxasieve.station.record import Database
+from taxasieve.store.record import EMPTY_FOLDER
 
 # Why a sample cannot tell what is in the water.
 EMPTY, UNREADABLE, BLIND = "empty", "unreadable", "blind"

@@ -7,9 +7,9 @@ from typing import Any
 
 import polars as pl
 
-from taxasieve.counting.levels import STATES
-from taxasieve.counting.page_units import volume_text
-from taxasieve.data.files import TIME_FORMAT
+from taxasieve.core.files import TIME_FORMAT
+from taxasieve.counting.outputs.page_units import volume_text
+from taxasieve.counting.quantities.levels import STATES
 from taxasieve.station import record
 from taxasieve.station.alerts import delivery
 from taxasieve.station.alerts.standing import LEVEL, Policy, Subject, subjects_of

@@ -11,9 +11,9 @@ from typing import Any
 
 import polars as pl
 
-from taxasieve.counting.tables import COLUMNS
-from taxasieve.data.errors import TaxasieveError, log
-from taxasieve.data.files import CLOSE_IT, atomic, prepend, remove_unfinished
+from taxasieve.core.errors import TaxasieveError, log
+from taxasieve.core.files import CLOSE_IT, atomic, prepend, remove_unfinished
+from taxasieve.counting.outputs.tables import COLUMNS
 from taxasieve.formats.walking import file_stamp
 from taxasieve.station import record
 from taxasieve.station.record import ANY, Database, column, fact, many, set_fact

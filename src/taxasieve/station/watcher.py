@@ -12,9 +12,8 @@ from pathlib import Path
 
 import polars as pl
 
+from taxasieve.core.errors import TaxasieveError, log
 from taxasieve.counting.counts import CountOptions
-from taxasieve.data.errors import TaxasieveError, log
-from taxasieve.data.results import ResultsFolder, ResultsManifest
 from taxasieve.station import record, table
 from taxasieve.station.alerts import delivery, faults, telling
 from taxasieve.station.alerts.channels import Channel
@@ -22,10 +21,11 @@ from taxasieve.station.alerts.standing import Policy
 from taxasieve.station.arrivals import Arrivals
 from taxasieve.station.record import Alert
 from taxasieve.station.running_counts import count_what_is_due
+from taxasieve.store.results import ResultsFolder, ResultsManifest
 
 
 @dataclass
-class Round:
+class RoundOutcome:
     # The bins or folders that are still changing.
     unsettled: int = 0
     alerts: list[Alert] = field(default_factory=list)
@@ -46,9 +46,14 @@ class Watcher:
     _judged: float = field(default_factory=time.time, init=False)
     _told_directly: bool = field(default=False, init=False)
 
-    def round(self) -> Round:
-        found = Round()
-        steps: list[Callable[[Round], None]] = [self._take, self._count, self._write, self._judge]
+    def round(self) -> RoundOutcome:
+        found = RoundOutcome()
+        steps: list[Callable[[RoundOutcome], None]] = [
+            self._take,
+            self._count,
+            self._write,
+            self._judge,
+        ]
         steps += [partial(self._send, channel) for channel in self.channels]
         for step in steps:
             try:
@@ -59,19 +64,19 @@ class Watcher:
         self._report_the_record(found)
         return found
 
-    def _take(self, found: Round) -> None:
+    def _take(self, found: RoundOutcome) -> None:
         found.unsettled = self.arrivals.take()
 
-    def _count(self, found: Round) -> None:
+    def _count(self, found: RoundOutcome) -> None:
         # Counting picks the parts that it needs from the manifest.
         results = ResultsFolder(self.folder, ResultsManifest.load(self.folder), [])
         count_what_is_due(results, self.counting)
 
-    def _write(self, found: Round) -> None:
+    def _write(self, found: RoundOutcome) -> None:
         if self.counts:
             table.bring_up_to_date(self.folder, self.counts)
 
-    def _judge(self, found: Round) -> None:
+    def _judge(self, found: RoundOutcome) -> None:
         now = time.time()
         with record.opened(self.folder) as db:
             alerts = telling.tell(db, self.policy, now)
@@ -84,11 +89,11 @@ class Watcher:
             where = f", in {alert['sample']}" if alert["sample"] else ""
             log.warning(f"Alert {alert['id']}: {alert['title']}{where}")
 
-    def _send(self, channel: Channel, found: Round) -> None:
+    def _send(self, channel: Channel, found: RoundOutcome) -> None:
         if reason := delivery.deliver(self.folder, channel):
             found.problems.append(f"Some alerts have not reached {channel.name}: {reason}")
 
-    def _report_the_record(self, found: Round) -> None:
+    def _report_the_record(self, found: RoundOutcome) -> None:
         """While the record cannot be written, its fault is sent past it, once to each channel."""
         now = time.time()
         if found.judged:

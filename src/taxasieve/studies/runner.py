@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from taxasieve.data import progress
-from taxasieve.data.errors import TaxasieveError, log
-from taxasieve.prediction import workers
+from taxasieve.core import progress
+from taxasieve.core.errors import TaxasieveError, log
+from taxasieve.prediction.jobs import workers
 from taxasieve.studies.store import Arrays, Trials
 from taxasieve.training.config import Config
-from taxasieve.training.labelled import Labelled, load_labelled
-from taxasieve.training.run_folder import require_outside_data
+from taxasieve.training.data.labelled import Labelled, load_labelled
+from taxasieve.training.run.run_folder import require_outside_data
 from taxasieve.training.sievenet.overlap import study_warnings
 
 # Part of every trial's name. It changes only when stored trials must no longer be reused.
@@ -76,7 +76,7 @@ class Study:
         groups = grouped(missing) if grouped else [[trial] for trial in missing]
         gpu = False
         if self._config.network.fine_tuning.epochs:
-            from taxasieve.training.torch.loop import has_gpu
+            from taxasieve.training.finetuning.loop import has_gpu
 
             gpu = has_gpu()
         # On a frozen trunk the first goes alone, so that the others find its features in the cache.

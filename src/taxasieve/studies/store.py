@@ -9,10 +9,10 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel
 
-from taxasieve.data import files
-from taxasieve.data.errors import TaxasieveError, log
-from taxasieve.data.manifests import read_manifest
-from taxasieve.data.outputs import report_output
+from taxasieve.core import files
+from taxasieve.core.errors import TaxasieveError, log
+from taxasieve.core.manifests import read_manifest
+from taxasieve.core.outputs import report_output
 from taxasieve.training.config import RESNET, SIEVENET
 
 VERSION = 1

@@ -5,12 +5,12 @@ import time
 
 import numpy as np
 
-from taxasieve.data.errors import log
+from taxasieve.core.errors import log
 from taxasieve.training.config import Config, Network
+from taxasieve.training.data.splits import TRAIN
 from taxasieve.training.features import Features
-from taxasieve.training.heads.learning import affordable_views, head_schedule
+from taxasieve.training.heads.fitting import affordable_views, head_schedule
 from taxasieve.training.heads.tasks import TrainingTask
-from taxasieve.training.splits import TRAIN
 
 # Costs, as multiples of SieveNet's time for one view at 64 px: a step of a head, an image's share
 # of the report, the rest of the report, a view by ResNet-18 at that size, and exporting it.

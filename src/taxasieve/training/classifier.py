@@ -5,16 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from taxasieve.imaging.augmentation import plan_views
+from taxasieve.imaging.framing import FLIPS
 from taxasieve.prediction.cascade import lead_of
-from taxasieve.prediction.framing import FLIPS
 from taxasieve.prediction.model_folder import Cascade
-from taxasieve.training import sampling
-from taxasieve.training.augmentation import plan_views
-from taxasieve.training.calibration import fit_scale
+from taxasieve.training.calibration.probabilities import fit_scale
 from taxasieve.training.config import THESIS_AUGMENTATION, Config, Schedule
-from taxasieve.training.heads.learning import affordable_views
+from taxasieve.training.data import sampling
+from taxasieve.training.data.splits import TRAIN, VAL
+from taxasieve.training.heads.fitting import affordable_views
+from taxasieve.training.heads.gradients import ClassLoss
 from taxasieve.training.heads.outputs import WeightedHead, as_they_are
-from taxasieve.training.heads.slopes import ClassLoss
 from taxasieve.training.heads.tasks import TrainingTask
 from taxasieve.training.model import (
     Networks,
@@ -23,7 +24,6 @@ from taxasieve.training.model import (
     TrainedNetwork,
     complete_rule,
 )
-from taxasieve.training.splits import TRAIN, VAL
 from taxasieve.training.trainer import Trainer, TrunkAndHead
 
 # Of the validation answers that all views together would change, this share gets further views.

@@ -4,9 +4,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from taxasieve.data.errors import require_extra
-from taxasieve.data.items import ReadOptions
-from taxasieve.prediction.model_folder import Framing
+from taxasieve.core.errors import require_extra
+from taxasieve.imaging.viewing import Framing
+from taxasieve.store.items import ReadOptions
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 Augmentation = Literal["flips", "turns", "rotation", "brightness", "saturation"]
@@ -31,7 +31,7 @@ class Schedule(Settings):
     decay: Literal["cosine", "halving", "inception"] = "cosine"
 
 
-class Head(Schedule):
+class HeadSettings(Schedule):
     hidden: int = Field(default=512, ge=0, le=8192)
     dropout: float = Field(default=0.3, ge=0, lt=1)
     views: int = Field(default=8, ge=1, le=32)
@@ -139,7 +139,7 @@ class Config(Settings):
     augment: tuple[Augmentation, ...] = ("flips", "turns")
     split: Split = Split()
     loss: Loss = Loss()
-    head: Head = Head()
+    head: HeadSettings = HeadSettings()
     network: Network = Network()
     companions: tuple[Network, ...] = ()
     detector: Detector = Detector()

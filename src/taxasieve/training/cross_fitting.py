@@ -6,21 +6,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from taxasieve.data import progress
-from taxasieve.data.errors import log
+from taxasieve.core import progress
+from taxasieve.core.errors import log
+from taxasieve.imaging.image_set import ImageSet
+from taxasieve.training.calibration.held_out import FoldAnswers, HeldOut, calibrate, collect
 from taxasieve.training.classifier import fit_classifier
 from taxasieve.training.config import Config
+from taxasieve.training.data.folds import Fold, plan_folds
+from taxasieve.training.data.splits import TEST, TRAIN, VAL
+from taxasieve.training.data.subsets import flagged
 from taxasieve.training.detectors.fitting import fit_detector
 from taxasieve.training.detectors.unseen import withhold_in_turn
-from taxasieve.training.folds import Fold, plan_folds
-from taxasieve.training.held_out import FoldAnswers, HeldOut, calibrate, collect
-from taxasieve.training.image_set import ImageSet
 from taxasieve.training.model import Template, TrainedModel
 from taxasieve.training.recipes import changed
 from taxasieve.training.second_opinion import second_opinion
 from taxasieve.training.sievenet.overlap import pretrained_on
-from taxasieve.training.splits import TEST, TRAIN, VAL
-from taxasieve.training.subsets import flagged
 from taxasieve.training.trainer import Trainer
 
 # On a large data set, the heads of the folds get this fraction of the schedule, within reason.

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from taxasieve.data import progress
-from taxasieve.data.files import atomic, digest
-from taxasieve.data.threads import threaded
-from taxasieve.prediction.engine import Engine
-from taxasieve.prediction.viewing import VIEWS, Viewer
-from taxasieve.training.augmentation import View, render
+from taxasieve.core import progress
+from taxasieve.core.files import atomic, digest
+from taxasieve.core.threads import threaded
+from taxasieve.imaging.augmentation import View, render
+from taxasieve.imaging.image_set import ImageSet
+from taxasieve.imaging.viewing import VIEWS, Viewer
+from taxasieve.networks.engine import Engine
 from taxasieve.training.config import Network
-from taxasieve.training.image_set import ImageSet
 
 _BATCH = 64
 _CHUNK_IMAGES = 1024

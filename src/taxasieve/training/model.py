@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 import safetensors.numpy
 
-from taxasieve.prediction.cascade import Answers, Evidence, decide, gather, pool
-from taxasieve.prediction.engine import Engine
-from taxasieve.prediction.model_folder import Cascade, Member, Rule
+from taxasieve.networks.engine import Engine
+from taxasieve.prediction.cascade import Evidence, Predictions, decide, gather, pool
+from taxasieve.prediction.model_folder import Cascade, DecisionRule, Member
+from taxasieve.training.calibration.thresholds import thresholds_for
 from taxasieve.training.heads.distance import Distance
 from taxasieve.training.heads.outputs import WeightedHead, output_network
-from taxasieve.training.thresholds import thresholds_for
 from taxasieve.training.trunks import FLOAT, WEIGHTS, FrozenTrunk
 
 _FAMILIAR_IMAGES = 20_000
@@ -106,14 +106,14 @@ class Networks:
 class TrainedModel:
     classes: list[str]
     networks: Networks
-    rule: Rule
+    rule: DecisionRule
     warnings: list[str] = field(default_factory=list)
     # For a detector, one row per training background image and head: row, target, weight, kept.
     background: pl.DataFrame | None = None
     # And one row per background label that was withheld in turn: label, images, accepted.
     unseen: pl.DataFrame | None = None
 
-    def answers(self, rows: np.ndarray) -> Answers:
+    def answers(self, rows: np.ndarray) -> Predictions:
         return decide(self.networks.evidence(rows), self.rule)
 
 
@@ -133,11 +133,11 @@ def complete_rule(
     scale: float,
     bias: np.ndarray,
     acceptance: float | None = None,
-) -> Rule:
+) -> DecisionRule:
     """Add the novelty scale and the review thresholds to a calibration, from validation data."""
     classes = len(bias) + (acceptance is not None)
     novelty = evidence.novelty if len(truth) else np.array([0.0, 2.0])
-    rule = Rule(
+    rule = DecisionRule(
         scale=scale,
         bias=bias.tolist(),
         acceptance=acceptance,

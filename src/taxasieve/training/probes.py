@@ -5,11 +5,11 @@ import warnings
 import numpy as np
 from scipy.special import softmax
 
-from taxasieve.data.labels import numbered
-from taxasieve.training.calibration import fit_scale
+from taxasieve.imaging.image_set import ImageSet
+from taxasieve.store.labels import numbered
+from taxasieve.training.calibration.probabilities import fit_scale
+from taxasieve.training.data.splits import TRAIN, VAL
 from taxasieve.training.features import Features, standardiser
-from taxasieve.training.image_set import ImageSet
-from taxasieve.training.splits import TRAIN, VAL
 
 _CHECK_IMAGES = 3000
 _SHRINKAGE, _DIRECTIONS = 0.3, 384

@@ -9,8 +9,8 @@ from typing import Any
 import tomli_w
 from pydantic import ValidationError
 
-from taxasieve.data.errors import TaxasieveError, listing
-from taxasieve.data.files import StrPath
+from taxasieve.core.errors import TaxasieveError, listing
+from taxasieve.core.files import StrPath
 from taxasieve.training.config import RESNET, SIEVENET, Config, Network
 
 _PAPER = {"prior_adjustment": 0.0, "augment": []}

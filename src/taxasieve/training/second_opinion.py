@@ -5,19 +5,19 @@ from importlib.util import find_spec
 
 import numpy as np
 
-from taxasieve.data import progress
-from taxasieve.data.errors import TaxasieveError, log
-from taxasieve.prediction.preprocessing import INK_LEVEL
-from taxasieve.training.config import RESNET, Config, Head, Network
+from taxasieve.core import progress
+from taxasieve.core.errors import TaxasieveError, log
+from taxasieve.imaging.image_set import ImageSet
+from taxasieve.imaging.preprocessing import INK_LEVEL
+from taxasieve.training.config import RESNET, Config, HeadSettings, Network
+from taxasieve.training.data.splits import TEST, TRAIN, VAL
+from taxasieve.training.data.subsets import grouping
 from taxasieve.training.heads.tasks import TrainingTask
-from taxasieve.training.image_set import ImageSet
 from taxasieve.training.probes import check_rows, expected_macro_f1
-from taxasieve.training.splits import TEST, TRAIN, VAL
-from taxasieve.training.subsets import grouping
 from taxasieve.training.trainer import Trainer
 
 _LOOKED_AT, _FOLDS = 200, 4
-_HEAD = Head(hidden=256, views=2, batch=128, min_steps=200, max_steps=200)
+_HEAD = HeadSettings(hidden=256, views=2, batch=128, min_steps=200, max_steps=200)
 # An image is a scene if this share of its rim is not background, and so is a set with this share
 # of such images.
 _BUSY_RIM, _SCENES = 0.3, 0.25

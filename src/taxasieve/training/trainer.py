@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from taxasieve.data import progress
-from taxasieve.data.errors import TaxasieveError, log
+from taxasieve.core import progress
+from taxasieve.core.errors import TaxasieveError, log
+from taxasieve.imaging.image_set import ImageSet
 from taxasieve.training.budget import Budget
 from taxasieve.training.config import Config, Network, Schedule
+from taxasieve.training.heads.fitting import FeatureInputs, fit, head_schedule
 from taxasieve.training.heads.head import Head
-from taxasieve.training.heads.learning import FeatureInputs, head_schedule, teach
 from taxasieve.training.heads.tasks import TrainingTask
-from taxasieve.training.image_set import ImageSet
 from taxasieve.training.sievenet import export, weights
 from taxasieve.training.trunks import RECORD, FrozenTrunk, lesson_name, trunk_name
 
 if TYPE_CHECKING:
-    from taxasieve.training.torch.timm_trunks import TimmTrunks
+    from taxasieve.training.finetuning.timm_trunks import TimmTrunks
 
 
 class TrunkAndHead(NamedTuple):
@@ -44,7 +44,7 @@ class Trainer:
 
     @cached_property
     def timm(self) -> "TimmTrunks":
-        from taxasieve.training.torch.timm_trunks import TimmTrunks
+        from taxasieve.training.finetuning.timm_trunks import TimmTrunks
 
         return TimmTrunks(self.image_set, self.cache, self.threads, self._reuse)
 
@@ -96,7 +96,7 @@ class Trainer:
     def _tuned(
         self, network: Network, task: TrainingTask, config: Config, subsets: np.ndarray
     ) -> FrozenTrunk:
-        from taxasieve.training.torch.tuning import Tuning
+        from taxasieve.training.finetuning.tuning import Tuning
 
         start, images = self.pretrained(network, config, subsets), self.image_set
         name = lesson_name(start.folder.name, task.name(images.keys), config, network.fine_tuning)
@@ -139,5 +139,5 @@ class Trainer:
             threadpool_limits(self.threads, "blas"),
             progress.task(task.description("Learning"), steps) as advance,
         ):
-            teach(head, task, inputs, schedule, config, advance, checkpoint)
+            fit(head, task, inputs, schedule, config, advance, checkpoint)
         return head

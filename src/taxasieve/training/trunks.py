@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import taxasieve
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.data.files import digest
+from taxasieve.core.errors import TaxasieveError
+from taxasieve.core.files import digest
+from taxasieve.imaging.image_set import ImageSet
 from taxasieve.training.config import Config, Network, Schedule
 from taxasieve.training.features import Features
-from taxasieve.training.image_set import ImageSet
 from taxasieve.training.sievenet.weights import path_of
 
 FLOAT, INT8, WEIGHTS, RECORD = "float.onnx", "int8.onnx", "weights.safetensors", "trunk.json"

@@ -7,19 +7,19 @@ from pathlib import Path
 
 import polars as pl
 
+from taxasieve.core.errors import TaxasieveError, listing, log, nearest
 from taxasieve.counting.audits.estimates import audits_of
 from taxasieve.counting.audits.progress import AuditProgress
-from taxasieve.data.class_changes import class_changes
-from taxasieve.data.decisions import MAX_NAME_LENGTH, Decisions
-from taxasieve.data.errors import TaxasieveError, listing, log, nearest
-from taxasieve.data.following import renamed_draws
-from taxasieve.data.individuals import answered
-from taxasieve.data.pooling import INDIVIDUAL
-from taxasieve.data.results import ResultsFolder
-from taxasieve.data.reviewed import identities
-from taxasieve.formats import cells
-from taxasieve.formats.sheets import ROW
-from taxasieve.formats.tables import read_header, read_table
+from taxasieve.formats.tables import cells
+from taxasieve.formats.tables.reading import read_header, read_table
+from taxasieve.formats.tables.sheets import ROW
+from taxasieve.store.individuals import answered
+from taxasieve.store.pooling import INDIVIDUAL
+from taxasieve.store.results import ResultsFolder
+from taxasieve.store.review.class_changes import class_changes
+from taxasieve.store.review.decisions import MAX_NAME_LENGTH, Decisions
+from taxasieve.store.review.following import renamed_draws
+from taxasieve.store.review.reviewed import identities
 
 UNSURE = "unsure"
 _QUEUE = "answers"

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from taxasieve.counting.audits.survey import RandomSample
-from taxasieve.counting.interval import Interval
+from taxasieve.counting.estimators.interval import Interval
 
 CONFIDENCE_EDGES = (0.5, 0.85)
 BANDS = len(CONFIDENCE_EDGES) + 1
@@ -35,7 +35,7 @@ def doubt_by_stratum(strata: np.ndarray, probabilities: np.ndarray) -> np.ndarra
 
 
 @dataclass(frozen=True)
-class Design:
+class SamplingDesign:
     """A pool: each stratum's size and relative sampling rate, and each class's summed probability.
 
     At time t, an item of stratum h is in the sample with probability min(1, t x rate_h).
@@ -46,7 +46,7 @@ class Design:
     totals: np.ndarray
 
     @classmethod
-    def plan(cls, sizes: np.ndarray, totals: np.ndarray, doubt: np.ndarray) -> "Design":
+    def plan(cls, sizes: np.ndarray, totals: np.ndarray, doubt: np.ndarray) -> "SamplingDesign":
         """Neyman's allocation: rate_h is proportional to sqrt(mean of sum_k c_k p_k (1 - p_k))."""
         pool = max(int(sizes.sum()), 1)
         importance = totals / (totals + _COMMON_SHARE * pool) ** 2
@@ -89,7 +89,7 @@ class Checks:
     """The draws that arrived before `time`, with the expert's answers.
 
     `probabilities` is (checks, classes). `answers` is (checks, labels), true at the expert's label
-    or, where `unsure`, at the model's. `members` is (classes, labels), as in `Design`.
+    or, where `unsure`, at the model's. `members` is (classes, labels), as in `SamplingDesign`.
     """
 
     time: float
@@ -100,12 +100,12 @@ class Checks:
     members: np.ndarray
 
 
-def precision(design: Design, time: float) -> float:
+def precision(design: SamplingDesign, time: float) -> float:
     """1 / the variance of the pool's counts at this time, up to a factor that all audits share."""
     return 1 / (design.sizes.sum() * float(design.unchecked_per_check(time)) + 1e-9)
 
 
-def as_sample(design: Design, checks: Checks, share: float = 1.0) -> RandomSample:
+def as_sample(design: SamplingDesign, checks: Checks, share: float = 1.0) -> RandomSample:
     """The checks, weighted to make up a `share` of an estimate of the pool."""
     weights = share / design.inclusion(checks.time)[checks.strata]
     return RandomSample(
@@ -120,14 +120,18 @@ def as_sample(design: Design, checks: Checks, share: float = 1.0) -> RandomSampl
     )
 
 
-def estimate_counts(design: Design, checks: Checks) -> Interval:
+def estimate_counts(design: SamplingDesign, checks: Checks) -> Interval:
     """How many of the pool's items are each label, by these checks alone. Needs at least one."""
     sure = (checks.answers & ~checks.unsure[:, None]).sum(0)
     return as_sample(design, checks).interval(sure, int(design.sizes.sum()))
 
 
 def checks_needed(
-    design: Design, time: float, sample: RandomSample, width: np.ndarray, others: float = 0.0
+    design: SamplingDesign,
+    time: float,
+    sample: RandomSample,
+    width: np.ndarray,
+    others: float = 0.0,
 ) -> np.ndarray:
     """About how many more checks bring each label's interval down to `width` items.
 

@@ -9,12 +9,12 @@ from itertools import count
 import numpy as np
 import polars as pl
 
+from taxasieve.core.errors import TaxasieveError, listing, nearest
 from taxasieve.counting.audits import design as stats
-from taxasieve.data.decisions import TALLIED, Decisions
-from taxasieve.data.errors import TaxasieveError, listing, nearest
-from taxasieve.data.individuals import individuals
-from taxasieve.data.labels import class_codes
-from taxasieve.data.results import ResultsFolder, probabilities_of
+from taxasieve.store.individuals import individuals
+from taxasieve.store.labels import class_codes
+from taxasieve.store.results import ResultsFolder, probabilities_of
+from taxasieve.store.review.decisions import TALLIED, Decisions
 
 MAX_CHECKS = 10_000
 
@@ -48,7 +48,7 @@ def start_audit(
     strata = np.concatenate(pieces)
     if not len(strata):
         raise TaxasieveError("This pool has nothing left to check. Choose other samples.")
-    design = stats.Design.plan(np.bincount(strata, minlength=len(doubt)), totals, doubt)
+    design = stats.SamplingDesign.plan(np.bincount(strata, minlength=len(doubt)), totals, doubt)
     # Audits combine as independent draws, so one seed must not give the same draw twice.
     rng = np.random.default_rng(seed if seed is None else [seed, len(store.audits())])
     order, arrival = design.draw(strata, rng)

@@ -7,18 +7,18 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from taxasieve.core.errors import log
 from taxasieve.counting.audits import design
 from taxasieve.counting.audits.progress import AuditProgress, grouped
 from taxasieve.counting.audits.survey import RandomSample
-from taxasieve.data.class_changes import Changes, class_changes
-from taxasieve.data.decisions import DROPPED_MARK, TALLIED, Audit, Decisions
-from taxasieve.data.errors import log
-from taxasieve.data.image_labels import DECIDED, UNSURE
-from taxasieve.data.individuals import answered
-from taxasieve.data.labels import class_codes
-from taxasieve.data.pooling import INDIVIDUAL
-from taxasieve.data.results import ResultsFolder
-from taxasieve.data.reviewed import labels_of
+from taxasieve.store.individuals import answered
+from taxasieve.store.labels import class_codes
+from taxasieve.store.pooling import INDIVIDUAL
+from taxasieve.store.results import ResultsFolder
+from taxasieve.store.review.class_changes import Changes, class_changes
+from taxasieve.store.review.decisions import DROPPED_MARK, TALLIED, Audit, Decisions
+from taxasieve.store.review.image_labels import DECIDED, UNSURE
+from taxasieve.store.review.reviewed import labels_of
 
 # With fewer, the residuals say too little about their own spread.
 MIN_CHECKS = 30

@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from taxasieve.core.errors import listing
 from taxasieve.counting.audits import design as stats
 from taxasieve.counting.audits.survey import RandomSample
-from taxasieve.data.decisions import Audit, Decisions
-from taxasieve.data.errors import listing
-from taxasieve.data.labels import class_codes
+from taxasieve.store.labels import class_codes
+from taxasieve.store.review.decisions import Audit, Decisions
 
 
 class AuditProgress:
@@ -24,7 +24,7 @@ class AuditProgress:
         self.audit = audit
         self.classes: list[str] = audit.design["classes"]
         self.samples: dict[str, int] = audit.design["samples"]
-        self.design = stats.Design(
+        self.design = stats.SamplingDesign(
             *(np.array(audit.design[k]) for k in ("sizes", "rates", "totals"))
         )
         self.draws = store.draws(audit.number)

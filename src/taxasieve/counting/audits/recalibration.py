@@ -3,7 +3,8 @@
 An individual's new logits are a log p + b . (its sample's correction) + f(individual), where f is a
 Gaussian process for each label. Its kernel lets a label's bias move with time, differ between
 look-alikes, and both. Labels that the model lacks are learnt like any other. The constants were
-chosen on benchmarks/seasons.py; how far f may stray is chosen by cross-validation on the checks.
+chosen on benchmarks/counting/seasons.py; how far f may stray is chosen by cross-validation on the
+checks.
 """
 
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from taxasieve.data.pooling import add_scores
+from taxasieve.store.pooling import add_scores
 
 # The standard deviations of f that are tried.
 _SCALES = (0.15, 0.5, 1.2)

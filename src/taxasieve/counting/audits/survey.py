@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from taxasieve.counting.interval import Interval
+from taxasieve.counting.estimators.interval import Interval
 
 Z = 1.959964
 # How many checks' worth of weight pulls a taxon's slope towards that of all taxa.

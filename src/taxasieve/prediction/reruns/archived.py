@@ -8,12 +8,12 @@ from typing import Any
 
 import polars as pl
 
-from taxasieve.data.errors import listing, log
-from taxasieve.data.files import digest
-from taxasieve.data.record import EMPTY_FOLDER, group_of, read_part, save_part
-from taxasieve.data.results import ResultsFolder
-from taxasieve.formats.pages import READER as PAGES
+from taxasieve.core.errors import listing, log
+from taxasieve.core.files import digest
+from taxasieve.formats.images.pages import READER as PAGES
 from taxasieve.prediction.reruns.fates import ID, Fates, keys_of
+from taxasieve.store.record import EMPTY_FOLDER, group_of, read_part, save_part
+from taxasieve.store.results import ResultsFolder
 
 # Parts' notes, by the parts' names.
 Notes = Mapping[str, dict[str, Any]]

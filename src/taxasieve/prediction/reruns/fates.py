@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from taxasieve.data.pairing import file_name, pair
-from taxasieve.data.results import ResultsFolder
+from taxasieve.store.pairing import file_name, pair
+from taxasieve.store.results import ResultsFolder
 
 _NO_HASH = pl.col("pixel_hash").is_null()
 # Millions of images are compared at once, so text is stood in for by its 64-bit hash.

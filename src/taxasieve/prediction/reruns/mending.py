@@ -6,11 +6,11 @@ from pathlib import Path
 
 import polars as pl
 
-from taxasieve.data.items import PLACE_SCHEMA
-from taxasieve.data.record import notes_of, read_part, save_part
-from taxasieve.data.results import ResultsFolder
-from taxasieve.formats.ifcb.bins import UNFINISHED
+from taxasieve.formats.instruments.ifcb.bins import UNFINISHED
 from taxasieve.prediction.reruns.fates import ID
+from taxasieve.store.items import PLACE_SCHEMA
+from taxasieve.store.record import notes_of, read_part, save_part
+from taxasieve.store.results import ResultsFolder
 
 # What a table or an instrument says about an image, which is still to be had without its file.
 _LISTED = ["label", "specimen", "sample", "time", "site", "split", "fraction", *PLACE_SCHEMA]

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import polars as pl
 
-from taxasieve.data.items import ReadOptions, make_items
-from taxasieve.data.results import ResultsFolder
 from taxasieve.formats.pixels import Loaded, load_identified
 from taxasieve.formats.sources import default_prefixes, list_units
+from taxasieve.store.items import ReadOptions, make_items
+from taxasieve.store.results import ResultsFolder
 
 _COMPARED = 20
 _ANY = "_/"

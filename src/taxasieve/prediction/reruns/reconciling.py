@@ -10,14 +10,14 @@ from typing import Any
 
 import polars as pl
 
-from taxasieve.data.errors import listing, log
-from taxasieve.data.files import digest
-from taxasieve.data.following import anchor_audits, supply_hashes
-from taxasieve.data.record import group_of, is_bin, notes_of
-from taxasieve.data.results import ResultsFolder
+from taxasieve.core.errors import listing, log
+from taxasieve.core.files import digest
 from taxasieve.prediction.reruns import mending
 from taxasieve.prediction.reruns.archived import Archived, Notes, named_samples
 from taxasieve.prediction.reruns.fates import ID, Fates, fates
+from taxasieve.store.record import group_of, is_bin, notes_of
+from taxasieve.store.results import ResultsFolder
+from taxasieve.store.review.following import anchor_audits, supply_hashes
 
 
 @dataclass

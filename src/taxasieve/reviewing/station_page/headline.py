@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from taxasieve.counting.levels import ABOVE
-from taxasieve.data.errors import listing
-from taxasieve.reviewing.ledger import Json
+from taxasieve.core.errors import listing
+from taxasieve.counting.quantities.levels import ABOVE
+from taxasieve.reviewing.queues.ledger import Json
 from taxasieve.station.alerts.standing import LEVEL
 from taxasieve.station.series import Series
 

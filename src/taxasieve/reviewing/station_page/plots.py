@@ -12,12 +12,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from taxasieve.counting.levels import ABOVE, UNKNOWN
-from taxasieve.counting.plots import GAP, label_times, mark_states, top_of
-from taxasieve.counting.tables import number
+from taxasieve.counting.outputs.plots import GAP, label_times, mark_states, top_of
+from taxasieve.counting.outputs.tables import number
+from taxasieve.counting.quantities.levels import ABOVE, UNKNOWN
 from taxasieve.evaluation.figures import BLUE, GREY, shared_style, svg_of
 from taxasieve.evaluation.pages import data_uri
-from taxasieve.reviewing.ledger import Json
+from taxasieve.reviewing.queues.ledger import Json
 from taxasieve.reviewing.station_page.readings import Reading
 
 # In the pixels of a web page, which has 96 to the inch.

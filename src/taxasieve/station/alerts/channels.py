@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.data.files import digest
+from taxasieve.core.errors import TaxasieveError
+from taxasieve.core.files import digest
 from taxasieve.station.record import Alert
 
 if TYPE_CHECKING:

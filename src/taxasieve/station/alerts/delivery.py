@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from taxasieve.data.errors import log
+from taxasieve.core.errors import log
 from taxasieve.station import record
 from taxasieve.station.alerts.channels import Channel
 from taxasieve.station.record import ANY, Alert, Database, column, many

@@ -12,7 +12,7 @@ class Episode(NamedTuple):
     end: int | None
 
 
-class Rule(NamedTuple):
+class Hysteresis(NamedTuple):
     """An episode begins with `starting` readings in a row that are alarming.
 
     It ends with `ending` in a row that are not, or with one that is clear. So a value that hovers

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from taxasieve.data.files import TIME_FORMAT
+from taxasieve.core.files import TIME_FORMAT
 from taxasieve.station.alerts import delivery
 from taxasieve.station.alerts.wording import END, START
 from taxasieve.station.record import Alert, Database, fact, set_fact

@@ -7,16 +7,16 @@ from math import inf
 import numpy as np
 import polars as pl
 
-from taxasieve.counting.levels import ABOVE, BELOW, UNKNOWN
+from taxasieve.counting.quantities.levels import ABOVE, BELOW, UNKNOWN
 from taxasieve.prediction.drift import FINE
-from taxasieve.station.alerts.episodes import Episode, Rule
+from taxasieve.station.alerts.episodes import Episode, Hysteresis
 from taxasieve.station.clock import usual_gap
 from taxasieve.station.series import BLIND, Series
 
 LEVEL, INSTRUMENT, CLOCK, DRIFT, SILENCE = "level", "instrument", "clock", "drift", "silence"
 # The states that are alarming under each choice of --alert-when.
 TRIGGERS = {"possible": ABOVE, "likely": ABOVE[:2], "certain": ABOVE[:1]}
-_AT_ONCE, _DRIFTING = Rule(starting=1, ending=3), Rule(starting=3, ending=6)
+_AT_ONCE, _DRIFTING = Hysteresis(starting=1, ending=3), Hysteresis(starting=3, ending=6)
 # Unless it is given, silence is this many usual gaps between the latest samples, or an hour.
 _GAPS, _LATEST, _HOUR = 6, 50, 3600
 

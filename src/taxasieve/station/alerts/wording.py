@@ -5,10 +5,10 @@ from math import isnan
 from typing import Any
 from urllib.parse import urlencode
 
-from taxasieve.counting.levels import CERTAINLY, POSSIBLY, PROBABLY, UNKNOWN
-from taxasieve.counting.page_units import volume_text
-from taxasieve.counting.tables import UNITS, number
-from taxasieve.data.files import TIME_FORMAT
+from taxasieve.core.files import TIME_FORMAT
+from taxasieve.counting.outputs.page_units import volume_text
+from taxasieve.counting.outputs.tables import UNITS, number
+from taxasieve.counting.quantities.levels import CERTAINLY, POSSIBLY, PROBABLY, UNKNOWN
 from taxasieve.station import record
 from taxasieve.station.alerts.standing import CLOCK, DRIFT, INSTRUMENT, LEVEL, SILENCE, Subject
 from taxasieve.station.record import Alert, Database

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from taxasieve.evaluation.confusion import ratio
-from taxasieve.training import sampling
-from taxasieve.training.splits import TEST, TRAIN, UNUSED
+from taxasieve.evaluation.scores.confusion import ratio
+from taxasieve.training.data import sampling
+from taxasieve.training.data.splits import TEST, TRAIN, UNUSED
 
 # Novel images to one target.
 RATIOS = (1, 10, 50, 400)

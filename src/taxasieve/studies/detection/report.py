@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from taxasieve.data import files
+from taxasieve.core import files
 from taxasieve.evaluation.figures import save_plots
 from taxasieve.evaluation.pages import render
 from taxasieve.studies.detection import protocol as protocol
 from taxasieve.studies.detection.plots import by_ratio
-from taxasieve.studies.detection.rounds import Design, Round
+from taxasieve.studies.detection.rounds import Round, StudyPlan
 from taxasieve.studies.detection.trials import METHODS
 from taxasieve.studies.store import Arrays
 from taxasieve.training.detectors import plots as detector_plots
@@ -22,7 +22,7 @@ _SHIFT = "shift"
 
 
 def write_report(
-    folder: Path, design: Design, results: Iterable[Mapping[str, Arrays]], warnings: list[str]
+    folder: Path, design: StudyPlan, results: Iterable[Mapping[str, Arrays]], warnings: list[str]
 ) -> dict[str, Any]:
     """Write study.json, trials.csv and report.html. `results` has each round's trials by method."""
     records, kept, notes = [], [], list(warnings)
@@ -71,7 +71,7 @@ def write_report(
     return study
 
 
-def _score(design: Design, each: Round, trial: Arrays) -> dict[str, dict[str, float]]:
+def _score(design: StudyPlan, each: Round, trial: Arrays) -> dict[str, dict[str, float]]:
     """Every method of a round meets the same folds and the same simulated days."""
     rows, predicted, count = trial["rows"], trial["predicted"], len(each.config.detector.targets)
     truth = np.full(len(rows), count)

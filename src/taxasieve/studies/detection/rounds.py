@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from taxasieve.data.errors import TaxasieveError
-from taxasieve.data.items import OTHER
+from taxasieve.core.errors import TaxasieveError
+from taxasieve.store.items import OTHER
 from taxasieve.studies.detection.protocol import Layout, Periods, lay_out, periods
 from taxasieve.training.config import Config
+from taxasieve.training.data.splits import TEST, TRAIN
+from taxasieve.training.data.subsets import choose_subsets
 from taxasieve.training.recipes import changed
-from taxasieve.training.splits import TEST, TRAIN
-from taxasieve.training.subsets import choose_subsets
 
 # As in the paper.
 _TARGETS, _NOVEL, _TARGET_IMAGES = 4, 13, (600, 10_000)
@@ -28,7 +28,7 @@ class Round:
 
 
 @dataclass(frozen=True)
-class Design:
+class StudyPlan:
     """`days` is None where the data has no dates to test by. `labels` are positions in `names`."""
 
     rounds: list[Round]
@@ -39,7 +39,7 @@ class Design:
     warnings: list[str]
 
 
-def draw_rounds(items: pl.DataFrame, config: Config, sets: int, seeds: int) -> Design:
+def draw_rounds(items: pl.DataFrame, config: Config, sets: int, seeds: int) -> StudyPlan:
     """The first set is the configuration's targets, if it has any. The others are random."""
     names = sorted(items["label"].drop_nulls().unique())
     labels = items["label"].rank("dense").cast(pl.Int64).fill_null(0).to_numpy() - 1
@@ -66,7 +66,9 @@ def draw_rounds(items: pl.DataFrame, config: Config, sets: int, seeds: int) -> D
             )
             _require_images(layout, np.isin(labels, targets))
             rounds.append(Round(_seeded(chosen, repeat), [names[each] for each in novel], layout))
-    return Design(rounds, names, labels, days if when else None, splits[0].kind, splits[0].warnings)
+    return StudyPlan(
+        rounds, names, labels, days if when else None, splits[0].kind, splits[0].warnings
+    )
 
 
 def _seeded(config: Config, repeat: int) -> Config:

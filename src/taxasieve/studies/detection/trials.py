@@ -6,16 +6,16 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from taxasieve.data.files import digest
+from taxasieve.core.files import digest
+from taxasieve.imaging.image_set import ImageSet
 from taxasieve.prediction.cascade import decide
 from taxasieve.studies.detection.rounds import Round
 from taxasieve.studies.runner import TRIALS_VERSION, Trial
 from taxasieve.studies.store import Arrays
 from taxasieve.training.config import Config
+from taxasieve.training.data.splits import TEST
 from taxasieve.training.detectors.fitting import fit_detector
-from taxasieve.training.image_set import ImageSet
 from taxasieve.training.recipes import changed
-from taxasieve.training.splits import TEST
 from taxasieve.training.trainer import Trainer
 
 _PAPER = {"method": "outlier-exposure", "gate_size": 0, "views": 1}

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from taxasieve.data.errors import TaxasieveError, listing, nearest
+from taxasieve.core.errors import TaxasieveError, listing, nearest
 from taxasieve.training.config import THESIS_AUGMENTATION, Config
 from taxasieve.training.recipes import changed
 

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from taxasieve.data.taxonomy import Taxonomy
-from taxasieve.evaluation import confusion, ranks
-from taxasieve.evaluation.answers import Answers
-from taxasieve.evaluation.comparison import judged
-from taxasieve.evaluation.confusion import Counts
-from taxasieve.evaluation.curves import curves
-from taxasieve.evaluation.resampling import TAIL
+from taxasieve.evaluation.comparing.comparison import judged
+from taxasieve.evaluation.scores import confusion, ranks
+from taxasieve.evaluation.scores.answers import Answers
+from taxasieve.evaluation.scores.confusion import ConfusionCounts
+from taxasieve.evaluation.scores.curves import curves
+from taxasieve.evaluation.scores.resampling import TAIL
+from taxasieve.store.taxonomy import Taxonomy
 
 
 def corrected_bounds(
@@ -61,8 +61,8 @@ class Scoring:
     taxonomy: Taxonomy | None = None
     importance: np.ndarray | None = None
 
-    def counts(self, outcome: Outcome) -> Counts:
-        return Counts.of(outcome.truth, outcome.predicted, len(self.classes))
+    def counts(self, outcome: Outcome) -> ConfusionCounts:
+        return ConfusionCounts.of(outcome.truth, outcome.predicted, len(self.classes))
 
     def scores(self, outcome: Outcome) -> dict[str, float]:
         counts = self.counts(outcome)
@@ -124,7 +124,7 @@ def changed_classes(
     return [scoring.classes[code] for code in np.flatnonzero((low > 0) | (high < 0))]
 
 
-def pooled(outcomes: Sequence[Outcome], scoring: Scoring) -> Counts:
+def pooled(outcomes: Sequence[Outcome], scoring: Scoring) -> ConfusionCounts:
     """(classes,) counts, summed over the splits."""
     truth, predicted = (np.concatenate([each[place] for each in outcomes]) for place in (0, 1))
-    return Counts.of(truth, predicted, len(scoring.classes))
+    return ConfusionCounts.of(truth, predicted, len(scoring.classes))

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from taxasieve.data import files
-from taxasieve.evaluation import comparison_plots
-from taxasieve.evaluation.comparison import BETTER, NOISE
+from taxasieve.core import files
+from taxasieve.evaluation.comparing import comparison_plots
+from taxasieve.evaluation.comparing.comparison import BETTER, NOISE
 from taxasieve.evaluation.figures import Plot, save_plots
 from taxasieve.evaluation.pages import render
 from taxasieve.studies.imbalance import repeated
@@ -18,9 +18,9 @@ from taxasieve.studies.imbalance.repeated import Outcome, Scoring
 from taxasieve.studies.imbalance.splits import Splits
 from taxasieve.studies.store import VERSION
 from taxasieve.training.config import Config
-from taxasieve.training.labelled import Labelled
+from taxasieve.training.data.labelled import Labelled
+from taxasieve.training.data.splits import TEST, VAL
 from taxasieve.training.recipes import to_toml
-from taxasieve.training.splits import TEST, VAL
 
 Outcomes = Mapping[str, Sequence[Outcome]]
 # More lines than this cannot be told apart in one plot.

@@ -7,11 +7,11 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from taxasieve.data.errors import TaxasieveError
+from taxasieve.core.errors import TaxasieveError
 from taxasieve.formats.sources import read_dataset
 from taxasieve.training.config import Config
-from taxasieve.training.splits import TEST, TRAIN, VAL
-from taxasieve.training.subsets import choose_subsets, grouping
+from taxasieve.training.data.splits import TEST, TRAIN, VAL
+from taxasieve.training.data.subsets import choose_subsets, grouping
 
 Scheme = Literal["repeated", "folds", "given"]
 

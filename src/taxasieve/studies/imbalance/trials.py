@@ -8,20 +8,20 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from taxasieve.data.files import digest
-from taxasieve.data.pooling import pooling_of
-from taxasieve.evaluation.answers import Answers
+from taxasieve.core.files import digest
+from taxasieve.evaluation.scores.answers import Answers
+from taxasieve.imaging.image_set import ImageSet
+from taxasieve.store.pooling import pooling_of
 from taxasieve.studies.imbalance.methods import configured
 from taxasieve.studies.imbalance.repeated import Outcome
 from taxasieve.studies.imbalance.splits import seeded
 from taxasieve.studies.runner import TRIALS_VERSION, Trial
 from taxasieve.training.classifier import fit_classifier
 from taxasieve.training.config import Config, Network
+from taxasieve.training.data.labelled import Labelled
+from taxasieve.training.data.splits import TEST, VAL
+from taxasieve.training.data.subsets import grouping
 from taxasieve.training.heads.tasks import TrainingTask
-from taxasieve.training.image_set import ImageSet
-from taxasieve.training.labelled import Labelled
-from taxasieve.training.splits import TEST, VAL
-from taxasieve.training.subsets import grouping
 from taxasieve.training.trainer import Trainer, TrunkAndHead
 
 Result = dict[str, np.ndarray]

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from taxasieve.data.labels import numbered
-from taxasieve.training.augmentation import View
+from taxasieve.imaging.augmentation import View
+from taxasieve.store.labels import numbered
 from taxasieve.training.config import Config, Schedule
 from taxasieve.training.features import Features, standardiser
 from taxasieve.training.heads.tasks import WeightLearning
@@ -17,7 +17,7 @@ _IMAGES_PER_CLUSTER = 50
 _CLUSTERED_AT_ONCE = 16_384
 
 
-class Choice(NamedTuple):
+class BackgroundChoice(NamedTuple):
     """One entry a background image. `weights` are those of phase 1, where it ran."""
 
     kept: np.ndarray

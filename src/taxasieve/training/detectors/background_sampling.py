@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from taxasieve.training import sampling
+from taxasieve.training.data import sampling
 
 
 def at_random(count: int, gamma: float, rng: np.random.Generator) -> np.ndarray:

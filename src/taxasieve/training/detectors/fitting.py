@@ -8,13 +8,17 @@ import numpy as np
 import polars as pl
 from scipy.special import expit
 
-from taxasieve.data.errors import TaxasieveError, listing
-from taxasieve.data.items import OTHER
-from taxasieve.prediction.model_folder import Cascade, Rule
-from taxasieve.training import calibration, sampling
+from taxasieve.core.errors import TaxasieveError, listing
+from taxasieve.prediction.model_folder import Cascade, DecisionRule
+from taxasieve.store.items import OTHER
+from taxasieve.training.calibration import probabilities
+from taxasieve.training.calibration.thresholds import targets_needed
 from taxasieve.training.config import Config
+from taxasieve.training.data import sampling
+from taxasieve.training.data.splits import TRAIN, UNUSED, VAL
+from taxasieve.training.data.subsets import flagged
 from taxasieve.training.detectors import background, levels
-from taxasieve.training.detectors.background import Choice
+from taxasieve.training.detectors.background import BackgroundChoice
 from taxasieve.training.detectors.background_sampling import at_random, balanced, by_weight
 from taxasieve.training.heads.outputs import (
     Reading,
@@ -31,9 +35,6 @@ from taxasieve.training.model import (
     TrainedNetwork,
     complete_rule,
 )
-from taxasieve.training.splits import TRAIN, UNUSED, VAL
-from taxasieve.training.subsets import flagged
-from taxasieve.training.thresholds import targets_needed
 from taxasieve.training.trainer import Trainer, TrunkAndHead
 from taxasieve.training.trunks import FrozenTrunk
 
@@ -81,7 +82,7 @@ def fit_detector(
         )
     rows = np.union1d(val, judged)
     evidence = networks.evidence(rows)
-    scale, bias = calibration.fit_detector(evidence.scores, problem.truth[rows])
+    scale, bias = probabilities.fit_detector(evidence.scores, problem.truth[rows])
     rule = complete_rule(evidence, problem.truth[rows], config.precision, scale, bias, acceptance)
     table = None if like else _weights(problem, teams, choices, members, rule)
     return TrainedModel([*problem.targets, OTHER], networks, rule, warnings, table)
@@ -138,7 +139,7 @@ class _Problem:
                 "split, or give ordinary unlabelled images or bins with --background PATH."
             )
 
-    def choose(self, team: list[int], like: Template | None) -> Choice:
+    def choose(self, team: list[int], like: Template | None) -> BackgroundChoice:
         """Downsample the background. False alarms that an expert rejected always stay."""
         method, gamma = self.config.detector.sampling, self.config.detector.gamma
         count, rng, weights = len(self.others), self._rng(*team), None
@@ -160,7 +161,7 @@ class _Problem:
                 kept = by_weight(weights, gamma / 2, rng)
                 kept |= at_random(count, gamma / 2, rng)
         kept |= flagged(self.trainer.image_set.items, "hard")[self.others]
-        return Choice(kept, weights)
+        return BackgroundChoice(kept, weights)
 
     def task(self, team: list[int], kept: np.ndarray, method: str) -> tuple[TrainingTask, Reading]:
         """A head's task, and what turns its logits into evidence for each of its targets."""
@@ -207,7 +208,10 @@ class _Problem:
 
 
 def _train(
-    problem: _Problem, teams: list[list[int]], choices: list[Choice], like: Template | None
+    problem: _Problem,
+    teams: list[list[int]],
+    choices: list[BackgroundChoice],
+    like: Template | None,
 ) -> list[TrainedNetwork]:
     """One head for each team and network. Heads on a frozen trunk share it."""
     trainer, config = problem.trainer, problem.config
@@ -263,9 +267,9 @@ def _too_few(truth: np.ndarray, targets: list[str], recall: float) -> list[str]:
 def _weights(
     problem: _Problem,
     teams: list[list[int]],
-    choices: list[Choice],
+    choices: list[BackgroundChoice],
     members: list[TrainedNetwork],
-    rule: Rule,
+    rule: DecisionRule,
 ) -> pl.DataFrame:
     """Each background image's weight, beside the target that it resembles most.
 

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from taxasieve.data.errors import log
-from taxasieve.evaluation.detection import lower_tail
+from taxasieve.core.errors import log
+from taxasieve.evaluation.scores.detection import lower_tail
 from taxasieve.prediction.model_folder import Cascade
+from taxasieve.training.calibration.thresholds import acceptance_threshold
 from taxasieve.training.config import Config, Detector
 from taxasieve.training.model import Networks, TrainedNetwork
 from taxasieve.training.recipes import changed
-from taxasieve.training.thresholds import acceptance_threshold
 
 # The recheck band reaches this many standard deviations of one view's error to each side.
 _BAND = 1.5

@@ -7,21 +7,21 @@ import numpy as np
 import polars as pl
 from markupsafe import Markup
 
-from taxasieve.data import files
-from taxasieve.data.errors import ImageError
-from taxasieve.data.images import encode_png
-from taxasieve.data.labels import numbered
-from taxasieve.data.pooling import INDIVIDUAL
-from taxasieve.evaluation.detection import operating_point
+from taxasieve.core import files
+from taxasieve.core.errors import ImageError
 from taxasieve.evaluation.figures import Plot, save_plots
 from taxasieve.evaluation.pages import render
+from taxasieve.evaluation.scores.detection import operating_point
 from taxasieve.formats.pixels import load_images
-from taxasieve.prediction.cascade import Answers
+from taxasieve.imaging.image_set import ImageSet
+from taxasieve.prediction.cascade import Predictions
+from taxasieve.store.images import encode_png
+from taxasieve.store.labels import numbered
+from taxasieve.store.pooling import INDIVIDUAL
 from taxasieve.training.config import Config
 from taxasieve.training.detectors import plots as detector_plots
 from taxasieve.training.detectors import unseen
 from taxasieve.training.detectors.background_sampling import at_random, balanced, by_weight
-from taxasieve.training.image_set import ImageSet
 from taxasieve.training.model import TrainedModel
 
 WEIGHTS, SUSPECTS = "background-weights.csv", "probable-targets.csv"
@@ -38,7 +38,7 @@ def describe(
     model: TrainedModel,
     config: Config,
     rows: np.ndarray,
-    answers: Answers,
+    answers: Predictions,
 ) -> tuple[dict[str, Any], list[tuple[str, Markup]]]:
     """Write the background's tables. Return further metrics, and sections for the report.
 
@@ -108,7 +108,7 @@ def _suspects(
     targets: list[str],
     rows: np.ndarray,
     truth: np.ndarray,
-    answers: Answers,
+    answers: Predictions,
 ) -> pl.DataFrame:
     """Background that is more likely a target than not, the surest first."""
     others = truth == len(targets)

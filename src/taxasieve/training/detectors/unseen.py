@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 from scipy.special import betaincinv
 
-from taxasieve.data import progress
-from taxasieve.data.labels import numbered
-from taxasieve.training import sampling
-from taxasieve.training.image_set import ImageSet
+from taxasieve.core import progress
+from taxasieve.imaging.image_set import ImageSet
+from taxasieve.store.labels import numbered
+from taxasieve.training.data import sampling
+from taxasieve.training.data.splits import TRAIN, UNUSED, VAL
 from taxasieve.training.model import TrainedModel
-from taxasieve.training.splits import TRAIN, UNUSED, VAL
 
 _TURNS, _FEWEST_KINDS, _FEWEST_IMAGES, _MOST_IMAGES = 4, 4, 3, 100
 _WORST = 5

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from taxasieve.training.graphs import Graph
+from taxasieve.networks.graphs import Graph
 from taxasieve.training.heads.head import input_scale
 
 _FLOOR, _LEAST_SPREAD = 1.02, 0.2

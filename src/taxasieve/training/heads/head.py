@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from taxasieve.prediction.preprocessing import SIZE_FEATURES
+from taxasieve.imaging.preprocessing import SIZE_FEATURES
+from taxasieve.networks.graphs import Graph
 from taxasieve.training import config
-from taxasieve.training.graphs import Graph
 
 Arrays = dict[str, np.ndarray]
 # Four size features would be drowned by some thousand others at their natural scale.
@@ -44,7 +44,7 @@ class Head:
         cls,
         sample: tuple[np.ndarray, np.ndarray],
         outputs: int,
-        settings: config.Head,
+        settings: config.HeadSettings,
         plain: bool,
         seed: int,
     ) -> "Head":

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from taxasieve.training.graphs import Graph
+from taxasieve.networks.graphs import Graph
 
 _SHRINKAGE = 0.1
 _ENTROPY_WEIGHT = 0.5

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from taxasieve.prediction.preprocessing import SIZE_FEATURES
-from taxasieve.training.graphs import Graph
+from taxasieve.imaging.preprocessing import SIZE_FEATURES
+from taxasieve.networks.graphs import Graph
 from taxasieve.training.heads.distance import Distance
 from taxasieve.training.heads.head import Head
 from taxasieve.training.heads.novelty import Novelty

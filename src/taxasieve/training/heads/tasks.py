@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.special import expit
 
-from taxasieve.data.files import digest
-from taxasieve.training.heads.slopes import ClassLoss, background_penalty, outlier_exposure
+from taxasieve.core.files import digest
+from taxasieve.training.heads.gradients import ClassLoss, background_penalty, outlier_exposure
 
 BACKGROUND = -1
 _ASCENT_RATE, _ASCENT_MOMENTUM = 100, 0.9

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from taxasieve.data.files import write_bytes, write_json
-from taxasieve.prediction.framing import BACKGROUND, ZERO
+from taxasieve.core.files import write_bytes, write_json
+from taxasieve.imaging.framing import BACKGROUND, ZERO
+from taxasieve.networks.graphs import Graph
 from taxasieve.training.config import Network
-from taxasieve.training.graphs import Graph
 from taxasieve.training.sievenet.layers import BLOCK, INPUT_SCALE, LAYERS, Layer
 from taxasieve.training.sievenet.weights import Convolution, Weights, convolutions
 from taxasieve.training.trunks import FLOAT, INT8, RECORD, WEIGHTS

@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 
 from taxasieve.training.config import Config
+from taxasieve.training.data.splits import TEST, TRAIN, VAL
+from taxasieve.training.data.subsets import Subsets, grouping
 from taxasieve.training.sievenet import weights
-from taxasieve.training.splits import TEST, TRAIN, VAL
-from taxasieve.training.subsets import Subsets, grouping
 
 _FEWEST_TO_CALIBRATE = 100
 _SOURCE = "are public PlanktonSet or LifeWatch images that the network was pretrained on"

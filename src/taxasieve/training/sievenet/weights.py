@@ -8,7 +8,7 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
-from taxasieve.data.errors import TaxasieveError
+from taxasieve.core.errors import TaxasieveError
 from taxasieve.training.config import SIEVENET, Network
 from taxasieve.training.sievenet.layers import LAYERS
 

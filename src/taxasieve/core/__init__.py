@@ -1,0 +1,1 @@
+"""Errors, safe output, locks, progress and threads."""

@@ -1,0 +1,1 @@
+"""The tables, pages and archives of counts."""

@@ -1,0 +1,1 @@
+"""What follows from counts: concentrations, biomass, shares and alert levels."""

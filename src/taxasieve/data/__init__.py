@@ -1,1 +1,0 @@
-"""Items, images, the results folder, decisions, safe output and errors."""

@@ -1,0 +1,103 @@
+"""Reads several runs' answers for the same test items, and compares them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from taxasieve.core.errors import TaxasieveError, listing
+from taxasieve.core.manifests import MANIFEST
+from taxasieve.evaluation.comparing.changed_classes import in_common
+from taxasieve.evaluation.comparing.comparison import compare_answers
+from taxasieve.evaluation.scores.answers import Answers, encode, labels_in
+from taxasieve.evaluation.scoring import ANSWERS
+from taxasieve.formats.tables.prediction_tables import Columns, holds_counts, read_predictions
+from taxasieve.prediction.model_folder import open_model
+from taxasieve.store.pooling import Pooling
+from taxasieve.store.taxonomy import Taxonomy
+
+COMPARISON_VERSION = 1
+
+
+def compare_runs(
+    paths: Sequence[Path], columns: Columns, tree: Taxonomy | None, seed: int
+) -> tuple[dict[str, Any], dict[str, Answers], list[str]]:
+    """Each run's differences from the first, the runs' answers by name, and warnings."""
+    tables, warnings = {}, []
+    for name, path in zip(_names(paths), paths, strict=True):
+        tables[name], notes = _read_run(path, columns)
+        warnings += [f"{name}: {note}" for note in notes]
+    tables = _aligned(in_common(tables, paths, warnings), warnings)
+    classes = set().union(*map(labels_in, tables.values()))
+    answers = {name: encode(table, classes) for name, table in tables.items()}
+    result: dict[str, Any] = {"format_version": COMPARISON_VERSION, "reference": next(iter(tables))}
+    result |= compare_answers(answers, tree, seed)
+    if "specimen" in next(iter(tables.values())):
+        pairs = zip(answers.items(), paths, strict=True)
+        voted = {name: each.voted(_pooling(path)) for (name, each), path in pairs}
+        result["vote"] = compare_answers(voted, tree, seed)
+    return result, answers, warnings
+
+
+def _pooling(path: Path) -> Pooling:
+    """A trained model's specimens get the answer that is counted."""
+    trained = (path / "predictions.csv").is_file() and (path / "model" / MANIFEST).is_file()
+    return open_model(path).manifest.pooling if trained else "majority"
+
+
+def _names(paths: Sequence[Path]) -> list[str]:
+    """The shortest names that tell the runs apart."""
+    for names in ([path.resolve().name for path in paths], [path.as_posix() for path in paths]):
+        if len(set(names)) == len(paths):
+            return names
+    return [f"{path.name} ({place})" for place, path in enumerate(paths, 1)]
+
+
+def _read_run(path: Path, columns: Columns) -> tuple[pl.DataFrame, list[str]]:
+    if path.is_dir():
+        for name in ("predictions.csv", ANSWERS):
+            if (path / name).is_file():
+                return read_predictions(path / name, Columns())
+    elif not holds_counts(path, columns):
+        return read_predictions(path, columns)
+    raise TaxasieveError(
+        f"{path} holds no predictions for single images, which a paired comparison needs. "
+        "Name a folder from `taxasieve train` or `evaluate`, or a prediction table."
+    )
+
+
+def _aligned(tables: dict[str, pl.DataFrame], warnings: list[str]) -> dict[str, pl.DataFrame]:
+    """The tables with their rows in one order and with one `specimen` column, if any has one."""
+    keys = [key for key in ("id", "fold") if all(key in table for table in tables.values())]
+    if "id" in keys:
+        tables = {name: table.sort(keys, maintain_order=True) for name, table in tables.items()}
+    else:
+        warnings.append("Not every run has an 'id' column, so rows were matched by their order.")
+    (first, reference), *others = tables.items()
+    for name, table in others:
+        if reason := _mismatch(reference, table, keys):
+            raise TaxasieveError(
+                f"'{first}' and '{name}' have different test items: {reason}. Their scores cannot "
+                "be compared. Train both with the same data, split and seed."
+            )
+    shared = [reference[key] for key in keys]
+    if named := [t for t in tables.values() if "specimen" in t and t["specimen"].count()]:
+        shared += named[0].select(pl.col("^(sample|specimen)$")).get_columns()
+    return {
+        name: table.drop("id", "fold", "sample", "specimen", strict=False).with_columns(shared)
+        for name, table in tables.items()
+    }
+
+
+def _mismatch(one: pl.DataFrame, other: pl.DataFrame, keys: list[str]) -> str | None:
+    if "id" in keys and (unshared := set(one["id"].drop_nulls()) ^ set(other["id"].drop_nulls())):
+        return f"only one of them has {listing(sorted(unshared), 3)}"
+    if len(one) != len(other):
+        return f"they have {len(one):,} and {len(other):,} rows"
+    for column in (*keys, "label"):
+        if len(rows := one[column].ne_missing(other[column]).arg_true()):
+            item = f"'{one['id'][rows[0]]}'" if "id" in keys else f"item {rows[0] + 1}"
+            values = one[column][rows[0]], other[column][rows[0]]
+            return f"{item} has the {column} '{values[0]}' in one and '{values[1]}' in the other"
+    return None

@@ -1,0 +1,1 @@
+"""Scores and their 95% intervals."""

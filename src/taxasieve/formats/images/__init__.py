@@ -1,0 +1,1 @@
+"""Folders of image files, and what lies among them."""

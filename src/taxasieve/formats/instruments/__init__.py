@@ -1,0 +1,1 @@
+"""Readers of each instrument's own files."""

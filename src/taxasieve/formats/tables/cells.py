@@ -1,0 +1,130 @@
+"""Reads a table's text cells as labels, numbers and times. Errors name the row, value and fix."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from taxasieve.core.errors import TaxasieveError
+from taxasieve.formats.tables.dates import parse_time
+from taxasieve.formats.tables.sheets import EXCEL_SUFFIXES, ROW
+from taxasieve.formats.tables.values import DOUBTFUL, MISSING, number
+
+# Columns whose values are far below a thousand, so that 60,125 can only have a decimal comma.
+_SMALL = ("latitude", "longitude", "lat", "lon", "long", "pixel_um", "fraction", "confidence")
+# The last mark in 1.500 or 1.500.000 is no proof of the decimal mark.
+_NO_PROOF = rf"{DOUBTFUL}|(\.\d+){{2}}$|(,\d+){{2}}$"
+# Beyond these, a value is a typing error.
+_RANGES = {
+    "latitude": (-90, 90, "decimal degrees"),
+    "longitude": (-180, 180, "decimal degrees"),
+    "pixel_um": (0.001, 100_000, "micrometres"),
+    **dict.fromkeys(("depth_m", "depth_min_m", "depth_max_m"), (0, 11_000, "depths in metres")),
+}
+
+
+def refuse_rows(table: pl.DataFrame, bad: pl.Series, column: str, path: Path, fix: str) -> None:
+    """Stop at the first row where `bad` is true. `fix` goes on from "'value' in column 'x' "."""
+    if len(rows := bad.fill_null(False).arg_true()):
+        row, value = table[ROW][rows[0]], table[column][rows[0]]
+        shown = "the empty cell" if value is None else f"'{str(value)[:80]}'"
+        raise TaxasieveError(f"{path}, row {row}: {shown} in column '{column}' {fix}")
+
+
+def filled(table: pl.DataFrame, column: str, path: Path) -> pl.Series:
+    """A column that needs a value in every row."""
+    refuse_rows(table, table[column].is_null(), column, path, "needs a value. Fill it in.")
+    return table[column]
+
+
+def names(cells: pl.Series) -> pl.Series:
+    """The cells as they are, and null for NA."""
+    return cells.replace(MISSING, None)
+
+
+def labels(cells: pl.Series) -> pl.Series:
+    """One spelling for one name: composed accents, plain spaces, 3 for 3.0, and null for NA."""
+    text = names(cells).str.normalize("NFC").str.replace_all("\u00a0", " ", literal=True)
+    return text.str.replace(r"^(-?\d+)[.,]0+$", "$1")
+
+
+def unit_of(column: str) -> str:
+    """A regex for the unit that a column's name ends in, as people type it."""
+    last = column.rpartition("_")[2]
+    typed = {"um": "[u\u03bc]m", "m2": "m[2²]", "m3": "m[3³]", "latitude": "°", "longitude": "°"}
+    return typed.get(last, pl.escape_regex(last))
+
+
+def _without_unit(cells: pl.Series) -> pl.Series:
+    return cells.str.replace(rf"(?i)(\d)\s*{unit_of(cells.name)}$", "$1")
+
+
+def settle_decimals(
+    table: pl.DataFrame, columns: Sequence[str], path: Path, usual: str | None
+) -> pl.DataFrame:
+    """Hold the columns of numbers to one decimal mark: that of their clear cells, or else `usual`.
+
+    1.500 and 1,500 are one and a half if they have that mark, and are otherwise refused.
+    """
+    mark, example = usual, None
+    texts = {name: _without_unit(table[name]) for name in columns}
+    for name, text in texts.items():
+        marks = text.str.replace(_NO_PROOF, "").str.extract(r"([.,])\d+(?:[eE][+-]?\d+| ?%)?$")
+        if not example and len(clear := marks.is_not_null().arg_true()):
+            mark, example = marks[clear[0]], f"'{table[name][clear[0]]}' in column '{name}'"
+        fix = f"has another decimal mark than {example}. Use the same one in the whole table."
+        refuse_rows(table, marks != pl.Series([mark], dtype=pl.String), name, path, fix)
+    for name in (name for name in columns if name not in _SMALL):
+        doubtful = texts[name].str.contains(DOUBTFUL)
+        settled = texts[name].str.extract("([.,])").eq_missing(mark)
+        if path.suffix.lower() in EXCEL_SUFFIXES:
+            # A workbook's numbers come without zeros at the end, so this cell was typed as text.
+            settled &= ~texts[name].str.ends_with("0")
+        fix = "could hold a decimal mark or a thousands mark. Write 1500 for fifteen hundred, "
+        typed = texts[name].filter(doubtful).str.extract("([.,])").head(1).str.join().item()
+        fix += f"and 1{mark or typed}5000 for one and a half."
+        refuse_rows(table, doubtful & ~settled, name, path, fix)
+        table = table.with_columns(
+            texts[name].str.replace(",", ".").zip_with(doubtful, table[name])
+        )
+    return table
+
+
+def numbers(table: pl.DataFrame, column: str, path: Path, small: bool = False) -> pl.Series:
+    """A column as finite Float64, null where it is empty or NA."""
+    text = names(table[column])
+    parsed = number(pl.first(), fills=False, small=small or column in _SMALL)
+    values = _without_unit(text).to_frame().select(parsed.alias(column)).to_series()
+    fix = "is not a number. Write a plain number, such as 12.5."
+    refuse_rows(table, text.is_not_null() & values.is_null(), column, path, fix)
+    return values
+
+
+def ranged(table: pl.DataFrame, column: str, path: Path) -> pl.Series:
+    """A column of positions, depths or pixel sizes."""
+    values, (low, high, unit) = numbers(table, column, path), _RANGES[column]
+    fix = f"must be from {low} to {high}. Give {unit}."
+    refuse_rows(table, ~values.is_between(low, high), column, path, fix)
+    return values
+
+
+def times(table: pl.DataFrame, column: str, path: Path) -> pl.Series:
+    """A column as UTC times. 01/02/2024 is read as the column's other dates require."""
+    text, kind = names(table[column]), pl.Datetime("us", "UTC")
+    distinct = text.drop_nulls().unique()
+    by_day, by_month = (
+        text.replace_strict(reading, default=None, return_dtype=kind)
+        for reading in ({t: parse_time(t, first) for t in distinct} for first in (True, False))
+    )
+    best = min(by_day, by_month, key=pl.Series.null_count)
+    fix = "Write it as 2024-01-31, 2024-01-31 14:30 or 2024-01-31T14:30+02:00."
+    serial = "looks like a spreadsheet's day number. Format the column as dates, and save it again."
+    refuse_rows(table, text.str.contains(r"^\d{5}([.,]\d+)?$"), column, path, serial)
+    unread = text.is_not_null() & best.is_null()
+    refuse_rows(table, unread, column, path, f"is not a date, or not one clear time. {fix}")
+    if by_day.null_count() == by_month.null_count():
+        refuse_rows(table, by_day != by_month, column, path, f"could be day or month first. {fix}")
+    if best is by_day:
+        either = text.str.contains(r"^\d\d/\d\d/\d\d\b")
+        refuse_rows(table, either, column, path, f"could be day or year first. {fix}")
+    return best

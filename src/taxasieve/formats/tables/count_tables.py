@@ -1,0 +1,191 @@
+"""The user's tables of facts about samples and about taxa. A row named `*` holds defaults."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+import polars as pl
+
+from taxasieve.core.errors import TaxasieveError, listing, log, nearest
+from taxasieve.formats.tables import cells
+from taxasieve.formats.tables.reading import read_table
+from taxasieve.formats.tables.sheets import ROW
+from taxasieve.formats.tables.values import DOUBTFUL
+
+EVERY = "*"
+_PLACE = ("latitude", "longitude", "depth_m", "depth_min_m", "depth_max_m")
+SAMPLE_FACTS = pl.Schema(
+    {
+        "sample": pl.String(),
+        "time": pl.Datetime("us", "UTC"),
+        "site": pl.String(),
+        **dict.fromkeys(("volume_ml", "fraction", "area_m2"), pl.Float64()),
+        **dict.fromkeys(_PLACE, pl.Float64()),
+    }
+)
+# An alert level is given in the unit of one of these columns of the counts.
+ALERTS = {
+    f"alert_{column}": column for column in ("cells_per_l", "per_ml", "per_l", "per_m3", "per_m2")
+}
+TAXON_FACTS = pl.Schema(
+    {
+        "label": pl.String(),
+        **dict.fromkeys(("cells_per_image", "carbon_pg", *ALERTS), pl.Float64()),
+        "carbon_equation": pl.String(),
+        "living": pl.Boolean(),
+        "scientific_name": pl.String(),
+        "scientific_name_id": pl.String(),
+        **dict.fromkeys(("kingdom", "taxon_rank", "life_stage"), pl.String()),
+    }
+)
+_MILLILITRES = {"volume_ml": 1.0, "volume_l": 1e3, "volume_m3": 1e6}
+# Beyond these, a value is a typing error, and products of such values overflow.
+_SMALLEST, _LARGEST = 1e-12, 1e15
+_TEXT = ("site", "scientific_name", "scientific_name_id")
+_SHORT_NAMES = {"lat": "latitude", "lon": "longitude", "long": "longitude"}
+# In a workbook, a time without a date lies on Excel's first day, and a mere date at midnight.
+_NO_DATE, _NO_CLOCK = r"^1899-12-3[01][ T]", r"[ T]0?0:00(:00(\.0+)?)?$"
+# The equations of counting/carbon.py, and other ways to say them.
+_EQUATIONS = {name: name for name in ("diatom", "large-diatom", "non-diatom", "none")}
+_EQUATIONS |= {"nondiatom": "non-diatom", "protist": "non-diatom"}
+_ANSWERS = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(
+    ("no", "n", "false", "0"), False
+)
+# Those of the samples.csv that `predict` writes, which users fill in and give back.
+_OUR_COLUMNS = ["volume_source", "note", "images", "unreadable", "familiar", "drift", "advice"]
+_OUR_COLUMNS += ["instrument", "station", "worms_match", "worms_candidates", "worms_asked"]
+_WORMS = "urn:lsid:marinespecies.org:taxname:"
+
+
+def read_samples(path: Path, samples: Collection[str], others: bool = False) -> pl.DataFrame:
+    """The rows about `samples` and the row of defaults, in `SAMPLE_FACTS`.
+
+    With `others`, rows about further samples are expected.
+    """
+    table = _read(path, "sample", [*SAMPLE_FACTS, "date", *_MILLILITRES], samples, others)
+    volumes = [_positive(table, name, path) * scale for name, scale in _MILLILITRES.items()]
+    _at_most_one(table, list(_MILLILITRES), path, "volume")
+    facts = table.with_columns(
+        *(cells.ranged(table, name, path) for name in _PLACE),
+        time=_times(table, path),
+        site=pl.col("site").first().over(pl.col("site").str.to_lowercase()),
+        volume_ml=pl.coalesce(volumes),
+        fraction=_fractions(table, path),
+        area_m2=_positive(table, "area_m2", path),
+    )
+    return facts.select(SAMPLE_FACTS.names()).cast(SAMPLE_FACTS).drop_nulls("sample")
+
+
+def read_taxa(path: Path, labels: Collection[str]) -> pl.DataFrame:
+    """The rows about `labels` and the row of defaults, in `TAXON_FACTS`."""
+    table = _read(path, "label", list(TAXON_FACTS), labels)
+    numeric = [name for name, kind in TAXON_FACTS.items() if kind == pl.Float64]
+    _at_most_one(table, list(ALERTS), path, "alert level")
+    named = table["scientific_name"].is_not_null() | table["scientific_name_id"].is_not_null()
+    fix = "stands for every taxon, so it cannot have a scientific name. Remove the name."
+    cells.refuse_rows(table, named & (table["label"] == EVERY), "label", path, fix)
+    facts = table.with_columns(
+        *(_positive(table, name, path, or_zero=True) for name in numeric),
+        _choices(table, "carbon_equation", _EQUATIONS, path),
+        _choices(table, "living", _ANSWERS, path),
+        pl.col("scientific_name_id").str.replace(r"^(\d+)$", _WORMS + "${1}"),
+    )
+    return facts.select(TAXON_FACTS.names()).cast(TAXON_FACTS).drop_nulls("label")
+
+
+def defaults(facts: pl.DataFrame, column: str) -> pl.Expr:
+    """The value that the row `*` gives a column; null if there is none."""
+    values = facts.filter(pl.first() == EVERY)[column]
+    return pl.lit(values[0] if len(values) else None, values.dtype)
+
+
+def _read(
+    path: Path, key: str, columns: list[str], names: Collection[str], others: bool = False
+) -> pl.DataFrame:
+    """Every one of `columns` as text. `key` is spelled as in `names`, and null if not there."""
+    kinds = {**SAMPLE_FACTS, **TAXON_FACTS, **dict.fromkeys(_MILLILITRES, pl.Float64())}
+    numeric = [name for name in columns if kinds.get(name) == pl.Float64]
+    numeric += [short for short, name in _SHORT_NAMES.items() if name in numeric]
+    table = read_table(path, [key], numbers=numeric)
+    table = table.rename({a: b for a, b in _SHORT_NAMES.items() if a in table and b not in table})
+    usable = f"Beside '{key}', it can have {listing(sorted(set(columns) - {key}), 20)}."
+    unused = [name for name in table.columns if name not in (ROW, *columns, *_OUR_COLUMNS)]
+    if not set(table.columns) & set(columns) - {key}:
+        raise TaxasieveError(f"{path} has no column that `count` can use. {usable}")
+    if unused:
+        log.warning(f"{path}: these columns are not used: {listing(unused)}. {usable}")
+    absent = {name: pl.lit(None, pl.String) for name in columns if name not in table.columns}
+    table = table.with_columns(**absent)
+    table = table.with_columns(cells.labels(table[name]) for name in _TEXT if name in columns)
+    # A spreadsheet may have turned 1.0 into 1, but 1.0 and 1.00 can also be two samples.
+    known = pl.Series(list(names), dtype=pl.String)
+    plain, exact = cells.labels(known), table[key].is_in([*names, EVERY])
+    spellings = dict(zip(*(each.filter(plain.is_unique()) for each in (plain, known)), strict=True))
+    spellings |= {name: name for name in (*names, EVERY)}
+    table = table.with_columns(table[key].zip_with(exact, cells.labels(table[key])))
+    given = cells.filled(table, key, path)
+    twice = ~given.replace(spellings).is_first_distinct()
+    cells.refuse_rows(table, twice, key, path, "is there twice. Keep one row.")
+    if not others and (unknown := [name for name in given if name not in spellings]):
+        message = f"{path} names {listing(unknown)}, which the results do not have."
+        message += f" Nearest to '{unknown[0]}' are {nearest(unknown[0], names)}." if names else ""
+        if len(unknown) == table.height:
+            raise TaxasieveError(f"{message} Correct the column '{key}'.")
+        log.warning(message)
+    return table.with_columns(pl.Series(key, [spellings.get(name) for name in given], pl.String))
+
+
+def _at_most_one(table: pl.DataFrame, columns: list[str], path: Path, what: str) -> None:
+    for position, column in enumerate(columns[1:], 1):
+        earlier = pl.any_horizontal(pl.col(columns[:position]).is_not_null())
+        both = table.select(earlier & pl.col(column).is_not_null()).to_series()
+        cells.refuse_rows(table, both, column, path, f"is a second {what}. Give it in one unit.")
+
+
+def _positive(table: pl.DataFrame, column: str, path: Path, or_zero: bool = False) -> pl.Series:
+    values = cells.numbers(table, column, path)
+    least = "0 or more" if or_zero else "more than 0"
+    fix = f"must be {least}, and of a sensible size. Leave the cell empty if it is unknown."
+    bad = ~values.is_between(0 if or_zero else _SMALLEST, _LARGEST)
+    cells.refuse_rows(table, bad, column, path, fix)
+    return values
+
+
+def _choices(
+    table: pl.DataFrame, column: str, known: Mapping[str, object], path: Path
+) -> pl.Series:
+    text = cells.labels(table[column]).str.to_lowercase().str.replace_all(r"[\s_]+", "-")
+    values = text.str.replace("diatoms$", "diatom").replace_strict(known, default=None)
+    choices = {value: name for name, value in reversed(list(known.items()))}.values()
+    fix = f"must be one of {listing(sorted(choices))}."
+    cells.refuse_rows(table, text.is_not_null() & values.is_null(), column, path, fix)
+    return values
+
+
+def _times(table: pl.DataFrame, path: Path) -> pl.Series:
+    """Spreadsheets often keep the date and the clock time apart."""
+    dates = cells.times(table, "date", path)
+    day = cells.names(table["date"]).str.replace(_NO_CLOCK, "")
+    clock = cells.names(table["time"]).str.replace(_NO_DATE, "")
+    alone = pl.when(clock.str.contains(r"^\d{4}-\d\d-\d\d")).then(clock)
+    moment = pl.coalesce(alone, pl.concat_str(day, clock, separator=" ", ignore_nulls=True))
+    times = cells.times(table.with_columns(time=moment.replace("", None)), "time", path)
+    # A zone can move a time into the day before or after.
+    apart = (times - dates).dt.total_days().abs() > 1
+    cells.refuse_rows(table, apart, "time", path, "is not on the row's date. Correct one of them.")
+    return times
+
+
+def _fractions(table: pl.DataFrame, path: Path) -> pl.Series:
+    """From 0.25, 1/4 or 25%."""
+    text = cells.names(table["fraction"]).str.replace(r"\s*%$", "/100")
+    parts = text.str.splitn("/", 2).struct.unnest()
+    doubt = "could hold a decimal mark or a thousands mark. Write a thousandth as 1/1000."
+    cells.refuse_rows(
+        table, parts[:, 1].str.strip_chars().str.contains(DOUBTFUL), "fraction", path, doubt
+    )
+    above, below = (cells.numbers(table.with_columns(fraction=p), "fraction", path) for p in parts)
+    values = above / below.fill_null(1)
+    fix = "must be the share of the sample that was imaged: 0.25, 1/4 or 25% for a quarter."
+    bad = text.is_not_null() & ~values.is_between(_SMALLEST, 1).fill_null(False)
+    cells.refuse_rows(table, bad, "fraction", path, fix)
+    return values

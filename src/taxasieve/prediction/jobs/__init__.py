@@ -1,0 +1,1 @@
+"""Fills a results folder, resumably, on this machine or on Ray."""

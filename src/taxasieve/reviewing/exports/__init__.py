@@ -1,0 +1,1 @@
+"""Reviewed labels and chosen images, for other tools."""

@@ -1,0 +1,212 @@
+"""Writes an expert's decisions out for other tools."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Literal, get_args
+
+import polars as pl
+
+from taxasieve.core.errors import TaxasieveError, listing, log
+from taxasieve.core.files import StrPath, write_csv
+from taxasieve.core.outputs import Output
+from taxasieve.counting.audits.estimates import audits_of
+from taxasieve.formats.exports.class_folders import write_class_folders
+from taxasieve.formats.exports.ecotaxa import HOW_TO_IMPORT, write_table
+from taxasieve.formats.instruments.ecotaxa.archive import TABLE_NAME
+from taxasieve.prediction.doubts import warn_if_outdated
+from taxasieve.reviewing.exports.images import OF_THE_REVIEW, ImageFilter, Labels, write_sheet
+from taxasieve.store.items import LISTED_SCHEMA
+from taxasieve.store.pooling import INDIVIDUAL
+from taxasieve.store.results import EXAMPLES, MANIFEST, VALIDATION, ResultsFolder
+from taxasieve.store.review.decisions import REVIEW_FOLDER
+from taxasieve.store.review.image_labels import GIVEN, UNSURE
+from taxasieve.store.review.reviewed import marked_items, open_reviewed, reported_labels, rows_with
+from taxasieve.training.run.run_folder import RESULTS
+
+ExportFormat = Literal["table", "folders", "ecotaxa", "audits", "groups"]
+
+# A training run may have taken labels unvalidated, and a new name does not validate them.
+_UNVALIDATED = (pl.col("source") == GIVEN) & pl.col("status").ne_missing("validated")
+_OWN_FILES = (MANIFEST, VALIDATION, EXAMPLES, "parts", "predictions.csv", "predictions.parquet")
+
+
+def export(
+    results: StrPath,
+    output: StrPath,
+    *,
+    format: ExportFormat | Literal["sheet"] = "table",
+    labels: Labels = "decided",
+    taxa: str | Sequence[str] = (),
+    samples: str | Sequence[str] = (),
+    min_confidence: float | None = None,
+    max_confidence: float | None = None,
+    since: str | datetime | None = None,
+    until: str | datetime | None = None,
+    limit: int | None = None,
+    overwrite: bool = False,
+) -> pl.DataFrame:
+    """Write the decisions made in `review`, or images, and return the rows that were written.
+
+    `table` is a CSV file of every decision, and `audits` one of every audit's checks with their
+    inclusion probabilities. `folders` (one a class) and `ecotaxa` leave out what is marked unsure.
+    A label that an image came with is among the decisions once its class has been changed.
+    `groups` is a CSV file of the labels that were given to groups, without seeing each image.
+
+    `folders` and `sheet`, an HTML page, also take any labelled input, and a choice of images: by
+    `decided`, `predicted` or `best` labels, and at most `limit` of a taxon, drawn at random. A
+    specimen is chosen whole, and all its images get the one label that `count` takes for it.
+    """
+    if format not in (formats := (*get_args(ExportFormat), "sheet")):
+        raise TaxasieveError(f"The format must be one of {listing(formats, 9)}.")
+    taxa, samples = ((each,) if isinstance(each, str) else tuple(each) for each in (taxa, samples))
+    choice = ImageFilter(labels, taxa, samples, min_confidence, max_confidence, since, until, limit)
+    source, path = Path(results), Path(output)
+    of_results = any((place / MANIFEST).exists() for place in (source, source / RESULTS))
+    if format == "sheet" or (format == "folders" and (choice != ImageFilter() or not of_results)):
+        return _export_images(source, of_results, path, format == "sheet", choice, overwrite)
+    if choice != ImageFilter():
+        raise TaxasieveError(
+            "A choice of images is for --format folders or sheet. Add one of them."
+        )
+    refuse_own_files(opened := open_reviewed(source), path)
+    warn_if_outdated(opened)
+    folders = format == "folders"
+    (target := _output(path, folders)).require_free(overwrite)
+    rows = _rows(opened, format)
+    if format == "ecotaxa":
+        log.info(HOW_TO_IMPORT)
+        if not re.search(TABLE_NAME, path.name):
+            log.warning(
+                f"EcoTaxa reads only tables named ecotaxa*.tsv, so rename {path.name} first."
+            )
+    with target.replacing(overwrite) as staging:
+        return _write(opened, rows, format, staging if folders else staging / path.name)
+
+
+def _output(path: Path, is_folder: bool) -> Output:
+    if is_folder:
+        if any((place / MANIFEST).exists() for place in (path, path / "model")):
+            raise TaxasieveError(f"{path} holds a model or results. Choose another output.")
+        return Output(path, labels=True)
+    return Output(path.parent, path.name, labels=True)
+
+
+def _export_images(
+    source: Path, of_results: bool, path: Path, sheet: bool, choice: ImageFilter, overwrite: bool
+) -> pl.DataFrame:
+    if sheet and path.suffix.lower() not in (".html", ".htm"):
+        raise TaxasieveError(f"A sheet is an HTML file, not '{path}'. Try -o sheet.html.")
+    if of_results:
+        refuse_own_files(opened := open_reviewed(source), path)
+        warn_if_outdated(opened)
+    elif path.resolve().is_relative_to(source.resolve()):
+        raise TaxasieveError(f"{path} is inside the input. Choose an output elsewhere.")
+    (target := _output(path, not sheet)).require_free(overwrite)
+    rows = choice.of_results(opened) if of_results else choice.of_an_input(source)
+    with target.replacing(overwrite) as staging:
+        if sheet:
+            return write_sheet(staging / path.name, rows, source.resolve().name)
+        return write_class_folders(staging, rows)
+
+
+def download(results: ResultsFolder, path: Path, format: ExportFormat) -> None:
+    """The same, into a scratch folder."""
+    _write(results, _rows(results, format), format, path)
+
+
+def _rows(results: ResultsFolder, format: ExportFormat) -> pl.DataFrame:
+    rows = marked_items(results, "assumed") if format == "groups" else _reviewed_rows(results)
+    if format == "ecotaxa":
+        validated = pl.col("status") == "validated"
+        if len(kept := rows.drop_nulls("dropped").filter(validated)["id"].unique().sort()):
+            log.warning(
+                f"{len(kept):,} image(s) of dropped classes keep the label that they have in "
+                f"EcoTaxa, since an import cannot take one away: {listing(kept, 3)}."
+            )
+        rows = rows.filter(~_UNVALIDATED)
+    if format in ("folders", "ecotaxa"):
+        rows = rows.drop_nulls("decision")
+    if rows.is_empty():
+        raise TaxasieveError(
+            f"There are no labels to export yet. Make some: taxasieve review {results.folder}"
+        )
+    if format == "folders":
+        return ImageFilter().of_results(results).drop("labelled_by")
+    return rows
+
+
+def _reviewed_rows(results: ResultsFolder) -> pl.DataFrame:
+    """The rows of what a review has labelled, with the `decision` and when it was `decided`."""
+    labels = reported_labels(results, marks=False, apart=True).filter(OF_THE_REVIEW)
+    told = "id", "source", "dropped", "who"
+    return rows_with(results, labels.select(*told, decision="label", decided="time", unsure=UNSURE))
+
+
+def _write(
+    results: ResultsFolder, rows: pl.DataFrame, format: ExportFormat, path: Path
+) -> pl.DataFrame:
+    if format == "folders":
+        path.mkdir(exist_ok=True)
+        return write_class_folders(path, rows)
+    if format == "groups":
+        table = rows.filter(view=0).select("id", "sample", "specimen", "label")
+        write_csv(path, table := table.with_columns(status=pl.lit("not seen")))
+        return table
+    if format == "ecotaxa":
+        other = (pl.col("status") == "validated") & (pl.col("label") != pl.col("decision"))
+        if len(replaced := rows.filter(other)["id"].unique(maintain_order=True)):
+            log.warning(
+                f"Importing this replaces {len(replaced):,} label(s) that were validated in "
+                f"EcoTaxa: {listing(replaced, 3)}."
+            )
+        columns = ("id", "view", "reader", "member", "sample", "decided", *LISTED_SCHEMA)
+        table = rows.select(*columns, category="decision", person="who")
+        write_table(path, [table], "validated")
+        return table
+    table = _decision_table(results, rows)
+    if format == "audits":
+        table = _audit_table(results, table)
+    write_csv(path, table)
+    return table
+
+
+def refuse_own_files(results: ResultsFolder, path: Path) -> None:
+    own = [results.folder / name for name in _OWN_FILES]
+    own += (results.folder / REVIEW_FOLDER).glob("*.sqlite")
+    if any(path.resolve().is_relative_to(each.resolve()) for each in own):
+        raise TaxasieveError(f"{path} is part of the results. Choose another output.")
+
+
+def _decision_table(results: ResultsFolder, rows: pl.DataFrame) -> pl.DataFrame:
+    drawn = [name for audit in audits_of(results) for name in audit.checks["id"]]
+    predicted = pl.lit(results.manifest.kind != "exploration")
+    return rows.filter(pl.col("view") == 0).select(
+        "id",
+        "sample",
+        "specimen",
+        label="decision",
+        status=pl.when("unsure")
+        .then(pl.lit("unsure"))
+        .when(pl.col("dropped").is_not_null())
+        .then(pl.lit("dropped"))
+        .when(_UNVALIDATED)
+        .then(pl.lit("renamed"))
+        .otherwise(pl.lit("validated")),
+        prediction=pl.when(predicted).then("prediction"),
+        confidence=pl.when(predicted).then("confidence"),
+        reviewer="who",
+        decided="decided",
+        audited=pl.col("id").is_in(drawn).any().over(INDIVIDUAL),
+    )
+
+
+def _audit_table(results: ResultsFolder, decisions: pl.DataFrame) -> pl.DataFrame:
+    checks = [
+        audit.inclusion_probabilities().select(pl.lit(audit.audit.name).alias("audit"), pl.all())
+        for audit in audits_of(results)
+    ]
+    if not checks:
+        raise TaxasieveError("These results have no audit. Start one in the review page.")
+    return pl.concat(checks).join(decisions.drop("audited"), "id", "left", maintain_order="left")

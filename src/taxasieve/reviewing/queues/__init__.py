@@ -1,0 +1,1 @@
+"""The order in which individuals are shown, and the index behind it."""

@@ -1,0 +1,1 @@
+"""The local web server: its routes, and who may call them."""

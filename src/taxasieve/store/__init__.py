@@ -1,0 +1,1 @@
+"""What taxasieve keeps: items, records, the results folder and reviews."""

@@ -1,0 +1,91 @@
+"""The things that are counted and decided on: a specimen with all its images, or a single id."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+import polars as pl
+
+from taxasieve.store.labels import class_codes
+from taxasieve.store.pooling import add_scores, pooling_of, vote
+from taxasieve.store.results import ResultsFolder, probabilities_of
+from taxasieve.store.sizes import SIZES
+
+_FACTS = ["id", "label", "split", "width", "height", "status", "pixel_um"]
+_ANSWER = ["prediction", "confidence", "needs_review", "rejected", "novelty", "probabilities"]
+_COLUMNS = ["sample", "specimen", "time", *_FACTS, *_ANSWER, "biovolume_um3", "size_source"]
+_ANSWERED = pl.col("view") == 0, pl.col("error").is_null()
+
+
+def answered(results: ResultsFolder) -> pl.LazyFrame:
+    """One row for each id that has a prediction."""
+    return results.scan().filter(*_ANSWERED).with_columns(pl.col("sample").fill_null(""))
+
+
+def individuals(
+    results: ResultsFolder, samples: Collection[str] | None = None
+) -> Iterator[pl.DataFrame]:
+    """Tables with one row an individual, always in the same order.
+
+    `ids` lists its ids and `id` is the first. The answer for a specimen is pooled over them; and
+    `votes` counts the images that were given that answer by themselves.
+    """
+    wanted = None if samples is None else pl.Series(list(samples), dtype=pl.String).implode()
+    specimens, stored = _Specimens(results), [n for n in _COLUMNS if n != "biovolume_um3"]
+    for part in results.batches([*stored, "view", "error", "biovolume_px"]):
+        rows = part.filter(*_ANSWERED).with_columns(
+            pl.col("sample").fill_null(""), biovolume_um3=SIZES["biovolume_um3"]
+        )[_COLUMNS]
+        if wanted is not None:
+            rows = rows.filter(pl.col("sample").is_in(wanted))
+        if rows["specimen"].count():
+            specimens.add(rows.drop_nulls("specimen"))
+            rows = rows.filter(pl.col("specimen").is_null())
+        if rows.height:
+            yield rows.with_columns(ids=pl.concat_list("id"), votes=1)
+    if specimens.rows:
+        yield specimens.pooled()
+
+
+class _Specimens:
+    """Gathers specimens, which may span parts, without keeping every image's probabilities."""
+
+    def __init__(self, results: ResultsFolder) -> None:
+        self.manifest = results.manifest
+        self.rows: list[pl.DataFrame] = []
+        self.numbers: dict[tuple[str, str], int] = {}
+        self.sums = np.zeros((0, len(self.manifest.classes)), np.float32)
+
+    def add(self, rows: pl.DataFrame) -> None:
+        keys = rows.select("sample", "specimen").iter_rows()
+        numbers = np.array([self.numbers.setdefault(key, len(self.numbers)) for key in keys])
+        if len(self.numbers) > len(self.sums):
+            self.sums = np.pad(self.sums, ((0, len(self.numbers)), (0, 0)))
+        add_scores(self.sums, numbers, probabilities_of(rows))
+        self.rows.append(rows.drop("probabilities").with_columns(number=numbers))
+
+    def pooled(self) -> pl.DataFrame:
+        images, classes = pl.concat(self.rows), pl.Series(self.manifest.classes)
+        numbers = images["number"].to_numpy()
+        means = (self.sums[: len(self.numbers)] / np.bincount(numbers)[:, None]).astype(np.float32)
+        predicted = class_codes(images["prediction"], self.manifest.classes)
+        detector = self.manifest.kind == "detector"
+        codes = vote(numbers, predicted, means, pooling_of(self.manifest.kind))
+        confidence = means[np.arange(len(means)), codes]
+        doubtful = pl.Series(confidence < np.array(self.manifest.thresholds)[codes])
+        table = images.group_by("sample", "specimen", maintain_order=True).agg(
+            pl.col(_FACTS).first(),
+            pl.col("time").min(),
+            pl.col("novelty", "biovolume_um3").mean(),
+            pl.col("size_source").drop_nulls().first(),
+            mostly_marked=pl.col("needs_review").mean() > 0.5,
+            ids="id",
+        )
+        return table.with_columns(
+            prediction=classes.gather(codes),
+            confidence=confidence,
+            # Its images may be marked for being unfamiliar, which no confidence makes up for.
+            needs_review=pl.col("mostly_marked") | doubtful,
+            rejected=(codes == len(classes) - 1) & detector,
+            probabilities=pl.Series(means),
+            votes=np.bincount(numbers, predicted == codes[numbers]).astype(np.int32),
+        ).select(*_COLUMNS, "ids", "votes")

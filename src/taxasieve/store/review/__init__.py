@@ -1,0 +1,1 @@
+"""An expert's decisions, and the labels that follow from them."""

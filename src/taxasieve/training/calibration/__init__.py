@@ -1,0 +1,1 @@
+"""Probabilities and thresholds, set from held-out images."""

@@ -1,0 +1,113 @@
+"""Answers for labelled images from heads that did not learn them, and what they calibrate."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import softmax
+
+from taxasieve.prediction.cascade import Predictions, mark
+from taxasieve.prediction.model_folder import DecisionRule
+from taxasieve.training.calibration import probabilities
+from taxasieve.training.calibration.thresholds import thresholds_for
+from taxasieve.training.data.folds import BACKTESTS, SPECIMENS, Fold
+from taxasieve.training.data.splits import TEST, VAL
+
+
+@dataclass(frozen=True)
+class FoldAnswers:
+    """The answers of one fold's head for `rows`: its validation images and its held-out ones."""
+
+    fold: Fold
+    rows: np.ndarray
+    answers: Predictions
+
+    @property
+    def held(self) -> np.ndarray:
+        return self.fold.subsets[self.rows] == TEST
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """`answers` has one for every image; where `cross_fitted`, it is that of a fold's head.
+
+    The model itself has learnt its training labels, wrong ones included. The images of classes too
+    small to hold out get its answers all the same.
+    """
+
+    answers: Predictions
+    cross_fitted: np.ndarray
+    backtests: list[FoldAnswers]
+    rule: DecisionRule
+
+    @property
+    def basis(self) -> str | None:
+        """The most demanding kind of backtest that was run."""
+        return next((k for k in BACKTESTS if any(b.fold.kind == k for b in self.backtests)), None)
+
+
+def _joined(pieces: Iterable[Predictions]) -> Predictions:
+    return Predictions(*map(np.concatenate, zip(*pieces, strict=True)))
+
+
+def take(answers: Predictions, rows: np.ndarray) -> Predictions:
+    return Predictions(*(column[rows] for column in answers))
+
+
+def collect(
+    own: Callable[[np.ndarray], Predictions],
+    rule: DecisionRule,
+    folds: Sequence[FoldAnswers],
+    images: int,
+) -> HeldOut:
+    """Take the cross-fitted answers, and ask the model for its `own` for the other images."""
+    crossed = [each for each in folds if each.fold.kind == SPECIMENS]
+    rows = [each.rows[each.held] for each in crossed]
+    pieces = [take(each.answers, each.held) for each in crossed]
+    cross_fitted = np.isin(np.arange(images), np.concatenate([[-1], *rows]))
+    rest = np.flatnonzero(~cross_fitted)
+    answers = take(_joined([*pieces, own(rest)]), np.argsort(np.concatenate([*rows, rest])))
+    backtests = [each for each in folds if each.fold.kind != SPECIMENS]
+    return HeldOut(answers, cross_fitted, backtests, rule)
+
+
+def calibrate(held: HeldOut, truth: np.ndarray, subsets: np.ndarray, precision: float) -> HeldOut:
+    """Fit the confidence and the review thresholds to the most demanding answers that there are.
+
+    Each head was calibrated on validation images like its training images. What a backtest's heads
+    then still lack on new conditions is made up in the real model too. No prediction changes.
+    """
+    rule, power, offsets = held.rule, 1.0, np.zeros(len(held.rule.bias))
+    detector = rule.acceptance is not None
+    if tests := [each for each in held.backtests if each.fold.kind == held.basis]:
+        guide = _joined(take(each.answers, each.held) for each in tests)
+        rows = np.concatenate([each.rows[each.held] for each in tests])
+        logs = _logs(guide)
+        if detector:
+            power, offsets = probabilities.fit_detector(logs[:, :-1] - logs[:, -1:], truth[rows])
+        else:
+            power = probabilities.fit_scale(logs, truth[rows])
+    else:
+        # A detector's folds lack its gate and further views, which decide its doubtful images.
+        rows = np.flatnonzero((subsets == VAL) | (held.cross_fitted & (not detector)))
+        guide = take(held.answers, rows)
+    if len(rows) == 0:
+        return held
+
+    def adjusted(answers: Predictions) -> Predictions:
+        shifts = np.r_[offsets, [0.0] * detector].astype(np.float32)
+        scores = softmax(np.float32(power) * _logs(answers) + shifts, axis=1)
+        return mark(scores, answers.predicted, answers.rejected, answers.novelty, rule)
+
+    changes = {
+        "scale": power * rule.scale,
+        "bias": (power * np.array(rule.bias) + offsets).tolist(),
+        "thresholds": thresholds_for(adjusted(guide), truth[rows], rule, precision),
+    }
+    rule = rule.model_copy(update=changes)
+    backtests = [replace(each, answers=adjusted(each.answers)) for each in held.backtests]
+    return HeldOut(adjusted(held.answers), held.cross_fitted, backtests, rule)
+
+
+def _logs(answers: Predictions) -> np.ndarray:
+    return np.log(np.maximum(answers.probabilities, np.finfo(np.float32).tiny))

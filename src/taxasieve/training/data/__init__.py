@@ -1,0 +1,1 @@
+"""Labelled images, their checks and their splits."""

@@ -1,0 +1,67 @@
+"""The tables that a model carries for counting and review: held-out answers, and examples."""
+
+import io
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+
+from taxasieve.core.errors import ImageError
+from taxasieve.formats.pixels import load_images
+from taxasieve.prediction.model_folder import EXAMPLE_SCHEMA
+from taxasieve.store.images import encode_png
+from taxasieve.store.pooling import INDIVIDUAL
+
+_EXAMPLES, _EXAMPLE_SIDE = 8, 256
+# Cross-fitted answers fill a taxon's validation individuals up to this many.
+_ENOUGH, _BARELY_ENOUGH = 100, 5
+
+
+def validation_rows(rows: pl.DataFrame, faithful: bool, seed: int) -> pl.DataFrame:
+    """The validation images, and cross-fitted ones for the taxa that have few.
+
+    Folds whose heads are not `faithful` to the model err in other ways, so they add only the barest
+    number. `weight` restores the mix of taxa.
+    """
+    val = pl.col("split") == "val"
+    unseen = rows.filter(val | pl.col("cross_fitted")).with_columns(label="truth")
+    order = unseen.select("label", INDIVIDUAL.alias("who"), val.alias("val")).unique(
+        maintain_order=True
+    )
+    order = order.sample(fraction=1, shuffle=True, seed=seed).sort(
+        "val", descending=True, maintain_order=True
+    )
+    enough = _ENOUGH if faithful else _BARELY_ENOUGH
+    chosen = order.filter(pl.col("val") | (pl.int_range(pl.len()).over("label") < enough))
+    kept = INDIVIDUAL.is_in(chosen["who"].implode())
+    scale = 1 if faithful else max(unseen.filter(val).height, 1) / max(unseen.height, 1)
+    weight = scale * (pl.len() / kept.sum()).over("label")
+    columns = "specimen", "sample", "prediction", "needs_review", "novelty", "width", "height"
+    weighted = unseen.with_columns(weight=weight.cast(pl.Float32)).filter(kept)
+    return weighted.select("label", *columns, "weight", "probabilities")
+
+
+def parquet_bytes(table: pl.DataFrame) -> bytes:
+    buffer = io.BytesIO()
+    table.rechunk().write_parquet(buffer)
+    return buffer.getvalue()
+
+
+def pictures(items: pl.DataFrame, side: int) -> Iterator[tuple[dict[str, Any], bytes]]:
+    rows = items.select("id", "label", "width", "height").iter_rows(named=True)
+    for row, pixels in zip(rows, load_images(items), strict=True):
+        if not isinstance(pixels, ImageError):
+            yield row, encode_png(pixels, side)
+
+
+def example_rows(training: pl.DataFrame, seed: int) -> pl.DataFrame:
+    """A few images of each label, of different specimens, that the model agrees with if it can."""
+    shuffled = training.drop_nulls("label").sample(fraction=1, shuffle=True, seed=seed)
+    repeat = pl.int_range(pl.len()).over("label", pl.coalesce("specimen", "id"))
+    ranked = shuffled.sort(pl.col("prediction") != pl.col("truth"), repeat, maintain_order=True)
+    chosen = ranked.filter(pl.int_range(pl.len()).over("label") < _EXAMPLES)
+    rows = [
+        (row["label"], png, row["width"], row["height"])
+        for row, png in pictures(chosen.sort("label", maintain_order=True), _EXAMPLE_SIDE)
+    ]
+    return pl.DataFrame(rows, EXAMPLE_SCHEMA, orient="row")

@@ -1,0 +1,88 @@
+"""The saved model's answers for the test images, got as `predict` gets them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from taxasieve.core import progress
+from taxasieve.core.errors import TaxasieveError
+from taxasieve.imaging.image_set import ImageSet
+from taxasieve.prediction.cascade import Predictions
+from taxasieve.prediction.model_folder import open_model
+from taxasieve.prediction.predictor import Predictor
+from taxasieve.store.items import make_items
+from taxasieve.store.labels import class_codes
+from taxasieve.store.results import probabilities_of
+from taxasieve.training.calibration.held_out import HeldOut, take
+
+# Training and prediction run the same networks, int8 included, so they differ only by rounding:
+# between batches of other sizes, or between this processor and the one that filled the cache.
+_PROBABILITY_NOISE, _NOVELTY_NOISE = 0.02, 0.05
+# Rounding can also tip an image over a threshold of the cascade or of the answer.
+_SHARE_TIPPED = 0.01
+_AT_ONCE = 2048
+
+
+def with_saved_answers(
+    held: HeldOut, folder: Path, images: ImageSet, rows: np.ndarray, threads: int
+) -> HeldOut:
+    """Replace the answers for `rows` by those of the model in `folder`. Stop if they differ."""
+    rows = rows[np.argsort(images.objects[rows], kind="stable")]
+    saved = _predicted(folder, images, rows, threads)
+    _require_alike(take(held.answers, rows), saved, images, rows)
+    answers = Predictions(*(column.copy() for column in held.answers))
+    for column, values in zip(answers, saved, strict=True):
+        column[rows] = values
+    return replace(held, answers=answers)
+
+
+def _chunks(images: ImageSet, rows: np.ndarray) -> Iterator[pl.DataFrame]:
+    """The items as a reader yields them: the pictures of one object share an id and a chunk."""
+    items = make_items(images.items[rows]).with_columns(
+        id=pl.Series(images.objects[rows], dtype=pl.String)
+    )
+    items = items.with_columns(view=pl.int_range(pl.len(), dtype=pl.Int32).over("id"))
+    for _, chunk in items.group_by(pl.col("id").rle_id() // _AT_ONCE, maintain_order=True):
+        yield chunk
+
+
+def _predicted(folder: Path, images: ImageSet, rows: np.ndarray, threads: int) -> Predictions:
+    model = open_model(folder)
+    predictor, pieces = Predictor(model, threads), []
+    with progress.task("Testing the saved model", len(rows)) as advance:
+        for chunk in _chunks(images, rows):
+            pieces.append(predictor.classify(chunk).rows)
+            advance(chunk.height)
+    table = pl.concat(pieces).with_columns(images.items["id"][rows])
+    for name, error in table.drop_nulls("error").select("id", "error").head(1).rows():
+        raise TaxasieveError(
+            f"{name} changed during training: {error}. Run the command again to go on."
+        )
+    return Predictions(
+        probabilities_of(table),
+        class_codes(table["prediction"], model.manifest.classes),
+        *(table[name].to_numpy() for name in Predictions._fields[2:]),
+    )
+
+
+def _require_alike(
+    own: Predictions, saved: Predictions, images: ImageSet, rows: np.ndarray
+) -> None:
+    gaps = np.abs(own.probabilities - saved.probabilities).max(1)
+    alike = (gaps <= _PROBABILITY_NOISE) & (np.abs(own.novelty - saved.novelty) <= _NOVELTY_NOISE)
+    alike &= own.predicted == saved.predicted
+    objects = images.objects[rows]
+    differing, total = len(np.unique(objects[~alike])), len(np.unique(objects))
+    if differing > max(1, _SHARE_TIPPED * total):
+        worst = images.items["id"][int(rows[~alike][gaps[~alike].argmax()])]
+        raise TaxasieveError(
+            f"The saved model does not give the answers that it gave in training, for {differing:,}"
+            f" of {total:,} test images, such as {worst}. Its confidence could not be trusted, so "
+            "no model or report was written. An earlier run in this folder is unchanged, and the "
+            "work so far is kept in its `cache`. If the images or that cache were changed "
+            "meanwhile, delete the cache and train again. Otherwise this is a fault in taxasieve: "
+            "please report it."
+        )
