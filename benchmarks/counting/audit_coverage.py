@@ -59,7 +59,7 @@ def simulate(truth: np.ndarray, probabilities: np.ndarray, audits: int, seed: in
     predicted = probabilities.argmax(1)
     strata = audit.strata_of(predicted, probabilities.max(1))
     doubt = audit.doubt_by_stratum(strata, probabilities)
-    design = audit.Design.plan(
+    design = audit.SamplingDesign.plan(
         np.bincount(strata, minlength=len(doubt)), probabilities.sum(0), doubt
     )
     rng, limits = np.random.default_rng(seed), {"audit": [], "random": []}
@@ -74,7 +74,7 @@ def simulate(truth: np.ndarray, probabilities: np.ndarray, audits: int, seed: in
             np.zeros(count, bool),
             np.eye(known, taxa),
         )
-        interval = audit.estimate_counts(design, checks)
+        interval = audit.as_sample(design, checks).interval(checks.answers.sum(0), size)
         limits["audit"].append([interval.low, interval.high])
         hits = np.bincount(rng.choice(truth, count, replace=False), minlength=taxa)
         limits["random"].append(wilson(hits, count, size))

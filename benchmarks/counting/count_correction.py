@@ -15,11 +15,12 @@ import numpy as np
 import polars as pl
 
 from benchmarks.harness import publish, quick_run
-from taxasieve.counting.estimators.interval import Interval
 from taxasieve.counting.estimators.label_shift import UNDECIDED
-from taxasieve.counting.estimators.methods import CORRECTED, Experience, Sample
+from taxasieve.counting.estimators.quantifiers import CORRECTED, Guard
+from taxasieve.counting.estimators.reference import ModelErrors
+from taxasieve.counting.estimators.sample import ModelSample
 from taxasieve.counting.quantities.poisson import with_counting_error
-from taxasieve.store.results import CountingPlan, open_results
+from taxasieve.store.results import open_results
 from taxasieve.store.validation import Validation
 
 SIGMAS = (0, 1, 2)
@@ -35,7 +36,7 @@ def em(scores, shares, steps=100):
     return counts
 
 
-def simulate(experience, pool, factors, size, rng):
+def simulate(model, pool, factors, size, rng):
     """A row for each class in each sample. `factors` (samples, classes) multiply the shares."""
     scores, truth = pool.scores, pool.truth
     classes, tables = scores.shape[1], []
@@ -45,20 +46,16 @@ def simulate(experience, pool, factors, size, rng):
         rows = rng.choice(len(truth), size, p=chance)
         seen = scores[rows]
         undecided = np.full(size, UNDECIDED)
-        sample = Sample(
-            experience, seen, seen.argmax(1), pool.looks[rows], undecided, np.eye(classes)
+        sample = ModelSample(
+            seen, seen.argmax(1), undecided, pool.looks[rows], np.eye(classes), model
         )
-        estimate, (low, high) = (
-            sample.guarded(CORRECTED)[0],
-            sample.limits(sample.spread(CountingPlan())),
-        )
-        found = Interval(estimate, np.minimum(low, estimate), np.maximum(high, estimate))
+        found = Guard(CORRECTED).estimate(sample).interval
         water = with_counting_error(found, np.ones(classes), np.ones(classes))
         columns = {
             "true": np.bincount(truth[rows], minlength=classes),
             "rate": size * np.bincount(truth, chance, classes),
             "raw": np.bincount(seen.argmax(1), minlength=classes),
-            "em": em(seen, experience.reference.shares),
+            "em": em(seen, model.reference.shares),
             **vars(found),
             "rate_low": water.low,
             "rate_high": water.high,
@@ -92,11 +89,11 @@ def summarise(tables):
     return figures | {"all sigmas": bands(pl.concat(tables.values()))}
 
 
-def lone_bloom(experience, pool, samples, size, rng):
+def lone_bloom(model, pool, samples, size, rng):
     """One taxon at a time rises tenfold. The figures are for that taxon alone."""
     classes = pool.scores.shape[1]
     factors = 1 + 9 * np.eye(classes)[np.resize(rng.permutation(classes), samples)]
-    table = simulate(experience, pool, factors, size, rng).filter(pl.col("factor") > 1)
+    table = simulate(model, pool, factors, size, rng).filter(pl.col("factor") > 1)
     return coverage(table) | {"ratio_to_raw": errors(table)["ratio_to_raw"]}
 
 
@@ -117,13 +114,13 @@ def main():
         Validation.of(rows, results.manifest.classes, detector=False, per_specimen=False)
         for rows in (known, drawn.with_columns(weight=1.0))
     )
-    experience, scores, truth = Experience.of(known, detector=False), pool.scores, pool.truth
+    model, scores, truth = ModelErrors.of(known, detector=False), pool.scores, pool.truth
     rng = np.random.default_rng(options.seed)
     tables = {}
     for sigma in SIGMAS:
         factors = np.exp(sigma * rng.normal(size=(options.samples, scores.shape[1])))
-        tables[sigma] = simulate(experience, pool, factors, options.size, rng)
-    bloom = lone_bloom(experience, pool, options.samples, options.size, rng)
+        tables[sigma] = simulate(model, pool, factors, options.size, rng)
+    bloom = lone_bloom(model, pool, options.samples, options.size, rng)
     accuracy = round(float((scores.argmax(1) == truth).mean()), 4)
     figures = {"accuracy": accuracy, **summarise(tables), "lone bloom": bloom}
     publish(f"count_correction-{options.split}", vars(options) | figures)

@@ -21,6 +21,11 @@ def planned(truth, seed=0):
     return stats.SamplingDesign.plan(sizes, probabilities.sum(0), doubt), strata, probabilities
 
 
+def estimate_counts(design, checks):
+    sure = (checks.answers & ~checks.unsure[:, None]).sum(0)
+    return stats.as_sample(design, checks).interval(sure, int(design.sizes.sum()))
+
+
 def checked(design, strata, probabilities, truth, count, rng):
     order, arrival = design.draw(strata, rng)
     drawn = order[:count]
@@ -52,7 +57,7 @@ def test_without_help_from_the_model_the_interval_is_the_poisson_score_interval(
     checks = stats.Checks(
         0.1, np.zeros(100, int), np.ones((100, 1)), hits, np.zeros(100, bool), np.zeros((1, 2))
     )
-    interval = stats.estimate_counts(design, checks)
+    interval = estimate_counts(design, checks)
     assert interval.estimate == pytest.approx([40, 0])
     assert interval.high.tolist() == [98, 35]
     assert interval.low.tolist() == [16, 0]
@@ -70,7 +75,7 @@ def test_intervals_cover_whatever_has_shifted(shift, count):
         truth = rng.permutation(truth)
     true = np.bincount(truth, minlength=5)
     runs = [
-        stats.estimate_counts(design, checked(design, strata, probabilities, truth, count, rng))
+        estimate_counts(design, checked(design, strata, probabilities, truth, count, rng))
         for _ in range(300)
     ]
     covered = np.mean([(run.low <= true) & (true <= run.high) for run in runs], 0)
@@ -87,7 +92,7 @@ def test_the_forecast_of_further_checks_comes_true():
     early = checked(*pool, truth, 200, rng)
     sample = stats.as_sample(pool[0], early)
     more = stats.checks_needed(pool[0], early.time, sample, np.full(5, 200.0))[0]
-    later = stats.estimate_counts(pool[0], checked(*pool, truth, 200 + int(more), rng))
+    later = estimate_counts(pool[0], checked(*pool, truth, 200 + int(more), rng))
     assert more > 100
     assert later.high[0] - later.low[0] == pytest.approx(200, rel=0.2)
 

@@ -4,15 +4,19 @@ from scipy.special import softmax
 from scipy.stats import chi2
 
 from taxasieve.counting.estimators.backtest import needed_spread, winner
-from taxasieve.counting.estimators.label_shift import UNDECIDED, Interval, correct_counts
-from taxasieve.counting.estimators.methods import METHODS, Experience, Sample
-from taxasieve.counting.estimators.reference import classifier_reference, detector_reference
-from taxasieve.counting.estimators.spread import count_limits
+from taxasieve.counting.estimators.interval import Interval, count_limits, log_odds
+from taxasieve.counting.estimators.label_shift import UNDECIDED, correct_counts
+from taxasieve.counting.estimators.quantifiers import CORRECTED, QUANTIFIERS, Guard
+from taxasieve.counting.estimators.reference import (
+    ModelErrors,
+    classifier_reference,
+    detector_reference,
+)
+from taxasieve.counting.estimators.sample import ModelSample
 from taxasieve.counting.quantities.poisson import with_counting_error
-from taxasieve.store.results import CountingPlan
 from taxasieve.store.validation import Validation
 
-CLASSES = 8
+CLASSES, METHODS = 8, list(QUANTIFIERS)
 
 
 def scores_of(truth, rng, classes=CLASSES):
@@ -44,10 +48,13 @@ def sample_of(truth, rng, examples=300, shift=0.0):
     )
     scores = scores_of(truth, rng)
     nobody = np.full(len(truth), UNDECIDED)
-    experience = Experience.of(validation, detector=False)
-    return Sample(
-        experience, scores, scores.argmax(1), looks(scores, rng, shift), nobody, np.eye(CLASSES)
-    )
+    errors, features = ModelErrors.of(validation, detector=False), looks(scores, rng, shift)
+    return ModelSample(scores, scores.argmax(1), nobody, features, np.eye(CLASSES), errors)
+
+
+def guarded(sample):
+    found = Guard(CORRECTED).estimate(sample)
+    return found.interval.estimate, found.method
 
 
 @pytest.mark.parametrize(("sigma", "most"), [(0, 1.0), (2, 0.42)])
@@ -56,10 +63,10 @@ def test_the_correction_follows_a_bloom_at_no_cost_and_covers_the_truth(sigma, m
     for _ in range(40):
         truth = rng.choice(CLASSES, 1000, p=softmax(sigma * rng.normal(size=CLASSES)))
         sample, true = sample_of(truth, rng), np.bincount(truth, minlength=CLASSES)
-        estimate, method = sample.guarded("corrected")
-        low, high = sample.limits(sample.spread(CountingPlan()))
+        estimate, method = guarded(sample)
+        low, high = sample.limits
         assert (estimate.sum(), method) == (pytest.approx(1000, abs=0.1), "corrected")
-        errors.append([np.abs(each - true).sum() for each in (estimate, sample.estimate("raw"))])
+        errors.append([np.abs(each - true).sum() for each in (estimate, sample.raw)])
         covered += list((low <= true) & (true <= high))
     ours, theirs = np.sum(errors, axis=0)
     assert ours <= most * theirs
@@ -71,16 +78,16 @@ def test_the_guard_holds_back_the_correction_and_widens_the_interval_as_drift_gr
     samples = [sample_of(truth, np.random.default_rng(1), shift=s) for s in (0, 0.6, 2)]
     # Two of the four looks are shifted by s standard deviations: the drift is s / sqrt(2).
     assert [each.drift for each in samples] == pytest.approx([0, 0.42, 1.41], abs=0.05)
-    raw, found = samples[0].estimate("raw"), [each.guarded("corrected") for each in samples]
+    raw, found = samples[0].raw, [guarded(each) for each in samples]
     assert [method for _, method in found] == ["corrected", "cautious", "raw"]
     assert (found[0][0] > raw).any() and (found[1][0] <= raw).all() and (found[2][0] == raw).all()
-    widths = [np.ptp(each.limits(each.spread(CountingPlan())), axis=0) for each in samples]
+    widths = [np.ptp(each.limits, axis=0) for each in samples]
     assert (np.diff(widths, axis=0) > 0).all()
 
 
 def test_limits_for_odds_that_are_off():
     # At even odds times 3, q is 3/4: 75 + 1.96 x sqrt(100 x 3/16) = 83.5. Down, 25 - 8.5 = 16.5.
-    low, high = count_limits(np.full((100, 1), 0.5), np.log(3), np.log(3))
+    low, high = count_limits(log_odds(np.full((100, 1), 0.5)), np.log(3), np.log(3))
     assert (low[0], high[0]) == (17, 83)
 
 

@@ -14,7 +14,7 @@ from taxasieve.core.outputs import Output
 from taxasieve.counting import samples as sample_facts
 from taxasieve.counting.audits.checks import RandomChecks
 from taxasieve.counting.audits.estimates import valid_audits
-from taxasieve.counting.estimators.methods import METHODS
+from taxasieve.counting.estimators.quantifiers import quantifier
 from taxasieve.counting.experts import apply_audits, audited_pools, expert_labels
 from taxasieve.counting.outputs import size_tables, tables
 from taxasieve.counting.outputs.occurrences import require_facts
@@ -22,7 +22,7 @@ from taxasieve.counting.outputs.taxon_terms import with_terms
 from taxasieve.counting.quantities.biomass import Biomass, with_biomass
 from taxasieve.counting.quantities.concentrations import concentrations, with_members_alerts
 from taxasieve.counting.quantities.levels import with_scant
-from taxasieve.counting.tallies import tally
+from taxasieve.counting.tallies import Draws, tally
 from taxasieve.counting.taxa import DROPPED, Taxa, list_taxa
 from taxasieve.counting.taxon_facts import TaxonFacts
 from taxasieve.formats.tables.count_tables import TAXON_FACTS, read_taxa
@@ -50,15 +50,14 @@ class CountOptions:
     edges: tuple[float, ...] | None = None
     # Each series' usual volume, where only some of its samples are counted.
     usual_ml: Mapping[str, float] = field(default_factory=dict)
+    # How many joint draws of each unit's counts are wanted.
+    draws: int = 0
 
     def __post_init__(self) -> None:
         if self.by not in (units := ("sample", *sample_facts.PERIODS)):
             raise TaxasieveError(f"Counts are by one of {listing(units)}, not by '{self.by}'.")
-        if self.method not in (None, *METHODS):
-            raise TaxasieveError(
-                f"There is no method '{self.method}'. Choose from {listing(METHODS, 9)}, or leave "
-                "it out to use the best for this model."
-            )
+        if self.method is not None:
+            quantifier(self.method)
 
 
 @dataclass(frozen=True)
@@ -74,6 +73,7 @@ class Counts:
     size_classes: pl.DataFrame | None = None
     # As `rows`, for the classes with an alert level of their own that a rank hides.
     members: pl.DataFrame | None = None
+    draws: Draws | None = None
 
 
 def count_results(
@@ -107,11 +107,12 @@ def count_results(
     checks = None if options.method else RandomChecks.of(audits)
 
     def estimate(
-        taxa: Taxa, facts: pl.DataFrame, biomass: Biomass | None
+        taxa: Taxa, facts: pl.DataFrame, biomass: Biomass | None, draws: Draws | None
     ) -> tuple[pl.DataFrame, pl.DataFrame | None]:
         """The rows of the units, and those of the audited pools."""
         audited = audited_pools(stores, audits, described, taxa, labels)
-        counted, drift = tally(results, placed, taxa, labels.table, checks, options.method, biomass)
+        also = [each for each in (biomass, draws) if each is not None]
+        counted, drift = tally(results, placed, taxa, labels.table, checks, options.method, also)
         tallies, own = counted, units
         if audited and not options.method:
             tallies = apply_audits(counted, units, audited)
@@ -121,13 +122,14 @@ def count_results(
         return rows, concentrations(audited.tallies, audited.pools, facts) if audited else None
 
     biomass = Biomass(taxa, facts, options.edges) if _has_sizes(results, options, facts) else None
-    rows, pools = estimate(taxa, facts, biomass)
+    draws = Draws(options.draws, taxa.labels) if options.draws else None
+    rows, pools = estimate(taxa, facts, biomass, draws)
     members = None
     if watched := known.watched:
         # A species' level says nothing about its family's total, so it is counted on its own too.
         with _unsaid():
             classes = taxa.without_rank()
-            plain, plain_pools = estimate(classes, known.table(classes), None)
+            plain, plain_pools = estimate(classes, known.table(classes), None, None)
         members = _among(plain, watched)
         rows = with_members_alerts(rows, members)
         if pools is not None and plain_pools is not None:
@@ -147,6 +149,7 @@ def count_results(
         if biomass and options.edges
         else None,
         members,
+        draws,
     )
 
 

@@ -1,4 +1,4 @@
-"""Estimates one piece's counts from the best evidence that it has: checks, or the model alone."""
+"""Gives each piece the estimator that its evidence allows, and withholds what nothing supports."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,17 +10,20 @@ from taxasieve.core.errors import listing, log
 from taxasieve.core.files import digest
 from taxasieve.counting.audits.checks import RandomChecks, own_sample
 from taxasieve.counting.audits.recalibration import Cases, Recalibration, context_of
-from taxasieve.counting.estimators.label_shift import UNDECIDED, correct_counts, remainder
-from taxasieve.counting.estimators.methods import CORRECTED, Experience, Sample
-from taxasieve.counting.estimators.spread import count_limits
+from taxasieve.counting.estimators.checked import Recalibrated, Survey
+from taxasieve.counting.estimators.interface import Draw, Estimate
+from taxasieve.counting.estimators.interval import Interval
+from taxasieve.counting.estimators.label_shift import UNDECIDED, correct_counts
+from taxasieve.counting.estimators.quantifiers import by_default, quantifier
+from taxasieve.counting.estimators.reference import ModelErrors
+from taxasieve.counting.estimators.sample import ModelSample, Sample
 from taxasieve.counting.pieces import Piece
 from taxasieve.counting.taxa import Taxa
 from taxasieve.prediction.drift import novel_among
 from taxasieve.store.results import ResultsFolder
 from taxasieve.store.validation import Validation
 
-AUDIT, RECALIBRATED, REVIEWED, UNCORRECTED = "audit", "recalibrated", "reviewed", "uncorrected"
-AT_LEAST = "at least"
+REVIEWED, UNCORRECTED, AT_LEAST = "reviewed", "uncorrected", "at least"
 # With this share of novel images, validation says nothing about a sample's errors.
 _FOREIGN_SHARE, _FEWEST_FOREIGN = 0.8, 20
 _NO_VALIDATION = "no interval: the model was never validated on this taxon, so audit it"
@@ -28,30 +31,48 @@ _FOREIGN = "no interval: nearly all images are unlike the training images, so au
 
 
 @dataclass(frozen=True)
-class Estimates:
+class PieceCounts:
     """For each row of the taxa: (3, rows) estimate, low and high; the method; and a remark.
 
     A limit that nothing supports is NaN. `vouched` is false where the model was never validated on
-    the taxon, and no expert has counted it.
+    the taxon, and no expert has counted it. `draw` is as in `Estimate`.
     """
 
     limits: np.ndarray
     methods: np.ndarray
     vouched: np.ndarray
     remarks: np.ndarray
+    draw: Draw
+
+    @classmethod
+    def of(
+        cls,
+        found: Estimate,
+        vouched: np.ndarray | bool = True,
+        known: np.ndarray | np.bool | bool = True,
+        remarks: np.ndarray | str | None = None,
+    ) -> "PieceCounts":
+        """Nothing says how many more there are of a taxon that is not `known`."""
+        estimate, low, high = vars(found.interval).values()
+        limits = np.array([estimate, low, np.where(known, high, np.nan)])
+        methods, vouched, remarks = np.broadcast_arrays(
+            np.where(known, found.method, AT_LEAST), vouched, np.asarray(remarks, object), estimate
+        )[:3]
+        return cls(limits, methods, vouched, remarks, found.draw)
 
 
-class Estimator:
+class PieceCounter:
     def __init__(self, results: ResultsFolder, taxa: Taxa, method: str | None) -> None:
         """A `method` is applied as it is. Without one, the model's own is, behind the guard."""
-        self._results, self._taxa, self._method = results, taxa, method
-        self._experience = cache(self._learn)
+        self._results, self._taxa, self._plan = results, taxa, results.manifest.counting
+        self._quantifier = quantifier(method) if method else by_default(self._plan.method)
+        self._errors = cache(self._validated_errors)
         self._checks: RandomChecks | None = None
         self._recalibration: Recalibration | None = None
         # The positions in `taxa.labels` of the labels that the recalibration knows.
         self._known = np.arange(taxa.classes)
 
-    def _learn(self, per_specimen: bool) -> Experience | None:
+    def _validated_errors(self, per_specimen: bool) -> ModelErrors | None:
         manifest, rows = self._results.manifest, self._results.validation()
         detector = manifest.kind == "detector"
         if (known := Validation.of(rows, manifest.classes, detector, per_specimen)) is None:
@@ -72,13 +93,13 @@ class Estimator:
                 "The model was trained without --specimen, so its error rates are those of single "
                 "images. Train with --specimen for a correction that fits specimens."
             )
-        return Experience.of(known, detector)
+        return ModelErrors.of(known, detector)
 
     def _cases(self, piece: Piece) -> Cases:
         """The sample's context comes from the model alone, so that no check vouches for itself."""
         counts = piece.scores.sum(0)
-        if experience := self._experience(piece.per_specimen):
-            counts = correct_counts(experience.reference, piece.scores, piece.predicted).estimate
+        if errors := self._errors(piece.per_specimen):
+            counts = correct_counts(errors.reference, piece.scores, piece.predicted).estimate
         days = (piece.rows["time"].dt.epoch("s") / 86_400).to_numpy()
         unit = np.full(len(days), int(digest(piece.unit), 16) >> 1)
         return Cases(piece.scores, piece.looks, days, unit, context_of(piece.scores, counts))
@@ -97,93 +118,68 @@ class Estimator:
         codes = np.searchsorted(self._known, given)
         self._recalibration = Recalibration.fit(joined, codes, len(self._known))
 
-    def tallied(self, codes: np.ndarray) -> np.ndarray:
-        """How many of these label numbers belong to each row of the taxa."""
-        return self._taxa.members @ np.bincount(codes, minlength=len(self._taxa.labels))
-
-    def __call__(self, piece: Piece) -> Estimates:
-        rest = piece.decided == UNDECIDED
-        validated = self.tallied(piece.decided[~rest])
-        if not rest.any():
-            return self._estimates([validated] * 3, REVIEWED)
-        experience = self._experience(piece.per_specimen)
-        examples = experience.examples if experience else np.zeros(self._taxa.classes)
+    def __call__(self, piece: Piece) -> PieceCounts:
+        members = self._taxa.members
+        sample = Sample(piece.scores, piece.predicted, piece.decided, piece.looks, members)
+        if not sample.undecided.any():
+            return PieceCounts.of(_as_labelled(REVIEWED, sample))
+        errors = self._errors(piece.per_specimen)
+        examples = errors.examples if errors else np.zeros(self._taxa.classes)
         vouched = self._taxa.model_members @ examples > 0
         if piece.audited and self._checks and self._recalibration:
-            return self._by_checks(piece, self._checks, self._recalibration, vouched)
-        if experience is None:
-            unknown = np.full(len(validated), np.nan)
-            raw = validated + self.tallied(piece.predicted[rest])
-            return self._estimates([raw, unknown, unknown], UNCORRECTED, vouched)
-        return self._by_model(piece, experience, vouched)
+            return self._by_checks(piece, sample, self._checks, self._recalibration, vouched)
+        if errors:
+            return self._by_model(sample, errors, vouched)
+        counts = PieceCounts.of(_as_labelled(UNCORRECTED, sample), vouched)
+        counts.limits[1:] = np.nan
+        return counts
 
-    def _estimates(
-        self,
-        limits: Iterable[np.ndarray],
-        method: str,
-        vouched: np.ndarray | bool = True,
-        known: np.ndarray | np.bool | bool = True,
-        remarks: np.ndarray | str | None = None,
-    ) -> Estimates:
-        """Nothing says how many more there are of a taxon that is not `known`."""
-        estimate, low, high = limits
-        high = np.where(known, np.maximum(high, estimate), np.nan)
-        columns = np.where(known, method, AT_LEAST), vouched, np.asarray(remarks, object)
-        spread = (np.broadcast_to(column, len(estimate)) for column in columns)
-        return Estimates(np.array([estimate, np.minimum(low, estimate), high]), *spread)
+    def _by_model(self, sample: Sample, errors: ModelErrors, vouched: np.ndarray) -> PieceCounts:
+        """Individuals that a person gave a label which the model lacks are added afterwards."""
+        members, own = self._taxa.model_members, sample.decided < self._taxa.classes
+        columns = sample.scores[own], sample.predicted[own], sample.decided[own], sample.looks[own]
+        found = self._quantifier.estimate(ModelSample(*columns, members, errors, self._plan))
+        others, known = sample.tally(sample.decided[~own]), members.any(axis=1)
 
-    def _by_model(self, piece: Piece, experience: Experience, vouched: np.ndarray) -> Estimates:
-        plan, members = self._results.manifest.counting, self._taxa.model_members
-        own = piece.decided < self._taxa.classes
-        columns = (
-            each[own] for each in (piece.scores, piece.predicted, piece.looks, piece.decided)
+        def draw(n: int, rng: np.random.Generator) -> np.ndarray:
+            return others + np.pad(found.draw(n, rng), ((0, 0), (0, len(others) - len(members.T))))
+
+        method = found.method + ("" if sample.undecided.all() else " and reviewed")
+        interval = Interval(
+            *(each + sample.members @ others for each in vars(found.interval).values())
         )
-        sample = Sample(experience, *columns, members)  # type: ignore[call-arg]
-        if self._method:
-            estimate, method = sample.estimate(self._method), self._method
-        else:
-            estimate, method = sample.guarded(plan.method or CORRECTED)
-        limits = np.array([estimate, *sample.limits(sample.spread(plan))])
-        known, novel = members.any(axis=1), novel_among(piece.looks)
-        foreign = novel >= max(_FEWEST_FOREIGN, _FOREIGN_SHARE * piece.rows.height)
+        foreign = novel_among(sample.looks) >= max(_FEWEST_FOREIGN, _FOREIGN_SHARE * len(own))
         unsupported = known & (~vouched | foreign)
-        limits[1:, unsupported] = np.nan
-        remarks = np.where(
-            unsupported, np.array(_FOREIGN if foreign else _NO_VALIDATION, object), None
-        )  # type: ignore[call-overload]
-        method += " and reviewed" if (piece.decided != UNDECIDED).any() else ""
-        limits += self.tallied(piece.decided[~own])
-        return self._estimates(limits, method, vouched, known, remarks)
+        remarks = np.array([None] * len(members))
+        remarks[unsupported] = _FOREIGN if foreign else _NO_VALIDATION
+        counts = PieceCounts.of(Estimate(method, interval, draw), vouched, known, remarks)
+        counts.limits[1:, unsupported] = np.nan
+        return counts
 
     def _by_checks(
-        self, piece: Piece, checks: RandomChecks, fitted: Recalibration, vouched: np.ndarray
-    ) -> Estimates:
-        members, cases = self._taxa.members, self._cases(piece)
-        found, rest = checks.among(piece.rows), piece.decided == UNDECIDED
-        validated = self.tallied(piece.decided[~rest])
-        probabilities = np.zeros((len(rest), members.shape[1]), np.float32)
-        probabilities[:, self._known] = fitted.probabilities(cases)
-        sharp = fitted.for_estimates(probabilities)
-        # What was picked by hand since the draw is no sample, so the rest is read in two ways.
-        free = rest.copy()
-        free[np.setdiff1d(np.flatnonzero(~rest), found["row"].to_numpy())] = True
-        readings = (
-            sharp[rest].sum(0),
-            remainder(sharp[free], piece.predicted[free], piece.decided[free]),
+        self,
+        piece: Piece,
+        sample: Sample,
+        checks: RandomChecks,
+        fitted: Recalibration,
+        vouched: np.ndarray,
+    ) -> PieceCounts:
+        cases, found, rest = self._cases(piece), checks.among(piece.rows), sample.undecided
+        posteriors = np.zeros((len(rest), len(self._taxa.labels)), np.float32)
+        posteriors[:, self._known] = fitted.probabilities(cases)
+        picked, groups = ~rest, sample.members[:, self._known]
+        picked[found["row"].to_numpy()] = False
+        recalibrated = Recalibrated(
+            posteriors, fitted.for_estimates(posteriors), fitted.spread(cases, groups), picked
         )
-        first, second = (members @ reading for reading in readings)
-        estimate = validated + (first + second) / 2
-
-        answers = members.T[np.where(rest, piece.predicted, piece.decided)] > 0
-        model = piece.scores @ self._taxa.model_members.T
-        if own := own_sample(found, model, answers, rest):
-            interval = own.interval(validated, len(rest), int((~rest).sum()))
-            limits = np.clip(estimate, interval.low, interval.high), interval.low, interval.high
+        answers = sample.members.T[np.where(rest, piece.predicted, piece.decided)] > 0
+        if own := own_sample(found, piece.scores @ self._taxa.model_members.T, answers, rest):
             remark = f"{found.filter('drawn')['row'].n_unique()} random checks of {len(rest)}"
-            return self._estimates(limits, AUDIT, remarks=remark)
-        groups = members[:, self._known]
-        spread = fitted.spread(cases, groups)
-        low, high = count_limits(probabilities[rest] @ members.T, spread, spread)
-        low = validated + np.maximum(low + np.minimum(second - first, 0), 0).round()
-        high = validated + np.minimum(high + np.maximum(second - first, 0), rest.sum()).round()
-        return self._estimates((estimate, low, high), RECALIBRATED, vouched, groups.any(axis=1))
+            return PieceCounts.of(Survey(own, recalibrated).estimate(sample), remarks=remark)
+        return PieceCounts.of(recalibrated.estimate(sample), vouched, groups.any(axis=1))
+
+
+def _as_labelled(method: str, sample: Sample) -> Estimate:
+    """Each individual counts under a person's label, or else the model's."""
+    counts = sample.by_row(sample.raw)
+    return Estimate.from_limits(method, sample, Interval(counts, counts, counts), sample.scores)

@@ -9,7 +9,7 @@ import polars as pl
 from taxasieve.core.errors import listing, log
 from taxasieve.counting.audits.estimates import confirmed_labels, pool_result, usable_pools
 from taxasieve.counting.audits.progress import AuditProgress
-from taxasieve.counting.evidence import AUDIT
+from taxasieve.counting.estimators.checked import AUDIT
 from taxasieve.counting.samples import add_up
 from taxasieve.counting.taxa import REUSED_MARK, Taxa
 from taxasieve.store.categories import respellings

@@ -54,6 +54,10 @@ class Taxa:
         """`members` for the model's classes alone. A row without any is a taxon that it lacks."""
         return self.members[:, : self.classes]
 
+    def tally(self, labels: np.ndarray) -> np.ndarray:
+        """How many of these positions in `labels` belong to each row."""
+        return self.members @ np.bincount(labels, minlength=len(self.labels))
+
     @cached_property
     def today(self) -> dict[str, str]:
         """Each label's class, under the name that it has now."""

@@ -10,7 +10,6 @@ import numpy as np
 from scipy import sparse
 
 from taxasieve.counting.audits.survey import RandomSample
-from taxasieve.counting.estimators.interval import Interval
 
 CONFIDENCE_EDGES = (0.5, 0.85)
 BANDS = len(CONFIDENCE_EDGES) + 1
@@ -118,12 +117,6 @@ def as_sample(design: SamplingDesign, checks: Checks, share: float = 1.0) -> Ran
         share**2 * float(design.unchecked_per_check(checks.time)),
         share**2 * design.unchecked_per_check(checks.time, checks.members),
     )
-
-
-def estimate_counts(design: SamplingDesign, checks: Checks) -> Interval:
-    """How many of the pool's items are each label, by these checks alone. Needs at least one."""
-    sure = (checks.answers & ~checks.unsure[:, None]).sum(0)
-    return as_sample(design, checks).interval(sure, int(design.sizes.sum()))
 
 
 def checks_needed(

@@ -93,8 +93,11 @@ def _fit(
         factors, weights = unpacked(values)
         logs = log_softmax(np.tensordot(factors, terms, 1) + basis @ weights, axis=1)
         errors, pull = np.exp(logs) - wanted, np.r_[_STEP**2 * values[:count], values[count:]]
-        slope = _FACTOR_SPREADS * _STEP * np.tensordot(terms, errors, 2), (basis.T @ errors).ravel()
-        return pull @ values / 2 - (logs * wanted).sum(dtype=float), np.concatenate(slope) + pull
+        gradient = (
+            _FACTOR_SPREADS * _STEP * np.tensordot(terms, errors, 2),
+            (basis.T @ errors).ravel(),
+        )
+        return pull @ values / 2 - (logs * wanted).sum(dtype=float), np.concatenate(gradient) + pull
 
     start = np.zeros(count + basis.shape[1] * terms.shape[2])
     options = {"maxiter": 80, "ftol": 1e-5}

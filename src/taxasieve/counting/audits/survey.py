@@ -1,6 +1,7 @@
 """Counts from weighted random checks: the survey regression estimator, with score limits.
 
-This is the design-based form of prediction-powered inference (Angelopoulos and others 2023).
+The estimator (Särndal, Swensson and Wretman 1992) is the design-based form of prediction-powered
+inference (Angelopoulos and others 2023). It assumes nothing of the images, not even label shift.
 """
 
 from collections.abc import Sequence

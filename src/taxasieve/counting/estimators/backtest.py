@@ -6,7 +6,9 @@ import numpy as np
 import polars as pl
 
 from taxasieve.counting.estimators.label_shift import UNDECIDED
-from taxasieve.counting.estimators.methods import METHODS, RAW, Experience, Sample
+from taxasieve.counting.estimators.quantifiers import QUANTIFIERS, RAW
+from taxasieve.counting.estimators.reference import ModelErrors
+from taxasieve.counting.estimators.sample import ModelSample
 from taxasieve.store.labels import class_codes, numbered
 from taxasieve.store.pooling import INDIVIDUAL, mean_scores, vote
 from taxasieve.store.results import CountingPlan, probabilities_of
@@ -25,35 +27,37 @@ def plan_counting(
     errors, covered, truths, drifts = [], [], [], []
     for fold in answers.filter(pl.col("backtest") == basis).partition_by("fold") if basis else ():
         for sample, truth in _samples(fold, classes, detector):
-            errors.append([np.abs(sample.estimate(name) - truth).sum() for name in METHODS])
+            found = (method.estimate(sample).interval for method in QUANTIFIERS.values())
+            errors.append([np.abs(each.estimate - truth).sum() for each in found])
             drifts.append(sample.drift)
             # A taxon that this fold had not validated would get no interval in real use either.
-            judged = (truth > 0) & (sample.experience.examples > 0)
-            limits = map(sample.limits, _SPREADS)
+            judged = (truth > 0) & (sample.errors.examples > 0)
+            limits = map(sample.limits_at, _SPREADS)
             covered.append([((low <= truth) & (truth <= high))[judged] for low, high in limits])
             truths.append(truth[judged])
     if not errors:
         return CountingPlan()
     totals = np.sum(errors, axis=0)
-    relative = (totals + 1e-9) / (totals[METHODS.index(RAW)] + 1e-9)
+    relative = (totals + 1e-9) / (totals[list(QUANTIFIERS).index(RAW.name)] + 1e-9)
     return CountingPlan(
         basis=basis,
         method=winner(np.array(errors)),
-        errors=dict(zip(METHODS, relative.round(3).tolist(), strict=True)),
+        errors=dict(zip(QUANTIFIERS, relative.round(3).tolist(), strict=True)),
         spread=needed_spread(np.hstack(covered), np.concatenate(truths)),
         drift=round(float(np.mean(drifts)), 3),
     )
 
 
 def winner(errors: np.ndarray) -> str:
-    """From the (samples, `METHODS`) errors: the best one whose lead over raw exceeds its noise.
+    """From the (samples, `QUANTIFIERS`) errors: the best one whose lead over raw exceeds its noise.
 
     Later images will differ more than the backtest's, so each is charged one standard error.
     """
-    gains = errors[:, [METHODS.index(RAW)]] - errors
+    gains = errors[:, [list(QUANTIFIERS).index(RAW.name)]] - errors
     if len(gains) < 2:
-        return RAW
-    return METHODS[int(np.argmax(gains.mean(0) - gains.std(0, ddof=1) / np.sqrt(len(gains))))]
+        return RAW.name
+    leads = gains.mean(0) - gains.std(0, ddof=1) / np.sqrt(len(gains))
+    return list(QUANTIFIERS)[int(leads.argmax())]
 
 
 def needed_spread(covered: np.ndarray, truths: np.ndarray) -> float:
@@ -71,14 +75,14 @@ def needed_spread(covered: np.ndarray, truths: np.ndarray) -> float:
 
 def _samples(
     fold: pl.DataFrame, classes: list[str], detector: bool
-) -> Iterator[tuple[Sample, np.ndarray]]:
+) -> Iterator[tuple[ModelSample, np.ndarray]]:
     """Each block of a fold's held-out individuals, with its true counts."""
     held = fold.filter("held_out")
     several = held.select(INDIVIDUAL).n_unique() < held.height
     rows = fold.filter(~pl.col("held_out")).with_columns(weight=1.0)
     if (known := Validation.of(rows, classes, detector, several)) is None:
         return
-    experience, blocks = Experience.of(known, detector), held.partition_by("block")
+    errors, blocks = ModelErrors.of(known, detector), held.partition_by("block")
     for block in blocks[:: -(-len(blocks) // _MOST_BLOCKS)]:
         codes = numbered(block.select(INDIVIDUAL)[:, 0])
         scores = mean_scores(codes, probabilities_of(block))
@@ -92,6 +96,6 @@ def _samples(
         truth = class_codes(first["label"], classes, len(classes) - 1 if detector else -1)[kept]
         nobody, each = np.full(len(kept), UNDECIDED), np.eye(len(classes))
         yield (
-            Sample(experience, scores[kept], predicted[kept], looks[kept], nobody, each),
+            ModelSample(scores[kept], predicted[kept], nobody, looks[kept], each, errors),
             np.bincount(truth[truth >= 0], minlength=len(classes)),
         )

@@ -1,24 +1,28 @@
-"""How many of a sample's items belong to each class, allowing for the model's errors."""
+"""Corrects a sample's counts for label shift, and says how uncertain that leaves them.
+
+Under label shift the mix of taxa changes, and how each taxon looks does not. An item's posterior is
+then its calibrated probabilities, weighted by each class's change in share (Saerens, Latinne and
+Decaestecker 2002). `shifts` finds those changes.
+"""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import gammaincinv, softmax
 
-from taxasieve.counting.estimators.interval import Interval
+from taxasieve.counting.estimators.interval import TAIL, Interval, Z
 from taxasieve.counting.estimators.reference import Reference
 from taxasieve.counting.estimators.shifts import Mix, fit_mix
 
 UNDECIDED = -1
-TAIL, _Z = 0.025, 1.96
 _TINY = 1e-12
 # Changes to a class's log rate, over which its upper limit is sought.
 _CHANGES = np.linspace(-8, 16, 241)
 
 
 @dataclass(frozen=True)
-class _Reading:
-    """One account of the undecided items: the mean (C) and covariance (C, C) of their counts.
+class _Moments:
+    """The mean (C) and covariance (C, C) of the undecided items' counts.
 
     `alarms` (C) is the variance of how many are false alarms, as far as validation leaves that
     open. `reach` (C) is an upper limit for a class that hides among another's errors.
@@ -32,7 +36,7 @@ class _Reading:
     def limits(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         mean, variance = groups @ self.mean, ((groups @ self.covariance) * groups).sum(axis=1)
         # A count's skew must not hold up the lower limit where all of it may be false alarms.
-        floor = mean - _Z * np.sqrt(groups @ self.alarms)
+        floor = mean - Z * np.sqrt(groups @ self.alarms)
         own_high = _quantile(self.mean, np.diag(self.covariance), 1 - TAIL)
         beyond = (groups * np.maximum(self.reach - own_high, 0)).max(axis=1)
         low, high = _quantile(mean, variance, TAIL), _quantile(mean, variance, 1 - TAIL)
@@ -48,16 +52,16 @@ class SampleCounts:
     undecided: int
     # (C) the estimate, and (N, C) each item's class probabilities.
     estimate: np.ndarray
-    memberships: np.ndarray
-    readings: tuple[_Reading, ...] = ()
+    posteriors: np.ndarray
+    moments: tuple[_Moments, ...] = ()
 
     def interval(self, groups: np.ndarray | None = None) -> Interval:
         """For each class, or for each row of `groups` (G, C; 1 where a class is in the group)."""
         groups = np.eye(len(self.decided)) if groups is None else groups
         estimate, known = groups @ self.estimate, groups @ self.decided
-        if not self.readings:
+        if not self.moments:
             return Interval(estimate, known, known)
-        lows, highs = zip(*(reading.limits(groups) for reading in self.readings), strict=True)
+        lows, highs = zip(*(each.limits(groups) for each in self.moments), strict=True)
         low = known + np.clip(np.min(lows, axis=0).round(), 0, self.undecided)
         high = known + np.clip(np.max(highs, axis=0).round(), 0, self.undecided)
         return Interval(estimate, np.minimum(low, estimate), np.maximum(high, estimate))
@@ -72,7 +76,8 @@ def correct_counts(
     """Correct one sample from its model scores (N, C) and predicted class numbers (N).
 
     `decisions` (N) holds a person's class number, or `UNDECIDED`. Hand-picked decisions are no
-    random sample, so the rest is read in two ways. The interval spans both; the estimate is midway.
+    random sample, so the rest is estimated twice: as `remainder` does, and afresh with the
+    decisions held fixed. The interval spans both, and the estimate is midway.
     """
     decisions = np.full(len(scores), UNDECIDED) if decisions is None else decisions
     rest = decisions == UNDECIDED
@@ -83,76 +88,76 @@ def correct_counts(
     probabilities = reference.calibrate(scores)
     mix = fit_mix(probabilities, reference.shares)
     if rest.all():
-        readings = [_reading(mix, mix.memberships, reference)]
+        moments = [_moments(mix, mix.posteriors, reference)]
     else:
         by_remainder = _remainder(mix, predicted, decisions, reference)
         probabilities[~rest] = certain
         mix = fit_mix(probabilities, reference.shares)
-        readings = [by_remainder, _reading(mix, mix.memberships[rest], reference)]
-    estimate = decided + np.mean([reading.mean for reading in readings], axis=0)
-    return SampleCounts(decided, int(rest.sum()), estimate, mix.memberships, tuple(readings))
+        moments = [by_remainder, _moments(mix, mix.posteriors[rest], reference)]
+    estimate = decided + np.mean([each.mean for each in moments], axis=0)
+    return SampleCounts(decided, int(rest.sum()), estimate, mix.posteriors, tuple(moments))
 
 
-def remainder(memberships: np.ndarray, predicted: np.ndarray, decisions: np.ndarray) -> np.ndarray:
+def remainder(posteriors: np.ndarray, predicted: np.ndarray, decisions: np.ndarray) -> np.ndarray:
     """The rest of each predicted class holds what all of it should, less what was found in it.
 
     This is right where a person picked by eye, say only the mistakes, or only the clear cases.
     """
-    rest, classes = decisions == UNDECIDED, memberships.shape[1]
+    rest, classes = decisions == UNDECIDED, posteriors.shape[1]
     mean = np.zeros(classes)
     for stratum in (predicted == number for number in np.unique(predicted[rest])):
         found = np.bincount(decisions[stratum & ~rest], minlength=classes)
-        left = np.maximum(memberships[stratum].sum(axis=0, dtype=float) - found, 0)
+        left = np.maximum(posteriors[stratum].sum(axis=0, dtype=float) - found, 0)
         mean += left * (np.count_nonzero(stratum & rest) / left.sum())
     return mean
 
 
 def _remainder(
     mix: Mix, predicted: np.ndarray, decisions: np.ndarray, reference: Reference
-) -> _Reading:
-    """The undecided items as `remainder` reads them, with the doubt of their whole classes."""
+) -> _Moments:
+    """The undecided items as `remainder` counts them, with the doubt of their whole classes."""
     unfinished = np.isin(predicted, predicted[decisions == UNDECIDED])
-    mean = remainder(mix.memberships, predicted, decisions)
-    whole = _reading(mix, mix.memberships[unfinished], reference)
+    mean = remainder(mix.posteriors, predicted, decisions)
+    whole = _moments(mix, mix.posteriors[unfinished], reference)
     return replace(whole, mean=mean, reach=whole.reach - whole.mean + mean)
 
 
-def _reading(mix: Mix, memberships: np.ndarray, reference: Reference) -> _Reading:
-    """Sum some items' memberships q. The covariance of their true counts is A V + A E A'.
+def _moments(mix: Mix, posteriors: np.ndarray, reference: Reference) -> _Moments:
+    """Sum some items' posteriors q. The covariance of their true counts is A V + A E A'.
 
     V = sum_i diag(q_i) - q_i q_i' is chance given the mix. A = I + V Cov(t) adds the doubt about
     the mix. E = sum_j N_j^2 Cov(q | j) / v_j is the error of knowing class j from v_j examples.
     """
     support = reference.support
-    overlap = (memberships.T @ memberships).astype(float)
+    overlap = (posteriors.T @ posteriors).astype(float)
     counts = overlap.sum(axis=1)
     chance = np.diag(counts) - overlap
     gain = np.eye(len(counts)) + chance @ mix.covariance
-    leverage = memberships @ (counts / support).astype(np.float32)
-    finite = (memberships.T * leverage) @ memberships - (overlap / support) @ overlap
+    leverage = posteriors @ (counts / support).astype(np.float32)
+    finite = (posteriors.T * leverage) @ posteriors - (overlap / support) @ overlap
     learnt = reference.power**2 * gain @ finite @ gain.T
     # Even a confident model can err in a way that v examples did not show: a class may lose about
     # 1 item in v, and up to 3.7 in v (the Poisson limit for none seen) may land in other classes.
     squares = (counts / (support + 1)) ** 2
     lost = np.maximum(squares / 2 - np.diag(learnt), 0)
-    gained = (3.7 / _Z) ** 2 * (squares.sum() - squares) / max(len(counts) - 1, 1)
+    gained = (3.7 / Z) ** 2 * (squares.sum() - squares) / max(len(counts) - 1, 1)
     covariance = reference.power**2 * gain @ chance + learnt + np.diag(lost)
     reach = _reach(mix, counts, np.diag(overlap), np.diag(finite))
-    return _Reading(counts, covariance, np.maximum(np.diag(learnt), 0) + gained, reach)
+    return _Moments(counts, covariance, np.maximum(np.diag(learnt), 0) + gained, reach)
 
 
 def _reach(mix: Mix, counts: np.ndarray, squares: np.ndarray, finite: np.ndarray) -> np.ndarray:
     """Upper limits from each class's own posterior, where the normal approximation is too short.
 
     That is so for a class that may be absent, or may be hiding among another's errors. Its items
-    are taken as a items of membership b, with a b = sum q and a b^2 = sum q^2. Multiplying its rate
+    are taken as a items of posterior b, with a b = sum q and a b^2 = sum q^2. Multiplying its rate
     by r then has the log likelihood a log(1 + b (r - 1)) - rate (r - 1), tempered by E's share.
     """
-    total = mix.memberships.sum(axis=0, dtype=float) + _TINY
-    total_squares = np.einsum("ij,ij->j", mix.memberships, mix.memberships, dtype=float)
-    member = np.clip(total_squares / total, _TINY, 1)[:, None]
+    total = mix.posteriors.sum(axis=0, dtype=float) + _TINY
+    total_squares = np.einsum("ij,ij->j", mix.posteriors, mix.posteriors, dtype=float)
+    typical = np.clip(total_squares / total, _TINY, 1)[:, None]
     growth = np.expm1(_CHANGES)
-    fit = total[:, None] / member * np.log1p(member * growth) - mix.rates[:, None] * growth
+    fit = total[:, None] / typical * np.log1p(typical * growth) - mix.rates[:, None] * growth
     dispersion = 1 + np.maximum(finite, 0) / (squares + _TINY**2)
     # The prior is tilted by the root of the rate, so that it cannot by itself rule a class out.
     prior = mix.log_prior(_CHANGES) + _CHANGES / 2
@@ -163,7 +168,7 @@ def _reach(mix: Mix, counts: np.ndarray, squares: np.ndarray, finite: np.ndarray
     own = np.clip(squares / (counts + _TINY), _TINY, 1)
     raised = own * rise / (1 + own * (rise - 1))
     count = counts / own * raised
-    return counts + np.hypot(count - counts, _Z * np.sqrt(count * np.maximum(1 - raised, 0)))
+    return counts + np.hypot(count - counts, Z * np.sqrt(count * np.maximum(1 - raised, 0)))
 
 
 def _crossing(cumulative: np.ndarray, level: float) -> np.ndarray:

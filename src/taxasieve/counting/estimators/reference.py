@@ -7,6 +7,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
+from taxasieve.prediction.drift import Baseline
+from taxasieve.store.validation import Validation
+
 _FLOOR = 1e-9
 # How far the slopes and the class biases are expected to stray, so a few rows move them little.
 _SLOPE_SPREAD, _LEAST_BIAS_SPREAD = 0.3, 0.1
@@ -29,6 +32,26 @@ class Reference:
     power: float = 1.0
 
 
+@dataclass(frozen=True)
+class ModelErrors:
+    """What the validation images say of a model's errors, and of how each taxon looks."""
+
+    reference: Reference
+    baseline: Baseline
+    examples: np.ndarray
+    recall: np.ndarray
+    detector: bool
+
+    @classmethod
+    def of(cls, known: Validation, detector: bool) -> "ModelErrors":
+        fit = detector_reference if detector else classifier_reference
+        reference = fit(known.scores, known.truth, known.examples, known.weights)
+        baseline = Baseline.of(reference.calibrate(known.scores), known.looks, known.weights)
+        classes, right = len(known.examples), known.scores.argmax(1) == known.truth
+        found, there = (np.bincount(known.truth, each, classes) for each in (right, None))
+        return cls(reference, baseline, known.examples, (found + 0.5) / (there + 1), detector)
+
+
 def _shares(counts: np.ndarray) -> np.ndarray:
     return (counts + 0.5) / (counts + 0.5).sum()
 
@@ -41,6 +64,7 @@ def classifier_reference(
 ) -> Reference:
     """Fit softmax(a log p + b log share + bias of the class) to validation scores (N, C).
 
+    That is bias-corrected temperature scaling (Alexandari, Kundaje and Shrikumar 2020).
     `truth` (N) holds class numbers, and `examples` (C) each class's independent examples.
     `stands_for` (N) weighs the rows, alike within a class.
     """

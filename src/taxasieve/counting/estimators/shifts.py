@@ -1,5 +1,6 @@
 """Finds how a sample's mix of classes differs from the validation mix.
 
+This is the maximum likelihood estimate of label shift (Saerens and others 2002), with a prior.
 Class k is expected at its validation share times exp(t_k). The shifts t follow a Student
 distribution whose scale is learnt from the sample itself. So a sample that resembles the validation
 data is held close to it, a bloom is not, and the heavy tails let one taxon rise on its own.
@@ -21,7 +22,7 @@ class Mix:
     """The most probable mix, with a normal approximation around it."""
 
     # (N, C) each item's class probabilities at this mix.
-    memberships: np.ndarray
+    posteriors: np.ndarray
     # (C) the expected number of each class.
     rates: np.ndarray
     # (C) the shifts less their centre, and (C, C) the covariance of the shifts.
@@ -49,12 +50,12 @@ def fit_mix(probabilities: np.ndarray, shares: np.ndarray) -> Mix:
         centre = (1 / variances) / (1 / variances).sum()
         penalty = (np.eye(len(shares)) - centre) / variances[:, None]
         weights = np.exp(shifts).astype(np.float32)
-        memberships = probabilities * weights
-        memberships /= (probabilities @ weights)[:, None]
-        overlap = (memberships.T @ memberships).astype(float)
+        posteriors = probabilities * weights
+        posteriors /= (probabilities @ weights)[:, None]
+        overlap = (posteriors.T @ posteriors).astype(float)
         counts, rates = overlap.sum(axis=1), expected * weights
         covariance = np.linalg.inv(overlap + np.diag(np.maximum(rates - counts, 0)) + penalty)
-        mix = Mix(memberships, rates, shifts - centre @ shifts, covariance, squared_scale)
+        mix = Mix(posteriors, rates, shifts - centre @ shifts, covariance, squared_scale)
 
         step = covariance @ (counts - rates - penalty @ shifts)
         step = _shortened(step, shifts, probabilities, expected, penalty)

@@ -6,7 +6,9 @@ import polars as pl
 
 from taxasieve.core import progress
 from taxasieve.counting.counts import Counts
-from taxasieve.counting.evidence import AT_LEAST, AUDIT, RECALIBRATED, REVIEWED
+from taxasieve.counting.estimators.checked import AUDIT, RECALIBRATED
+from taxasieve.counting.estimators.quantifiers import QUANTIFIERS
+from taxasieve.counting.evidence import AT_LEAST, REVIEWED
 from taxasieve.counting.experts import WANTED
 from taxasieve.counting.outputs.page_units import common_unit, volume_text
 from taxasieve.counting.outputs.plots import familiarity, series, size_spectrum
@@ -88,6 +90,7 @@ def count_page(counts: Counts, plan: CountingPlan, by: str, table: str) -> str:
         "remarks": _remarks(rows),
         "notes": _listed(units.drop_nulls("sample_note")),
         "audits": None if counts.pools is None else _pools(counts.pools),
+        "quantifiers": {name: each.description for name, each in QUANTIFIERS.items()},
         "methods": dict(_methods(rows).rows()),
         "drift": _drift(units, timed),
         "biomass": None if counts.spectrum is None else _biomass(rows, counts.spectrum),

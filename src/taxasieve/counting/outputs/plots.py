@@ -10,7 +10,8 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
-from taxasieve.counting.evidence import AUDIT, REVIEWED
+from taxasieve.counting.estimators.checked import AUDIT
+from taxasieve.counting.evidence import REVIEWED
 from taxasieve.counting.quantities.levels import CERTAINLY, POSSIBLY, PROBABLY, UNKNOWN
 from taxasieve.evaluation.figures import (
     BLUE,

@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 
 from taxasieve.core.errors import TaxasieveError, listing
-from taxasieve.counting.evidence import AT_LEAST, AUDIT, RECALIBRATED, REVIEWED
+from taxasieve.counting.estimators.checked import AUDIT, RECALIBRATED
+from taxasieve.counting.evidence import AT_LEAST, REVIEWED
 from taxasieve.counting.quantities.concentrations import BIOVOLUMES, CONVERSIONS, QUANTITIES, SIDES
 from taxasieve.counting.quantities.levels import EXAMINED
 from taxasieve.prediction.drift import RETRAIN

@@ -10,10 +10,11 @@ import polars as pl
 from taxasieve.core.errors import listing, log
 from taxasieve.counting.estimators.interval import Interval
 from taxasieve.counting.estimators.label_shift import UNDECIDED
+from taxasieve.counting.evidence import PieceCounts
 from taxasieve.counting.pieces import Piece
 from taxasieve.counting.quantities.carbon import picograms
 from taxasieve.counting.quantities.poisson import with_counting_error
-from taxasieve.counting.quantities.posteriors import SUMS, Memberships
+from taxasieve.counting.quantities.posteriors import SUMS, Posteriors
 from taxasieve.counting.taxa import DROPPED, Taxa
 
 # Where more of a unit's individuals than this have no size, it gets no biomass.
@@ -24,7 +25,7 @@ _KEY = {"unit": pl.String, "row": pl.UInt32, "class": pl.Int32}
 
 
 class Biomass:
-    """Takes the pieces of a count, each with its (3, rows of `taxa`) estimates and limits.
+    """Takes the pieces of a count, each with its estimates and limits.
 
     `facts` has each row's `carbon_equation` and `cells_per_image`, and whether it is `living`.
     `edges` are the diameters that part the size classes, in micrometres. Every individual is
@@ -44,8 +45,8 @@ class Biomass:
         self._parts: defaultdict[str, list[pl.DataFrame]] = defaultdict(list)
         self._units: list[tuple[str, int, int, list[str]]] = []
 
-    def add(self, piece: Piece, limits: np.ndarray) -> None:
-        given = piece.rows["biovolume_um3"]
+    def add(self, piece: Piece, counts: PieceCounts) -> None:
+        given, limits = piece.rows["biovolume_um3"], counts.limits
         sources = piece.rows["size_source"].filter(given.is_not_null()).unique().to_list()
         self._units.append((piece.unit, len(given), given.null_count(), sources))
         if not given.count():
@@ -55,7 +56,7 @@ class Biomass:
         volumes = piece.rows.select(pl.coalesce(volume, *guesses))[:, 0].to_numpy()
         others = limits[:, : len(self._living)][:, ~self._living]
         living = len(volumes) - np.where(np.isnan(others), others[0], others).sum(1)[[0, 2, 1]]
-        found = Memberships.of(piece, self._members, np.c_[limits, living.clip(0)])
+        found = Posteriors.of(piece, self._members, np.c_[limits, living.clip(0)])
         taxa, weight = found.of_some(slice(None), slice(-1)), piece.weight
         self._keep("biovolume", piece, 0, taxa.add_up(weight * volumes[:, None]))
         settled = (piece.decided != UNDECIDED) | ~piece.rows["needs_review"].to_numpy()

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from taxasieve.counting.estimators.label_shift import Interval
-from taxasieve.counting.evidence import AUDIT
+from taxasieve.counting.estimators.checked import AUDIT
+from taxasieve.counting.estimators.interval import Interval
 from taxasieve.counting.quantities import levels
 from taxasieve.counting.quantities.biomass import in_water
 from taxasieve.counting.quantities.poisson import with_counting_error

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from taxasieve.counting.evidence import AT_LEAST, AUDIT, REVIEWED
+from taxasieve.counting.estimators.checked import AUDIT
+from taxasieve.counting.evidence import AT_LEAST, REVIEWED
 from taxasieve.formats.instruments.ifcb.names import bin_of
 from taxasieve.formats.tables.count_tables import ALERTS
 

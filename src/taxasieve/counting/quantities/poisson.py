@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import gammaincinv
 
-from taxasieve.counting.estimators.label_shift import TAIL, Interval
+from taxasieve.counting.estimators.interval import TAIL, Interval
 
 
 def with_counting_error(total: Interval, usual: np.ndarray, heaviest: np.ndarray) -> Interval:
@@ -11,8 +11,9 @@ def with_counting_error(total: Interval, usual: np.ndarray, heaviest: np.ndarray
 
     `usual` is the mean weight of the items in each total, itself weighted, and `heaviest` the most
     that an unseen item could weigh. With equal weights and an exact count, the limits are the exact
-    Poisson ones; with unequal weights they are gamma limits with the same mean and variance.
-    Each side adds to the classifier's error in quadrature, taken at the classifier's own limit.
+    Poisson ones; with unequal weights they are gamma limits with the same mean and variance (Fay
+    and Feuer 1997). Each side adds to the classifier's error in quadrature, taken at the
+    classifier's own limit.
     """
     fewest = usual * gammaincinv(np.maximum(total.low / usual, 1e-9), TAIL)
     mean, variance = total.high + heaviest, total.high * usual + heaviest**2

@@ -8,18 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from taxasieve.counting.estimators.interval import TAIL, Z
 from taxasieve.counting.estimators.label_shift import UNDECIDED
 from taxasieve.counting.pieces import Piece
 
 _FLOOR, _ROUNDS = 1e-7, 200
 _SHIFTS = np.array([-24, -12, -8, -5, -3, -2, -1, 0, 1, 2, 3, 5, 8, 12, 24], np.float32)
-_Z, _TAIL = 1.96, 0.025
-# What `Memberships.add_up` gives. `square` is the sum of squares, and `heaviest` the most that
+# What `Posteriors.add_up` gives. `square` is the sum of squares, and `heaviest` the most that
 # one more individual may be expected to add.
 SUMS = ("validated", "estimate", "low", "high", "square", "heaviest")
 
 
-class Memberships(NamedTuple):
+class Posteriors(NamedTuple):
     """(individuals, rows): the chance of belonging to a row at its estimate and at its limits."""
 
     usual: np.ndarray
@@ -29,7 +29,7 @@ class Memberships(NamedTuple):
     decided: np.ndarray
 
     @classmethod
-    def of(cls, piece: Piece, members: np.ndarray, limits: np.ndarray) -> "Memberships":
+    def of(cls, piece: Piece, members: np.ndarray, limits: np.ndarray) -> "Posteriors":
         """`members` is (rows, labels) and begins with each label's own. `limits` is (3, rows)."""
         rest, labels, groups = piece.decided == UNDECIDED, members.shape[1], members.T.astype("f4")
         decided = np.where(rest[:, None], np.float32(0), groups[piece.decided])
@@ -46,8 +46,8 @@ class Memberships(NamedTuple):
             fewest[rest], most[rest] = _shifted(soft + _FLOOR * scores @ groups, low, high)
         return cls(usual, fewest, most, decided)
 
-    def of_some(self, individuals: np.ndarray | slice, rows: slice) -> "Memberships":
-        return Memberships(*(each[individuals, rows] for each in self))
+    def of_some(self, individuals: np.ndarray | slice, rows: slice) -> "Posteriors":
+        return Posteriors(*(each[individuals, rows] for each in self))
 
     def add_up(self, amounts: np.ndarray) -> np.ndarray:
         """The (`SUMS`, rows) of (individuals, 1 or rows) amounts.
@@ -59,9 +59,9 @@ class Memberships(NamedTuple):
         validated, estimate, least, greatest = (
             (each * amounts).sum(0) for each in (decided, usual, fewest, most)
         )
-        chance = _Z * np.sqrt((usual * (1 - usual).clip(0) * amounts**2).sum(0))
-        lost = (usual * (fewest < 1 - _TAIL) * amounts).max(0)
-        gained = ((1 - usual) * (most > _TAIL) * amounts).max(0)
+        chance = Z * np.sqrt((usual * (1 - usual).clip(0) * amounts**2).sum(0))
+        lost = (usual * (fewest < 1 - TAIL) * amounts).max(0)
+        gained = ((1 - usual) * (most > TAIL) * amounts).max(0)
         below = np.maximum(np.hypot(np.maximum(estimate - least, 0), chance), lost)
         above = np.maximum(np.hypot(np.maximum(greatest - estimate, 0), chance), gained)
         high = np.minimum(estimate + above, ((most > 0) * amounts).sum(0))

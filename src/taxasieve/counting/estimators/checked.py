@@ -1,0 +1,59 @@
+"""Estimators for a sample in the pool of an audit, from an expert's random checks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from taxasieve.counting.audits.survey import RandomSample
+from taxasieve.counting.estimators.interface import Estimate
+from taxasieve.counting.estimators.interval import Interval, count_limits, log_odds
+from taxasieve.counting.estimators.label_shift import remainder
+from taxasieve.counting.estimators.sample import Sample
+
+AUDIT, RECALIBRATED = "audit", "recalibrated"
+
+
+@dataclass(frozen=True)
+class Recalibrated:
+    """Adds up (N, labels) `posteriors` that were refitted to the checks of the whole pool.
+
+    `sharpened` is their form for estimates, and `spread` how far each row's log odds may still be
+    off. `picked` marks the individuals that a person chose by hand since the draw. Those are no
+    random sample, so the rest is estimated with and without them, and the limits span both.
+    """
+
+    posteriors: np.ndarray
+    sharpened: np.ndarray
+    spread: np.ndarray
+    picked: np.ndarray
+
+    def estimate(self, sample: Sample) -> Estimate:
+        rest, members = sample.undecided, sample.members
+        free = rest | self.picked
+        first = members @ self.sharpened[rest].sum(0)
+        second = members @ remainder(
+            self.sharpened[free], sample.predicted[free], sample.decided[free]
+        )
+        odds, known = log_odds(self.posteriors[rest] @ members.T), members @ sample.validated
+        low, high = count_limits(odds, self.spread, self.spread)
+        interval = Interval(
+            known + (first + second) / 2,
+            known + np.maximum(low + np.minimum(second - first, 0), 0).round(),
+            known + np.minimum(high + np.maximum(second - first, 0), rest.sum()).round(),
+        )
+        return Estimate.from_limits(RECALIBRATED, sample, interval, self.posteriors)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Limits from the sample's own `checks` alone, with the `recalibrated` estimate inside them."""
+
+    checks: RandomSample
+    recalibrated: Recalibrated
+
+    def estimate(self, sample: Sample) -> Estimate:
+        known, size = sample.members @ sample.validated, len(sample.decided)
+        found = self.checks.interval(known, size, int(sample.validated.sum()))
+        estimate = self.recalibrated.estimate(sample).interval.estimate
+        interval = Interval(np.clip(estimate, found.low, found.high), found.low, found.high)
+        return Estimate.from_limits(AUDIT, sample, interval, self.recalibrated.posteriors)

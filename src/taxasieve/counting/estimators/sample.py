@@ -1,0 +1,106 @@
+"""What an estimator is given: one sample's individuals, and what is known of the model's errors.
+
+The constants were chosen on the validation images, with benchmarks/counting/seasons.py and
+count_correction.py.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from taxasieve.counting.estimators.interval import Interval, count_limits, log_odds
+from taxasieve.counting.estimators.label_shift import UNDECIDED, SampleCounts, correct_counts
+from taxasieve.counting.estimators.reference import ModelErrors
+from taxasieve.store.results import CountingPlan
+
+# How far log odds may be off: at least, for each unit of drift, and more for a taxon in bloom.
+_LEAST_SPREAD, _SPREAD_PER_DRIFT, _SPREAD_PER_RISE, _MOST_FOR_A_RISE = 0.5, 3.0, 1.5, 2.0
+
+
+@dataclass(frozen=True)
+class Sample:
+    """N individuals: (N, classes) `scores`, `predicted` and `decided` labels, and (N, `LOOKS`).
+
+    Labels are numbered with the model's classes first. `decided` is a person's label, or
+    `UNDECIDED`. `members` (rows, labels) has a 1 where a label belongs to a row of the result. Its
+    first rows are the labels themselves, and any others are groups of them.
+    """
+
+    scores: np.ndarray
+    predicted: np.ndarray
+    decided: np.ndarray
+    looks: np.ndarray
+    members: np.ndarray
+
+    @cached_property
+    def undecided(self) -> np.ndarray:
+        return self.decided == UNDECIDED
+
+    def tally(self, labels: np.ndarray) -> np.ndarray:
+        """How many of these label numbers are each label."""
+        return np.bincount(labels, minlength=self.members.shape[1])
+
+    @cached_property
+    def validated(self) -> np.ndarray:
+        """How many individuals a person has given each label."""
+        return self.tally(self.decided[~self.undecided])
+
+    @cached_property
+    def raw(self) -> np.ndarray:
+        """How many of the undecided individuals the model has given each label."""
+        return self.tally(self.predicted[self.undecided])
+
+    def by_row(self, undecided: np.ndarray) -> np.ndarray:
+        """Each row's whole count, from each label's among the undecided individuals."""
+        return self.members @ (self.validated + undecided)
+
+
+@dataclass(frozen=True)
+class ModelSample(Sample):
+    """A sample whose labels are the model's classes, with what validation and backtest showed."""
+
+    errors: ModelErrors
+    plan: CountingPlan = field(default_factory=CountingPlan)
+
+    @cached_property
+    def corrected(self) -> SampleCounts:
+        """The counts if nothing but the mix of taxa has changed."""
+        return correct_counts(self.errors.reference, self.scores, self.predicted, self.decided)
+
+    @cached_property
+    def corrected_rows(self) -> Interval:
+        return self.corrected.interval(self.members)
+
+    @cached_property
+    def drift(self) -> float:
+        baseline = self.errors.baseline
+        return baseline.drift(baseline.sums(self.corrected.posteriors, self.looks))
+
+    @cached_property
+    def posteriors(self) -> np.ndarray:
+        """(N, classes). A detector's own scores assume far more targets than the water holds."""
+        return self.corrected.posteriors if self.errors.detector else self.scores
+
+    @cached_property
+    def limits(self) -> tuple[np.ndarray, np.ndarray]:
+        """Log odds may be off as far as in the backtest, and further as drift exceeds its."""
+        tested = self.plan.spread + _SPREAD_PER_DRIFT * max(self.drift - self.plan.drift, 0)
+        return self.limits_at(max(tested, _LEAST_SPREAD + _SPREAD_PER_DRIFT * self.drift))
+
+    def limits_at(self, spread: float) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's 95% limits. They span label shift alone, and log odds off by `spread`."""
+        odds, least_up = self._odds
+        low, high = self.members @ self.validated + count_limits(
+            odds, spread, np.maximum(spread, least_up)
+        )
+        return np.minimum(low, self.corrected_rows.low), np.maximum(high, self.corrected_rows.high)
+
+    @cached_property
+    def _odds(self) -> tuple[np.ndarray, np.ndarray]:
+        """The (undecided, rows) log odds, and how far each row's may at least be too low."""
+        summed = self.posteriors @ self.members.T.astype(np.float32)
+        usual = len(summed) * self.members @ self.errors.reference.shares
+        # A bloom is often a strain or stage of its own, which the model finds less well.
+        rise = _SPREAD_PER_RISE * np.log((summed.sum(0) + 0.3) / (usual + 0.3))
+        return log_odds(summed[self.undecided]), _LEAST_SPREAD + np.clip(rise, 0, _MOST_FOR_A_RISE)
