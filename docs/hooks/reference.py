@@ -6,6 +6,7 @@ who read the page in the repository.
 
 import ast
 import json
+import logging
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,6 +20,7 @@ from taxasieve.cli.main import app
 from taxasieve.training.config import Config
 from taxasieve.training.recipes import RECIPES, resolve
 
+log = logging.getLogger("mkdocs.hooks.reference")
 PACKAGE = Path(taxasieve.__file__).parent
 _MARKER = re.compile(r"^The built manual lists[^<]*<!-- generated: (\w+) -->$", re.MULTILINE)
 _SECTION = re.compile(r"^(\w+):\n((?:    .*\n|\n(?=    ))+)", re.MULTILINE)
@@ -50,6 +52,9 @@ def commands(group: Any = None, path: str = "") -> Iterator[str]:
             yield from commands(command, f"{path}{name} ")
             continue
         context = typer.Context(command)
+        command.get_help(context)  # This fills in the options' help.
+        if unexplained := [each.name for each in command.params if not each.help]:
+            log.warning(f"`taxasieve {path}{name}` has no help for {', '.join(unexplained)}.")
         usage = " ".join(command.collect_usage_pieces(context))
         yield f"## {path}{name}"
         yield _prose(command.help)
