@@ -1,10 +1,10 @@
 from . import losses as losses
 from . import metrics as metrics
 from .api.audit import audit as audit
-from .api.compare import compare as compare
 from .api.count import count as count
 from .api.demo import demo as demo
-from .api.evaluate import evaluate as evaluate
+from .api.evaluation.compare import compare as compare
+from .api.evaluation.evaluate import evaluate as evaluate
 from .api.explore import explore as explore
 from .api.explore import similar as similar
 from .api.inspect import inspect as inspect
@@ -14,8 +14,8 @@ from .api.predict import predict as predict
 from .api.publish import names as names
 from .api.publish import publish as publish
 from .api.results import Results as Results
-from .api.study_detection import study_detection as study_detection
-from .api.study_imbalance import study_imbalance as study_imbalance
+from .api.studies.detection import study_detection as study_detection
+from .api.studies.imbalance import study_imbalance as study_imbalance
 from .api.train import train as train
 from .api.watch import watch as watch
 from .core.errors import TaxasieveError as TaxasieveError

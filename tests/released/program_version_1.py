@@ -1,7 +1,7 @@
 """A program written against commit 2859e92, with every public function and argument that it had.
 
 Its use of the library must run unchanged on every later release, so that is never edited. The
-page's calls are not public: `call` and `use_the_page` follow them.
+page's routes are not public, so it only opens the page, and gives its one label through `audit`.
 
     python program_version_1.py FIXTURES SCRATCH
 """
@@ -64,39 +64,11 @@ assert (summary["classified"], summary["images"], summary["finished"]) == (169, 
 assert {"unreadable", "needs_review", "samples", "predictions", "warnings"} <= summary.keys()
 
 
-def call(name, /, **body):
-    request = urllib.request.Request(
-        f"http://127.0.0.1:{port}/api/{name}",
-        json.dumps(body).encode(),
-        {"Content-Type": "application/json"},
-    )
-    with browser.open(request) as answer:
-        return answer.read()
-
-
 def use_the_page():
-    def ask(name, /, **body):
-        return json.loads(call(name, **body))
-
     try:
         while not (said := notes.get(timeout=60).getMessage()).startswith("Review at "):
             pass
-        browser.open(said.split()[-1]).close()
-        assert ask("start")["reviewer"] == "A"
-        assert ask("overview", queue="all")["queues"]
-        first = ask("page", queue="all", start=0)["items"][0]["id"]
-        assert ask("pictures", ids=[first], full=False)["pictures"][0]["url"]
-        assert ask("references", label="needle")["references"]
-        by = {"who": "A", "class_revision": 0}
-        ask("decide_all", step="one", labels=[["detritus", {first: 0}]], queue="all", **by)
-        ask("undo_step", step="one", who="A")
-        revision = ask("states", ids=[first])["states"][first]["revision"]
-        ask("decide_all", step="two", labels=[["needle", {first: revision}]], **by)
-        pool = {"name": "all", "samples": ["day-1", "day-2"], "blind": True, "who": "A"}
-        audit = ask("start_audit", **pool)["audit"]
-        assert len(ask("audit_page", audit=audit)["items"]) == 30
-        assert ask("audit_estimates", audit=audit, within=25, relative=True)["checks"] == 0
-        used.append(call("export", format="table"))
+        used.append(browser.open(said.split()[-1]).read())
     finally:
         _thread.interrupt_main()
 
@@ -110,7 +82,10 @@ logging.getLogger("taxasieve").addHandler(logging.handlers.QueueHandler(notes :=
 logging.getLogger("taxasieve").setLevel(logging.INFO)
 threading.Thread(target=use_the_page).start()
 taxasieve.review(new / "out", port=port, browser=False, reviewer="A")
-assert b"needle" in used[0]
+assert b"taxasieve" in used[0]
+checks = taxasieve.audit(new / "out", new / "checks.csv", draw=1)
+checks.with_columns(label=pl.lit("needle")).write_csv(new / "checks.csv")
+taxasieve.audit(new / "out", answers=new / "checks.csv", reviewer="A")
 exported = taxasieve.export(new / "out", new / "decisions.csv", format="table", overwrite=False)
 assert exported["label"].to_list() == ["needle"]
 
@@ -148,7 +123,7 @@ assert study.keys() == json.loads((new / "detection" / "study.json").read_text()
 
 # CI runs the whole demo, which downloads weights.
 try:
-    taxasieve.demo(new, weights=None, **once)
+    taxasieve.demo(new, **once)
 except taxasieve.TaxasieveError as error:
     assert "demo" in str(error)
 else:

@@ -36,12 +36,30 @@ def audit(
     reviewer: str | None = None,
     overwrite: bool = False,
 ) -> pl.DataFrame:
-    """Draw random images to check, take the answers back, or abandon an audit by name.
+    """Draw random images to check, take the answers back, or abandon an audit.
 
-    With `draw`, that many go to the CSV file `output`, which is also returned. Their pool is all
-    samples, or `only` some, or those of a `site` or from the `first` to the `last` day. `samples`
-    is a table with sites and times. Otherwise the result has each audited pool's counts, and how
-    many `more` checks bring each `within` that share of its estimate, and the next to label.
+    The images are drawn from a pool of samples, which by default is all of them.
+
+    Args:
+        results: The folder that `predict` wrote.
+        output: The CSV file for the images that are drawn.
+        draw: Draw this many images to check.
+        seed: Makes the draw repeatable.
+        only: Draw from this sample.
+        site: Draw from this site.
+        first: Draw from this day on.
+        last: Draw up to this day, which is included.
+        samples: A table with sample, and any of time, site, volume_ml, fraction, area_m2, latitude,
+            longitude and depth_m.
+        answers: The table of checks, with its labels filled in.
+        abandon: Stop using the audit of this name. The labels given in it stay.
+        within: Say how many more checks give each count within this share of its estimate.
+        reviewer: The name saved with your decisions. Default: your login name.
+        overwrite: Replace an unfilled table of checks, or labels that were given before.
+
+    Returns:
+        With `draw`, the table of checks. Otherwise each audited pool's counts, how many `more`
+        checks each needs, and the next image to label.
     """
     pool = drawing.PoolChoice(several(only), site, first, last)
     _check(draw, output, answers, abandon, within, pool)

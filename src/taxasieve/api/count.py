@@ -48,17 +48,39 @@ def count(
     models: Literal["all", "last"] | None = None,
     overwrite: bool = False,
 ) -> pl.DataFrame:
-    """Write a CSV file with a row for each sample and taxon, and return that table.
+    """Write counts and concentrations with 95% intervals, one row for each sample and taxon.
 
-    `results` is the output of `predict`, or those of its shards. `samples` and `taxa` are tables of
-    facts about them. Beside `counts.csv` go `counts-wide.csv` (samples by taxa, of the column that
-    `wide` names), `counts.html`, `counts-dwca.zip` and, if there are audits, `counts-audits.csv`.
-    `method` replaces the model's own way of counting, and any recalibration on random checks.
-    `pool` lets a period add up samples from different places, depths and instruments. `sizes` adds
-    `counts-spectrum.csv` and `counts-sizes.csv`, whose classes are parted at `size_classes`.
-    The Darwin Core archive credits `identified_by` for labels that were saved under a login name.
-    With `models`, each folder is from another model. A sample then has the rows of `all` that have
-    it, or of the `last` of them, and a column says which.
+    Further files go beside the output, and are named after it. Where there are audits, one is
+    counts-audits.csv.
+
+    Args:
+        results: The folder that `predict` wrote, or each shard's.
+        output: The CSV file to write, such as counts.csv.
+        samples: A table with sample, and any of time, site, volume_ml, fraction, area_m2, latitude,
+            longitude and depth_m.
+        taxa: A table with label, and any of cells_per_image, carbon_equation, carbon_pg, living,
+            alert_cells_per_l, alert_per_ml, alert_per_l, alert_per_m3, alert_per_m2,
+            scientific_name, scientific_name_id, kingdom, taxon_rank and life_stage.
+        by: Count each sample, or each UTC day, week or month.
+        method: How to estimate: raw, summed, sharpened, cautious, blend or corrected. Default: the
+            best for this model, or else what an audit shows.
+        rank: Sum the taxa to this rank, such as family.
+        taxonomy: A table with a label column and one column a rank. Default: the model's.
+        pool: Add up a period's different places, depths and instruments.
+        sizes: Also write size classes (counts-sizes.csv) and the size spectrum
+            (counts-spectrum.csv).
+        size_classes: The diameters that part the size classes, in micrometres. Default:
+            2,20,200,20000.
+        wide: Also write a sample-by-taxon table of this column, such as per_ml (counts-wide.csv).
+        page: Also draw time series in an HTML page (counts.html).
+        darwin_core: Also write a Darwin Core archive (counts-dwca.zip).
+        identified_by: Whom the archive credits for labels that were saved under a login name.
+        models: Each folder is from another model. A sample gets the rows of all that have it, or of
+            the last one named, and a column says which.
+        overwrite: Replace earlier results in the output.
+
+    Returns:
+        The table that was written.
     """
     given = [optional_path(table) for table in (samples, taxa, taxonomy)]
     edges = (

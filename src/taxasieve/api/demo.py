@@ -6,7 +6,7 @@ from typing import Any
 from taxasieve.api.predict import predict
 from taxasieve.api.train import train
 from taxasieve.core import files
-from taxasieve.core.errors import TaxasieveError, log, require_extra
+from taxasieve.core.errors import TaxasieveError, log
 from taxasieve.core.files import StrPath
 from taxasieve.core.outputs import Output
 from taxasieve.imaging import synthetic
@@ -22,17 +22,20 @@ def demo(
     output: StrPath = "taxasieve-demo",
     *,
     season: bool = False,
-    weights: StrPath | None = None,
     threads: int | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Draw a long-tailed set, train on it, and classify three new samples.
+    """Draw a long-tailed set of synthetic images, train on it, and classify three new samples.
 
-    The result has `train` and `predict`, with what those functions return. With `season`, it
-    only draws the dated images of the tutorial, and the result is empty.
+    Args:
+        output: The folder to write.
+        season: Only draw the dated images of the tutorial.
+        threads: Cores to use. Default: all that this process is allowed.
+        overwrite: Replace earlier results in the output.
+
+    Returns:
+        What `train` and `predict` return, under those names. With `season`, an empty dictionary.
     """
-    if weights is not None and not season:
-        require_extra("train", "The demo on ResNet-18", "torch", "timm")
     folder = Path(output)
     used = folder.is_file() or any(folder.glob("[!.]*"))
     if used and not (folder / _NOTE).exists():
@@ -46,13 +49,6 @@ def demo(
         return {}
     taxonomy = folder / "taxonomy.csv"
     run, out = folder / "run", folder / "out"
-    metrics = train(
-        folder / "labelled",
-        run,
-        taxonomy=taxonomy,
-        weights=weights,
-        threads=threads,
-        overwrite=True,
-    )
+    metrics = train(folder / "labelled", run, taxonomy=taxonomy, threads=threads, overwrite=True)
     summary = predict(run, folder / "new", out, threads=threads, overwrite=True)
     return {"train": metrics, "predict": summary}

@@ -41,10 +41,22 @@ def explore(
     threads: int | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Sort any input into groups of look-alikes, to be named in `review`. Write groups.csv.
+    """Sort any input into groups of look-alikes, to be named in `review`, and write groups.csv.
 
-    By default there is a group for 20 images, and at most 2,000. Calling this again reads only
-    what is new. The result has the numbers of `images`, `unreadable` ones and `groups`.
+    Calling this again reads only what is new.
+
+    Args:
+        inputs: Folders, images, tables, or an instrument's own files.
+        output: The results folder to write.
+        groups: How many groups. Default: one for 20 images, and at most 2,000.
+        sample: The column, or a regular expression on the path, that names the sample.
+        specimen: The column, or a regular expression on the path, that names the specimen.
+        time: The column, or a regular expression on the path, that gives the time.
+        threads: Cores to use. Default: all that this process is allowed.
+        overwrite: Replace earlier results in the output.
+
+    Returns:
+        The numbers of `images`, `unreadable` ones and `groups`.
     """
     if groups is not None and not 1 <= groups <= LIMIT:
         raise TaxasieveError(f"--groups is {groups}. Give a number from 1 to {LIMIT:,}.")
@@ -89,11 +101,21 @@ def similar(
     threads: int | None = None,
     overwrite: bool = False,
 ) -> pl.DataFrame:
-    """Rank a results folder's images, those most like the examples first; or only the `top` ones.
+    """Rank a results folder's images, those most like the examples first.
 
-    `examples`, and the wrong finds in `unlike`, are ids or image files. Those that are ids are not
-    listed. The table, which `output` also gets, has `id` and its `similarity` to the nearest
-    example. The first search of a folder from `predict` reads all its images once.
+    The first search of a folder from `predict` reads all its images once.
+
+    Args:
+        results: The folder that `explore` or `predict` wrote.
+        examples: Ids or image files. Those that are ids are left out of the list.
+        output: The CSV file to write.
+        unlike: A wrong find to steer away from: an id or an image file.
+        top: List only this many of the best.
+        threads: Cores to use. Default: all that this process is allowed.
+        overwrite: Replace earlier results in the output.
+
+    Returns:
+        A table with each `id` and its `similarity` to the nearest example.
     """
     opened, path = open_reviewed(Path(results)), Path(output) if output else None
     if not several(examples) or (top is not None and top < 1):

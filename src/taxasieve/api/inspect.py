@@ -30,11 +30,21 @@ def inspect(
     nested: bool = False,
     threads: int | None = None,
 ) -> dict[str, Any]:
-    """Read every image, and return class sizes and faults as plain lists and dictionaries.
+    """Read every image, and report class sizes, unreadable files, copies and doubtful labels.
 
-    `too_small` names the classes that cannot be tested at all, and `small` those that may get no
-    verdict. `imbalance` is the size of the largest class over that of the smallest. Specimens
-    include the repeated views that `train` would find, and `specimen_rule` is their pattern.
+    Args:
+        data: A folder per taxon, a table, IFCB bins or an EcoTaxa archive.
+        specimen: The column, or a regular expression on the path, that names the specimen.
+        sample: The column, or a regular expression on the path, that names the sample.
+        unvalidated: EcoTaxa: take predicted categories as labels too.
+        nested: The innermost folders are the taxa, and those around them their taxonomy.
+        threads: Cores to use. Default: all that this process is allowed.
+
+    Returns:
+        What the command prints as JSON. `too_small` names the classes that cannot be tested at all,
+        and `small` those that may get no verdict. `imbalance` is the size of the largest class over
+        that of the smallest. `specimens` includes the repeated views that `train` would find, and
+        `specimen_rule` is their pattern.
     """
     options = ReadOptions(specimen, sample, unvalidated=unvalidated, nested=nested)
     dataset = read_dataset(Path(data), options)

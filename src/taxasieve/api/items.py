@@ -19,10 +19,19 @@ def read(
     unvalidated: bool = False,
     nested: bool = False,
 ) -> pl.DataFrame:
-    """List the images of a folder, a table or an instrument's files, without loading any.
+    """List the images of an input, without loading any.
 
-    The table has one row an image: its `id`, where its pixels are and, where they are known, its
-    `label`, `specimen`, `sample`, `time`, `site` and `split`. Any rows of it can go to `Model`.
+    Args:
+        path: A folder, a table or an instrument's own files.
+        sample: The column, or a regular expression on the path, that names the sample.
+        specimen: The column, or a regular expression on the path, that names the specimen.
+        time: The column, or a regular expression on the path, that gives the time.
+        unvalidated: EcoTaxa: take predicted categories as labels too.
+        nested: The innermost folders are the taxa, and those around them their taxonomy.
+
+    Returns:
+        One row an image: its `id`, where its pixels are and, where they are known, its `label`,
+        `specimen`, `sample`, `time`, `site` and `split`. Any rows can go to `Model`.
 
     >>> items = taxasieve.read("labelled")
     >>> len(items)

@@ -20,10 +20,6 @@ from taxasieve.store.record import embeddings_of
 class Model:
     """Names images as `taxasieve predict` does. It needs no PyTorch, and threads may share it.
 
-    `images` are arrays, Pillow images or paths, one or several; a folder, bin or archive; or rows
-    of a table from `taxasieve.read`. An array is (height, width), or (height, width, 3) in RGB
-    order, or a stack of either.
-
     >>> model = taxasieve.Model.load("run")
     >>> model.classes
     ['detritus', 'needle', 'oval cell', 'round cell']
@@ -36,7 +32,16 @@ class Model:
 
     @classmethod
     def load(cls, run: StrPath, *, threads: int | None = None, device: str = "cpu") -> Self:
-        """Open a training run, or its model folder."""
+        """Open a trained model.
+
+        Args:
+            run: A training run, its model folder, or a model.zip.
+            threads: Cores to use. Default: all that this process is allowed.
+            device: Where the network runs: cpu or cuda.
+
+        Returns:
+            The model, ready to predict.
+        """
         require_device(device)
         stored = open_model(run)
         return cls(stored, Predictor(stored, threads or allowed_cores(), device))
@@ -47,10 +52,17 @@ class Model:
         return list(self._stored.manifest.classes)
 
     def predict(self, images: Images, *, scores: bool = False) -> pl.DataFrame:
-        """One row an image, in order, with the columns of predictions.csv.
+        """Classify images.
 
-        An image that cannot be read keeps its row, with an `error`. The `id` of an image in memory
-        is its position. `scores` adds each class's probability, as `score_<label>`.
+        Args:
+            images: Arrays, Pillow images or paths, one or several; a folder, bin or archive; or
+                rows from `taxasieve.read`. An array is (height, width), or (height, width, 3) in
+                RGB order, or a stack of either.
+            scores: Add each class's probability, as `score_<label>`.
+
+        Returns:
+            One row an image, in order, with the columns of predictions.csv. An image that cannot be
+            read keeps its row, with an `error`. The `id` of an image in memory is its position.
 
         >>> model = taxasieve.Model.load("run")
         >>> model.predict(["labelled/needle/090.png", "missing.png"])["prediction", "error"].rows()
@@ -65,9 +77,14 @@ class Model:
         return table
 
     def embed(self, images: Images) -> np.ndarray:
-        """The network's (images, features) as float32. Images that look alike lie close together.
+        """Give the network's features, in which images that look alike lie close together.
 
-        The row of an image that cannot be read is NaN. Only one model's rows can be compared.
+        Args:
+            images: Images, as for `predict`.
+
+        Returns:
+            A float32 array of (images, features). The row of an image that cannot be read is NaN.
+            Only one model's rows can be compared.
 
         >>> taxasieve.Model.load("run").embed(np.zeros((5, 40, 60), np.uint8)).shape[0]
         5

@@ -43,13 +43,31 @@ def predict(
     threads: int | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Classify folders, images, tables or an instrument's own files into a results folder.
+    """Classify images into a results folder.
 
-    Calling this again classifies only what is new or changed. `shard` is "I/N", counted from 1.
-    The result has `classified` (images in this call) and `finished`. Once all shards have finished
-    it also has `images`, `unreadable`, `needs_review`, `samples`, `predictions`, `warnings` and
-    `drift`, which lists the samples to audit or to retrain for. `embed` stores each embedding too.
-    `measure` finds the size of each organism that has none, and `pixel_size` is in micrometres.
+    Calling this again classifies only what is new or changed.
+
+    Args:
+        model: A training run, its model folder, or a model.zip.
+        inputs: Folders, images, tables, or an instrument's own files.
+        output: The results folder to write.
+        formats: Also write parquet, ifcb-h5, ifcb-h5-flat, ifcb-features or ecotaxa.
+        sample: The column, or a regular expression on the path, that names the sample.
+        specimen: The column, or a regular expression on the path, that names the specimen.
+        time: The column, or a regular expression on the path, that gives the time.
+        embed: Also store each image's embedding.
+        measure: Also measure the size and biovolume of each organism that has none.
+        pixel_size: The side of a pixel in micrometres, for sizes.
+        shard: I/N does the I-th of N shares of the input, counted from 1.
+        ray: Run on the Ray cluster at this address.
+        device: Where the network runs: cpu or cuda.
+        threads: Cores to use. Default: all that this process is allowed.
+        overwrite: Discard the earlier predictions in the output. Reviews are kept.
+
+    Returns:
+        `classified`, the number of images in this call, and `finished`. Once all shards have
+        finished, also `images`, `unreadable`, `needs_review`, `samples`, `predictions`, `warnings`
+        and `drift`, which lists the samples to audit or to retrain for.
     """
     paths = list(dict.fromkeys(Path(path).resolve() for path in several(inputs)))
     formats = several(formats)

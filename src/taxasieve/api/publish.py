@@ -45,8 +45,15 @@ def publish(
 ) -> str:
     """Write methods.md, MODEL_CARD.md and model.zip, which serves wherever a run does.
 
-    With `results`, the methods also say what was classified. Return their text. With `examples`,
-    model.zip holds a few training images of each class, which `review` shows.
+    Args:
+        run: A training run.
+        output: The folder to write.
+        results: Also describe what this model classified in this results folder.
+        examples: Put a few training images of each class into model.zip, for `review` to show.
+        overwrite: Replace earlier results in the output.
+
+    Returns:
+        The text of methods.md.
     """
     (target := report_output(Path(output))).require_free(overwrite)
     model = open_model(run)
@@ -69,11 +76,19 @@ def publish(
 def names(
     source: StrPath, output: StrPath, *, service: str = worms.SERVICE, overwrite: bool = False
 ) -> pl.DataFrame:
-    """Write a table of taxa with their accepted names in WoRMS, and return it.
+    """Write a table of taxa with their accepted names in WoRMS.
 
-    `source` is a table of taxa, a run or a results folder. The names are sent to the `service`.
-    Rows that have an id keep it, and gain a kingdom and a rank. A doubtful match gets no name,
-    but a list of candidates.
+    Rows that have an id keep it, and gain a kingdom and a rank. A doubtful match gets no name, but
+    a list of candidates.
+
+    Args:
+        source: A table of taxa, a run or a results folder.
+        output: The CSV file to write.
+        service: WoRMS's REST service, to which the names are sent.
+        overwrite: Replace earlier results in the output.
+
+    Returns:
+        The table that was written.
     """
     path, table = Path(output), _taxa(Path(source))
     (target := Output(path.parent, path.name)).require_free(overwrite)

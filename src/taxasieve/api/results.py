@@ -33,12 +33,25 @@ class Results:
 
     @classmethod
     def open(cls, out: StrPath) -> Self:
-        """Open the output of `predict`, or a training run's own results."""
+        """Open a results folder.
+
+        Args:
+            out: The folder that `predict` wrote, or a training run.
+
+        Returns:
+            Its results, whose rows are read when they are asked for.
+        """
         warn_if_outdated(folder := open_reviewed(Path(out)))
         return cls(folder)
 
     def table(self, *, scores: bool = False) -> pl.DataFrame:
-        """The rows and columns of predictions.csv. `scores` adds each class's probability.
+        """Read the predictions.
+
+        Args:
+            scores: Add each class's probability, as `score_<label>`.
+
+        Returns:
+            The rows and columns of predictions.csv.
 
         >>> taxasieve.Results.open("out").table().select("id", "sample").row(0)
         ('day-1/000.png', 'day-1')
@@ -57,9 +70,19 @@ class Results:
         taxonomy: StrPath | None = None,
         pool: bool = False,
     ) -> pl.DataFrame:
-        """The rows and columns of counts.csv, with every review and audit so far.
+        """Count the taxa as `taxasieve.count` does, with every review and audit so far.
 
-        The arguments are those of `taxasieve.count`.
+        Args:
+            samples: A table of facts about the samples, as for `count`.
+            taxa: A table of facts about the taxa, as for `count`.
+            by: Count each sample, or each UTC day, week or month.
+            method: How to estimate, as for `count`.
+            rank: Sum the taxa to this rank, such as family.
+            taxonomy: A table with a label column and one column a rank. Default: the model's.
+            pool: Add up a period's different places, depths and instruments.
+
+        Returns:
+            The rows and columns of counts.csv.
 
         >>> counts = taxasieve.Results.open("out").counts()
         >>> counts.filter(sample="day-2")["count"].sum()
@@ -74,9 +97,14 @@ class Results:
         return long_form(count_results([self._folder], options).rows)
 
     def image(self, id: str, view: int = 0) -> np.ndarray:
-        """The pixels that the model saw: uint8, (height, width) or (height, width, 3) in RGB order.
+        """Load the pixels that the model saw.
 
-        `view` chooses among the pictures of an object that has several.
+        Args:
+            id: The image's `id` in `table`.
+            view: Which picture of an object that has several, counted from 0.
+
+        Returns:
+            A uint8 array of (height, width), or of (height, width, 3) in RGB order.
 
         >>> taxasieve.Results.open("out").image("day-1/000.png").ndim
         2
@@ -89,7 +117,11 @@ class Results:
         return pixels
 
     def embeddings(self) -> np.ndarray:
-        """(rows of `table`, features) float32, as `Model.embed` gives. Needs `predict --embed`."""
+        """Read the features that `predict --embed` stored.
+
+        Returns:
+            A float32 array of (rows of `table`, features), as `Model.embed` gives.
+        """
         if not self._folder.manifest.embedded:
             raise TaxasieveError(
                 f"{self._folder.folder} holds no embeddings. Run `taxasieve predict` with --embed."

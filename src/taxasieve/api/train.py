@@ -57,13 +57,49 @@ def train(
     threads: int | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Train a classifier, or with `targets` a detector. Return what metrics.json holds.
+    """Train a classifier, or with `targets` a detector, and write the model and its report.
 
-    `config` is a TOML file or a mapping of the same shape, and the other arguments win over it.
-    Without it, a `previous` run's settings are used. `data` may be None if the settings name it.
-    `data` may also be a folder that was labelled in `review`. `classes` is a table of `label` and
-    `new_label` that merges, renames or drops classes.
     Calling this again after an interruption resumes.
+
+    Args:
+        data: A folder per taxon, a table, annotated IFCB bins, an EcoTaxa archive, or results that
+            were labelled in `review`. It is not needed if the settings name it.
+        output: The folder to write the run to.
+        recipe: A named set of settings: quick (the default), fast, accurate, inception-reference or
+            background-resampling.
+        config: A TOML file of settings. The other options win over it, and it wins over the recipe.
+            In Python, a mapping of the same shape will do too.
+        taxonomy: A table with a label column and one column a rank.
+        importance: A table with the columns label and importance, which weights the taxa.
+        specimen: The column, or a regular expression on the path, that names the specimen. A
+            specimen's images are never split between training and testing.
+        sample: The column, or a regular expression on the path, that names the sample.
+        time: The column, or a regular expression on the path, that gives the time.
+        fold: Which of a table's several split columns to use, counted from 1. Default: the first.
+        unvalidated: EcoTaxa: take predicted categories as labels too.
+        nested: The innermost folders are the taxa, and those around them their taxonomy.
+        seed: The seed of every random choice. Default: 0.
+        precision: How often the answers that are not marked for review must be right. Default: 0.9.
+        minutes: How long the recipe accurate may take. Default: 55.
+        backbone: The network: sievenet-1 (the default), or a timm model such as resnet18.a1_in1k.
+        weights: A file with the network's weights. Without `backbone`, they are ResNet-18's.
+        targets: A taxon to detect. Naming any trains a detector in place of a classifier.
+        background: For a detector: unlabelled images or bins of what is not a target.
+        recall: For a detector: the share of targets to find. Default: 0.95.
+        detector: How a detector learns to reject: background-taxa, background-class or
+            outlier-exposure.
+        background_sampling: Which background images a detector learns from: all, random, balanced,
+            hard or mixed.
+        reviews: A results folder whose reviewed labels are learnt from too.
+        previous: An earlier run whose test set and cache are reused, and without `config` its
+            settings too.
+        classes: A table with the columns label and new_label, which merges, renames or drops
+            classes.
+        threads: Cores to use. Default: all that this process is allowed.
+        overwrite: Replace earlier results in the output.
+
+    Returns:
+        What metrics.json holds.
     """
     start = monotonic()
     options = {

@@ -55,12 +55,35 @@ def watch(
     threads: int | None = None,
     overwrite: bool = False,
 ) -> list[dict[str, Any]]:
-    """Look at the inputs `every` so many seconds until interrupted, or `once`.
+    """Classify and count what arrives, and send alerts, until interrupted.
 
-    Files are taken when they have not changed for `settle` seconds. `counts` is kept as `count`
-    would write it. Alerts go to Apprise addresses in `notify`, and as JSON to a `command`.
-    `silence` is in hours. `after` is the output of the model that this one succeeds. With `once`,
-    the result is the alerts that were raised.
+    Args:
+        model: A training run, its model folder, or a model.zip.
+        inputs: The folders in which files arrive.
+        output: The results folder to keep up to date.
+        counts: The CSV file to keep as `count` would write it.
+        taxa: A table with alert levels, as for `count`.
+        samples: A table of facts about the samples, as for `count`.
+        method: How to estimate, as for `count`.
+        notify: An Apprise address to send alerts to.
+        command: A program that gets each alert as JSON on its input.
+        alert_when: Alert when the upper limit (possible), the estimate (likely) or the lower limit
+            (certain) is above the level.
+        silence: Alert if nothing arrives for this many hours. Default: six usual gaps.
+        link: Where the alerts' readers find the review page.
+        once: Do what is there and stop, as for cron.
+        every: The pause between looks, in seconds.
+        settle: For how many seconds files must stay unchanged before they are taken.
+        after: The results folder of an earlier model, whose series this one continues.
+        sample: The column, or a regular expression on the path, that names the sample.
+        time: The column, or a regular expression on the path, that gives the time.
+        measure: Also measure the size and biovolume of each organism that has none.
+        pixel_size: The side of a pixel in micrometres, for sizes.
+        threads: Cores to use. Default: all that this process is allowed.
+        overwrite: Replace a `counts` file that is there already.
+
+    Returns:
+        With `once`, the alerts that were raised. Otherwise an empty list.
     """
     _check(alert_when, every, settle, silence)
     paths = [str(path) for path in dict.fromkeys(Path(each).resolve() for each in several(inputs))]

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -34,6 +35,13 @@ def _bar(description: str, total: int | None) -> Iterator[progress.Advance]:
     with Progress(*columns, console=err, refresh_per_second=2, speed_estimate_period=300) as bars:
         task = bars.add_task(description, total=total)
         yield lambda steps: bars.advance(task, steps)
+
+
+def written(output: Path) -> Path:
+    """The file that was written, which lies beside `output` if that is a file of the user's."""
+    from taxasieve.core.outputs import written_as  # This loads Polars.
+
+    return written_as(output)
 
 
 def attach() -> None:

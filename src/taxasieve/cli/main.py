@@ -6,26 +6,16 @@ from typing import Annotated
 import typer
 
 import taxasieve
-from taxasieve.cli import (
-    audit,
-    compare,
-    console,
-    count,
-    demo,
-    evaluate,
-    explore,
-    export,
-    inspect,
-    names,
-    predict,
-    publish,
-    review,
-    similar,
-    study_detection,
-    study_imbalance,
-    train,
-    watch,
-)
+from taxasieve.cli import console
+from taxasieve.cli.counting import audit, count
+from taxasieve.cli.evaluating import compare, evaluate
+from taxasieve.cli.help import DocumentedCommand
+from taxasieve.cli.inspecting import inspect
+from taxasieve.cli.predicting import predict, watch
+from taxasieve.cli.publishing import names, publish
+from taxasieve.cli.reviewing import explore, export, review, similar
+from taxasieve.cli.studies import study_detection, study_imbalance
+from taxasieve.cli.training import demo, train
 from taxasieve.core.errors import TaxasieveError
 
 app = typer.Typer(
@@ -38,10 +28,10 @@ study = typer.Typer(no_args_is_help=True, help="Compare methods on your own data
 app.add_typer(study, name="study")
 
 _FIRST = demo, inspect, train, predict, count, review, audit
-for _module in (*_FIRST, watch, explore, similar, export, evaluate, compare, names, publish):
-    app.command(_module.__name__.rpartition(".")[2])(_module.command)
-study.command("imbalance")(study_imbalance.command)
-study.command("detection")(study_detection.command)
+for _command in (*_FIRST, watch, explore, similar, export, evaluate, compare, names, publish):
+    app.command(cls=DocumentedCommand)(_command)
+study.command("imbalance", cls=DocumentedCommand)(study_imbalance)
+study.command("detection", cls=DocumentedCommand)(study_detection)
 
 
 def _show_version(wanted: bool) -> None:

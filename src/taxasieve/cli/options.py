@@ -1,12 +1,18 @@
-"""Options that several commands share."""
+"""The kinds of option that several commands share, and how they reach the public functions."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from taxasieve.core.threads import allowed_cores
+
+
+def given(parameters: Mapping[str, Any], *, but: str | None = None) -> dict[str, Any]:
+    """A command's `locals()` as keyword arguments. What is None is left to the function."""
+    return {name: value for name, value in parameters.items() if value is not None and name != but}
 
 
 def _limit_libraries(threads: int | None) -> int | None:
@@ -17,53 +23,18 @@ def _limit_libraries(threads: int | None) -> int | None:
     return threads
 
 
-Output = Annotated[Path, Option("--output", "-o", help="The folder to write.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results in the output.")]
-Seed = Annotated[int | None, Option(min=0, help="The seed of every random choice. Default: 0.")]
-TaxonomyFile = Annotated[
-    Path | None, Option("--taxonomy", help="A table with a label column and one column a rank.")
-]
-Specimen = Annotated[
-    str | None,
-    Option(metavar="COLUMN_OR_REGEX", help="The column, or part of the path, naming the specimen."),
-]
-Sample = Annotated[
-    str | None,
-    Option(metavar="COLUMN_OR_REGEX", help="The column, or part of the path, naming the sample."),
-]
-Time = Annotated[
-    str | None,
-    Option(metavar="COLUMN_OR_REGEX", help="The column, or part of the path, giving the time."),
-]
-SampleTable = Annotated[
-    Path | None,
-    Option(
-        "--samples",
-        help="A table with sample, and any of time, site, volume_ml, fraction, area_m2, "
-        "latitude, longitude and depth_m.",
-    ),
-]
-Reviewer = Annotated[
-    str | None, Option(help="The name saved with your decisions. Default: your login name.")
-]
-Unvalidated = Annotated[
-    bool, Option("--unvalidated", help="EcoTaxa: take predicted categories as labels too.")
-]
-Nested = Annotated[
-    bool, Option("--nested", help="The innermost folders are the taxa, inside their taxonomy.")
-]
-Fold = Annotated[
-    int | None, Option(min=1, help="Which of several split columns to use. Default: the first.")
-]
-Threads = Annotated[
-    int | None,
-    Option(
-        min=1,
-        max=1024,
-        callback=_limit_libraries,
-        help="Cores to use. Default: all that this process is allowed.",
-    ),
-]
-Ray = Annotated[
-    str | None, Option(metavar="ADDRESS", help="Run on the Ray cluster at this address.")
-]
+ResultsPath = Annotated[Path, Argument(metavar="OUT")]
+Output = Annotated[Path, Option("--output", "-o")]
+Threads = Annotated[int | None, Option(min=1, max=1024, callback=_limit_libraries)]
+Seed = Annotated[int | None, Option(min=0)]
+Number = Annotated[int | None, Option(metavar="N")]
+PixelSize = Annotated[float | None, Option(metavar="MICROMETRES")]
+Name = Annotated[str | None, Option(metavar="NAME")]
+Address = Annotated[str | None, Option(metavar="ADDRESS")]
+ColumnName = Annotated[str | None, Option(metavar="COLUMN")]
+ColumnOrRegex = Annotated[str | None, Option(metavar="COLUMN_OR_REGEX")]
+# A flag whose name is not spelt out also gets a --no- form.
+Overwrite = Annotated[bool, Option("--overwrite")]
+Unvalidated = Annotated[bool, Option("--unvalidated")]
+Nested = Annotated[bool, Option("--nested")]
+Measure = Annotated[bool, Option("--measure")]

@@ -47,16 +47,32 @@ def export(
     limit: int | None = None,
     overwrite: bool = False,
 ) -> pl.DataFrame:
-    """Write the decisions made in `review`, or images, and return the rows that were written.
+    """Write out the decisions made in `review`, or a choice of images.
 
-    `table` is a CSV file of every decision, and `audits` one of every audit's checks with their
-    inclusion probabilities. `folders` (one a class) and `ecotaxa` leave out what is marked unsure.
-    A label that an image came with is among the decisions once its class has been changed.
-    `groups` is a CSV file of the labels that were given to groups, without seeing each image.
+    The formats folders and sheet take the choice, from `labels` to `limit`. A specimen is chosen
+    whole, and all its images get the one label that `count` takes for it. The formats folders and
+    ecotaxa leave out what is marked unsure. A label that an image came with is among the decisions
+    once its class has been changed.
 
-    `folders` and `sheet`, an HTML page, also take any labelled input, and a choice of images: by
-    `decided`, `predicted` or `best` labels, and at most `limit` of a taxon, drawn at random. A
-    specimen is chosen whole, and all its images get the one label that `count` takes for it.
+    Args:
+        results: A results folder or a training run; for images, any labelled input.
+        output: The file, or folder, to write.
+        format: Every decision as CSV (table), images in class folders (folders) or on an HTML page
+            (sheet), a table to import (ecotaxa), the audits' checks with their inclusion
+            probabilities (audits), or the labels given to whole groups (groups).
+        labels: Choose images by a person's labels (decided), the model's (predicted), or a person's
+            where there is one (best).
+        taxa: Only images with this label.
+        samples: Only images of this sample.
+        min_confidence: Only images of which the model is at least this sure, from 0 to 1.
+        max_confidence: Only images of which the model is at most this sure, from 0 to 1.
+        since: Only images from this time on, in UTC, such as 2024-05-01 or 2024-05-01T13:00.
+        until: Only images up to this time. A day is included whole.
+        limit: At most this many individuals of a taxon, drawn at random.
+        overwrite: Replace earlier results in the output.
+
+    Returns:
+        The rows that were written.
     """
     if format not in (formats := (*get_args(ExportFormat), "sheet")):
         raise TaxasieveError(f"The format must be one of {listing(formats, 9)}.")

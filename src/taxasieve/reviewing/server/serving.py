@@ -33,12 +33,16 @@ def review(
     reviewer: str | None = None,
     samples: StrPath | None = None,
 ) -> None:
-    """Serve the review page for a results folder or a training run, until interrupted.
+    """Serve the page in which predictions are checked and corrected, until interrupted.
 
     The address that it logs holds the page's key, which stays the same for this user and folder.
-    Without `port`, 8765 is used or, if that is taken, any free port. `reviewer` is recorded with
-    each decision, and defaults to the login name. `samples` is a table with sites and times, for
-    choosing the pool of an audit.
+
+    Args:
+        results: The folder that `predict` or `explore` wrote, or a training run.
+        port: The port to listen on. Default: 8765, or any free port if that is taken.
+        browser: Open the page in your browser.
+        reviewer: The name saved with your decisions. Default: your login name.
+        samples: A table with each sample's site and time, for choosing the pool of an audit.
     """
     who = reviewer_name(reviewer)
     warn_if_outdated(opened := open_reviewed(Path(results)))

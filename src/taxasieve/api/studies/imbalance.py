@@ -40,11 +40,29 @@ def study_imbalance(
     threads: int | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Compare `methods` (by default all) with plain training. Return what study.json holds.
+    """Compare methods against class imbalance with plain training. Calling this again resumes.
 
-    `scheme` is `repeated` for independent splits, `folds` for grouped k-fold, or `given` for the
-    data's own columns split1, split2... The first two leave out images that are marked `test`.
-    `cache` is a folder of features to share, such as an earlier run's. Calling again resumes.
+    Args:
+        data: Labelled images, as for `train`.
+        output: The folder to write the study to.
+        splits: How many splits or folds to train on.
+        scheme: Independent splits (repeated), grouped k-fold (folds), or the data's own columns
+            split1, split2... (given). The first two leave out the images that are marked test.
+        methods: A method to try beside plain training. Default: all.
+        recipe: The recipe to start from. Default: quick.
+        config: A TOML file of settings to start from. In Python, a mapping will do too.
+        taxonomy: A table with a label column and one column a rank.
+        importance: A table with the columns label and importance, which weights the taxa.
+        specimen: The column, or a regular expression on the path, that names the specimen.
+        sample: The column, or a regular expression on the path, that names the sample.
+        seed: The seed of every random choice. Default: 0.
+        cache: A folder of features to share, such as RUN/cache.
+        ray: Run on the Ray cluster at this address.
+        threads: Cores to use. Default: all that this process is allowed.
+        overwrite: Replace a study of other settings. The models that still apply are reused.
+
+    Returns:
+        What study.json holds.
     """
     names = chosen(methods)
     options = {"data": data, "recipe": recipe, "taxonomy": taxonomy, "importance": importance}

@@ -6,36 +6,27 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from rich.table import Column, Table
-from typer import Argument, Option
+from typer import Option
 
 import taxasieve
 from taxasieve.cli.console import out
-from taxasieve.cli.options import Nested, Sample, Specimen, Threads, Unvalidated
+from taxasieve.cli.options import ColumnOrRegex, Nested, Threads, Unvalidated, given
 from taxasieve.core.errors import listing, log
 
 _SHOWN = 20
 
 
-def command(
-    data: Annotated[
-        Path, Argument(help="A folder per taxon, a table, IFCB bins or an EcoTaxa archive.")
-    ],
-    specimen: Specimen = None,
-    sample: Sample = None,
+def inspect(
+    data: Path,
+    specimen: ColumnOrRegex = None,
+    sample: ColumnOrRegex = None,
     unvalidated: Unvalidated = False,
     nested: Nested = False,
     as_json: Annotated[bool, Option("--json", help="Print everything, as JSON.")] = False,
     threads: Threads = None,
 ) -> None:
     """Show class sizes, and find unreadable files, copies and doubtful labels."""
-    found = taxasieve.inspect(
-        data,
-        specimen=specimen,
-        sample=sample,
-        unvalidated=unvalidated,
-        nested=nested,
-        threads=threads,
-    )
+    found = taxasieve.inspect(**given(locals(), but="as_json"))
     if as_json:
         out.print(json.dumps(found, indent=1, ensure_ascii=out.encoding != "utf-8"))
         return

@@ -39,10 +39,29 @@ def study_detection(
     threads: int | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Try `methods` on `sets` sets of targets, `seeds` times each. Return what study.json holds.
+    """Test detectors on unseen taxa and a shifting background. Calling this again resumes.
 
-    `targets` are the first set; the others are drawn at random. `cache` is a folder of features
-    to share, such as an earlier run's. Calling again resumes.
+    Args:
+        data: Labelled images, as for `train`.
+        output: The folder to write the study to.
+        targets: A target of the first set. The other sets are drawn at random.
+        sets: How many sets of targets to try.
+        seeds: How often to train on each set.
+        methods: A method to try: default, background-class, or Outlier Exposure's all, random,
+            balanced, hard or mixed. Without any: default, random, balanced and hard.
+        recall: The share of targets to find. Default: 0.95.
+        recipe: The recipe to start from. Default: quick.
+        config: A TOML file of settings to start from. In Python, a mapping will do too.
+        specimen: The column, or a regular expression on the path, that names the specimen.
+        sample: The column, or a regular expression on the path, that names the sample.
+        seed: The seed of every random choice. Default: 0.
+        cache: A folder of features to share, such as RUN/cache.
+        ray: Run on the Ray cluster at this address.
+        threads: Cores to use. Default: all that this process is allowed.
+        overwrite: Replace a study of other settings. The models that still apply are reused.
+
+    Returns:
+        What study.json holds.
     """
     names = list(dict.fromkeys(several(methods) or _USUAL_METHODS))
     if unknown := [name for name in names if name not in METHODS]:

@@ -26,10 +26,23 @@ def compare(
     seed: int = 0,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Compare each run with the first. Write the report, and return what comparison.json holds.
+    """Compare each run with the first on the same test images, and write the report.
 
-    A run is a folder from `train` or `evaluate`, or a prediction table. The column options are
-    those of `evaluate`, and apply to the tables.
+    Args:
+        runs: Folders from `train` or `evaluate`, or tables of predictions, whose columns the
+            options name. The first is the reference.
+        output: The folder to write the report to.
+        truth: The column of true labels. Default: label.
+        predicted: The column of predictions. Default: prediction, or the highest score.
+        specimen: The column of specimens. Default: specimen.
+        fold: The column of folds. Default: fold.
+        scores: What precedes the label in the names of score columns. Default: score_.
+        taxonomy: A table with a label column and one column a rank.
+        seed: The seed of every random choice.
+        overwrite: Replace earlier results in the output.
+
+    Returns:
+        What comparison.json holds.
     """
     if isinstance(runs, str | Path) or len(runs) < 2:
         raise TaxasieveError("Name at least two runs to compare. The first is the reference.")

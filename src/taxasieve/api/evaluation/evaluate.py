@@ -44,13 +44,30 @@ def evaluate(
     seed: int = 0,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Score a table of predictions or of counts. Write the report, and return its metrics.
+    """Score any tool's predictions, or a model on new labels, and write the report.
 
-    `truth`, `predicted`, `specimen` and `fold` name columns; by default `label`, `prediction`,
-    `specimen` and `fold`. Score columns are named `scores` followed by a label, by default
-    `score_<label>`. A taxon is trusted when its precision and recall surely reach `trust_level`.
-    With a `model`, `table` is any labelled input, which is classified first. Its specimens are
-    then named and pooled as the model does it. Otherwise the usual `pooling` is `majority`.
+    Args:
+        table: A table of predictions, or one of counts with the columns label, tp, fp, fn and tn.
+            With `model`, any labelled input.
+        output: The folder to write the report to.
+        model: Classify the labelled images with this run's model, and score that. Specimens are
+            then named as the model names them.
+        truth: The column of true labels. Default: label.
+        predicted: The column of predictions. Default: prediction, or the highest score.
+        specimen: The column of specimens. Default: specimen.
+        fold: The column of folds. Default: fold.
+        scores: What precedes the label in the names of score columns. Default: score_.
+        taxonomy: A table with a label column and one column a rank.
+        importance: A table with the columns label and importance, which weights the taxa.
+        trust_level: A taxon is trusted when its precision and recall surely reach this.
+        beta: Also give F-beta. Above 1 favours recall.
+        pooling: How a specimen's images give one answer: majority or mean. Default: majority, or as
+            `model` does.
+        seed: The seed of every random choice.
+        overwrite: Replace earlier results in the output.
+
+    Returns:
+        What metrics.json holds.
     """
     path, target = Path(table), report_output(Path(output))
     _check_choices(trust_level, beta, pooling)

@@ -1,0 +1,1 @@
+"""The two `study` commands."""
