@@ -38,12 +38,13 @@ def connect():
             client = stack.enter_context(TestClient(make_app(session, "Ann")))
 
             def call(name, status=200, **body):
-                if body.get("step") is True:
+                step = {"step": next(STEPS)} if body.get("step") is True else {}
+                if step:
                     revision = call("overview")["class_revision"]
-                    body = {"class_revision": revision, "who": "Ann"} | body | {"step": next(STEPS)}
+                    body = {"class_revision": revision, "who": "Ann"} | body | step
                 response = client.post(f"/api/{name}", json=body)
                 assert response.status_code == status, response.text
-                return response.json()
+                return response.json() | step
 
             while looks and not call("prepare")["ready"]:
                 pass

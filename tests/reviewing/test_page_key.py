@@ -49,7 +49,7 @@ def test_without_the_key_nothing_is_read_or_changed(served):
     results, address = served
     key = key_for(results.folder)
     with httpx.Client(base_url=without_key(address), trust_env=False) as client:
-        for path in ("", "station.html", "main.js", "?key=", "?key=é", f"?key={key[:-1]}"):
+        for path in ("", "station.html", "review/main.js", "?key=", "?key=é", f"?key={key[:-1]}"):
             answer = client.get(path)
             assert (answer.status_code, dict(answer.cookies)) == (403, {})
             assert key not in answer.text

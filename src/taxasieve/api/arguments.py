@@ -1,4 +1,4 @@
-"""Arguments that take one value or several."""
+"""Converts and checks the arguments that several functions share."""
 
 import os
 from collections.abc import Iterable
@@ -13,6 +13,11 @@ from taxasieve.store.results import Measuring
 def several(given: StrPath | Iterable[Any]) -> list[Any]:
     """One name or path is a list of one, not of its letters."""
     return [given] if isinstance(given, str | os.PathLike) else list(given)
+
+
+def resolved(inputs: StrPath | Iterable[StrPath]) -> list[Path]:
+    """Each input once, as an absolute path, in the order given."""
+    return list(dict.fromkeys(Path(path).resolve() for path in several(inputs)))
 
 
 def optional_path(given: StrPath | None) -> Path | None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from taxasieve.api.arguments import several
+from taxasieve.api.arguments import resolved, several
 from taxasieve.core import files
 from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.core.files import StrPath
@@ -25,7 +25,7 @@ from taxasieve.prediction.jobs.listing import require_units_of
 from taxasieve.prediction.jobs.summary import SUMMARY, archived_images, report_archived
 from taxasieve.reviewing.exports.decisions import refuse_own_files
 from taxasieve.store.items import ReadOptions
-from taxasieve.store.record import read_part_notes, wants_retry
+from taxasieve.store.record import wants_retry
 from taxasieve.store.results import open_results
 from taxasieve.store.review.reviewed import open_reviewed, report_set_aside
 
@@ -60,7 +60,7 @@ def explore(
     """
     if groups is not None and not 1 <= groups <= LIMIT:
         raise TaxasieveError(f"--groups is {groups}. Give a number from 1 to {LIMIT:,}.")
-    paths = list(dict.fromkeys(Path(path).resolve() for path in several(inputs)))
+    paths = resolved(inputs)
     options, threads = ReadOptions(specimen, sample, time=time), threads or allowed_cores()
     job = Job(Path(output).resolve(), NoModel(), list(map(str, paths)), options, 1, 1)
     job.require_suitable(overwrite)
@@ -83,7 +83,7 @@ def explore(
             written.publish(whole=False)
     report_set_aside(results)
     report_archived(archived_images(results))
-    for problem in [each for part in results.parts for each in read_part_notes(part)[1]][:20]:
+    for problem in [each for notes in results.notes for each in notes["problems"]][:20]:
         log.warning(problem)
     if failed.height:
         log.warning(f"In no group, with the reason in {GROUPS}: {listing(failed['id'], 3)}.")

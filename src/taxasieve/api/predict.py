@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from taxasieve.api.arguments import measuring, several
+from taxasieve.api.arguments import measuring, resolved, several
 from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.core.files import StrPath
 from taxasieve.core.locks import locked
@@ -69,7 +69,7 @@ def predict(
         finished, also `images`, `unreadable`, `needs_review`, `samples`, `predictions`, `warnings`
         and `drift`, which lists the samples to audit or to retrain for.
     """
-    paths = list(dict.fromkeys(Path(path).resolve() for path in several(inputs)))
+    paths = resolved(inputs)
     formats = several(formats)
     if unknown := set(formats) - set(FORMATS):
         raise TaxasieveError(
@@ -107,7 +107,7 @@ def predict(
 
 
 def _of_this_model(units: list[Unit], folder: Path) -> list[Unit]:
-    """A station's output leaves to the models before `--after` what those have counted."""
+    """In a station's folder, leave out what an earlier model (`watch --after`) has counted."""
     from taxasieve.station.inheritance import Inheritance  # This loads SciPy.
 
     return Inheritance(folder).left_of(units, part_names(folder / "parts"))

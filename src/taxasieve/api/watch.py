@@ -7,7 +7,7 @@ from contextvars import Context
 from pathlib import Path
 from typing import Any, Literal
 
-from taxasieve.api.arguments import measuring, optional_path, several
+from taxasieve.api.arguments import measuring, optional_path, resolved, several
 from taxasieve.core import files
 from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.core.files import StrPath
@@ -86,12 +86,9 @@ def watch(
         With `once`, the alerts that were raised. Otherwise an empty list.
     """
     _check(alert_when, every, settle, silence)
-    paths = [str(path) for path in dict.fromkeys(Path(each).resolve() for each in several(inputs))]
-    folder, stored, options = (
-        Path(output).resolve(),
-        open_model(model),
-        ReadOptions(None, sample, time=time),
-    )
+    paths = [str(path) for path in resolved(inputs)]
+    folder, stored = Path(output).resolve(), open_model(model)
+    options = ReadOptions(None, sample, time=time)
     counting = CountOptions("sample", method, None, optional_path(samples), optional_path(taxa))
     target = Path(counts).resolve() if counts else None
     _check_places(paths, folder, target, counting)
@@ -127,7 +124,7 @@ def watch(
 
 
 def _predecessor(after: StrPath | None, folder: Path) -> ResultsFolder | None:
-    """A service keeps its --after, also when that folder has been cleared away since."""
+    """The results that `after` names. Once a station has run, they may have been deleted."""
     if not after or (not Path(after).exists() and record.path_of(folder).exists()):
         return None
     manifest = ResultsManifest.load(place := Path(after).resolve())

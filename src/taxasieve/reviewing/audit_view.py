@@ -26,7 +26,7 @@ class AuditView:
         return {number: each for number, each in self._audits.items() if number not in abandoned}
 
     def names(self) -> list[str]:
-        """Those that are taken, by abandoned audits too."""
+        """The names that a new audit cannot have, which include those of abandoned ones."""
         return [audit.name for audit in self._audits.values()]
 
     def _audit(self, number: int) -> Audit:

@@ -12,7 +12,7 @@ def _of_the_model(manifest: ResultsManifest) -> list[str]:
 
 
 def class_names(manifest: ResultsManifest, labels: Labels) -> list[str]:
-    """The model's, those that images came with, and those that images have."""
+    """The names of the model's classes, of those that images came with, and of those they have."""
     came = labels.names.filter(action=0)["label"]
     first = (labels.changes.get(name, name) for name in (*_of_the_model(manifest), *came))
     return sorted(filter(None, {*first, *labels.table["label"].unique()}))

@@ -23,6 +23,7 @@ from taxasieve.evaluation.scores.resampling import exact_bounds
 from taxasieve.reviewing.queues.catalogue import Queue
 from taxasieve.reviewing.queues.ledger import Json, Labels
 from taxasieve.reviewing.session import Session
+from taxasieve.store.labels import numbered
 from taxasieve.store.review.image_labels import BY_A_PERSON, GIVEN
 from taxasieve.store.review.random_checks import random_order, unbroken_run
 
@@ -41,7 +42,7 @@ class LoadedGroups(NamedTuple):
 
 
 class Explorer:
-    """The first use in a folder from `predict` reads every image, so that goes on behind."""
+    """Loads the vectors in a thread, since the first use of a folder reads every image."""
 
     def __init__(self, session: Session) -> None:
         self.session = session
@@ -96,7 +97,7 @@ class Explorer:
             grouping, looks.members, shuffled, grouping.present & ~self.session.archived
         )
         strange = np.argsort(-grouping.strangeness, kind="stable")[: grouping.present.sum()]
-        self.session.further = {
+        self.session.vector_queues = {
             "outliers": Queue(
                 "Outliers",
                 "Least like anything else here. Rare taxa are among them.",
@@ -113,7 +114,7 @@ class Explorer:
         self._loaded = loaded
 
     def rows(self, numbers: np.ndarray, taxon: str | None = None) -> pl.DataFrame:
-        """These individuals as a queue holds them."""
+        """These individuals as the `rows` of a `Queue`."""
         rows = self.session.index.individuals.select("sample")[numbers]
         return rows.with_columns(
             number=pl.Series(numbers, dtype=pl.UInt32),
@@ -131,14 +132,13 @@ class Explorer:
             (grouping := self.loaded.grouping).catch_up()
             yield grouping
 
-    def _lessons(self, labels: Labels) -> tuple[pl.Series, np.ndarray, np.ndarray, np.ndarray]:
+    def _labelled(self, labels: Labels) -> tuple[pl.Series, np.ndarray, np.ndarray, np.ndarray]:
         """The class names; and the labelled individuals, their classes, and if they were seen."""
         rows = labels.table.filter(pl.col("source") != GIVEN).drop_nulls("label")
         rows = rows.select("number", pl.col("label").cast(pl.String), seen=BY_A_PERSON)
         rows = rows.filter(self.loaded.grouping.present[rows["number"].to_numpy()])
-        codes = rows["label"].rank("dense").to_numpy().astype(int) - 1
         names = rows["label"].unique().sort().cast(pl.Categorical)
-        return names, rows["number"].to_numpy(), codes, rows["seen"].to_numpy()
+        return names, rows["number"].to_numpy(), numbered(rows["label"]), rows["seen"].to_numpy()
 
     def _suggestions(self, rows: pl.DataFrame, class_revision: int | None = None) -> Queue:
         hint = "Learnt anew for each page. The doubtful images of taxa with few labels come first."
@@ -146,7 +146,7 @@ class Explorer:
 
     def suggest(self) -> None:
         """Learn from the labels so far, and order the queue of suggestions again."""
-        names, numbers, codes, _ = self._lessons(labels := self.session.ledger.now())
+        names, numbers, codes, _ = self._labelled(labels := self.session.ledger.now())
         if len(names) < 2:
             raise TaxasieveError("Suggestions need two taxa. Name some groups or images first.")
         vectors, left = self.loaded.grouping.vectors, np.flatnonzero(self.unnamed(labels))
@@ -155,14 +155,14 @@ class Explorer:
         rows = self.rows(left[order]).with_columns(
             taxon=names.gather(first[order]), alternative=names.gather(second[order])
         )
-        self.session.further[SUGGESTED] = self._suggestions(rows, labels.history.revision)
+        self.session.vector_queues[SUGGESTED] = self._suggestions(rows, labels.history.revision)
 
     def standing(self) -> Json:
         """How many labels there are, and how often a model from them would be right.
 
         Only random checks can say that: what a person picks to label is easier than the rest.
         """
-        names, numbers, codes, seen = self._lessons(labels := self.session.ledger.now())
+        names, numbers, codes, seen = self._labelled(labels := self.session.ledger.now())
         answered = labels.settled.copy()
         answered[numbers[seen]] = True
         run = unbroken_run(self.loaded.shuffled, answered)

@@ -1,4 +1,4 @@
-"""The page's calls for groups and searches. Each public method is one."""
+"""The page's calls for groups and searches."""
 
 from functools import lru_cache
 
@@ -93,7 +93,7 @@ class ExploringCalls:
         return rows
 
     def group(self, group: Number, start: Number = 0) -> Json:
-        """Its two ends come first, since those show whether it is one taxon."""
+        """A page of a group. Its most and least typical lead, to show whether it is one taxon."""
         with self._explorer.grouping() as grouping:
             rows = self._members(grouping, group)
         ends = min(_AT_EACH_END, len(rows) // 2)
@@ -122,7 +122,10 @@ class ExploringCalls:
         seen: Seen | None = None,
         size: Number | None = None,
     ) -> Json:
-        """Only the members that were `seen` become decisions. It had `size` when it was shown."""
+        """Label a group, unless it has grown beyond the `size` that the page showed.
+
+        Only the members that were `seen` become decisions. The others' label is assumed.
+        """
         seen = seen or {}
 
         def work(store: Decisions) -> Json:
@@ -165,7 +168,7 @@ class ExploringCalls:
         ids: Ids,
         group: Number | None = None,
     ) -> Json:
-        """Into a group, or out of theirs."""
+        """Move individuals into `group`, or without one out of their own."""
         rows, target = np.unique(np.array(self._ledger.numbers(ids), int)), group or LOOSE
 
         def work(store: Decisions) -> Json:
@@ -207,7 +210,7 @@ class ExploringCalls:
     def reject(
         self, step: StepName, who: Text, class_revision: Number, ids: Ids, label: Text
     ) -> Json:
-        """They are not this taxon. Any other label that they have stays."""
+        """Record that these individuals are not `label`. Any other label that they have stays."""
         numbers = self._ledger.numbers(ids)
 
         def work(store: Decisions) -> Json:

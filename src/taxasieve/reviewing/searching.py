@@ -13,7 +13,7 @@ _MOST_OF_OTHER_CLASSES = 5000
 
 
 class Search(NamedTuple):
-    """The numbers of the examples and of what is known to be something else, and a mask."""
+    """The numbers of the examples and counter-examples, and a mask of what may be found."""
 
     yes: np.ndarray
     no: np.ndarray

@@ -46,12 +46,13 @@ class Session:
         self.samples = described.select("sample", "size", "site", day=day).sort("sample")
         self.has_model = results.manifest.kind != "exploration"
         # The queues that need the images' vectors. `Explorer` puts them here.
-        self.further: dict[str, Queue] = {}
+        self.vector_queues: dict[str, Queue] = {}
         self._lock = threading.Lock()
         self._made: tuple[Changes, pl.DataFrame, dict[str, Queue]] | None = None
         self.choices(self.ledger.now())
 
-    def _under(self, changes: Changes) -> tuple[pl.DataFrame, dict[str, Queue]]:
+    def _choices_and_queues(self, changes: Changes) -> tuple[pl.DataFrame, dict[str, Queue]]:
+        """The choices and the fixed queues, which are made again when a class is changed."""
         with self._lock:
             if self._made is None or self._made[0] != changes:
                 choices = with_choices(self.results, self.index, changes)
@@ -59,26 +60,26 @@ class Session:
             return self._made[1:]
 
     def choices(self, labels: Labels) -> pl.DataFrame:
-        """From `with_choices`, under the class names of these labels."""
-        return self._under(labels.changes)[0]
+        """Each individual with the `taxon` to confirm and an `alternative`, as named now."""
+        return self._choices_and_queues(labels.changes)[0]
 
     def decided(self, labels: Labels, which: pl.Expr = DECIDED) -> pl.DataFrame:
-        """With `label`, `dropped`, `sample`, `taxon`, and a `key` that is lowest for the latest."""
+        """The decided individuals as a queue's rows, with a `key` that is lowest for the latest."""
         rows = labels.table.filter(which).join(labels.revisions, "number", "left")
         key = _LAST_KEY - pl.col("revision").fill_null(0) * _A_REVISION + pl.col("number")
         rows = rows.select("number", "label", "dropped", key=key)
         return rows.hstack(self.choices(labels)["sample", "taxon", "alternative"][rows["number"]])
 
     def _queues(self, labels: Labels) -> dict[str, Queue]:
-        choices, fixed = self._under(labels.changes)
-        # Suggestions are learnt under the names of their day.
-        further = {
+        choices, fixed = self._choices_and_queues(labels.changes)
+        # Suggestions that were learnt before a class was changed would name the old class.
+        by_vectors = {
             name: queue
             if queue.class_revision in (None, labels.history.revision)
             else replace(queue, rows=without_taxa(queue.rows))
-            for name, queue in self.further.items()
+            for name, queue in self.vector_queues.items()
         }
-        queues = fixed | further if self.has_model else further | fixed
+        queues = fixed | by_vectors if self.has_model else by_vectors | fixed
         assumed = labels.table.select(pl.col("number", "label").filter(source=GROUP))
         samples = choices["sample"].gather(assumed["number"])
         key = pl.col("number").cast(pl.Int64) + _LAST_KEY
@@ -97,7 +98,7 @@ class Session:
         }
 
     def _queue(self, labels: Labels, queues: dict[str, Queue], name: str, decided: bool) -> Queue:
-        """With `decided` it keeps those too, under the label that `count` takes for them."""
+        """The named queue. With `decided`, those decided on stay in it, under their own label."""
         if (queue := queues.get(name)) is None:
             raise TaxasieveError(f"These results have no queue '{name}'.")
         if not decided:
@@ -159,7 +160,7 @@ class Session:
         if "key" in rows:
             queue = replace(queue, rows=(rows := rows.sort("key")))
         if decided and taxon and taxon not in class_names(self.results.manifest, labels):
-            # An alert's link keeps the name of its day.
+            # A link in an old alert may name a class that has since been renamed.
             taxon = labels.changes.get(taxon) or taxon
         keys = rows["key"].to_numpy() if "key" in rows else None
         if keys is not None and start > rows.height:
@@ -210,17 +211,16 @@ class Session:
         labels: Collection[str | None] = (),
         ids: Sequence[str] = (),
     ) -> Json:
-        """`take_step`. Its answer gains the states that `ids` have now."""
-        answer = take_step(self.store, step, labels, work)
-        return answer | {"step": step.name} | self.ledger.states_by_id(ids)
+        """Save all that `work` does, once, and add to its answer the states that `ids` now have."""
+        return take_step(self.store, step, labels, work) | self.ledger.states_by_id(ids)
 
     def decide_all(
         self, store: Decisions, labels: Mapping[str | None, Mapping[str, int]], who: str, queue: str
-    ) -> list[int]:
+    ) -> None:
         """Decide on whole individuals, each named by any one of its ids: on all, or on none."""
         whole: dict[str | None, dict[str, int]] = {}
         images: dict[str, Identity] = {}
         for label, seen in labels.items():
             whole[label], own = self.ledger.whole(seen)
             images |= own
-        return store.decide_all(whole, who=who, queue=queue, images=images)
+        store.decide_all(whole, who=who, queue=queue, images=images)

@@ -16,7 +16,7 @@ from taxasieve.formats.exports.class_folders import write_class_folders
 from taxasieve.formats.exports.ecotaxa import HOW_TO_IMPORT, write_table
 from taxasieve.formats.instruments.ecotaxa.archive import TABLE_NAME
 from taxasieve.prediction.doubts import warn_if_outdated
-from taxasieve.reviewing.exports.images import OF_THE_REVIEW, ImageFilter, Labels, write_sheet
+from taxasieve.reviewing.exports.images import OF_THE_REVIEW, ImageFilter, LabelSource, write_sheet
 from taxasieve.store.items import LISTED_SCHEMA
 from taxasieve.store.pooling import INDIVIDUAL
 from taxasieve.store.results import EXAMPLES, MANIFEST, VALIDATION, ResultsFolder
@@ -37,7 +37,7 @@ def export(
     output: StrPath,
     *,
     format: ExportFormat | Literal["sheet"] = "table",
-    labels: Labels = "decided",
+    labels: LabelSource = "decided",
     taxa: str | Sequence[str] = (),
     samples: str | Sequence[str] = (),
     min_confidence: float | None = None,
@@ -128,7 +128,7 @@ def _export_images(
 
 
 def download(results: ResultsFolder, path: Path, format: ExportFormat) -> None:
-    """The same, into a scratch folder."""
+    """Export for the page, into a scratch folder in which nothing needs protecting."""
     _write(results, _rows(results, format), format, path)
 
 
@@ -189,6 +189,7 @@ def _write(
 
 
 def refuse_own_files(results: ResultsFolder, path: Path) -> None:
+    """Stop if writing to `path` would replace the predictions or the review."""
     own = [results.folder / name for name in _OWN_FILES]
     own += (results.folder / REVIEW_FOLDER).glob("*.sqlite")
     if any(path.resolve().is_relative_to(each.resolve()) for each in own):

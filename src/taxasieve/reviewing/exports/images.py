@@ -24,7 +24,7 @@ from taxasieve.store.review.decisions import Decisions
 from taxasieve.store.review.image_labels import BY_A_PERSON, DECIDED
 from taxasieve.store.review.reviewed import reported_labels
 
-Labels = Literal["decided", "predicted", "best"]
+LabelSource = Literal["decided", "predicted", "best"]
 MOST_ON_A_SHEET = 5000
 # The labels that a review gave, to the image itself or by changing the class that it came with.
 OF_THE_REVIEW = DECIDED | pl.col("changed")
@@ -39,7 +39,7 @@ class ImageFilter:
     A specimen is chosen whole: by its pooled answer, and by the time of its first image.
     """
 
-    labels: Labels = "decided"
+    labels: LabelSource = "decided"
     taxa: Sequence[str] = ()
     samples: Sequence[str] = ()
     min_confidence: float | None = None
@@ -49,8 +49,8 @@ class ImageFilter:
     limit: int | None = None
 
     def __post_init__(self) -> None:
-        if self.labels not in get_args(Labels):
-            raise TaxasieveError(f"--labels must be one of {listing(get_args(Labels))}.")
+        if self.labels not in get_args(LabelSource):
+            raise TaxasieveError(f"--labels must be one of {listing(get_args(LabelSource))}.")
         if not all(0 <= (each or 0) <= 1 for each in (self.min_confidence, self.max_confidence)):
             raise TaxasieveError("A confidence is a share from 0 to 1, such as 0.9.")
         if self.limit is not None and self.limit < 1:
@@ -83,7 +83,7 @@ class ImageFilter:
         return self._among(rows.select(*ITEM_SCHEMA, "pixel_hash", "confidence", "labelled_by"))
 
     def of_an_input(self, path: Path) -> pl.DataFrame:
-        """By the labels that it comes with."""
+        """The chosen images of a labelled input, which has no predictions or decisions."""
         if self.labels == "predicted" or (self.min_confidence, self.max_confidence) != (None, None):
             raise TaxasieveError(
                 f"{path} has no predictions. Give the folder that `predict` wrote."

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.core.files import unguard_formulas
+from taxasieve.embeddings.suggestions import teaching_order
 from taxasieve.reviewing.queues.index import Index
-from taxasieve.reviewing.queues.ordering import learning_order
 from taxasieve.store.results import ResultsFolder
 from taxasieve.store.review.class_changes import Changes, changed
 from taxasieve.store.review.reviewed import is_run
@@ -30,7 +31,7 @@ class Queue:
     rows: pl.DataFrame
     unnamed: bool = False
     whole: bool = False
-    # Where its taxa are fixed names: the revision of the classes that they are from.
+    # For suggestions: the revision of the classes under whose names they were learnt.
     class_revision: int | None = None
 
 
@@ -86,6 +87,9 @@ def make_queues(results: ResultsFolder, index: Index, every: pl.DataFrame) -> di
 def _of_a_model(results: ResultsFolder, index: Index, every: pl.DataFrame) -> dict[str, Queue]:
     marked = every.filter("needs_review")
     codes = index.individuals["prediction"].gather(marked["number"]).to_physical().to_numpy()
+    # The taxa take turns. By confidence alone the commonest would fill the queue, and gain least.
+    no_labels = np.zeros(len(results.manifest.classes))
+    in_turn = marked[teaching_order(codes, marked["confidence"].to_numpy(), no_labels)]
     surest = every.sort("confidence", descending=True, maintain_order=True)
     # Correcting test labels only where the model disagrees would flatter the next test score.
     outside_test = pl.col("split").ne_missing("test")
@@ -114,7 +118,7 @@ def _of_a_model(results: ResultsFolder, index: Index, every: pl.DataFrame) -> di
         "marked": _queue(
             "Marked for review",
             "Uncertain or unfamiliar. Those that teach the next model most come first.",
-            marked[learning_order(codes, marked["confidence"].to_numpy())],
+            in_turn,
         ),
         "novel": _queue(
             "Most novel",

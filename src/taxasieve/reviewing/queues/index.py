@@ -40,7 +40,7 @@ class Index:
 
     @property
     def _own(self) -> str:
-        """Another server may have added to the file since."""
+        """SQL that leaves out the individuals which another server has indexed since."""
         return f"AND number < {self.individuals.height}"
 
     def close(self) -> None:

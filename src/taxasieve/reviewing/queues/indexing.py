@@ -15,7 +15,6 @@ from taxasieve.core.files import atomic, digest
 from taxasieve.core.locks import locked
 from taxasieve.counting.samples import describe_samples
 from taxasieve.formats.walking import file_stamp
-from taxasieve.reviewing.queues.ordering import runner_up
 from taxasieve.store.individuals import answered, individuals
 from taxasieve.store.labels import class_codes
 from taxasieve.store.record import IDENTITY_SCHEMA
@@ -50,7 +49,8 @@ def bring_up_to_date(results: ResultsFolder) -> Path:
 
     with locked(path.parent, "index", wait=True):
         done, was = _last_piece(path)
-        done *= done <= len(files) and was == stamp(done)
+        if done > len(files) or was != stamp(done):
+            done = 0
         # A specimen may span parts, so specimens are numbered last.
         if 0 < done < len(files) and (_has_specimens(path) or _names_specimens(results, done)):
             done = 0
@@ -89,7 +89,7 @@ def _names_specimens(results: ResultsFolder, start: int) -> bool:
 
 
 def _add(db: sqlite3.Connection, results: ResultsFolder, start: int, stamp: str) -> None:
-    """The parts from `start`, in one transaction."""
+    """Index the parts from number `start` on, in one transaction."""
     new = replace(results, parts=results.parts[start:])
     total, named = new.scan().select(pl.len(), pl.col("specimen").count()).collect().row(0)
     (before,) = db.execute("SELECT coalesce(max(rowid), 0) FROM images").fetchone()
@@ -169,6 +169,13 @@ def _summarise(table: pl.DataFrame, results: ResultsFolder) -> pl.DataFrame:
         # How far the model prefers its own answer to the label that the item came with.
         dispute=pl.Series(np.where(disputed, lead, np.nan), nan_to_null=True),
     )
+
+
+def runner_up(probabilities: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """Each item's most probable class other than the predicted one."""
+    others = probabilities.copy()
+    others[np.arange(len(predicted)), predicted] = -1
+    return np.asarray(others.argmax(1))
 
 
 def _packed(table: pl.DataFrame) -> bytes:

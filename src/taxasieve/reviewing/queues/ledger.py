@@ -66,7 +66,7 @@ class Labels:
 
     @cached_property
     def named(self) -> np.ndarray:
-        """Those that need no group's name. A training run's images may well get another."""
+        """Those that a person or a group has named. A training run's own labels do not count."""
         seen = pl.col("source").is_in([DECISION, VALIDATED]) & pl.col("dropped").is_null()
         return self.marks(seen.fill_null(False) | pl.col("grouped"))
 
@@ -93,9 +93,9 @@ class Labels:
 
 
 class Ledger:
-    """Other servers may write too, so each reading first catches up.
+    """Keeps `Labels` up to date with the stored decisions, which other servers may add to.
 
-    It reads only what is new, and works out again only the labels that this touches.
+    Each call of `now` reads only what is new, and works out again only the labels that it touches.
     """
 
     def __init__(self, store: Decisions, index: Index, is_run: bool) -> None:
@@ -174,7 +174,7 @@ class Ledger:
         return [numbers[name] for name in ids]
 
     def whole(self, seen: Mapping[str, int]) -> tuple[dict[str, int], dict[str, Identity]]:
-        """`seen` for all ids of these individuals, and which images those are."""
+        """Extend `seen`, from id to revision, to all ids of a specimen, with their identities."""
         revisions = dict(zip(self.numbers(list(seen)), seen.values(), strict=True))
         members = self.index.images_of(revisions).filter(view=0)
         everything = {name: revisions[number] for name, number in members["id", "number"].rows()}

@@ -1,214 +1,98 @@
-"""The page's files and its calls. Each call is a POST of one JSON object to /api/NAME."""
+"""The server's routes: the pages' files, and their calls, each a POST of one JSON object."""
 
-import shutil
-import tempfile
 import threading
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
 
-import polars as pl
-from pydantic import Field, ValidationError, validate_call
+from pydantic import ValidationError, validate_call
 from starlette.applications import Starlette
-from starlette.background import BackgroundTask
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.routing import Route
 
 from taxasieve.core.errors import TaxasieveError
-from taxasieve.counting.audits.drawing import start_audit
-from taxasieve.embeddings.store import is_embedded
-from taxasieve.reviewing import pictures
-from taxasieve.reviewing.audit_view import AuditView
-from taxasieve.reviewing.classes import class_names, class_sizes
-from taxasieve.reviewing.explorer import SUGGESTED, Explorer
+from taxasieve.reviewing.calls import Calls
 from taxasieve.reviewing.exploring_calls import ExploringCalls
-from taxasieve.reviewing.exports.decisions import ExportFormat, download
 from taxasieve.reviewing.queues.ledger import Json
-from taxasieve.reviewing.server.arguments import Ids, Number, Seen, StepName, Text
-from taxasieve.reviewing.session import PAGE_IMAGES, Session
+from taxasieve.reviewing.session import Session
 from taxasieve.reviewing.station_calls import StationCalls
-from taxasieve.station.record import path_of
 from taxasieve.store.results import ResultsManifest, open_results
-from taxasieve.store.review.class_changes import change_class, changed
-from taxasieve.store.review.decisions import ConflictError, Decisions
-from taxasieve.store.review.steps import Step, undo_step
+from taxasieve.store.review.decisions import ConflictError
 
 _STATIC = Path(__file__).parents[1] / "static"
 # Stated here because on Windows the registry can give scripts a type that browsers refuse.
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
-_DOWNLOADS = {
-    "table": "decisions.csv",
-    "audits": "audits.csv",
-    "groups": "group-labels.csv",
-    "ecotaxa": "ecotaxa_validated.tsv",
-    "folders": "folders",
-}
 
 
-class Calls:
-    """Each public method is a call. Its annotations check the request."""
-
-    def __init__(self, session: Session, reviewer: str) -> None:
-        self._session = session
-        self._reviewer = reviewer
-        self._audits, self.explorer = AuditView(session), Explorer(session)
-        self._examples = session.results.examples()
-
-    def start(self) -> Json:
-        results, individuals = self._session.results, self._session.index.individuals
-        some = self._session.index.images_of(
-            range(0, len(individuals), len(individuals) // 200 + 1)
-        )
-        return {
-            "name": str(results.folder.resolve()),
-            "reviewer": self._reviewer,
-            "has_model": self._session.has_model,
-            "watched": (watched := path_of(results.folder).exists()),
-            "embedded": is_embedded(results) and not watched,
-            "samples": self._session.samples.to_dicts(),
-            "usual_side": some.select(pl.max_horizontal("width", "height").median()).item(),
-        }
-
-    def overview(
-        self, queue: Text | None = None, sample: Text | None = None, decided: bool = False
-    ) -> Json:
-        audits = self._audits.known().values()
-        return self._session.overview(queue, sample, decided) | {
-            "looked_at": self.explorer.ready,
-            "audit_names": self._audits.names(),
-            "audits": [{"number": a.number, "name": a.name, "blind": a.blind} for a in audits],
-        }
-
-    def page(
-        self,
-        queue: Text,
-        taxon: Text | None = None,
-        sample: Text | None = None,
-        start: Number = 0,
-        decided: bool = False,
-    ) -> Json:
-        if queue == SUGGESTED and not start:
-            self.explorer.suggest()
-        return self._session.page(queue, taxon, sample, start, decided)
-
-    def pictures(self, ids: Ids, full: bool = False) -> Json:
-        return {"pictures": pictures.pictures(self._session.index.images(ids), full)}
-
-    def references(self, label: Text) -> Json:
-        """Examples from training, or else the latest images that were given the label."""
-        labels = self._session.ledger.now()
-        examples = self._examples.with_columns(changed(pl.col("label"), labels.changes))
-        if found := pictures.references(examples, label):
-            return {"references": found}
-        own = labels.seen.filter(pl.col("label") == label)
-        own = own.filter(~self._session.archived[own["number"].to_numpy()])
-        latest = own.top_k(6, by="action")["number"]
-        images = self._session.index.images_of(latest).unique("number", maintain_order=True)
-        shown = zip(
-            pictures.pictures(images, False), images["width", "height"].to_dicts(), strict=True
-        )
-        return {"references": [], "decided": [each | size for each, size in shown if "url" in each]}
-
-    def states(self, ids: Ids) -> Json:
-        return self._session.ledger.states_by_id(ids)
-
-    def decide_all(
-        self,
-        step: StepName,
-        who: Text,
-        class_revision: Number,
-        labels: Annotated[list[tuple[Text | None, Seen]], Field(max_length=PAGE_IMAGES)],
-        queue: Text = "",
-    ) -> Json:
-        """Several labels, each with its `seen`. All are saved, or none."""
-        if len(given := dict(labels)) < len(labels):
-            raise TaxasieveError("Each label may come only once.")
-
-        def work(store: Decisions) -> Json:
-            self._session.decide_all(store, given, who, queue)
-            return {}
-
-        ids = [name for seen in given.values() for name in seen]
-        return self._session.step(Step(step, who, class_revision), work, given, ids)
-
-    def undo_step(self, step: StepName, who: Text, ids: Ids | None = None) -> Json:
-        """The answer has the states of `ids`, and whether there was such a step to be `undone`."""
-        return {"undone": undo_step(self._session.store, step, who)} | self.states(ids or [])
-
-    def classes(self) -> Json:
-        labels = self._session.ledger.now()
-        predictions = self._session.choices(labels)["prediction"]
-        return {"classes": class_sizes(self._session.results.manifest, labels, predictions)}
-
-    def change_class(
-        self, step: StepName, who: Text, class_revision: Number, old: Text, new: Text | None
-    ) -> Json:
-        """Rename it, merge it into `new` if that exists, or drop it."""
-
-        def work(store: Decisions) -> Json:
-            names = class_names(self._session.results.manifest, self._session.ledger.now())
-            if old not in names:
-                raise ConflictError(f"Nothing was saved: there is no class '{old}' now.")
-            change_class(store, old, new, who, names)
-            return {}
-
-        return self._session.step(Step(step, who, class_revision), work, [old, new])
-
-    def start_audit(self, name: Text, samples: list[Text], blind: bool, who: Text) -> Json:
-        return {"audit": start_audit(self._session.results, name, samples, who=who, blind=blind)}
-
-    def abandon_audit(self, audit: Number, who: Text) -> Json:
-        self._audits.abandon(audit, who)
-        return {}
-
-    def audit_page(self, audit: Number) -> Json:
-        return self._audits.page(audit)
-
-    def audit_estimates(
-        self, audit: Number, within: Annotated[float, Field(gt=0, lt=1e9)], relative: bool
-    ) -> Json:
-        return self._audits.estimates(audit, within, relative)
-
-    def export(self, format: ExportFormat) -> Response:
-        # Beside the results, because the system's temporary folder may be small or in memory.
-        scratch = tempfile.TemporaryDirectory(dir=self._session.store.path.parent, prefix="export-")
-        path = Path(scratch.name, _DOWNLOADS[format])
-        try:
-            download(self._session.results, path, format)
-            if path.is_dir():
-                path = Path(shutil.make_archive(str(path), "zip", path))
-        except BaseException:
-            scratch.cleanup()
-            raise
-        return FileResponse(path, filename=path.name, background=BackgroundTask(scratch.cleanup))
+def make_app(session: Session, reviewer: str) -> Starlette:
+    current, station = _CurrentCalls(session, reviewer), StationCalls(session.results.folder)
+    routes = [
+        _post("/api/start", Calls.start, current.renewed),
+        _post("/api/overview", Calls.overview, current.reviewing),
+        _post("/api/page", Calls.page, current.reviewing),
+        _post("/api/pictures", Calls.pictures, current.reviewing),
+        _post("/api/references", Calls.references, current.reviewing),
+        _post("/api/states", Calls.states, current.reviewing),
+        _post("/api/decide_all", Calls.decide_all, current.reviewing),
+        _post("/api/undo_step", Calls.undo_step, current.reviewing),
+        _post("/api/classes", Calls.classes, current.reviewing),
+        _post("/api/change_class", Calls.change_class, current.reviewing),
+        _post("/api/start_audit", Calls.start_audit, current.reviewing),
+        _post("/api/abandon_audit", Calls.abandon_audit, current.reviewing),
+        _post("/api/audit_page", Calls.audit_page, current.reviewing),
+        _post("/api/audit_estimates", Calls.audit_estimates, current.reviewing),
+        _post("/api/export", Calls.export, current.reviewing),
+        _post("/api/prepare", ExploringCalls.prepare, current.exploring),
+        _post("/api/standing", ExploringCalls.standing, current.exploring),
+        _post("/api/groups", ExploringCalls.groups, current.exploring),
+        _post("/api/group_map", ExploringCalls.group_map, current.exploring),
+        _post("/api/group", ExploringCalls.group, current.exploring),
+        _post("/api/name_group", ExploringCalls.name_group, current.exploring),
+        _post("/api/split_group", ExploringCalls.split_group, current.exploring),
+        _post("/api/regroup", ExploringCalls.regroup, current.exploring),
+        _post("/api/move_members", ExploringCalls.move_members, current.exploring),
+        _post("/api/neighbours", ExploringCalls.neighbours, current.exploring),
+        _post("/api/like", ExploringCalls.like, current.exploring),
+        _post("/api/reject", ExploringCalls.reject, current.exploring),
+        _post("/api/station", StationCalls.station, lambda: station),
+        _post("/api/station_plots", StationCalls.station_plots, lambda: station),
+        *(_file(path) for path in _STATIC.rglob("*") if path.suffix in _TYPES),
+    ]
+    return Starlette(routes=routes)
 
 
-class _Answerers:
-    """The objects that answer calls. Loading a page renews them if the results have changed."""
+class _CurrentCalls:
+    """Holds the objects that answer calls, which are replaced when the results change."""
 
     def __init__(self, session: Session, reviewer: str) -> None:
         self._reviewer, self._lock = reviewer, threading.Lock()
         self._use(session)
 
     def _use(self, session: Session) -> None:
-        calls, self._session = Calls(session, self._reviewer), session
-        every = calls, ExploringCalls(calls.explorer), StationCalls(session.results.folder)
-        self._by_kind = {type(each): each for each in every}
+        self._session, self._calls = session, Calls(session, self._reviewer)
+        self._exploring = ExploringCalls(self._calls.explorer)
 
-    def of(self, kind: type, name: str) -> object:
-        if name == "start":
-            with self._lock:
-                was = self._session.results
-                now = ResultsManifest.load(was.folder)
-                changed = (now.parts, now.archived) != (was.manifest.parts, was.manifest.archived)
-                if changed and len(now.finished_shards) == now.shards:
-                    self._use(Session(open_results(was.folder), self._session.sample_table))
-        return self._by_kind[kind]
+    def reviewing(self) -> Calls:
+        return self._calls
+
+    def exploring(self) -> ExploringCalls:
+        return self._exploring
+
+    def renewed(self) -> Calls:
+        """For a page that is loading: open the results again if they have changed and are whole."""
+        with self._lock:
+            was = self._session.results
+            now = ResultsManifest.load(was.folder)
+            changed = (now.parts, now.archived) != (was.manifest.parts, was.manifest.archived)
+            if changed and len(now.finished_shards) == now.shards:
+                self._use(Session(open_results(was.folder), self._session.sample_table))
+        return self._calls
 
 
-def _call_route(kind: type, name: str, answerers: _Answerers) -> Route:
-    checked = validate_call(getattr(kind, name))
+def _post(path: str, method: Callable[..., Json | Response], owner: Callable[[], object]) -> Route:
+    """Call `method` on `owner()`, with the request's fields checked against its annotations."""
+    checked = validate_call(method)
 
     async def endpoint(request: Request) -> Response:
         try:
@@ -216,7 +100,7 @@ def _call_route(kind: type, name: str, answerers: _Answerers) -> Route:
         except (ValueError, TypeError, RecursionError):
             return JSONResponse({"error": "The request is not a JSON object."}, 400)
         try:
-            answer = await run_in_threadpool(lambda: checked(answerers.of(kind, name), **arguments))
+            answer = await run_in_threadpool(lambda: checked(owner(), **arguments))
         except ValidationError as error:
             first = error.errors()[0]
             return JSONResponse({"error": f"{first['loc'][0]!a}: {first['msg']}."}, 400)
@@ -226,23 +110,12 @@ def _call_route(kind: type, name: str, answerers: _Answerers) -> Route:
             return JSONResponse({"error": str(error)}, 400)
         return answer if isinstance(answer, Response) else JSONResponse(answer)
 
-    return Route(f"/api/{name}", endpoint, methods=["POST"])
+    return Route(path, endpoint, methods=["POST"])
 
 
-def _file_route(path: Path) -> Route:
+def _file(path: Path) -> Route:
     def endpoint(request: Request) -> Response:
         return FileResponse(path, media_type=_TYPES[path.suffix])
 
-    return Route("/" if path.name == "index.html" else f"/{path.name}", endpoint)
-
-
-def make_app(session: Session, reviewer: str) -> Starlette:
-    answerers = _Answerers(session, reviewer)
-    routes = [
-        _call_route(kind, name, answerers)
-        for kind in (Calls, ExploringCalls, StationCalls)
-        for name in vars(kind)
-        if not name.startswith("_")
-    ]
-    routes += [_file_route(path) for path in _STATIC.iterdir() if path.suffix in _TYPES]
-    return Starlette(routes=routes)
+    address = path.relative_to(_STATIC).as_posix()
+    return Route("/" if address == "index.html" else f"/{address}", endpoint)

@@ -1,7 +1,7 @@
 // @ts-nocheck
 // The type-ahead, for labels, taxa and samples.
 
-import { $, row } from "./page.js";
+import { $, row } from "../../shared/page.js";
 
 // As many as a model can have classes. Only lists of samples are longer.
 const SHOWN = 2000;

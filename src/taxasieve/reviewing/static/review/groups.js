@@ -1,8 +1,8 @@
 // @ts-nocheck
 // The groups as cards and as a map, and how far the labelling has come.
 
-import { $, call, count, element, percent, plural, remembered } from "./page.js";
-import { load } from "./pictures.js";
+import { $, call, count, element, percent, plural, remembered } from "../shared/page.js";
+import { load } from "../shared/pictures.js";
 
 // The groups that this tab has opened. Those that are still unnamed were skipped.
 let opened = null;

@@ -1,14 +1,15 @@
 // The station page. What it shows follows from its address, and it refreshes itself every minute.
 
-import { call, coalesced, showProblem } from "./page.js";
-import { part } from "./station_parts.js";
-import { plotWidth, showPlots } from "./station_plots.js";
-import { showMosaic, showSamples } from "./station_samples.js";
-import { showHeadline, showStatus } from "./station_status.js";
+import { sayProblem } from "../shared/notices.js";
+import { call, coalesced } from "../shared/page.js";
+import { part } from "./parts.js";
+import { plotWidth, showPlots } from "./plots.js";
+import { showMosaic, showSamples } from "./samples.js";
+import { showHeadline, showStatus } from "./status.js";
 
 /**
- * @typedef {import("./station_status.js").Status & {
- *   series: string | null, latest: import("./station_samples.js").Sample[]
+ * @typedef {import("./status.js").Status & {
+ *   series: string | null, latest: import("./samples.js").Sample[]
  * }} Station
  */
 
@@ -40,7 +41,7 @@ async function draw(station, asked) {
   const alerted = station.standing.filter(({ site }) => (site ?? "") === station.series);
   const first = [asked.get("taxon"), ...alerted.map((alert) => alert.taxon)].filter(Boolean);
   drawnAt = plotWidth();
-  /** @type {import("./station_plots.js").Plots} */
+  /** @type {import("./plots.js").Plots} */
   const found = await call("station_plots", {
     series: station.series,
     days: Number(days.value),
@@ -58,10 +59,9 @@ async function show() {
   const station = await call("station", { series: asked.get("series") }).catch((error) => {
     // An old all-clear must not stay on the screen.
     showHeadline({ tone: "caution", text: "This page is out of date" });
-    const advice = "The server does not answer. Start `taxasieve review` again.";
-    throw error.unanswered ? new Error(advice) : error;
+    throw error;
   });
-  showProblem(null);
+  sayProblem(null);
   showStatus(station);
   showSamples(station.latest);
   if (station.series == null) return;
@@ -71,7 +71,7 @@ async function show() {
   await showMosaic(station.latest);
 }
 
-const refresh = coalesced(() => show().catch(showProblem));
+const refresh = coalesced(() => show().catch((error) => sayProblem(error.message)));
 
 for (const list of [days, series, taxon]) {
   list.addEventListener("change", () => {

@@ -1,7 +1,7 @@
 // @ts-nocheck
 // Declaring an audit's pool, and watching its intervals narrow.
 
-import { $, call, count, element, plural } from "./page.js";
+import { $, call, count, element, plural } from "../../shared/page.js";
 
 const LISTED = 300;
 const FILTERS = ["pool-text", "pool-site", "pool-from", "pool-to"];

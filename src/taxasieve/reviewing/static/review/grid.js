@@ -1,10 +1,10 @@
 // @ts-nocheck
 // The tiles of one page, with the cursor and the selection.
 
-import { $, breakable, count, element, percent } from "./page.js";
-import { load, picture, showScale } from "./pictures.js";
+import { $, breakable, count, element, percent } from "../shared/page.js";
+import { load, picture, showScale } from "../shared/pictures.js";
 import { Sight, keyOf } from "./sight.js";
-import { enlarge } from "./viewer.js";
+import { enlarge } from "./dialogs/viewer.js";
 
 // How long a new page is held back for its first images, in milliseconds.
 const PATIENCE = 1500;

@@ -1,6 +1,6 @@
 // The keys 1 to 9, and their buttons. A key gives exactly what its button says.
 
-import { element, remembered } from "./page.js";
+import { element, remembered } from "../shared/page.js";
 
 /** @import { KnownClasses } from "./known_classes.js" */
 

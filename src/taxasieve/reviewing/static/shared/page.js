@@ -1,5 +1,5 @@
 // @ts-nocheck
-// What every part of the page needs: elements, calls to the server, and messages.
+// What every part of the page needs: elements, and calls to the server.
 
 export const $ = (id) => document.getElementById(id);
 
@@ -36,11 +36,6 @@ export async function post(name, body = {}) {
 }
 
 export const call = async (name, body) => (await post(name, body)).json();
-
-export function showProblem(error) {
-  $("problem").hidden = !error;
-  $("problem").textContent = error?.message ?? "";
-}
 
 // Runs `work` one call at a time. Calls made in the meantime become a single further run.
 export function coalesced(work) {

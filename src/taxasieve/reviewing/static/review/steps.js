@@ -1,7 +1,7 @@
 // Sends this tab's steps to the server in the order made, and keeps what the tab can undo.
 
-import { sayStatus, sayUnsaved } from "./notices.js";
-import { call, plural, remembered } from "./page.js";
+import { sayStatus, sayUnsaved } from "../shared/notices.js";
+import { call, plural, remembered } from "../shared/page.js";
 
 /** @import { View } from "./address.js" */
 

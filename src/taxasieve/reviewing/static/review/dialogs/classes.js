@@ -1,7 +1,7 @@
 // @ts-nocheck
 // The dialog in which classes are renamed, merged and dropped.
 
-import { $, call, count, element, plural } from "./page.js";
+import { $, call, count, element, plural } from "../../shared/page.js";
 import { pick } from "./picker.js";
 
 // `change(old, new)` saves a change. `new` is null to drop the class.

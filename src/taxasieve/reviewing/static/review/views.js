@@ -2,7 +2,7 @@
 // What each kind of view asks of the server, and what it is called.
 
 import { cards, map, prepare } from "./groups.js";
-import { call, plural } from "./page.js";
+import { call, plural } from "../shared/page.js";
 
 export const auditOf = ({ queue }) => (queue.startsWith("audit-") ? +queue.slice(6) : null);
 

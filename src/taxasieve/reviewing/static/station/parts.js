@@ -1,6 +1,6 @@
 // What the parts of the station page share.
 
-import { element } from "./page.js";
+import { element } from "../shared/page.js";
 
 /** @type {(tag: string, properties?: object, ...children: unknown[]) => HTMLElement} */
 export const make = element;

@@ -1,6 +1,6 @@
 // The station page's words: the alerts that stand, what was sent, and the instrument's health.
 
-import { imagesOf, make, part, utc } from "./station_parts.js";
+import { imagesOf, make, part, utc } from "./parts.js";
 
 /**
  * @typedef {object} Alert

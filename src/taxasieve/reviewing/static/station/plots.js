@@ -1,6 +1,6 @@
 // The station page's plots. The server draws them, and each dot's link is laid over its strip.
 
-import { imagesOf, make, part } from "./station_parts.js";
+import { imagesOf, make, part } from "./parts.js";
 
 /**
  * @typedef {object} Plot

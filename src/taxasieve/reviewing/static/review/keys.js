@@ -1,8 +1,8 @@
 // @ts-nocheck
 // The keyboard. Buttons name a key in `data-key`, so they always do what that key does.
 
-import { $, element } from "./page.js";
-import { zoomViewer } from "./viewer.js";
+import { $, element } from "../shared/page.js";
+import { zoomViewer } from "./dialogs/viewer.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 

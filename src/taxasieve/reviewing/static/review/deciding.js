@@ -1,10 +1,10 @@
 // @ts-nocheck
 // Turns what a person gives, by key or by typing, into steps on the images that they see.
 
-import { sayProblem, sayStatus, sayUnsaved } from "./notices.js";
-import { $, count, plural } from "./page.js";
-import { pick } from "./picker.js";
-import { showReferences } from "./pictures.js";
+import { sayProblem, sayStatus, sayUnsaved } from "../shared/notices.js";
+import { $, count, plural } from "../shared/page.js";
+import { pick } from "./dialogs/picker.js";
+import { showReferences } from "../shared/pictures.js";
 
 export const revisions = (items) => Object.fromEntries(items.map((item) => [item.id, item.known]));
 

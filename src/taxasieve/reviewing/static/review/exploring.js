@@ -3,8 +3,8 @@
 
 import { revisions } from "./deciding.js";
 import { isOpen } from "./grid.js";
-import { sayUnsaved } from "./notices.js";
-import { count, plural } from "./page.js";
+import { sayUnsaved } from "../shared/notices.js";
+import { count, plural } from "../shared/page.js";
 
 // As many as one call takes. Any further members are named with the group.
 const MOST_VALIDATED = 400;

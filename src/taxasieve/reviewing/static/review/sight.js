@@ -1,7 +1,7 @@
 // @ts-nocheck
 // Which tiles a person has had before their eyes. Only those may be validated.
 
-import { $ } from "./page.js";
+import { $ } from "../shared/page.js";
 
 // An image that is only scrolled past is not in sight at two looks this far apart.
 const PAUSE = 200;

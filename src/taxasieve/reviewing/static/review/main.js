@@ -2,21 +2,21 @@
 // Wires the page together: what surrounds the images, and what each key does.
 
 import { viewInAddress } from "./address.js";
-import { newAudit, showEstimates } from "./audit.js";
-import { showClasses } from "./classes.js";
+import { newAudit, showEstimates } from "./dialogs/audit.js";
+import { showClasses } from "./dialogs/classes.js";
 import { Decider } from "./deciding.js";
 import { exploring } from "./exploring.js";
 import { Grid } from "./grid.js";
 import { nextGroup, prepare, showStanding, useGroups } from "./groups.js";
 import { listen } from "./keys.js";
-import { dismiss, sayProblem, sayStatus } from "./notices.js";
+import { dismiss, sayProblem, sayStatus } from "../shared/notices.js";
 import { NumberKeys } from "./number_keys.js";
-import { $, call, coalesced, count, element, percent, plural, post, remembered, row } from "./page.js";
-import { pick } from "./picker.js";
-import { fitScale, showReferences, useClasses, zoom } from "./pictures.js";
+import { $, call, coalesced, count, element, percent, plural, post, remembered, row } from "../shared/page.js";
+import { pick } from "./dialogs/picker.js";
+import { fitScale, showReferences, useClasses, zoom } from "../shared/pictures.js";
 import { Screen } from "./screen.js";
 import { Steps } from "./steps.js";
-import { enlarge } from "./viewer.js";
+import { enlarge } from "./dialogs/viewer.js";
 import { BY_LOOKS, OVERVIEWS, auditOf, describe, hidesDecided, showControls } from "./views.js";
 
 addEventListener("unhandledrejection", (event) => {

@@ -1,4 +1,4 @@
-// The red box above the images. Word of work that was not saved stays until it is dismissed.
+// The red box at the top of a page. Word of work that was not saved stays until it is dismissed.
 
 import { $, element } from "./page.js";
 

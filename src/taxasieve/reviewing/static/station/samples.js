@@ -1,8 +1,8 @@
 // The station page's latest samples, and some images of the newest.
 
-import { call, count, percent } from "./page.js";
-import { load } from "./pictures.js";
-import { imagesOf, make, part, utc } from "./station_parts.js";
+import { call, count, percent } from "../shared/page.js";
+import { load } from "../shared/pictures.js";
+import { imagesOf, make, part, utc } from "./parts.js";
 
 /**
  * @typedef {object} Sample

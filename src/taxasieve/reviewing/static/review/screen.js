@@ -1,10 +1,10 @@
 // Keeps the screen a function of the view and of what the server has stored. No step redraws
 // anything itself: once the steps are answered, `#settle` asks the server for what is out of date.
 
+import { sayProblem, sayStatus } from "../shared/notices.js";
+import { $, call, count } from "../shared/page.js";
 import { addressOf, keepInAddress } from "./address.js";
 import { KnownClasses } from "./known_classes.js";
-import { sayProblem, sayStatus } from "./notices.js";
-import { $, call, count } from "./page.js";
 import { auditOf, fetchView } from "./views.js";
 
 /** @import { View } from "./address.js" */

@@ -1,8 +1,8 @@
 // @ts-nocheck
 // One individual on the whole screen, with zoom and a scale bar.
 
-import { $, element } from "./page.js";
-import { drawRuler, load } from "./pictures.js";
+import { $, element } from "../../shared/page.js";
+import { drawRuler, load } from "../../shared/pictures.js";
 
 const STEP = 1.4;
 const MOST = 40;
