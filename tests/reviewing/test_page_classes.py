@@ -113,6 +113,8 @@ def test_a_name_that_was_refused_gets_no_key(small):
     class_changes.change_class(Decisions(results.folder), "Elmis", "Baetis", "Bo", ["Baetis"])
     with page.expect_response("**/api/overview"):
         page.evaluate("dispatchEvent(new Event('focus'))")
+    expect(page.locator("#taxa")).to_contain_text("Baetis")
+    expect(page.locator("#taxa")).not_to_contain_text("Elmis")
     press(page, "Enter")
     expect(page.locator("#problem")).to_contain_text("merged 'Elmis' into 'Baetis'")
     ready(page)

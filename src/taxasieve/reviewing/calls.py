@@ -1,5 +1,6 @@
-"""The review page's calls for queues, decisions, classes, audits and exports."""
+"""The review page's calls for queues, pictures, decisions, classes and exports."""
 
+import base64
 import shutil
 import tempfile
 from pathlib import Path
@@ -10,11 +11,10 @@ from pydantic import Field
 from starlette.background import BackgroundTask
 from starlette.responses import FileResponse, Response
 
-from taxasieve.core.errors import TaxasieveError
-from taxasieve.counting.audits.drawing import start_audit
+from taxasieve.core.errors import ImageError, TaxasieveError
 from taxasieve.embeddings.store import is_embedded
-from taxasieve.reviewing import pictures
-from taxasieve.reviewing.audit_view import AuditView
+from taxasieve.formats.pixels import load_images
+from taxasieve.reviewing.audit_calls import AuditCalls
 from taxasieve.reviewing.classes import class_names, class_sizes
 from taxasieve.reviewing.explorer import SUGGESTED, Explorer
 from taxasieve.reviewing.exports.decisions import ExportFormat, download
@@ -22,10 +22,13 @@ from taxasieve.reviewing.queues.ledger import Json
 from taxasieve.reviewing.server.arguments import Ids, Number, Seen, StepName, Text
 from taxasieve.reviewing.session import PAGE_IMAGES, Session
 from taxasieve.station.record import path_of
+from taxasieve.store.images import encode_png
 from taxasieve.store.review.class_changes import change_class, changed
 from taxasieve.store.review.decisions import ConflictError, Decisions
 from taxasieve.store.review.steps import Step, undo_step
 
+_THUMBNAIL_SIDE = 400
+_FULL_SIDE = 2400
 _DOWNLOADS = {
     "table": "decisions.csv",
     "audits": "audits.csv",
@@ -39,7 +42,7 @@ class Calls:
     def __init__(self, session: Session, reviewer: str) -> None:
         self._session = session
         self._reviewer = reviewer
-        self._audits, self.explorer = AuditView(session), Explorer(session)
+        self.audits, self.explorer = AuditCalls(session), Explorer(session)
         self._examples = session.results.examples()
 
     def start(self) -> Json:
@@ -60,10 +63,10 @@ class Calls:
     def overview(
         self, queue: Text | None = None, sample: Text | None = None, decided: bool = False
     ) -> Json:
-        audits = self._audits.known().values()
+        audits = self.audits.known().values()
         return self._session.overview(queue, sample, decided) | {
             "looked_at": self.explorer.ready,
-            "audit_names": self._audits.names(),
+            "audit_names": self.audits.names(),
             "audits": [{"number": a.number, "name": a.name, "blind": a.blind} for a in audits],
         }
 
@@ -80,21 +83,20 @@ class Calls:
         return self._session.page(queue, taxon, sample, start, decided)
 
     def pictures(self, ids: Ids, full: bool = False) -> Json:
-        return {"pictures": pictures.pictures(self._session.index.images(ids), full)}
+        return {"pictures": _pictures(self._session.index.images(ids), full)}
 
     def references(self, label: Text) -> Json:
         """Examples from training, or else the latest images that were given the label."""
         labels = self._session.ledger.now()
         examples = self._examples.with_columns(changed(pl.col("label"), labels.changes))
-        if found := pictures.references(examples, label):
+        rows = examples.filter(pl.col("label") == label)["png", "width", "height"].rows()
+        if found := [{"url": _data_url(png), "width": w, "height": h} for png, w, h in rows]:
             return {"references": found}
         own = labels.seen.filter(pl.col("label") == label)
         own = own.filter(~self._session.archived[own["number"].to_numpy()])
         latest = own.top_k(6, by="action")["number"]
         images = self._session.index.images_of(latest).unique("number", maintain_order=True)
-        shown = zip(
-            pictures.pictures(images, False), images["width", "height"].to_dicts(), strict=True
-        )
+        shown = zip(_pictures(images, False), images["width", "height"].to_dicts(), strict=True)
         return {"references": [], "decided": [each | size for each, size in shown if "url" in each]}
 
     def states(self, ids: Ids) -> Json:
@@ -142,21 +144,6 @@ class Calls:
 
         return self._session.step(Step(step, who, class_revision), work, [old, new])
 
-    def start_audit(self, name: Text, samples: list[Text], blind: bool, who: Text) -> Json:
-        return {"audit": start_audit(self._session.results, name, samples, who=who, blind=blind)}
-
-    def abandon_audit(self, audit: Number, who: Text) -> Json:
-        self._audits.abandon(audit, who)
-        return {}
-
-    def audit_page(self, audit: Number) -> Json:
-        return self._audits.page(audit)
-
-    def audit_estimates(
-        self, audit: Number, within: Annotated[float, Field(gt=0, lt=1e9)], relative: bool
-    ) -> Json:
-        return self._audits.estimates(audit, within, relative)
-
     def export(self, format: ExportFormat) -> Response:
         # Beside the results, because the system's temporary folder may be small or in memory.
         scratch = tempfile.TemporaryDirectory(dir=self._session.store.path.parent, prefix="export-")
@@ -169,3 +156,21 @@ class Calls:
             scratch.cleanup()
             raise
         return FileResponse(path, filename=path.name, background=BackgroundTask(scratch.cleanup))
+
+
+def _data_url(png: bytes) -> str:
+    return "data:image/png;base64," + base64.b64encode(png).decode()
+
+
+def _pictures(images: pl.DataFrame, full: bool) -> list[Json]:
+    """Each image's `id` and `view`, with its `url` or its `error`.
+
+    They travel in batches, since opening an archive can cost more than a page of its images.
+    """
+    found = images.select("id", "view").to_dicts()
+    for entry, pixels in zip(found, load_images(images), strict=True):
+        if isinstance(pixels, ImageError):
+            entry["error"] = str(pixels)
+        else:
+            entry["url"] = _data_url(encode_png(pixels, _FULL_SIDE if full else _THUMBNAIL_SIDE))
+    return found

@@ -98,19 +98,9 @@ class ImageFilter:
     def _among(self, rows: pl.LazyFrame) -> pl.DataFrame:
         rows = rows.drop_nulls("label")
         for name, wanted in (("label", self.taxa), ("sample", self.samples)):
-            known = (
-                set(rows.select(pl.col(name).drop_nulls().unique()).collect()[name])
-                if wanted
-                else set()
-            )
-            if unknown := [each for each in wanted if each not in known]:
-                hint = (
-                    f"The nearest are {nearest(unknown[0], known)}."
-                    if known
-                    else "Try --labels best."
-                )
-                raise TaxasieveError(f"No labelled image has the {name} {listing(unknown)}. {hint}")
-            rows = rows.filter(pl.col(name).is_in(wanted)) if wanted else rows
+            if wanted:
+                _require_among(rows, name, wanted)
+                rows = rows.filter(pl.col(name).is_in(wanted))
         confidence, time = pl.col("confidence"), pl.col("time").min().over(_INDIVIDUAL)
         rows = rows.with_columns(INDIVIDUAL.struct.field("id").alias(_INDIVIDUAL[-1]))
         if self.min_confidence is not None:
@@ -137,6 +127,13 @@ class ImageFilter:
                 "the model's labels with --labels predicted."
             )
         return found.drop(_INDIVIDUAL[-1])
+
+
+def _require_among(rows: pl.LazyFrame, column: str, wanted: Sequence[str]) -> None:
+    known = set(rows.select(pl.col(column).drop_nulls().unique()).collect()[column])
+    if unknown := [each for each in wanted if each not in known]:
+        hint = f"The nearest are {nearest(unknown[0], known)}." if known else "Try --labels best."
+        raise TaxasieveError(f"No labelled image has the {column} {listing(unknown)}. {hint}")
 
 
 def _answers(results: ResultsFolder) -> pl.DataFrame:

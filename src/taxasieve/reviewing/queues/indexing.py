@@ -48,11 +48,11 @@ def bring_up_to_date(results: ResultsFolder) -> Path:
         return digest(_LAYOUT, *basis, is_run(results), *files[:parts])
 
     with locked(path.parent, "index", wait=True):
-        done, was = _last_piece(path)
+        done, was, has_specimens = _indexed(path)
         if done > len(files) or was != stamp(done):
             done = 0
         # A specimen may span parts, so specimens are numbered last.
-        if 0 < done < len(files) and (_has_specimens(path) or _names_specimens(results, done)):
+        if 0 < done < len(files) and (has_specimens or _names_specimens(results, done)):
             done = 0
         try:
             if not done:
@@ -72,15 +72,12 @@ def bring_up_to_date(results: ResultsFolder) -> Path:
     return path
 
 
-def _last_piece(path: Path) -> tuple[int, str]:
+def _indexed(path: Path) -> tuple[int, str, bool]:
+    """How many parts the index holds, their stamp, and whether they name any specimen."""
+    query = "SELECT max(parts), stamp, (SELECT max(specimens) FROM pieces) > 0 FROM pieces"
     with suppress(sqlite3.Error), closing(sqlite3.connect(path, timeout=60)) as db:
-        return tuple(db.execute("SELECT max(parts), stamp FROM pieces").fetchone())
-    return 0, ""
-
-
-def _has_specimens(path: Path) -> bool:
-    with closing(sqlite3.connect(path, timeout=60)) as db:
-        return bool(db.execute("SELECT max(specimens) FROM pieces").fetchone()[0])
+        return tuple(db.execute(query).fetchone())
+    return 0, "", False
 
 
 def _names_specimens(results: ResultsFolder, start: int) -> bool:

@@ -12,6 +12,7 @@ from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.routing import Route
 
 from taxasieve.core.errors import TaxasieveError
+from taxasieve.reviewing.audit_calls import AuditCalls
 from taxasieve.reviewing.calls import Calls
 from taxasieve.reviewing.exploring_calls import ExploringCalls
 from taxasieve.reviewing.queues.ledger import Json
@@ -38,10 +39,10 @@ def make_app(session: Session, reviewer: str) -> Starlette:
         _post("/api/undo_step", Calls.undo_step, current.reviewing),
         _post("/api/classes", Calls.classes, current.reviewing),
         _post("/api/change_class", Calls.change_class, current.reviewing),
-        _post("/api/start_audit", Calls.start_audit, current.reviewing),
-        _post("/api/abandon_audit", Calls.abandon_audit, current.reviewing),
-        _post("/api/audit_page", Calls.audit_page, current.reviewing),
-        _post("/api/audit_estimates", Calls.audit_estimates, current.reviewing),
+        _post("/api/start_audit", AuditCalls.start, current.auditing),
+        _post("/api/abandon_audit", AuditCalls.abandon, current.auditing),
+        _post("/api/audit_page", AuditCalls.page, current.auditing),
+        _post("/api/audit_estimates", AuditCalls.estimates, current.auditing),
         _post("/api/export", Calls.export, current.reviewing),
         _post("/api/prepare", ExploringCalls.prepare, current.exploring),
         _post("/api/standing", ExploringCalls.standing, current.exploring),
@@ -75,6 +76,9 @@ class _CurrentCalls:
 
     def reviewing(self) -> Calls:
         return self._calls
+
+    def auditing(self) -> AuditCalls:
+        return self._calls.audits
 
     def exploring(self) -> ExploringCalls:
         return self._exploring

@@ -1,11 +1,16 @@
-"""Audits as the page shows them."""
+"""The page's calls for audits."""
+
+from typing import Annotated
 
 import polars as pl
+from pydantic import Field
 
 from taxasieve.core.errors import TaxasieveError
+from taxasieve.counting.audits.drawing import start_audit
 from taxasieve.counting.audits.estimates import Pool, pool_key
 from taxasieve.counting.audits.progress import AuditProgress
 from taxasieve.reviewing.queues.ledger import Json
+from taxasieve.reviewing.server.arguments import Number, Text
 from taxasieve.reviewing.session import Session
 from taxasieve.store.review.decisions import TALLIED, Audit
 
@@ -13,7 +18,7 @@ from taxasieve.store.review.decisions import TALLIED, Audit
 PAGE_SIZE = 30
 
 
-class AuditView:
+class AuditCalls:
     def __init__(self, session: Session) -> None:
         self.session = session
         self._audits: dict[int, Audit] = {}
@@ -34,8 +39,12 @@ class AuditView:
             raise TaxasieveError(f"These results have no audit {number}.")
         return audit
 
-    def abandon(self, number: int, who: str) -> None:
-        self.session.store.abandon(self._audit(number).number, who=who)
+    def start(self, name: Text, samples: list[Text], blind: bool, who: Text) -> Json:
+        return {"audit": start_audit(self.session.results, name, samples, who=who, blind=blind)}
+
+    def abandon(self, audit: Number, who: Text) -> Json:
+        self.session.store.abandon(self._audit(audit).number, who=who)
+        return {}
 
     def _progress(self, number: int) -> AuditProgress:
         progress = AuditProgress(self.session.store, self._audit(number))
@@ -43,9 +52,9 @@ class AuditView:
             raise TaxasieveError(problem)
         return progress
 
-    def page(self, number: int) -> Json:
+    def page(self, audit: Number) -> Json:
         """The next unanswered draws."""
-        progress, index = self._progress(number), self.session.index
+        progress, index = self._progress(audit), self.session.index
         ids = progress.draws.filter(~pl.col("decided"))["id"].head(PAGE_SIZE)
         found = index.numbers_of(ids)
         if len(found) < len(ids):
@@ -57,20 +66,17 @@ class AuditView:
         rows = self.session.choices(labels)[numbers]
         return self.session.tiles(labels, rows, progress.audit.blind) | {"next": None}
 
-    def estimates(self, number: int, within: float, relative: bool) -> Json:
+    def estimates(
+        self, audit: Number, within: Annotated[float, Field(gt=0, lt=1e9)], relative: bool
+    ) -> Json:
         """The intervals so far, and the checks that would bring each to +- `within`.
 
         All audits of its pool count. `within` is in per cent of the estimate if `relative`, and
         else in individuals.
         """
-        progress = self._progress(number)
+        progress, store = self._progress(audit), self.session.store
         alike = (a for a in self.known().values() if pool_key(a) == pool_key(progress.audit))
-        pool = Pool(
-            [
-                progress if a.number == number else AuditProgress(self.session.store, a)
-                for a in alike
-            ]
-        )
+        pool = Pool([progress if a.number == audit else AuditProgress(store, a) for a in alike])
         summary = {
             "size": pool.size,
             "checks": pool.checks.height,
