@@ -19,14 +19,8 @@ from matplotlib.font_manager import FontProperties
 from taxasieve.core.files import write_bytes
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
-BLUE, ORANGE, GREEN, RED, SKY, PINK = (
-    "#0072b2",
-    "#e69f00",
-    "#009e73",
-    "#d55e00",
-    "#56b4e9",
-    "#cc79a7",
-)
+BLUE, ORANGE, GREEN = "#0072b2", "#e69f00", "#009e73"
+RED, SKY, PINK = "#d55e00", "#56b4e9", "#cc79a7"
 INK, GREY, PALE = "#1c2733", "#8a949e", "#e3e8ec"
 COLOURS = (BLUE, ORANGE, GREEN, RED, SKY, PINK, INK)
 MARKERS = "osD^vP*"

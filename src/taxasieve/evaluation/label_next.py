@@ -36,25 +36,23 @@ def label_next(
         drop = recall - later["recall"] if later["specimens"] >= _FEW else 0
         lacking = 1 - 2 * precision * recall / max(precision + recall, 1e-9)
         gain = max(lacking, 0.1) * (30 / (30 + size)) ** 0.5 + max(drop, 0) / 2
-        advice, reasons = _explain(row, size, drop, days.get(label), most_days, held_out)
+        narrow = label in days and days[label] <= _FEW_DAYS < most_days and size > _FEW
+        advice, reasons = _explain(row, size, days[label] if narrow else None)
+        if drop >= _CLEAR_DROP:
+            reasons.append(f"On held-out {held_out}, recall falls to {percent(later['recall'])}.")
+        if narrow or drop >= _CLEAR_DROP:
+            advice = "Label some from other days or places"
         priority = round(gain * (importance or {}).get(label, 1.0), 4)
         ranked.append({"label": label, "priority": priority, "advice": advice, "reasons": reasons})
     return sorted(ranked, key=lambda each: -each["priority"])
 
 
-def _explain(
-    row: Mapping[str, Any],
-    size: int,
-    drop: float,
-    days: int | None,
-    most_days: int,
-    held_out: str,
-) -> tuple[str, list[str]]:
+def _explain(row: Mapping[str, Any], size: int, few_days: int | None) -> tuple[str, list[str]]:
+    """Advice and reasons for a taxon that was trained on `size` specimens."""
     reasons = [f"It was trained on {'only ' * (size < _PLENTY)}{plural(size, 'specimen')}."]
     advice = f"Label about {max(30, round(min(size, _PLENTY), -1))} more"
-    narrow = days is not None and days <= _FEW_DAYS < most_days and size > _FEW
-    if narrow:
-        reasons.append(f"All of them are from {plural(days or 0, 'day')}.")
+    if few_days is not None:
+        reasons.append(f"All of them are from {plural(few_days, 'day')}.")
     # The first score is the one that the taxon's own row shows.
     if row["support"] and row.get("judged_on") != CROSS_FITTED:
         reasons.append(f"On its {plural(row['support'], 'test image')}, {_scores(row)}.")
@@ -68,12 +66,6 @@ def _explain(
         reasons.append(f"In the test, {percent(mistakes / row['support'])} were taken for {other}.")
         if size >= _PLENTY:
             advice = f"Check the labels of this and of {other}, or merge the two"
-    if drop >= _CLEAR_DROP:
-        reasons.append(
-            f"On held-out {held_out}, recall falls to {percent(row[BACKTEST]['recall'])}."
-        )
-    if narrow or drop >= _CLEAR_DROP:
-        advice = "Label some from other days or places"
     return advice, reasons
 
 

@@ -58,14 +58,6 @@ def answers_for(
         warnings.append(f"{lost} They are left out.")
     warnings += filter(None, [describe_unlike(unlike, rows.height)])
     facts = [name for name in ("sample", "specimen") if rows[name].count()]
-    rows = rows.drop_nulls("prediction").select(
-        "id",
-        "label",
-        "prediction",
-        "confidence",
-        "needs_review",
-        *facts,
-        "pixel_hash",
-        "probabilities",
-    )
+    answers = "id", "label", "prediction", "confidence", "needs_review"
+    rows = rows.drop_nulls("prediction").select(*answers, *facts, "pixel_hash", "probabilities")
     return with_scores(rows, classes), warnings

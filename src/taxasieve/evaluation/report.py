@@ -1,13 +1,15 @@
-"""The report that says which of a classifier's taxa can be trusted."""
+"""The report that says which of a classifier's taxa can be trusted, and any report's files."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 import polars as pl
 from markupsafe import Markup
 
-from taxasieve.evaluation.figures import Plot
+from taxasieve.core import files
+from taxasieve.evaluation.figures import Plot, save_plots
 from taxasieve.evaluation.pages import render
 from taxasieve.evaluation.scores.assessment import CHECK, ENOUGH_SPECIMENS, TOO_FEW, TRUST
 
@@ -28,7 +30,7 @@ class Training:
     scored_on: Literal["test", "validation"] = "test"
     warnings: Sequence[str] = ()
     facts: Sequence[tuple[str, object]] = ()
-    # On how many different days, where that is known.
+    # On how many different days each class's training images were taken, where that is known.
     days: Mapping[str, int] = field(default_factory=dict)
     # Further held-out answers, for `add_further_tests`.
     further: dict[str, pl.DataFrame] = field(default_factory=dict)
@@ -84,3 +86,12 @@ def render_report(
         shown=_MISTAKES,
         enough=ENOUGH_SPECIMENS,
     )
+
+
+def save_report(
+    folder: Path, page: str, plots: Mapping[str, Plot], name: str, result: Mapping[str, Any]
+) -> None:
+    """Write plots/, report.html and the `result`, as the JSON file `name`."""
+    save_plots(folder, plots)
+    files.write_text(folder / "report.html", page)
+    files.write_json(folder / name, result)

@@ -1,29 +1,21 @@
 """The plots of one classifier's scores."""
 
 from collections.abc import Mapping
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PatchCollection
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
+from matplotlib.patches import Wedge
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
 from taxasieve.evaluation import figures
-from taxasieve.evaluation.figures import (
-    BLUE,
-    GREY,
-    INK,
-    ORANGE,
-    SCORE_RANGE,
-    Plot,
-    named_axes,
-    plain_axes,
-    plot,
-)
+from taxasieve.evaluation.figures import BLUE, GREY, INK, ORANGE, SCORE_RANGE, Plot, plot, short
 from taxasieve.evaluation.scores.assessment import CHECK, TOO_FEW, TRUST, Assessment
 from taxasieve.evaluation.scores.curves import Curve
-from taxasieve.evaluation.taxonomy_plot import taxonomic_resolution
 from taxasieve.store.taxonomy import Taxonomy
 
 Rows = Mapping[str, Mapping[str, Any]]
@@ -36,6 +28,8 @@ _ORDERS = {
     "importance": "Taxa, from the most important to the least",
 }
 _CURVE_POINTS = 150
+# The taxonomy's rings, and the share of their radius that is empty.
+_RADIUS_INCHES, _HOLE = 4.3, 0.12
 
 
 def draw_all(
@@ -64,7 +58,7 @@ def draw_all(
     return plots
 
 
-def count_axis(axes: Axes, low: float, high: float) -> None:
+def _count_axis(axes: Axes, low: float, high: float) -> None:
     """A logarithmic x axis with plain numbers on it."""
     steps = (1,) if high / low > 500 else (1, 3) if high / low > 50 else (1, 2, 5)
     axes.set_xscale("log")
@@ -77,13 +71,13 @@ def count_axis(axes: Axes, low: float, high: float) -> None:
 @plot
 def class_sizes(sizes: Mapping[str, int], rows: Rows, measure: str, unit: str | None) -> Figure:
     names = sorted(sizes, key=lambda name: -sizes[name])
-    figure, axes = named_axes(rows=names)
+    figure, axes = figures.named_axes(rows=names)
     places, values = np.arange(len(names)), np.maximum([sizes[name] for name in names], 0.7)
     axes.hlines(places, 0.7, values, color=figures.SKY, linewidth=6, label=measure)
     tested = [rows[name]["support"] or np.nan for name in names]
     if unit:
         axes.plot(tested, places, "o", color=INK, markersize=3, label=f"Test {unit}")
-    count_axis(axes, 0.7, 1.4 * np.nanmax([2, *values, *tested]))
+    _count_axis(axes, 0.7, 1.4 * np.nanmax([2, *values, *tested]))
     axes.set_xlabel("Number (log scale)")
     figures.legend_above(figure, axes)
     return figure
@@ -92,7 +86,7 @@ def class_sizes(sizes: Mapping[str, int], rows: Rows, measure: str, unit: str | 
 @plot
 def scores_ascending(rows: Rows, trust_level: float) -> Figure:
     names = sorted(rows, key=lambda name: rows[name]["f1"])
-    figure, axes = named_axes(rows=names)
+    figure, axes = figures.named_axes(rows=names)
     places = np.arange(len(names))
     axes.hlines(places, *SCORE_RANGE, color=figures.PALE, linewidth=0.5, zorder=0)
     for (key, (title, colour)), style in zip(_SCORES.items(), ("o", "D", ".-"), strict=True):
@@ -106,7 +100,7 @@ def scores_ascending(rows: Rows, trust_level: float) -> Figure:
 
 @plot
 def size_against_score(sizes: Mapping[str, int], rows: Rows, measure: str) -> Figure:
-    figure, axes = plain_axes(9, 4.8)
+    figure, axes = figures.plain_axes(9, 4.8)
     points = {name: (max(sizes[name], 0.8), row["f1"]) for name, row in rows.items()}
     for verdict, (colour, marker) in _VERDICTS.items():
         if chosen := [points[name] for name in rows if rows[name]["verdict"] == verdict]:
@@ -114,7 +108,7 @@ def size_against_score(sizes: Mapping[str, int], rows: Rows, measure: str) -> Fi
             axes.scatter(x, y, 22, colour, marker=marker, label=verdict.capitalize())
     sizes_shown = [size for size, _ in points.values()]
     limits = min(sizes_shown) / 1.4, max(sizes_shown) * 2.5
-    count_axis(axes, *limits)
+    _count_axis(axes, *limits)
     axes.set(ylim=SCORE_RANGE, xlabel=f"{measure} (log scale)", ylabel="F1")
     _name_points(axes, points, limits)
     figure.legend(loc="outside upper center", ncols=3)
@@ -129,7 +123,7 @@ def _name_points(
     x = np.log(x / limits[0]) / np.log(limits[1] / limits[0])
     ends = x.copy()
     for place, name in sorted(enumerate(points), key=lambda pair: y[pair[0]]):
-        text = figures.short(name, 30)
+        text = short(name, 30)
         end = x[place] + 0.012 + 0.0068 * len(text)
         covered = (np.abs(y - y[place]) < 0.028) & (ends >= x[place]) & (x <= end)
         if covered.sum() == 1 and end < 1:
@@ -141,7 +135,7 @@ def _name_points(
 
 @plot
 def cumulative(curves: Mapping[str, Any], order: str) -> Figure:
-    figure, axes = named_axes(columns=curves["labels"])
+    figure, axes = figures.named_axes(columns=curves["labels"])
     for (key, (title, colour)), style in zip(_SCORES.items(), ("--", "-.", ".-"), strict=True):
         label = f"{title} (area {curves[f'auc_{key}']:.3f})"
         axes.plot(curves[key], style, color=colour, markersize=4, label=label)
@@ -158,7 +152,7 @@ def confusion_matrix(names: list[str], matrix: np.ndarray, taxonomy: Taxonomy | 
         order = sorted(range(len(names)), key=lambda code: taxonomy.lineages[names[code]])
         names, matrix = [names[code] for code in order], matrix[np.ix_(order, order)]
     shares = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1)
-    figure, axes = named_axes(names, names, right=1.1)
+    figure, axes = figures.named_axes(names, names, right=1.1)
     cells = np.ma.masked_equal(shares, 0)
     image = axes.imshow(cells, "Blues", PowerNorm(0.5, 0, 1), aspect="auto", interpolation="none")
     if len(names) <= 20:
@@ -183,7 +177,7 @@ def confusion_matrix(names: list[str], matrix: np.ndarray, taxonomy: Taxonomy | 
 @plot
 def threshold_curves(curves: Mapping[str, Curve], overall: Curve, rows: Rows, roc: bool) -> Figure:
     """Every class in grey, and the weakest by name. Tiny classes are named last: they are noise."""
-    figure, axes = plain_axes(5.6, 5.8)
+    figure, axes = figures.plain_axes(5.6, 5.8)
     areas = {name: _area(curve, roc) for name, curve in curves.items()}
     named = sorted(curves, key=lambda name: (rows[name]["support"] < 10, areas[name]))[:6]
     others = [_points(curve, roc) for name, curve in curves.items() if name not in named]
@@ -192,7 +186,7 @@ def threshold_curves(curves: Mapping[str, Curve], overall: Curve, rows: Rows, ro
         axes.plot(*joined, color=GREY, linewidth=0.6, alpha=0.4, label="Other taxa")
     for name, colour in zip(named, figures.COLOURS, strict=False):
         # The space keeps a name that starts with an underscore in the legend.
-        label = f" {figures.short(name, 26)} ({areas[name]:.2f})"
+        label = f" {short(name, 26)} ({areas[name]:.2f})"
         axes.plot(*_points(curves[name], roc), color=colour, linewidth=1.4, label=label)
     label = f"All taxa pooled ({_area(overall, roc):.2f})"
     axes.plot(*_points(overall, roc), color=INK, linewidth=2.2, label=label)
@@ -217,3 +211,47 @@ def _points(curve: Curve, roc: bool) -> np.ndarray:
             [np.r_[0, curve.false_positive_rate[kept].repeat(2), 1], np.r_[0, recall, 1]]
         )
     return np.array([recall, curve.precision[kept].repeat(2)])
+
+
+@plot
+def taxonomic_resolution(taxonomy: Taxonomy, sizes: Mapping[str, int]) -> Figure:
+    """One ring a rank, from the root outwards. A slice's angle is its share of the data."""
+    figure = Figure((2 * _RADIUS_INCHES, 2 * _RADIUS_INCHES + 0.4))
+    axes = figure.add_axes((0, 0, 1, 0.955), xlim=(-1.01, 1.01), ylim=(-1.01, 1.01), aspect=1)
+    axes.set_axis_off()
+    leaves = sorted((taxonomy.lineages[name], size) for name, size in sizes.items() if size)
+    roots = sorted({lineage[0] for lineage, _ in leaves if lineage})
+    depths = max(len(lineage) for lineage, _ in leaves)
+    ring, total = (1 - _HOLE) / depths, sum(size for _, size in leaves)
+    wedges = []
+    for depth in range(depths):
+        start = 90.0
+        cut = [(lineage[: depth + 1], size) for lineage, size in leaves]
+        for path, members in groupby(cut, lambda leaf: leaf[0]):
+            angle = 360 * sum(size for _, size in members) / total
+            if len(path) > depth:
+                colour = figures.COLOURS[roots.index(path[0]) % 6], 0.55 - 0.35 * depth / depths
+                outer = _HOLE + ring * (depth + 1)
+                wedge = Wedge(
+                    (0, 0), outer, start - angle, start, width=ring, fc=colour, ec="white"
+                )
+                wedges.append(wedge)
+                _name_slice(axes, path[depth], start - angle / 2, angle, outer - ring / 2, ring)
+            start -= angle
+    axes.add_collection(PatchCollection(wedges, match_original=True))
+    figure.suptitle("From the centre: " + ", ".join(map(short, taxonomy.ranks[:depths])), size=9)
+    return figure
+
+
+def _name_slice(
+    axes: Axes, name: str, middle: float, angle: float, radius: float, ring: float
+) -> None:
+    """Write the name along the radius, if the slice has room for a line of text."""
+    room = np.radians(angle) * radius * _RADIUS_INCHES
+    if room < 0.1:
+        return
+    words = name.split(" ", 1) if room > 0.2 else [name]
+    letters = max(4, int(ring * _RADIUS_INCHES / 0.052))
+    x, y = radius * np.cos(np.radians(middle)), radius * np.sin(np.radians(middle))
+    text = "\n".join(short(word, letters) for word in words)
+    axes.text(x, y, text, size=6.5, ha="center", va="center", rotation=middle + 180 * (x < 0))

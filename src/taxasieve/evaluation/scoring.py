@@ -11,9 +11,9 @@ from markupsafe import Markup
 from taxasieve.core import files
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.evaluation import score_plots
-from taxasieve.evaluation.figures import Plot, save_plots
+from taxasieve.evaluation.figures import Plot
 from taxasieve.evaluation.label_next import label_next
-from taxasieve.evaluation.report import Training, choose_pictures, render_report
+from taxasieve.evaluation.report import Training, choose_pictures, render_report, save_report
 from taxasieve.evaluation.scores.answers import Answers, encode, encode_counts
 from taxasieve.evaluation.scores.assessment import (
     Assessment,
@@ -29,7 +29,6 @@ from taxasieve.store.taxonomy import Taxonomy
 METRICS_VERSION = 1
 # The answers without their scores, so that `compare` can take this folder.
 ANSWERS = "answers.parquet"
-_PER_SPECIMEN = "specimen-"
 
 
 def write_assessment(
@@ -77,8 +76,8 @@ def write_assessment(
         notes += _mixed_specimens(answers)
         if per_specimen.metrics["items"] < len(predictions):
             more = score_plots.draw_all(per_specimen, "specimens", trust_level, taxonomy)
-            plots |= {_PER_SPECIMEN + name: each for name, each in more.items()}
-    metrics = describe(per_image, how, notes) | metrics | dict(extra_metrics or {})
+            plots |= {f"specimen-{name}": each for name, each in more.items()}
+    metrics = _described(per_image, how, notes) | metrics | dict(extra_metrics or {})
     if training:
         taxa = metrics["per_class"]
         add_further_tests(taxa, training.further, trust_level, seed)
@@ -88,35 +87,25 @@ def write_assessment(
         )
     pictures = choose_pictures(predictions, metrics["per_class"], training) if training else None
     plots |= extra_plots(metrics)
-    write_outputs(
-        folder, metrics, plots, render_report(metrics, plots, training, pictures, sections)
-    )
+    _write(folder, metrics, plots, render_report(metrics, plots, training, pictures, sections))
     return metrics
 
 
-def describe(assessment: Assessment, how: Judging, warnings: Sequence[str]) -> dict[str, Any]:
+def _described(assessment: Assessment, how: Judging, warnings: Sequence[str]) -> dict[str, Any]:
     """The metrics, with the version of their format and the choices behind them."""
     choices = {"trust_level": how.trust_level, "beta": how.beta, "warnings": list(warnings)}
     return {"format_version": METRICS_VERSION, **assessment.metrics, **choices}
 
 
-def write_outputs(
-    folder: Path, metrics: Mapping[str, Any], plots: Mapping[str, Plot], page: str
-) -> None:
-    save_plots(folder, plots)
-    files.write_csv(folder / "per_class.csv", _class_table(metrics["per_class"]))
-    files.write_text(folder / "report.html", page)
-    files.write_json(folder / "metrics.json", metrics)
-
-
-def _class_table(per_class: Mapping[str, Mapping[str, Any]]) -> pl.DataFrame:
+def _write(folder: Path, metrics: Mapping[str, Any], plots: Mapping[str, Plot], page: str) -> None:
     rows = []
-    for label, scores in per_class.items():
+    for label, scores in metrics["per_class"].items():
         row = {name: x for name, x in scores.items() if not isinstance(x, list | dict)}
         for name in ("precision", "recall"):
             row[f"{name}_low"], row[f"{name}_high"] = scores[f"{name}_interval"]
         rows.append({"label": label, **row, **dict.fromkeys(scores["undefined"])})
-    return pl.DataFrame(rows, infer_schema_length=None)
+    files.write_csv(folder / "per_class.csv", pl.DataFrame(rows, infer_schema_length=None))
+    save_report(folder, page, plots, "metrics.json", metrics)
 
 
 def _confidence_metrics(predictions: pl.DataFrame, right: np.ndarray) -> dict[str, Any]:
@@ -150,7 +139,7 @@ def write_counts_assessment(
     if how.taxonomy:
         warnings.append("Counts do not say what was mistaken for what, so there is no LCSE.")
     assessment = assess_counts(labels, counts, folds, how)
-    metrics = describe(assessment, how, warnings)
+    metrics = _described(assessment, how, warnings)
     plots = score_plots.draw_all(assessment, "images", how.trust_level, how.taxonomy)
-    write_outputs(folder, metrics, plots, render_report(metrics, plots))
+    _write(folder, metrics, plots, render_report(metrics, plots))
     return metrics

@@ -21,11 +21,22 @@ TRIALS_VERSION = "0.1.0"
 
 @dataclass(frozen=True)
 class Trial:
-    """One model to train. Its name covers all that decides its result."""
+    """One model to train. `name` is a digest of its data, settings and split."""
 
     name: str
     config: Config
     subsets: np.ndarray
+
+
+def seeded(config: Config, repeat: int) -> Config:
+    """Each repeat has a seed of its own, so that the luck of training shows in the results."""
+    return config.model_copy(update={"seed": (config.seed + repeat) % 2**32})
+
+
+def weight_stamps(config: Config) -> list[tuple[int, int]]:
+    """The size and time of each file of weights, for the names of trials."""
+    found = [Path(n.weights).stat() for n in (config.network, *config.companions) if n.weights]
+    return [(each.st_size, each.st_mtime_ns) for each in found]
 
 
 # From a number of threads to a function that runs some trials and gives their results by name.
@@ -33,6 +44,8 @@ Setup = Callable[[int], Callable[[Sequence[Trial]], Mapping[str, Arrays]]]
 
 
 class Study:
+    """The labelled images of a study, and the trials that are stored in its folder."""
+
     def __init__(
         self,
         config: Config,

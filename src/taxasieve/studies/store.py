@@ -29,14 +29,14 @@ class _Plan(BaseModel):
 
 
 def usual_backbone(folder: Path, overwrite: bool) -> str:
-    """A study that is resumed keeps the default with which it began."""
+    """The default backbone. A study that is resumed keeps the one with which it began."""
     if overwrite or not (folder / _PLAN).exists():
         return SIEVENET
     return read_manifest(_Plan, folder / _PLAN, "study", VERSION).usual_backbone
 
 
 class Trials:
-    """A trial's name covers all that decides its result, so any study can reuse it."""
+    """The stored results of trials, by name. Any study with a trial of that name reuses it."""
 
     def __init__(self, folder: Path, overwrite: bool) -> None:
         self._folder, self._overwrite = folder, overwrite
@@ -58,6 +58,7 @@ class Trials:
         plan = _Plan(fingerprint=fingerprint, usual_backbone=usual).model_dump()
         with self._output.replacing(overwrite=True, fixed=(_PLAN,)) as staging:
             files.remove_unfinished(self._folder, "trials", "cache/**")
+            # The plan is published at once, so that a killed study resumes.
             files.write_json(staging / _PLAN, plan)
             self._output.publish(whole=False, fixed=(_PLAN,))
             yield staging

@@ -58,17 +58,14 @@ def _shared(tables: Tables) -> set[str]:
 
 
 def _with_moves_undone(tables: Tables, hashes: Mapping[str, dict[str, int]]) -> Tables:
-    """An image in a renamed class folder has another id. Its pixels, or else its name, stay."""
+    """Match the images that moved to another class folder by their pixels, or else file names."""
     shared, by_pixels = _shared(tables), all(hashes.values())
     moved = {}
     for name, table in tables.items():
         lasting = pl.col("id").str.replace("^.*/", "")
         if by_pixels:
-            lasting = (
-                pl.col("id")
-                .replace_strict(hashes[name], default=None, return_dtype=pl.UInt64)
-                .cast(pl.String)
-            )
+            pixels = pl.col("id").replace_strict(hashes[name], default=None, return_dtype=pl.UInt64)
+            lasting = pixels.cast(pl.String)
         moved[name] = table.with_columns(
             id=pl.when(pl.col("id").is_in(shared)).then("id").otherwise(lasting)
         )
@@ -77,6 +74,7 @@ def _with_moves_undone(tables: Tables, hashes: Mapping[str, dict[str, int]]) -> 
 
 
 def _joint_names(tables: Tables, everywhere: set[str]) -> dict[str, str]:
+    """A joint name, "a + b", for the classes that different runs give to the same images."""
     sets: list[set[str]] = []
     for one, other in combinations(tables.values(), 2):
         pairs = one["id", "label"].join(other["id", "label"], "id").drop("id").unique()
@@ -88,7 +86,7 @@ def _joint_names(tables: Tables, everywhere: set[str]) -> dict[str, str]:
 
 
 def _renamed(table: pl.DataFrame, joint: dict[str, str]) -> pl.DataFrame:
-    """Probabilities add up within a joint class. Other scores do not, so they go."""
+    """The table with joint classes. Probabilities are summed; other scores cannot be, and go."""
     if not joint:
         return table
     scores = [name for name in table.columns if name.startswith(SCORE)]

@@ -9,18 +9,17 @@ from scipy import sparse
 from taxasieve.evaluation.scores import confusion, ranks, resampling
 from taxasieve.evaluation.scores.answers import Answers
 from taxasieve.evaluation.scores.curves import curves
-from taxasieve.evaluation.scores.resampling import Draws
+from taxasieve.evaluation.scores.resampling import Draws, PseudoSpecimen
 from taxasieve.store.taxonomy import Taxonomy
 
 BETTER, WORSE, NOISE = "better", "worse", "noise"
 _THRESHOLDS = 200
 
 
-def single_scores(answers: Answers, taxonomy: Taxonomy | None) -> dict[str, float]:
+def _scores(answers: Answers, costs: np.ndarray | None) -> dict[str, float]:
     """The scores by which classifiers are compared."""
-    scores = confusion.headline(answers.counts().pooled(0))
-    found = {name: float(value) for name, value in scores.items()}
-    if (costs := _costs(answers, taxonomy)) is not None:
+    found = {name: float(value) for name, value in confusion.headline(answers.totals()).items()}
+    if costs is not None:
         found["lcse"] = float(costs.mean())
     if answers.scores is not None:
         found["average_precision"] = curves(answers.truth, answers.scores)[1].average_precision
@@ -35,6 +34,11 @@ def judged(name: str, difference: float, bounds: np.ndarray) -> dict[str, Any]:
     return {"difference": difference, "low": low, "high": high, "verdict": verdict}
 
 
+def in_words(change: Mapping[str, Any]) -> str:
+    """A `judged` difference with its interval, for a sentence."""
+    return "{difference:+.3f}, 95% interval {low:+.3f} to {high:+.3f}".format(**change)
+
+
 def compare_answers(
     runs: Mapping[str, Answers], taxonomy: Taxonomy | None, seed: int
 ) -> dict[str, Any]:
@@ -45,18 +49,30 @@ def compare_answers(
     """
     rng = np.random.default_rng(seed)
     (first, reference), *others = runs.items()
-    extra = resampling.Imagined.draw(reference, rng)
-    scores = {name: single_scores(answers, taxonomy) for name, answers in runs.items()}
-    differences, per_class = {}, {}
+    extra = PseudoSpecimen.draw(reference, rng)
+    scores, tallies = {}, {}
+    for name, run in runs.items():
+        costs = None
+        if taxonomy:
+            costs = ranks.lcse_costs(taxonomy, run.classes, run.truth, run.predicted)
+        scores[name], tallies[name] = _scores(run, costs), resampling.tallies_of(run, costs)
+    differences, per_class, old = {}, {}, reference.totals()
     for name, answers in others:
-        before, after = _paired_draws([reference, answers], taxonomy, extra, rng)
-        changes = {key: scores[name][key] - scores[first][key] for key in after if key != "f1"}
+        pair = tallies[first], tallies[name]
+        if reference.scores is not None and answers.scores is not None:
+            pair = (
+                pair[0] + _threshold_tallies(reference, reference.scores),
+                pair[1] + _threshold_tallies(answers, answers.scores),
+            )
+        sums = resampling.resample([*pair[0], *pair[1]], rng)
+        before, after = _draws(sums[: len(pair[0])], extra), _draws(sums[len(pair[0]) :], extra)
+        shared = [key for key in scores[name] if key in scores[first]]
+        changes = {key: scores[name][key] - scores[first][key] for key in shared}
         differences[name] = {
             key: judged(key, change, (after[key] - before[key]).around(change, -1))
             for key, change in changes.items()
         }
-        old, new = reference.counts().pooled(0), answers.counts().pooled(0)
-        gains = confusion.f_beta(new) - confusion.f_beta(old)
+        gains = confusion.f_beta(answers.totals()) - confusion.f_beta(old)
         bounds = (after["f1"] - before["f1"]).around(gains, -1)
         per_class[name] = {
             reference.classes[code]: judged("f1", float(gains[code]), bounds[code])
@@ -68,37 +84,6 @@ def compare_answers(
         "differences": differences,
         "per_class_f1": per_class,
     }
-
-
-def _costs(answers: Answers, taxonomy: Taxonomy | None) -> np.ndarray | None:
-    if taxonomy is None:
-        return None
-    return ranks.lcse_costs(taxonomy, answers.classes, answers.truth, answers.predicted)
-
-
-def _paired_draws(
-    pair: list[Answers],
-    taxonomy: Taxonomy | None,
-    extra: resampling.Imagined,
-    rng: np.random.Generator,
-) -> list[dict[str, Draws]]:
-    scored = [each.scores for each in pair if each.scores is not None]
-    tallies = [resampling.tallies_of(each, _costs(each, taxonomy)) for each in pair]
-    if len(scored) == len(pair):
-        for own, answers, scores in zip(tallies, pair, scored, strict=True):
-            own += _threshold_tallies(answers, scores)
-    sums = resampling.resample([*tallies[0], *tallies[1]], rng)
-    found = []
-    for own in (sums[: len(tallies[0])], sums[len(tallies[0]) :]):
-        draws = resampling.score_draws(own[:4], extra)
-        if taxonomy is None:
-            del draws["lcse"]
-        if own[4:]:
-            draws["average_precision"] = _average_precision_draws(
-                own[4], own[5], extra.images[:, 0]
-            )
-        found.append(draws)
-    return found
 
 
 def _threshold_tallies(answers: Answers, scores: np.ndarray) -> list[sparse.csr_array]:
@@ -121,9 +106,12 @@ def _threshold_tallies(answers: Answers, scores: np.ndarray) -> list[sparse.csr_
     ]
 
 
-def _average_precision_draws(true: np.ndarray, every: np.ndarray, images: np.ndarray) -> Draws:
-    precision = confusion.ratio(true.cumsum(axis=1), every.cumsum(axis=1))
-    area, total = (true * precision)[:, :-1].sum(axis=1), true.sum(axis=1)
-    return Draws(
-        confusion.ratio(area, total), area / (total + images), (area + images) / (total + images)
-    )
+def _draws(sums: list[np.ndarray], extra: PseudoSpecimen) -> dict[str, Draws]:
+    """One run's scores, from its four resampled `tallies_of` and any `_threshold_tallies`."""
+    draws = resampling.score_draws(sums[:4], extra)
+    if sums[4:]:
+        true, every = sums[4:]
+        precision = confusion.ratio(true.cumsum(axis=1), every.cumsum(axis=1))
+        area = (true * precision)[:, :-1].sum(axis=1)
+        draws["average_precision"] = Draws.of_mean(area, true.sum(axis=1), extra)
+    return draws

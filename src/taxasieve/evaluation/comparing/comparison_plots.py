@@ -14,22 +14,35 @@ from taxasieve.evaluation.figures import BLUE, INK, RED, SCORE_RANGE, Plot, plot
 from taxasieve.evaluation.scores import confusion
 from taxasieve.evaluation.scores.confusion import ConfusionCounts
 
-CANDLESTICK = "candlestick-"
 _VERDICTS = {BETTER: (BLUE, ">"), WORSE: (RED, "<"), NOISE: (figures.GREY, "o")}
 
 
-def draw_overlays(runs: Mapping[str, ConfusionCounts]) -> dict[str, Plot]:
-    """The overlays of (classes,) counts, by file name."""
+def draw_all(
+    runs: Mapping[str, ConfusionCounts],
+    classes: Sequence[str],
+    sizes: np.ndarray,
+    clear: Mapping[Any, Collection[str]],
+    overlaid: int | None = None,
+) -> dict[str, Plot]:
+    """Overlays of the first `overlaid` runs, and a candlestick plot of each but the first.
+
+    `clear` has, for each of those in turn, the classes that changed by more than noise. Its keys
+    end the plots' file names.
+    """
     ascending, cumulative = {}, {}
-    for name, counts in runs.items():
+    for name, counts in list(runs.items())[:overlaid]:
         f1 = confusion.f_beta(counts)
         order = confusion.ascending(f1, counts)[: counts.present.sum()]
         ascending[name] = f1[order]
         cumulative[name] = confusion.cumulative(confusion.f_beta, counts, order)
-    return {
+    plots = {
         "ascending-overlay": overlay(ascending, "F1 of the taxon"),
         "cumulative-overlay": overlay(cumulative, "F1 of the taxa so far, pooled"),
     }
+    reference, *others = runs.values()
+    for (key, changed), counts in zip(clear.items(), others, strict=True):
+        plots[f"candlestick-{key}"] = candlestick(classes, sizes, reference, counts, changed)
+    return plots
 
 
 @plot
@@ -56,13 +69,13 @@ def candlestick(
     sizes: np.ndarray,
     before: ConfusionCounts,
     after: ConfusionCounts,
-    sure: Collection[str],
+    clear: Collection[str],
 ) -> Figure:
-    """Each class's change in F1, the rarest first. Changes beyond noise are `sure`."""
+    """Each class's change in F1, the rarest first. The `clear` ones exceed noise, and are solid."""
     order = [code for code in np.argsort(sizes, kind="stable") if before.support[code]]
     figure, axes = figures.named_axes(rows=[f"{classes[c]} ({sizes[c]:,})" for c in order])
     old, new = confusion.f_beta(before)[order], confusion.f_beta(after)[order]
-    places, solid = np.arange(len(order)), np.array([classes[code] in sure for code in order])
+    places, solid = np.arange(len(order)), np.array([classes[code] in clear for code in order])
     axes.hlines(places, *SCORE_RANGE, color=figures.PALE, linewidth=0.5, zorder=0)
     for title, colour, moved in (("Better", BLUE, new > old), ("Worse", RED, new < old)):
         for chosen, alpha, label in ((moved & solid, 1, title), (moved & ~solid, 0.35, "")):

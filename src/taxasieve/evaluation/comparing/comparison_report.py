@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from taxasieve.core import files
 from taxasieve.core.errors import log
-from taxasieve.evaluation.comparing import comparison_plots
-from taxasieve.evaluation.comparing.comparison import NOISE
-from taxasieve.evaluation.figures import Plot, save_plots
+from taxasieve.evaluation.comparing.comparison import NOISE, in_words
+from taxasieve.evaluation.comparing.comparison_plots import draw_all
+from taxasieve.evaluation.figures import Plot
 from taxasieve.evaluation.pages import render
+from taxasieve.evaluation.report import save_report
 from taxasieve.evaluation.scores.answers import Answers
 
 _CAVEAT = (
@@ -41,29 +41,27 @@ def _sentence(name: str, reference: str, differences: Mapping[str, Any]) -> str:
     parts = []
     for key, what in (("macro_f1", "On the average taxon"), ("accuracy", "Over all images")):
         found = differences[key]
-        figures = "{difference:+.3f}, 95% interval {low:+.3f} to {high:+.3f}".format(**found)
-        figures = f"({key.replace('_f1', ' F1')} {figures})"
         if found["verdict"] == NOISE:
             claim = f"the difference between {name} and {reference} is within noise"
         else:
             claim = f"{name} is {found['verdict']} than {reference} by more than noise"
-        parts.append(f"{what}, {claim} {figures}.")
+        parts.append(f"{what}, {claim} ({key.replace('_f1', ' F1')} {in_words(found)}).")
     return " ".join(parts)
 
 
 def _plots(
     answers: Mapping[str, Answers], per_class: Mapping[str, Any], trained: Mapping[str, int]
 ) -> dict[str, Plot]:
-    counts = {name: each.counts().pooled(0) for name, each in answers.items()}
-    (first, reference), *others = counts.items()
+    counts = {name: each.totals() for name, each in answers.items()}
+    first = next(iter(answers))
     classes = answers[first].classes
-    sizes = np.array([trained.get(c, 0) for c in classes]) if trained else reference.support
-    plots = comparison_plots.draw_overlays(counts)
-    for place, (name, after) in enumerate(others, 1):
-        sure = [label for label, found in per_class[name].items() if found["verdict"] != NOISE]
-        chart = comparison_plots.candlestick(classes, sizes, reference, after, sure)
-        plots[f"{comparison_plots.CANDLESTICK}{place}"] = chart
-    return plots
+    sizes = np.array([trained.get(c, 0) for c in classes]) if trained else counts[first].support
+    clear = [
+        [label for label, change in changes.items() if change["verdict"] != NOISE]
+        for changes in per_class.values()
+    ]
+    # A run's name may not be a valid file name.
+    return draw_all(counts, classes, sizes, dict(enumerate(clear, 1)))
 
 
 def write_comparison(
@@ -73,21 +71,17 @@ def write_comparison(
     reference: Path,
     warnings: list[str],
 ) -> dict[str, Any]:
+    """Add verdicts and sentences to the result of `compare_runs`. Write it and its report."""
     for warning in warnings:
         log.warning(warning)
-    sentences = {
-        name: _sentence(name, result["reference"], differences)
-        for name, differences in result["differences"].items()
-    }
-    verdicts = {name: _overall(found) for name, found in result["differences"].items()}
+    first, differences = result["reference"], result["differences"].items()
     result = result | {
-        "verdicts": verdicts,
-        "sentences": sentences,
+        "verdicts": {name: _overall(found) for name, found in differences},
+        "sentences": {name: _sentence(name, first, found) for name, found in differences},
         "caveat": _CAVEAT,
         "warnings": warnings,
     }
     plots = _plots(answers, result["per_class_f1"], _training_sizes(reference))
-    save_plots(folder, plots)
-    files.write_text(folder / "report.html", render("compare.html", result=result, plots=plots))
-    files.write_json(folder / "comparison.json", result)
+    page = render("compare.html", result=result, plots=plots)
+    save_report(folder, page, plots, "comparison.json", result)
     return result

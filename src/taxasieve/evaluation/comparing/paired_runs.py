@@ -41,7 +41,7 @@ def compare_runs(
 
 
 def _pooling(path: Path) -> Pooling:
-    """A trained model's specimens get the answer that is counted."""
+    """How a run's images vote: for a trained model, as they do when it counts."""
     trained = (path / "predictions.csv").is_file() and (path / "model" / MANIFEST).is_file()
     return open_model(path).manifest.pooling if trained else "majority"
 

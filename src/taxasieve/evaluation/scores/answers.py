@@ -7,15 +7,14 @@ import numpy as np
 import polars as pl
 
 from taxasieve.evaluation.scores.confusion import ConfusionCounts
+from taxasieve.formats.tables.prediction_tables import SCORE
 from taxasieve.store.labels import class_codes
 from taxasieve.store.pooling import SPECIMEN, Pooling, mean_scores, vote
-
-SCORE = "score_"
 
 
 @dataclass(frozen=True)
 class Answers:
-    """Each array has one row an item. `scores` has a column for each of `classes`.
+    """True and predicted class codes, one row an item. `scores` is (items, classes).
 
     Rows with one code in `specimens` are not independent: they show the same animal, or are the
     same image in several folds.
@@ -40,11 +39,9 @@ class Answers:
         flat = ConfusionCounts.of(offset + self.truth, offset + self.predicted, shape[0] * shape[1])
         return ConfusionCounts.from_errors(*(n.reshape(shape) for n in (flat.tp, flat.fp, flat.fn)))
 
-    def confusion(self) -> np.ndarray:
-        """(true class, predicted class) counts."""
-        size = len(self.classes)
-        cells = np.bincount(self.truth * size + self.predicted, minlength=size**2)
-        return cells.reshape(size, size)
+    def totals(self) -> ConfusionCounts:
+        """(classes,) counts, of all folds together."""
+        return ConfusionCounts.of(self.truth, self.predicted, len(self.classes))
 
     def voted(self, pooling: Pooling = "majority") -> "Answers":
         """One row for each specimen in each fold, and for each true label that it has there."""

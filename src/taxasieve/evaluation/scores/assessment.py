@@ -19,7 +19,7 @@ CALIBRATION_BINS = 15
 
 @dataclass(frozen=True)
 class Judging:
-    """The user's choices, and the size of each class in training where that is known."""
+    """The options of an assessment, and the size of each class in training where that is known."""
 
     taxonomy: Taxonomy | None = None
     importance: Mapping[str, float] | None = None
@@ -64,19 +64,17 @@ def assess_counts(
 ) -> Assessment:
     """Assess (folds, classes) counts. Their items have to be taken as independent."""
     total = counts.pooled(0)
-    bounds = (
-        resampling.exact_bounds(total.tp, total.tp + total.fp),
-        resampling.exact_bounds(total.tp, total.support),
-    )
+    precision = resampling.exact_bounds(total.tp, total.tp + total.fp)
+    recall = resampling.exact_bounds(total.tp, total.support)
     accuracy = resampling.exact_bounds(total.tp.sum(), total.support.sum())
-    per_class = _per_class(classes, total, bounds, total.support, how)
+    per_class = _per_class(classes, total, precision, recall, total.support, how)
     metrics = _from_counts(classes, counts, folds, how)
-    return Assessment(
-        metrics | {"intervals": {"accuracy": accuracy.tolist()}, "per_class": per_class}
-    )
+    metrics["intervals"] = {"accuracy": accuracy.tolist()}
+    return Assessment(metrics | {"per_class": per_class})
 
 
 def assess(answers: Answers, how: Judging) -> Assessment:
+    """Score answers, with intervals that resample specimens."""
     classes, counts = answers.classes, answers.counts()
     metrics = _from_counts(classes, counts, answers.fold_names, how)
     metrics["specimens"] = int(answers.specimens.max()) + 1
@@ -90,13 +88,12 @@ def assess(answers: Answers, how: Judging) -> Assessment:
             for rank, (accuracy, items) in ranks.accuracy_by_rank(*pairs).items()
         }
     metrics["intervals"] = _intervals(answers, costs, metrics, how.seed)
-    (precision, _), (recall, specimens) = (
-        resampling.bounds_by_group(codes, len(classes), answers.specimens, answers.right, how.seed)
-        for codes in (answers.predicted, answers.truth)
-    )
-    per_class = _per_class(classes, counts.pooled(0), (precision, recall), specimens, how)
+    bounds = resampling.class_bounds(answers, how.seed)
+    per_class = _per_class(classes, counts.pooled(0), *bounds, how)
     listed = [code for code, label in enumerate(classes) if label in per_class]
-    matrix = answers.confusion()[np.ix_(listed, listed)]
+    matrix = confusion.matrix(answers.truth, answers.predicted, len(classes))[
+        np.ix_(listed, listed)
+    ]
     _add_mistakes(per_class, matrix)
     if answers.scores is None:
         return Assessment(metrics | {"per_class": per_class}, matrix)
@@ -125,15 +122,11 @@ def _from_counts(
         sizes = np.array([how.training_images.get(label, 0) for label in classes])
     keys = {"size": sizes, "f1": confusion.f_beta(total)}
     if how.importance:
-        weights = np.array([how.importance.get(label, 1.0) for label in classes]) * total.present
-        metrics["importance_weighted_f1"] = float(
-            confusion.ratio(keys["f1"] @ weights, weights.sum())
-        )
+        weights = np.array([how.importance.get(label, 1.0) for label in classes])
+        metrics["importance_weighted_f1"] = confusion.weighted_f1(total, weights)
         keys["importance"] = -weights
     metrics["averages"] = {name: confusion.averages(f, total) for name, f in how.metrics().items()}
-    metrics["cumulative"] = {
-        name: cumulative_curves(classes, total, key) for name, key in keys.items()
-    }
+    metrics["cumulative"] = {name: _cumulative(classes, total, key) for name, key in keys.items()}
     if len(folds) > 1:
         metrics["fold_averages"] = {
             name: confusion.fold_averages(f, counts) for name, f in how.metrics().items()
@@ -146,9 +139,7 @@ def _from_counts(
     return metrics
 
 
-def cumulative_curves(
-    classes: list[str], counts: ConfusionCounts, key: np.ndarray
-) -> dict[str, Any]:
+def _cumulative(classes: list[str], counts: ConfusionCounts, key: np.ndarray) -> dict[str, Any]:
     """The running micro-averages of the classes in ascending order of `key`, with their areas."""
     order = confusion.ascending(key, counts)[: counts.present.sum()]
     found: dict[str, Any] = {"labels": [classes[code] for code in order]}
@@ -163,7 +154,7 @@ def _intervals(
 ) -> dict[str, list[float]]:
     rng = np.random.default_rng(seed)
     sums = resampling.resample(resampling.tallies_of(answers, costs), rng)
-    draws = resampling.score_draws(sums, resampling.Imagined.draw(answers, rng))
+    draws = resampling.score_draws(sums, resampling.PseudoSpecimen.draw(answers, rng))
     bounds = {name: draws[name].around(metrics[name]) for name in draws if name in metrics}
     hits = np.bincount(answers.specimens, answers.right).astype(int)
     bounds["accuracy"] = resampling.share_bounds(hits, np.bincount(answers.specimens), rng)
@@ -173,20 +164,21 @@ def _intervals(
 def _per_class(
     classes: list[str],
     counts: ConfusionCounts,
-    bounds: tuple[np.ndarray, np.ndarray],
+    precision: np.ndarray,
+    recall: np.ndarray,
     specimens: np.ndarray,
     how: Judging,
 ) -> dict[str, dict[str, Any]]:
-    """A row for each class that was tested, predicted or trained on."""
+    """A row for each class that was tested, predicted or trained on, from (classes, 2) bounds."""
     columns = {"support": counts.support, "specimens": specimens, **vars(counts)}
     columns |= {name: metric(counts) for name, metric in how.metrics().items()}
-    columns |= {"precision_interval": bounds[0], "recall_interval": bounds[1]}
+    columns |= {"precision_interval": precision, "recall_interval": recall}
     rows = {}
-    for code in range(len(classes)):
-        label, tested = classes[code], int(specimens[code])
+    for code, label in enumerate(classes):
+        tested = int(specimens[code])
         if not (counts.present[code] or label in (how.training_images or ())):
             continue
-        row = {"verdict": verdict(bounds[0][code], bounds[1][code], tested, how.trust_level)}
+        row = {"verdict": verdict(precision[code], recall[code], tested, how.trust_level)}
         trained = (how.training_specimens or {}).get(label)
         if trained is not None and (tested == 0 or trained + tested <= 2):
             row["verdict"] = TOO_FEW
@@ -199,7 +191,7 @@ def _per_class(
 
 
 def _add_mistakes(per_class: dict[str, dict[str, Any]], matrix: np.ndarray) -> None:
-    """What each class is called, and what is wrongly given its name, the commonest first."""
+    """Add what each class is mistaken for, and what is mistaken for it, the commonest first."""
     labels = list(per_class)
     errors = matrix - np.diag(matrix.diagonal())
     for name, table in (("mistaken_for", errors), ("wrongly_includes", errors.T)):

@@ -1,4 +1,4 @@
-"""One-vs-rest counts and every score that follows from them. A ratio over 0 is 0."""
+"""One-vs-rest counts and every score that follows from them. Dividing by zero gives 0."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +10,11 @@ import numpy as np
 def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
     shape = np.broadcast_shapes(np.shape(numerator), np.shape(denominator))
     return np.divide(numerator, denominator, out=np.zeros(shape), where=denominator != 0)
+
+
+def matrix(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
+    """The (true class, predicted class) counts of (items,) class codes."""
+    return np.bincount(truth * classes + predicted, minlength=classes**2).reshape(classes, classes)
 
 
 @dataclass(frozen=True)
@@ -134,6 +139,12 @@ def multiclass_mcc(counts: ConfusionCounts) -> float:
 def macro(metric: Metric, counts: ConfusionCounts) -> np.ndarray:
     """The mean of the classes' scores."""
     return ratio((metric(counts) * counts.present).sum(axis=-1), counts.present.sum(axis=-1))
+
+
+def weighted_f1(counts: ConfusionCounts, weights: np.ndarray) -> float:
+    """The mean of the classes' F1, with (classes,) weights."""
+    weights = weights * counts.present
+    return float(ratio(f_beta(counts) @ weights, weights.sum()))
 
 
 def averages(metric: Metric, counts: ConfusionCounts) -> dict[str, float | None]:

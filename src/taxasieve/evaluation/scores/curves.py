@@ -24,7 +24,7 @@ def _reaching(ordered: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
 
 
 def _curve(positives: np.ndarray, reaching: np.ndarray, total: int) -> Curve:
-    """Both areas change only at the scores of positives, so no other threshold is needed.
+    """One curve, with the sorted scores of the positives as thresholds: no others change an area.
 
     AP is the mean precision at those scores. ROC AUC is the chance that a positive outscores a
     negative, with ties counting half.

@@ -1,4 +1,4 @@
-"""What a detector's threshold means in practice.
+"""A detector's recall, false alarms and expected precision at its threshold.
 
 `truth` and `predicted` hold target numbers; background is the number after the last target.
 """
@@ -59,8 +59,8 @@ def operating_point(
     rng = np.random.default_rng(seed)
     others = truth == targets
     points = []
-    for team in (range(targets), *([each] for each in range(targets))):
-        own, alarms = np.isin(truth, team), np.isin(predicted, team)
+    for chosen in (range(targets), *([each] for each in range(targets))):
+        own, alarms = np.isin(truth, chosen), np.isin(predicted, chosen)
         recall = _share((predicted == truth)[own], units[own], rng)
         false = _share(alarms[others], units[others], rng)
         precision = {}

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from taxasieve.evaluation.scores import resampling
@@ -12,20 +11,14 @@ from taxasieve.evaluation.scores.assessment import CHECK, TOO_FEW, verdict
 CROSS_FITTED, BACKTEST = "cross_fitted", "backtest"
 
 
-def taxon_scores(table: pl.DataFrame, level: float, seed: int) -> dict[str, dict[str, Any]]:
+def _taxon_scores(table: pl.DataFrame, level: float, seed: int) -> dict[str, dict[str, Any]]:
     """Each true label's precision and recall with their bounds, and the verdict that follows."""
     if table.is_empty():
         return {}
     coded = encode(table.select("id", "sample", "specimen", "label", "prediction"))
-    size, right = len(coded.classes), coded.right
-    (precision, _), (recall, specimens) = (
-        resampling.bounds_by_group(codes, size, coded.specimens, right, seed)
-        for codes in (coded.predicted, coded.truth)
-    )
-    hits, given, real = (
-        np.bincount(codes, minlength=size).tolist()
-        for codes in (coded.truth[right], coded.predicted, coded.truth)
-    )
+    precision, recall, specimens = resampling.class_bounds(coded, seed)
+    counts = coded.totals()
+    hits, given, real = (n.tolist() for n in (counts.tp, counts.tp + counts.fp, counts.support))
     return {
         label: {
             "verdict": verdict(precision[k], recall[k], int(specimens[k]), level),
@@ -49,7 +42,7 @@ def add_further_tests(
     away. `judged_on` names what decided.
     """
     for name, table in tables.items():
-        for label, scores in taxon_scores(table, level, seed).items():
+        for label, scores in _taxon_scores(table, level, seed).items():
             if (row := per_class.get(label)) is None:
                 continue
             row[name] = scores

@@ -1,7 +1,7 @@
 """95% intervals that resample specimens, since the images of one specimen are not independent.
 
 A plain bootstrap of a test without errors finds no uncertainty. So each lower bound counts one
-imagined specimen that is all wrong, and each upper bound one that is all right.
+pseudo-specimen whose images are all wrong, and each upper bound one whose images are all right.
 """
 
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ def _typical_size(sizes: np.ndarray) -> float:
 def share_bounds(hits: np.ndarray, sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Bounds of sum(hits) / sum(sizes), from each specimen's right and total images.
 
-    A Bayesian bootstrap: each specimen, and the imagined one, gets an exponential weight. With
+    A Bayesian bootstrap: each specimen, and the pseudo-specimen, gets an exponential weight. With
     one image a specimen that is exactly Clopper-Pearson, which is then computed directly.
     """
     if len(sizes) == 0 or (np.ptp(sizes) == 0 and not (hits % sizes).any()):
@@ -50,26 +50,27 @@ def share_bounds(hits: np.ndarray, sizes: np.ndarray, rng: np.random.Generator) 
             for _ in range(8)
         ]
     )
-    imagined = _typical_size(sizes) * rng.standard_exponential(len(drawn))
-    right, total = drawn[:, 0], drawn[:, 1] + imagined
-    bounds = np.quantile(right / total, TAIL), np.quantile((right + imagined) / total, 1 - TAIL)
+    pseudo = _typical_size(sizes) * rng.standard_exponential(len(drawn))
+    right, total = drawn[:, 0], drawn[:, 1] + pseudo
+    bounds = np.quantile(right / total, TAIL), np.quantile((right + pseudo) / total, 1 - TAIL)
     return np.clip(bounds, 0, 1).round(12)
 
 
-def bounds_by_group(
-    groups: np.ndarray, count: int, specimens: np.ndarray, right: np.ndarray, seed: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """(count, 2) bounds of the share of right items in each group, and each group's specimens."""
-    base = int(specimens.max()) + 1
-    pairs, members = np.unique(groups * base + specimens, return_inverse=True)
-    hits, sizes = np.bincount(members[right], minlength=len(pairs)), np.bincount(members)
-    edges = pairs.searchsorted(np.arange(count + 1) * base)
-    rng = np.random.default_rng(seed)
-    spans = map(slice, edges[:-1], edges[1:])
-    return np.array([share_bounds(hits[at], sizes[at], rng) for at in spans]), np.diff(edges)
+def class_bounds(answers: Answers, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """(classes, 2) bounds of precision and of recall, and each class's number of specimens."""
+    base, bounds = int(answers.specimens.max()) + 1, []
+    for codes in (answers.predicted, answers.truth):
+        pairs, members = np.unique(codes * base + answers.specimens, return_inverse=True)
+        hits = np.bincount(members[answers.right], minlength=len(pairs))
+        sizes = np.bincount(members)
+        edges = pairs.searchsorted(np.arange(len(answers.classes) + 1) * base)
+        rng = np.random.default_rng(seed)
+        spans = map(slice, edges[:-1], edges[1:])
+        bounds.append(np.array([share_bounds(hits[at], sizes[at], rng) for at in spans]))
+    return bounds[0], bounds[1], np.diff(edges)
 
 
-def tally(
+def _tally(
     specimens: np.ndarray, columns: np.ndarray, width: int, weights: np.ndarray
 ) -> sparse.csr_array:
     """(specimens, width): for each specimen, the summed weights of its items in each column."""
@@ -100,37 +101,43 @@ def tallies_of(answers: Answers, costs: np.ndarray | None) -> list[sparse.csr_ar
     specimens, classes, right = answers.specimens, len(answers.classes), answers.right
     nowhere = np.zeros_like(specimens)
     return [
-        tally(specimens, answers.truth, classes, right),
-        tally(specimens, answers.predicted, classes, ~right),
-        tally(specimens, answers.truth, classes, ~right),
-        tally(specimens, nowhere, 1, nowhere if costs is None else costs),
+        _tally(specimens, answers.truth, classes, right),
+        _tally(specimens, answers.predicted, classes, ~right),
+        _tally(specimens, answers.truth, classes, ~right),
+        _tally(specimens, nowhere, 1, nowhere if costs is None else costs),
     ]
 
 
 @dataclass(frozen=True)
-class Imagined:
-    """The extra specimen of each draw: its (draws, 1) images, and (draws, classes) labels."""
+class PseudoSpecimen:
+    """Each draw's extra specimen: (draws, 1) images, and these by true and by mistaken class."""
 
     images: np.ndarray
     truth: np.ndarray
     mistaken_for: np.ndarray
 
     @classmethod
-    def draw(cls, answers: Answers, rng: np.random.Generator) -> "Imagined":
-        images = _typical_size(np.bincount(answers.specimens)) * rng.standard_exponential(
-            (DRAWS, 1)
-        )
+    def draw(cls, answers: Answers, rng: np.random.Generator) -> "PseudoSpecimen":
+        size = _typical_size(np.bincount(answers.specimens))
+        images = size * rng.standard_exponential((DRAWS, 1))
         labels = rng.choice(np.unique(answers.truth), (2, DRAWS, 1))
         return cls(images, *(images * (labels == np.arange(len(answers.classes)))))
 
 
 @dataclass(frozen=True)
 class Draws:
-    """(draws, ...) values of a score: as resampled, and with the imagined specimen."""
+    """(draws, ...) values of a score: as resampled, and with the pseudo-specimen."""
 
     plain: np.ndarray
     low: np.ndarray
     high: np.ndarray
+
+    @classmethod
+    def of_mean(cls, total: np.ndarray, items: np.ndarray, extra: PseudoSpecimen) -> "Draws":
+        """The mean of values from 0 to 1, from their (draws,) sums and numbers."""
+        images = extra.images[:, 0]
+        low, high = total / (items + images), (total + images) / (items + images)
+        return cls(confusion.ratio(total, items), low, high)
 
     def __sub__(self, other: "Draws") -> "Draws":
         return Draws(self.plain - other.plain, self.low - other.high, self.high - other.low)
@@ -143,7 +150,7 @@ class Draws:
         return np.clip(np.stack([low, high], axis=-1), least, 1)
 
 
-def score_draws(sums: list[np.ndarray], extra: Imagined) -> dict[str, Draws]:
+def score_draws(sums: list[np.ndarray], extra: PseudoSpecimen) -> dict[str, Draws]:
     """The headline scores, LCSE and each class's `f1`, from the resampled `tallies_of`."""
     tp, fp, fn, cost = sums
     counts = ConfusionCounts.from_errors(tp, fp, fn)
@@ -151,11 +158,8 @@ def score_draws(sums: list[np.ndarray], extra: Imagined) -> dict[str, Draws]:
     better = ConfusionCounts.from_errors(tp + extra.truth, fp, fn)
     plain, low, high = map(confusion.headline, (counts, worse, better))
     draws = {name: Draws(plain[name], low[name], high[name]) for name in plain}
-    total, cost, images = counts.support.sum(axis=1), cost[:, 0], extra.images[:, 0]
-    draws["lcse"] = Draws(
-        confusion.ratio(cost, total), cost / (total + images), (cost + images) / (total + images)
-    )
-    # A class's own score needs the imagined specimen to be of that class.
+    draws["lcse"] = Draws.of_mean(cost[:, 0], counts.support.sum(axis=1), extra)
+    # A class's own score needs the pseudo-specimen to be of that class.
     own = (
         counts,
         ConfusionCounts.from_errors(tp, fp, fn + extra.images),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from taxasieve.evaluation.scores.confusion import ratio
+from taxasieve.evaluation.scores import confusion
 from taxasieve.training.data import sampling
 from taxasieve.training.data.splits import TEST, TRAIN, UNUSED
 
@@ -30,7 +30,7 @@ class Periods(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """Each image's side, and whether its class is novel. Novel images are all on the test side."""
+    """Each image's subset, and whether its class is novel. Novel images are all tested."""
 
     subsets: np.ndarray
     novel: np.ndarray
@@ -76,27 +76,17 @@ def lay_out(
     return Layout(subsets, is_novel)
 
 
-def _confusion(
-    truth: np.ndarray, predicted: np.ndarray, targets: int, weights: np.ndarray | None = None
-) -> np.ndarray:
-    side = targets + 1
-    return np.bincount(truth * side + predicted, weights, side**2).reshape(side, side)
-
-
-def scores(confusion: np.ndarray) -> dict[str, float]:
-    """`SCORES` of (cases, truth, predicted) counts, averaged over the cases.
-
-    A class counts towards a case's macro F1 if it is in the truth or was predicted.
-    """
-    hits = np.diagonal(confusion, axis1=1, axis2=2)
-    present, given = confusion.sum(2), confusion.sum(1)
-    f1, counts = ratio(2 * hits, present + given), (present + given) > 0
+def scores(matrices: np.ndarray) -> dict[str, float]:
+    """`SCORES` of (cases, truth, predicted) counts, averaged over the cases."""
+    tp = np.diagonal(matrices, axis1=1, axis2=2)
+    counts = confusion.ConfusionCounts.from_errors(tp, matrices.sum(1) - tp, matrices.sum(2) - tp)
+    targets, background = counts.take(np.s_[:, :-1]), counts.take(np.s_[:, -1])
     values = (
-        hits.sum(1) / present.sum(1),
-        f1.sum(1) / counts.sum(1),
-        ratio(f1[:, :-1].sum(1), counts[:, :-1].sum(1)),
-        ratio(hits[:, :-1].sum(1), present[:, :-1].sum(1)),
-        1000 * ratio(present[:, -1] - hits[:, -1], present[:, -1]),
+        confusion.accuracy(counts),
+        confusion.macro(confusion.f_beta, counts),
+        confusion.macro(confusion.f_beta, targets),
+        confusion.recall(targets.pooled()),
+        1000 * confusion.ratio(background.fn, background.support),
     )
     return {name: float(value.mean()) for name, value in zip(SCORES, values, strict=True)}
 
@@ -118,9 +108,9 @@ def at_ratio(
     rows = rng.permutation(np.flatnonzero(~novel))
     rows = rows[np.argsort(truth[rows], kind="stable")]
     count = int(np.clip(round(novel_per_target * len(rows) / novel.sum()), 1, len(rows)))
-    each_novel = _confusion(truth[novel], predicted[novel], targets) / novel.sum()
+    each_novel = confusion.matrix(truth[novel], predicted[novel], targets + 1) / novel.sum()
     cases = [
-        _confusion(truth[fold], predicted[fold], targets)
+        confusion.matrix(truth[fold], predicted[fold], targets + 1)
         + novel_per_target * len(fold) * each_novel
         for fold in (rows[start::count] for start in range(count))
     ]
@@ -150,6 +140,6 @@ def under_shift(
     cases = np.zeros((len(answers), targets + 1, targets + 1))
     for case, day in zip(cases, answers, strict=True):
         drawn = rng.permutation(rows)[: max(1, round(_TARGETS_A_DAY * len(rows)))]
-        case += _confusion(truth[drawn], predicted[drawn], targets)
+        case += confusion.matrix(truth[drawn], predicted[drawn], targets + 1)
         case[-1] = day
     return scores(cases)

@@ -7,13 +7,15 @@ import polars as pl
 
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.store.items import OTHER
+from taxasieve.store.labels import numbered
 from taxasieve.studies.detection.protocol import Layout, Periods, lay_out, periods
+from taxasieve.studies.runner import seeded
 from taxasieve.training.config import Config
 from taxasieve.training.data.splits import TEST, TRAIN
 from taxasieve.training.data.subsets import choose_subsets
 from taxasieve.training.recipes import changed
 
-# As in the paper.
+# As in Walker and Orenstein 2021: target and novel classes a round, and the size of a target.
 _TARGETS, _NOVEL, _TARGET_IMAGES = 4, 13, (600, 10_000)
 _FEWEST_TARGET_IMAGES = 10
 
@@ -29,7 +31,7 @@ class Round:
 
 @dataclass(frozen=True)
 class StudyPlan:
-    """`days` is None where the data has no dates to test by. `labels` are positions in `names`."""
+    """The rounds, and each image's class (a position in `names`) and day, if the dates suffice."""
 
     rounds: list[Round]
     names: list[str]
@@ -42,7 +44,7 @@ class StudyPlan:
 def draw_rounds(items: pl.DataFrame, config: Config, sets: int, seeds: int) -> StudyPlan:
     """The first set is the configuration's targets, if it has any. The others are random."""
     names = sorted(items["label"].drop_nulls().unique())
-    labels = items["label"].rank("dense").cast(pl.Int64).fill_null(0).to_numpy() - 1
+    labels = numbered(items["label"])
     sizes = np.bincount(labels[labels >= 0])
     given = np.array([names.index(name) for name in dict.fromkeys(config.detector.targets)], int)
     count = len(given) or int(np.clip(len(names) // 4, 1, _TARGETS))
@@ -53,7 +55,7 @@ def draw_rounds(items: pl.DataFrame, config: Config, sets: int, seeds: int) -> S
         )
     days = items["time"].dt.date().to_numpy()
     when = periods(days)
-    splits = [choose_subsets(items, _seeded(config, repeat)) for repeat in range(seeds)]
+    splits = [choose_subsets(items, seeded(config, repeat)) for repeat in range(seeds)]
     rounds = []
     for index in range(sets):
         rng = np.random.default_rng([config.seed, index])
@@ -65,14 +67,10 @@ def draw_rounds(items: pl.DataFrame, config: Config, sets: int, seeds: int) -> S
                 labels, split.subsets, targets, novel, when, config.detector.target_cap, rng
             )
             _require_images(layout, np.isin(labels, targets))
-            rounds.append(Round(_seeded(chosen, repeat), [names[each] for each in novel], layout))
+            rounds.append(Round(seeded(chosen, repeat), [names[each] for each in novel], layout))
     return StudyPlan(
         rounds, names, labels, days if when else None, splits[0].kind, splits[0].warnings
     )
-
-
-def _seeded(config: Config, repeat: int) -> Config:
-    return changed(config, {"seed": (config.seed + repeat) % 2**32})
 
 
 def _targets(

@@ -10,7 +10,7 @@ from taxasieve.core.files import digest
 from taxasieve.imaging.image_set import ImageSet
 from taxasieve.prediction.cascade import decide
 from taxasieve.studies.detection.rounds import Round
-from taxasieve.studies.runner import TRIALS_VERSION, Trial
+from taxasieve.studies.runner import TRIALS_VERSION, Trial, weight_stamps
 from taxasieve.studies.store import Arrays
 from taxasieve.training.config import Config
 from taxasieve.training.data.splits import TEST
@@ -38,13 +38,8 @@ def plan_trials(
     items: pl.DataFrame, base: Config, rounds: Sequence[Round], methods: Sequence[str]
 ) -> list[dict[str, Trial]]:
     """Each round's trials by method. Their names change with the images, labels and weights."""
-    weights = [Path(n.weights).stat() for n in (base.network, *base.companions) if n.weights]
-    data = digest(
-        TRIALS_VERSION,
-        items["pixels"].to_numpy().tobytes(),
-        items["label"].fill_null("").str.join("\0").item(),
-        [(each.st_size, each.st_mtime_ns) for each in weights],
-    )
+    labels = items["label"].fill_null("").str.join("\0").item()
+    data = digest(TRIALS_VERSION, items["pixels"].to_numpy().tobytes(), labels, weight_stamps(base))
 
     def trial(config: Config, subsets: np.ndarray) -> Trial:
         settings = config.model_dump(

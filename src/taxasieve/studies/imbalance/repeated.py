@@ -54,7 +54,7 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class Scoring:
-    """`rare` and `importance` have one entry for each of `classes`."""
+    """Scores outcomes. `rare` (a mask) and `importance` have an entry for each of `classes`."""
 
     classes: list[str]
     rare: np.ndarray
@@ -66,17 +66,15 @@ class Scoring:
 
     def scores(self, outcome: Outcome) -> dict[str, float]:
         counts = self.counts(outcome)
-        found = confusion.headline(counts)
+        found: dict[str, Any] = confusion.headline(counts)
         for name in ("precision", "recall", "f1"):
             found[f"rare_{name}"] = confusion.macro(confusion.METRICS[name], counts.take(self.rare))
         if self.importance is not None:
-            weights = self.importance * counts.present
-            weighted = confusion.ratio(confusion.f_beta(counts) @ weights, weights.sum())
-            found["importance_weighted_f1"] = weighted
+            found["importance_weighted_f1"] = confusion.weighted_f1(counts, self.importance)
         if self.taxonomy is not None:
             costs = ranks.lcse_costs(self.taxonomy, self.classes, outcome.truth, outcome.predicted)
             found["lcse"] = costs.mean()
-        found["average_precision"] = np.asarray(outcome.average_precision)
+        found["average_precision"] = outcome.average_precision
         return {name: float(value) for name, value in found.items()}
 
 

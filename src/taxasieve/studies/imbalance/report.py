@@ -9,9 +9,10 @@ import polars as pl
 
 from taxasieve.core import files
 from taxasieve.evaluation.comparing import comparison_plots
-from taxasieve.evaluation.comparing.comparison import BETTER, NOISE
-from taxasieve.evaluation.figures import Plot, save_plots
+from taxasieve.evaluation.comparing.comparison import BETTER, NOISE, in_words
+from taxasieve.evaluation.figures import Plot
 from taxasieve.evaluation.pages import render
+from taxasieve.evaluation.report import save_report
 from taxasieve.studies.imbalance import repeated
 from taxasieve.studies.imbalance.methods import METHODS, REFERENCE, configured
 from taxasieve.studies.imbalance.repeated import Outcome, Scoring
@@ -24,7 +25,9 @@ from taxasieve.training.recipes import to_toml
 
 Outcomes = Mapping[str, Sequence[Outcome]]
 # More lines than this cannot be told apart in one plot.
-_OVERLAID = 4
+_OVERLAID = 5
+# The columns of study.csv that hold a change from the reference.
+_CHANGE = {"difference": "change", "low": "change_low", "high": "change_high", "verdict": "verdict"}
 _TITLES = {"macro_f1": "macro F1", "importance_weighted_f1": "F1 weighted by importance"}
 
 
@@ -37,7 +40,11 @@ def write_report(
     studied: Config,
     warnings: Sequence[str],
 ) -> dict[str, Any]:
-    """`outcomes` is by part (validation, test, vote), method and split."""
+    """Write the study's files, and return what study.json holds.
+
+    `outcomes` is by part (validation, test, vote), method and split. The trials ran with the
+    `studied` settings, and the recommendation is a change to `base`.
+    """
     sizes = dict(splits.items["label"].value_counts().rows())
     classes = sorted(sizes)
     images = np.array([sizes[name] for name in classes])
@@ -53,12 +60,8 @@ def write_report(
         for part, subset in parts.items()
     }
     criterion = "importance_weighted_f1" if data.importance else "macro_f1"
-    choice = recommend(
-        tables["validation"],
-        criterion,
-        splits.overlap(VAL),
-        repeated.resolution(outcomes["validation"][REFERENCE]),
-    )
+    least = repeated.resolution(outcomes["validation"][REFERENCE])
+    choice = _recommend(tables["validation"], criterion, splits.overlap(VAL), least)
     result = {
         "format_version": VERSION,
         "reference": REFERENCE,
@@ -75,16 +78,14 @@ def write_report(
         "warnings": list(warnings),
     }
     plots = _plots(outcomes["test"], result, scoring, images, splits.overlap(TEST))
-    save_plots(folder, plots)
     files.write_text(folder / "recommended.toml", to_toml(configured(base, choice["recommended"])))
     files.write_csv(folder / "study.csv", _long_table(tables))
     page = render("study_imbalance.html", result=result, plots=plots, methods=METHODS)
-    files.write_text(folder / "report.html", page)
-    files.write_json(folder / "study.json", result)
+    save_report(folder, page, plots, "study.json", result)
     return result
 
 
-def recommend(
+def _recommend(
     validation: Mapping[str, Any], criterion: str, overlap: float, resolution: float
 ) -> dict[str, Any]:
     """The method with the best mean (of equals, the first), and those within noise of it."""
@@ -108,42 +109,35 @@ def _sentence(choice: Mapping[str, Any], test: Mapping[str, Any]) -> str:
     if best == REFERENCE:
         return f"{first} That is plain training: no method against imbalance did better."
     change = test[best][criterion]["change"]
-    figures = "{difference:+.3f}, 95% interval {low:+.3f} to {high:+.3f}".format(**change)
     if change["verdict"] == NOISE:
         claim = "its difference from plain training is within noise"
     else:
         but = "" if change["verdict"] == BETTER else "nevertheless "
         claim = f"it is {but}{change['verdict']} than plain training by more than noise"
-    return f"{first} On test images {claim} ({figures})."
+    return f"{first} On test images {claim} ({in_words(change)})."
 
 
 def _long_table(tables: Mapping[str, Mapping[str, Any]]) -> pl.DataFrame:
-    rows = [
-        {"scored_on": part, "method": method, "score": key}
-        | {name: found[name] for name in ("mean", "low", "high")}
-        | {
-            f"change{suffix}": found.get("change", {}).get(name)
-            for name, suffix in (("difference", ""), ("low", "_low"), ("high", "_high"))
-        }
-        | {"verdict": found.get("change", {}).get("verdict")}
-        for part, table in tables.items()
-        for method, scores in table.items()
-        for key, found in scores.items()
-    ]
+    rows = []
+    for part, table in tables.items():
+        for method, scores in table.items():
+            for key, found in scores.items():
+                row = {"scored_on": part, "method": method, "score": key}
+                row |= {name: found[name] for name in ("mean", "low", "high")}
+                row |= {column: found.get("change", {}).get(k) for k, column in _CHANGE.items()}
+                rows.append(row)
     return pl.DataFrame(rows, infer_schema_length=None)
 
 
 def _plots(
     test: Outcomes, result: Mapping[str, Any], scoring: Scoring, sizes: np.ndarray, overlap: float
 ) -> dict[str, Plot]:
-    counts = {name: repeated.pooled(own, scoring) for name, own in test.items()}
     ranking = [name for name in result["ranking"] if name != REFERENCE]
-    shown = [REFERENCE, *ranking[:_OVERLAID]]
-    plots = comparison_plots.draw_overlays({name: counts[name] for name in shown})
+    counts = {name: repeated.pooled(test[name], scoring) for name in (REFERENCE, *ranking)}
+    clear = {
+        name: repeated.changed_classes(test[REFERENCE], test[name], scoring, overlap)
+        for name in ranking
+    }
+    plots = comparison_plots.draw_all(counts, scoring.classes, sizes, clear, _OVERLAID)
     plots["changes"] = comparison_plots.changes({name: result["test"][name] for name in ranking})
-    for name in ranking:
-        sure = repeated.changed_classes(test[REFERENCE], test[name], scoring, overlap)
-        plots[comparison_plots.CANDLESTICK + name] = comparison_plots.candlestick(
-            scoring.classes, sizes, counts[REFERENCE], counts[name], sure
-        )
     return plots

@@ -9,6 +9,7 @@ import polars as pl
 
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.formats.sources import read_dataset
+from taxasieve.studies.runner import seeded
 from taxasieve.training.config import Config
 from taxasieve.training.data.splits import TEST, TRAIN, VAL
 from taxasieve.training.data.subsets import choose_subsets, grouping
@@ -27,7 +28,7 @@ class Splits:
     warnings: list[str]
 
     def overlap(self, subset: int) -> float:
-        """The images on `subset` for each training image."""
+        """The size of `subset` over that of the training subset."""
         sizes = np.bincount(np.concatenate(self.subsets), minlength=subset + 1)
         return float(sizes[subset] / sizes[TRAIN])
 
@@ -47,7 +48,7 @@ def make_splits(items: pl.DataFrame, config: Config, scheme: Scheme, count: int)
 
 
 def _drawn(items: pl.DataFrame, config: Config, scheme: Scheme, count: int) -> Splits:
-    """Given test images stay unseen, so that they can still judge the method that is chosen."""
+    """New splits. Images marked `test` are left out, so that they can judge the chosen method."""
     specimens = grouping(items).specimens
     reserved = np.isin(specimens, specimens[items["split"].eq_missing("test").to_numpy()])
     if reserved.all():
@@ -59,40 +60,31 @@ def _drawn(items: pl.DataFrame, config: Config, scheme: Scheme, count: int) -> S
         subsets = grouping(kept).folds(count, config.split.val, config.seed)
         description = f"{count} folds, each specimen whole and tested once."
     else:
-        seeds = (seeded(config, index) for index in range(count))
-        drawn = [choose_subsets(kept, each) for each in seeds]
+        drawn = [choose_subsets(kept, seeded(config, index)) for index in range(count)]
         subsets = [each.subsets for each in drawn]
         description = f"{count} random splits. {drawn[0].kind}"
     return Splits(kept, subsets, description, int(reserved.sum()), [])
 
 
 def _given(items: pl.DataFrame, config: Config, count: int) -> Splits:
+    too_few_columns = TaxasieveError(
+        f"--scheme given needs the different columns split1 to split{count} in {config.data}, "
+        "each with train, val or test. Ask for fewer --splits, or leave out --scheme."
+    )
     subsets: list[np.ndarray] = []
     warnings = []
     for fold in range(1, count + 1):
         try:
             read = read_dataset(Path(str(config.data)), replace(config.read_options, fold=fold))
         except TaxasieveError as error:
-            raise _too_few_columns(config, count) from error
+            raise too_few_columns from error
         columns = read.items.select("id", "split").unique("id")
         marked = items.drop("split").join(columns, "id", "left", maintain_order="left")
         if marked["split"].is_null().all():
-            raise _too_few_columns(config, count)
+            raise too_few_columns
         found = choose_subsets(marked, seeded(config, fold - 1))
         if any((found.subsets == earlier).all() for earlier in subsets):
-            raise _too_few_columns(config, count)
+            raise too_few_columns
         subsets.append(found.subsets)
         warnings += [f"Split {fold}: {warning}" for warning in found.warnings]
     return Splits(items, subsets, f"The first {count} splits that came with the data.", 0, warnings)
-
-
-def _too_few_columns(config: Config, count: int) -> TaxasieveError:
-    return TaxasieveError(
-        f"--scheme given needs the different columns split1 to split{count} in {config.data}, "
-        "each with train, val or test. Ask for fewer --splits, or leave out --scheme."
-    )
-
-
-def seeded(config: Config, split: int) -> Config:
-    """Each split has a seed of its own, so that the luck of training shows in the intervals."""
-    return config.model_copy(update={"seed": (config.seed + split) % 2**32})

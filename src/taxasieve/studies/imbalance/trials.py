@@ -14,8 +14,8 @@ from taxasieve.imaging.image_set import ImageSet
 from taxasieve.store.pooling import pooling_of
 from taxasieve.studies.imbalance.methods import configured
 from taxasieve.studies.imbalance.repeated import Outcome
-from taxasieve.studies.imbalance.splits import seeded
-from taxasieve.studies.runner import TRIALS_VERSION, Trial
+from taxasieve.studies.runner import TRIALS_VERSION, Trial, seeded, weight_stamps
+from taxasieve.studies.store import Arrays
 from taxasieve.training.classifier import fit_classifier
 from taxasieve.training.config import Config, Network
 from taxasieve.training.data.labelled import Labelled
@@ -24,7 +24,6 @@ from taxasieve.training.data.subsets import grouping
 from taxasieve.training.heads.tasks import TrainingTask
 from taxasieve.training.trainer import Trainer, TrunkAndHead
 
-Result = dict[str, np.ndarray]
 # Settings that name files, or that cannot change a model's answers.
 _INCIDENTAL = {"data", "taxonomy", "importance", "precision", "trust_level", "detector", "time"}
 _POOLING = pooling_of("classifier")
@@ -54,11 +53,10 @@ def plan_trials(
     """Each method's trial on each split, named after everything that decides its result."""
     image_set = shared_data.image_set
     rows = image_set.keys, image_set.codes(shared_data.classes), shared_data.specimens
-    weights = [Path(n.weights) for n in (base.network, *base.companions) if n.weights]
     shared = digest(
         TRIALS_VERSION,
         *(each.tobytes() for each in rows),
-        *((file.stat().st_size, file.stat().st_mtime_ns) for file in weights),
+        *weight_stamps(base),
         image_set.colour,
         shared_data.classes,
         shared_data.importance,
@@ -85,7 +83,7 @@ def sharing_a_network(trials: Iterable[Trial]) -> list[list[Trial]]:
 
 
 class _SharingTrainer(Trainer):
-    """Teaches each network once for a group of trials."""
+    """Fits each network once for a group of trials."""
 
     learnt: dict[Network, TrunkAndHead]
     # A study never looks at novelty, so its prototypes may come from few images.
@@ -99,27 +97,27 @@ class _SharingTrainer(Trainer):
         return self.learnt[network]
 
 
-def worker(shared_data: SharedData, threads: int) -> Callable[[Sequence[Trial]], dict[str, Result]]:
+def worker(shared_data: SharedData, threads: int) -> Callable[[Sequence[Trial]], dict[str, Arrays]]:
     """A function that runs one group from `sharing_a_network`, and gives its results by name."""
     trainer = _SharingTrainer(shared_data.image_set, shared_data.cache, threads, reuse=True)
 
-    def run(group: Sequence[Trial]) -> dict[str, Result]:
+    def run(group: Sequence[Trial]) -> dict[str, Arrays]:
         trainer.learnt = {}
         return {trial.name: _run(trainer, shared_data, trial) for trial in group}
 
-    def quietly(group: Sequence[Trial]) -> dict[str, Result]:
-        """Heads take seconds, and need no progress bars. An empty context has no display."""
+    def quietly(group: Sequence[Trial]) -> dict[str, Arrays]:
+        """Hide the progress bars of heads, which take seconds: an empty context has no display."""
         slow = group[0].config.network.fine_tuning.epochs or not shared_data.cache.exists()
         return run(group) if slow else Context().run(run, group)
 
     return quietly
 
 
-def _run(trainer: Trainer, shared_data: SharedData, trial: Trial) -> Result:
+def _run(trainer: Trainer, shared_data: SharedData, trial: Trial) -> Arrays:
     model = fit_classifier(trainer, trial.config, trial.subsets, shared_data.importance)
     classes, truth = shared_data.classes, shared_data.image_set.codes(shared_data.classes)
     known = np.array([classes.index(name) for name in model.classes])
-    result: Result = {}
+    result: dict[str, np.ndarray] = {}
     for part, subset in (("validation", VAL), ("test", TEST)):
         rows = np.flatnonzero(trial.subsets == subset)
         said = model.answers(rows)
@@ -133,11 +131,11 @@ def _run(trainer: Trainer, shared_data: SharedData, trial: Trial) -> Result:
     return result | _packed("vote", Outcome.of(answers.voted(_POOLING)))
 
 
-def _packed(part: str, outcome: Outcome) -> Result:
+def _packed(part: str, outcome: Outcome) -> dict[str, np.ndarray]:
     return {f"{part}_{field}": np.asarray(value) for field, value in outcome._asdict().items()}
 
 
-def outcome(result: Mapping[str, np.ndarray], part: str) -> Outcome:
+def outcome(result: Arrays, part: str) -> Outcome:
     """A result's `validation` or `test` answers, or its test `vote` per specimen."""
     truth, predicted, area, specimens = (result[f"{part}_{field}"] for field in Outcome._fields)
     return Outcome(truth, predicted, float(area), int(specimens))
