@@ -8,7 +8,7 @@ import taxasieve
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.embeddings import groups, layout, search
 from taxasieve.embeddings.space import stored, unit
-from taxasieve.embeddings.suggestions import held_out_answers, teaching_order
+from taxasieve.embeddings.suggestions import held_out_answers, labelling_order
 from taxasieve.imaging.synthetic import write_classes
 from taxasieve.store.review.random_checks import unbroken_run
 
@@ -78,7 +78,9 @@ def test_checks_are_answered_without_their_own_labels():
 
 
 def test_the_class_with_the_fewest_labels_is_suggested_first():
-    order = teaching_order(np.array([0, 1, 1, 1]), np.array([0.9, 0.5, 0.7, 0.6]), np.array([3, 1]))
+    order = labelling_order(
+        np.array([0, 1, 1, 1]), np.array([0.9, 0.5, 0.7, 0.6]), np.array([3, 1])
+    )
     assert order.tolist() == [1, 3, 2, 0]
 
 

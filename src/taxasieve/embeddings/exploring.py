@@ -1,6 +1,6 @@
 """Fills a results folder without a model: each image's record, and its vector."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -24,10 +24,18 @@ from taxasieve.training.sievenet.weights import SHIPPED
 
 UNLABELLED = "unlabelled"
 _UNITS_SAMPLED = 300
+# What stands in each readable image's record in place of a prediction.
+_ANSWER = {
+    "prediction": UNLABELLED,
+    "confidence": 0.0,
+    "needs_review": False,
+    "rejected": False,
+    "probabilities": [1.0],
+}
 
 
 class NoModel:
-    """Stands in a `Job` where a model would."""
+    """What a `Job` takes in place of a model when it only embeds."""
 
     folder = source = SHIPPED
     fingerprint, precision = f"explore-{SIEVENET}", None
@@ -46,18 +54,18 @@ class NoModel:
 
 
 def embed_missing(job: Job, units: Sequence[Unit], threads: int) -> tuple[dict[str, int], int]:
-    """As `classify_missing`."""
-    space = store.space_of(job.folder, _spread(units), threads)
+    """Embed the units that the job's folder lacks. It returns what `do_missing` does."""
+    space = store.space_of(job.folder, partial(_sample, units), threads)
     return do_missing(job, units, partial(_worker, job.folder, space), "Looking at", threads)
 
 
-def _spread(units: Sequence[Unit]) -> Iterator[pl.DataFrame]:
+def _sample(units: Sequence[Unit]) -> pl.DataFrame:
     """Items from all over the input, in proportion to their numbers."""
     some = (unit.read().items for unit in units[:: len(units) // _UNITS_SAMPLED + 1])
     items = pl.concat([make_items({}), *some]).filter(pl.col("error").is_null())
     if items.is_empty():
         raise TaxasieveError("The inputs hold no readable images.")
-    yield items.gather_every(items.height // SAMPLE + 1)
+    return items.gather_every(items.height // SAMPLE + 1)
 
 
 def _worker(folder: Path, space: Space, threads: int) -> Callable[[Unit], tuple[str, int]]:
@@ -72,18 +80,11 @@ def _worker(folder: Path, space: Space, threads: int) -> Callable[[Unit], tuple[
         rows = items.hstack(pl.DataFrame(identities, IDENTITY_SCHEMA, orient="row")).with_columns(
             error=pl.Series([error and str(error) for error in failures], dtype=pl.String)
         )
-        answer = {
-            "prediction": UNLABELLED,
-            "confidence": 0.0,
-            "needs_review": False,
-            "rejected": False,
-            "probabilities": [1.0],
-        }
         read = pl.col("error").is_null()
-        rows = rows.with_columns(pl.when(read).then(pl.lit(x)).alias(n) for n, x in answer.items())
+        rows = rows.with_columns(pl.when(read).then(pl.lit(x)).alias(n) for n, x in _ANSWER.items())
         rows = conform(readable_view_first(rows), part_schema(1))
         vectors = np.concatenate([np.zeros((0, DIMENSIONS), np.int8), *map(space.vectors, looks)])
-        store.save_vectors(folder, space, rows, vectors)
+        store.save_vectors(store.path_of(folder, space, rows), vectors)
         retry = any(isinstance(error, PassingImageError) for error in failures)
         write_part(folder / "parts" / part_name(unit), rows, dataset, retry=retry)
         return part_name(unit), rows.height

@@ -1,7 +1,7 @@
 """The groups of one results folder: as k-means formed them, and as a person has changed them.
 
-What k-means found is a cache. What a person did is in the log of decisions, by image, so it can be
-undone and outlives any forming of the others.
+What k-means found is a cache. A person's changes are in the log of decisions, by image, so they can
+be undone, and they stay when k-means runs again.
 """
 
 import io
@@ -13,7 +13,7 @@ import polars as pl
 
 from taxasieve.core.files import write_bytes
 from taxasieve.embeddings import groups as forming
-from taxasieve.embeddings.store import DAMAGE, FOLDER, Looks
+from taxasieve.embeddings.store import DAMAGE, FOLDER, Embeddings
 from taxasieve.store.record import SAME_PIXELS
 from taxasieve.store.review import group_labels
 from taxasieve.store.review.decisions import MATCHER, Decisions
@@ -25,13 +25,13 @@ _PLACES = {"action": pl.Int64, "number": pl.UInt32, "group": pl.Int32}
 
 
 class Grouping:
-    """`groups` has each individual's, as of `catch_up`. No number is used for a second group."""
+    """`groups` has each individual's group at the last `catch_up`. Numbers are never reused."""
 
-    def __init__(self, folder: Path, looks: Looks, count: int | None = None) -> None:
+    def __init__(self, folder: Path, embeddings: Embeddings, count: int | None = None) -> None:
         """Groups are formed again if the results have changed, or another `count` is wanted."""
-        self._path, self._looks = folder / FOLDER / "groups.npz", looks
+        self._path, self._embeddings = folder / FOLDER / "groups.npz", embeddings
         self._store = Decisions(folder)
-        self.vectors, self.present = looks.vectors, np.asarray(looks.vectors.any(1))
+        self.vectors, self.present = embeddings.vectors, np.asarray(embeddings.vectors.any(1))
         self._formed, self.strangeness = self._saved(count) or self._form(count)
         self._actions: list[int] = []
         self._places = pl.DataFrame(schema=_PLACES)
@@ -41,7 +41,9 @@ class Grouping:
 
     def _saved(self, count: int | None) -> tuple[np.ndarray, np.ndarray] | None:
         with suppress(*DAMAGE), np.load(self._path) as saved:
-            if saved["stamp"] == self._looks.stamp and (count is None or saved["count"] == count):
+            if saved["stamp"] == self._embeddings.stamp and (
+                count is None or saved["count"] == count
+            ):
                 return saved["groups"], saved["strangeness"]
         return None
 
@@ -52,7 +54,7 @@ class Grouping:
         groups[rows] += (first := self._unused(self._store))
         arrays = {"groups": groups, "strangeness": strangeness, "count": count or 0}
         after = groups.max(initial=first - 1) + 1
-        np.savez(buffer := io.BytesIO(), stamp=self._looks.stamp, next=after, **arrays)
+        np.savez(buffer := io.BytesIO(), stamp=self._embeddings.stamp, next=after, **arrays)
         write_bytes(self._path, buffer.getvalue())
         return groups, strangeness
 
@@ -74,11 +76,11 @@ class Grouping:
         return np.argsort(np.argsort(-worth, kind="stable"))[found]
 
     def catch_up(self) -> None:
-        """Put each individual where the latest step that stands has put it."""
+        """Apply the moves in the log: for each individual, the latest that was not undone."""
         if (actions := group_labels.placings(self._store)) == self._actions:
             return
         news = group_labels.places_of(self._store, set(actions) - set(self._actions))
-        news = news.join(self._looks.members, "id").filter(SAME_PIXELS).select(*_PLACES)
+        news = news.join(self._embeddings.members, "id").filter(SAME_PIXELS).select(*_PLACES)
         kept = self._places.filter(pl.col("action").is_in(actions))
         self._actions, self._places = actions, pl.concat([kept, news])
         latest = self._places.sort("action").unique("number", keep="last")
@@ -105,10 +107,10 @@ class Grouping:
         self.move(self._store, np.flatnonzero(own), self.groups[own], MATCHER)
 
     def move(self, store: Decisions, rows: np.ndarray, groups: np.ndarray | int, who: str) -> None:
-        """Into groups, or out of theirs with `LOOSE`."""
+        """Log that these individuals move into `groups`, or with `LOOSE` out of theirs."""
         columns = {"number": rows, "group": np.broadcast_to(groups, len(rows))}
         places = pl.DataFrame(columns).cast({"number": pl.UInt32})
-        group_labels.save_places(store, self._looks.members.join(places, "number"), who)
+        group_labels.save_places(store, self._embeddings.members.join(places, "number"), who)
 
     def reform(self, store: Decisions, rows: np.ndarray, pieces: np.ndarray, who: str) -> list[int]:
         """Make a group of each of the `pieces` of these individuals, and return their numbers."""
@@ -118,7 +120,7 @@ class Grouping:
 
     @property
     def centres(self) -> np.ndarray:
-        """Each group's, by its number."""
+        """(groups, dimensions): each group's centre, by its number."""
         if self._centres is None:
             self._centres = forming.centres_of(self.vectors, self.groups.clip(0))
         return self._centres
@@ -132,7 +134,7 @@ class Grouping:
         return order[sizes[order] > 0], sizes[order[sizes[order] > 0]]
 
     def members(self, group: int, among: np.ndarray) -> np.ndarray:
-        """Those in the mask, the most typical first."""
+        """The group's individuals that are in the mask, the most typical first."""
         if not len(rows := np.flatnonzero((self.groups == group) & among)):
             return rows
         typical = forming.typicality(self.vectors[rows], self.groups[rows], self.centres)
@@ -148,7 +150,7 @@ class Grouping:
         facts = pl.DataFrame(
             {"group": self.groups, "typicality": typical, "strangeness": self.strangeness}
         )
-        grouped, members = pl.col("group") != LOOSE, self._looks.members
+        grouped, members = pl.col("group") != LOOSE, self._embeddings.members
         facts = facts.with_columns(pl.when(grouped).then(pl.col("group", "typicality")))
         table = members.select("id").hstack(facts[members["number"]])
         table = table.filter(self.present[members["number"].to_numpy()]).sort(

@@ -15,9 +15,9 @@ def usual_count(individuals: int) -> int:
     return int(np.clip(round(individuals / GROUP_SIZE), 1, MOST_GROUPS))
 
 
-def form_groups(vectors: np.ndarray, count: int, seed: int = 0) -> np.ndarray:
+def form_groups(vectors: np.ndarray, count: int) -> np.ndarray:
     """A group number from 0 for each stored vector. There are `count`, or fewer among copies."""
-    rng, count = np.random.default_rng(seed), min(count, len(vectors))
+    rng, count = np.random.default_rng(0), min(count, len(vectors))
     if count <= 1:
         return np.zeros(len(vectors), np.int32)
     if len(vectors) <= _AT_ONCE and len(vectors) <= 100 * count:
@@ -25,16 +25,17 @@ def form_groups(vectors: np.ndarray, count: int, seed: int = 0) -> np.ndarray:
     elif count > _GROUPS_AT_ONCE or len(vectors) <= 100 * count:
         coarse = _k_means(vectors, int(np.clip(2 * len(vectors) // _AT_ONCE, 2, 64)), rng)
         if coarse.any():
-            return _within(vectors, coarse, count, seed)
+            return _within(vectors, coarse, count)
     return _k_means(vectors, count, rng)
 
 
-def _within(vectors: np.ndarray, coarse: np.ndarray, count: int, seed: int) -> np.ndarray:
+def _within(vectors: np.ndarray, coarse: np.ndarray, count: int) -> np.ndarray:
+    """Form groups within each coarse group, in proportion to its size."""
     sizes, groups, first = np.bincount(coarse), np.empty(len(vectors), np.int32), 0
     shares = np.diff(np.rint(np.r_[0, sizes.cumsum()] * count / len(vectors))).astype(int)
     for number, share in enumerate(shares):
         own = coarse == number
-        groups[own] = first + (found := form_groups(vectors[own], max(share, 1), seed))
+        groups[own] = first + (found := form_groups(vectors[own], max(share, 1)))
         first += found.max() + 1
     return groups
 
@@ -51,7 +52,7 @@ def _smoothed(vectors: np.ndarray) -> np.ndarray:
 
 
 def _k_means(vectors: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Learnt from a sample. Each first centre is drawn by its distance from those before it."""
+    """Spherical k-means, started by greedy k-means++ and fitted on a sample."""
     sample = unit(vectors[rng.permutation(len(vectors))[: max(_AT_ONCE, 10 * count)]])
     chosen, distances = [0], np.maximum(1 - sample @ sample[0], 0)
     while len(chosen) < count and (weights := distances.astype(float).cumsum())[-1] > 1e-3:
@@ -93,7 +94,7 @@ def tightness(sizes: np.ndarray, centres: np.ndarray) -> np.ndarray:
 
 
 def strangeness(vectors: np.ndarray) -> np.ndarray:
-    """How unlike each vector is the most similar of a random sample: rare kinds have none there."""
+    """Each vector's cosine distance from the nearest of a random sample, high for rare kinds."""
     sample = unit(vectors[np.random.default_rng(0).permutation(len(vectors))[:_REFERENCES]])
 
     def distance(some: np.ndarray) -> np.ndarray:

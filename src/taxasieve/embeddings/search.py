@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from taxasieve.embeddings.space import unit
+from taxasieve.embeddings.space import in_chunks, unit
 
 # All are ranked by a quick score. The best of them, this many, are ranked again by kernel ridge
 # regression on the examples, the no's and a random background.
@@ -29,12 +29,14 @@ def scores(vectors: np.ndarray, yes: np.ndarray, no: np.ndarray) -> np.ndarray:
     )
     known = np.r_[yes, no, unit(vectors[drawn])]
     ridge = np.r_[np.full(len(yes) + len(no), _TRUSTED), np.full(len(drawn), _DOUBTED)]
-    kernel = np.exp(_SHARPNESS * (known @ known.T - 1)) + np.diag(ridge)
+    kernel = _kernel(known, known) + np.diag(ridge)
     weights = np.linalg.solve(kernel, np.arange(len(known)) < len(yes)).astype(np.float32)
-    for start in range(0, len(candidates), 4096):
-        some = candidates[start : start + 4096]
-        quick[some] = np.exp(_SHARPNESS * (unit(vectors[some]) @ known.T - 1)) @ weights
+    quick[candidates] = in_chunks(vectors[candidates], lambda some: _kernel(some, known) @ weights)
     return quick
+
+
+def _kernel(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.exp(_SHARPNESS * (first @ second.T - 1))
 
 
 def best(scored: np.ndarray, count: int) -> np.ndarray:

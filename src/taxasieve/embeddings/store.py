@@ -1,10 +1,10 @@
-"""The vectors of a results folder: one file for each part, under `embeddings`.
+"""The embeddings of a results folder: one file for each of its parts, under `embeddings`.
 
-They can always be made again from the images, so they are a cache and no stored format.
+They can always be computed again from the images, so they are a cache, not a stored format.
 """
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -29,8 +29,8 @@ _LOADED = ["id", "reader", "path", "member", "error", "white", "pixel_hash"]
 DAMAGE = (OSError, ValueError, KeyError, EOFError, BadZipFile)
 
 
-class Looks(NamedTuple):
-    """`vectors` has a row for each of `individuals`, and zeros where its image has gone.
+class Embeddings(NamedTuple):
+    """`vectors` is (individuals, `DIMENSIONS`) int8, with zeros where an image is missing.
 
     `members` has the `id` and `pixel_hash` of each of their images, and its individual's `number`.
     """
@@ -42,12 +42,12 @@ class Looks(NamedTuple):
     stamp: str
 
 
-def space_of(folder: Path, sample: Iterator[pl.DataFrame], threads: int) -> Space:
-    """The folder's space. `sample` is read only if there is none yet."""
+def space_of(folder: Path, sample: Callable[[], pl.DataFrame], threads: int) -> Space:
+    """The folder's embedding space. If it has none yet, one is fitted on the `sample` items."""
     path = folder / FOLDER / _SPACE
     with suppress(*DAMAGE):
         return Space.load(path)
-    (space := Space.fit(pl.concat(sample), threads)).save(path)
+    (space := Space.fit(sample(), threads)).save(path)
     return space
 
 
@@ -55,13 +55,14 @@ def forget(folder: Path) -> None:
     (folder / FOLDER / _SPACE).unlink(missing_ok=True)
 
 
-def _path(folder: Path, space: Space, rows: pl.DataFrame) -> Path:
+def path_of(folder: Path, space: Space, rows: pl.DataFrame) -> Path:
+    """The file of one part's vectors. Its name changes with the space and with the images."""
     return folder / FOLDER / f"{digest(space.name, rows['id', 'pixel_hash'].write_csv())}.npy"
 
 
-def save_vectors(folder: Path, space: Space, rows: pl.DataFrame, vectors: np.ndarray) -> None:
+def save_vectors(path: Path, vectors: np.ndarray) -> None:
     np.save(buffer := io.BytesIO(), vectors)
-    write_bytes(_path(folder, space, rows), buffer.getvalue())
+    write_bytes(path, buffer.getvalue())
 
 
 def is_embedded(results: ResultsFolder) -> bool:
@@ -70,40 +71,39 @@ def is_embedded(results: ResultsFolder) -> bool:
     return False
 
 
-def _spread(results: ResultsFolder) -> Iterator[pl.DataFrame]:
+def _sample(results: ResultsFolder) -> pl.DataFrame:
     readable = results.scan().select(_LOADED).filter(pl.col("error").is_null())
     total = readable.select(pl.len()).collect().item()
     if not total:
         raise TaxasieveError(f"{results.folder} holds no readable images.")
-    yield readable.gather_every(total // SAMPLE + 1).collect(engine="streaming")
+    return readable.gather_every(total // SAMPLE + 1).collect(engine="streaming")
 
 
-def _of_part(
-    folder: Path, space: Space, rows: pl.DataFrame, threads: int
-) -> tuple[np.ndarray, int]:
-    """Its vectors, and how many of its images could not be read this time."""
+def _of_part(path: Path, space: Space, rows: pl.DataFrame, threads: int) -> tuple[np.ndarray, int]:
+    """A part's vectors, and how many of its images could not be read this time."""
     with suppress(*DAMAGE):
-        if (found := np.load(_path(folder, space, rows))).shape == (rows.height, DIMENSIONS):
+        if (found := np.load(path)).shape == (rows.height, DIMENSIONS):
             return found, 0
     looks = threaded(partial(look_at, decoding=space.decoding), batches(rows), threads)
     found = np.concatenate([np.zeros((0, DIMENSIONS), np.int8), *map(space.vectors, looks)])
     lost = int((~found.any(1)).sum()) - rows["error"].count()
     if not lost:  # Otherwise they are tried again, as a disk may come back.
-        save_vectors(folder, space, rows, found)
+        save_vectors(path, found)
     return found, lost
 
 
-def looks_of(results: ResultsFolder, threads: int) -> Looks:
+def embeddings_of(results: ResultsFolder, threads: int) -> Embeddings:
     """Load the vectors, first making those that are missing. That reads the images."""
-    folder, space = results.folder, space_of(results.folder, _spread(results), threads)
+    folder = results.folder
+    space = space_of(folder, partial(_sample, results), threads)
     total = results.scan().select(pl.len()).collect().item()
     vectors, names, paths = np.empty((total, DIMENSIONS), np.int8), [], []
     done = gone = 0
     with progress.task("Looking at the images", total) as advance:
         for rows in results.tables([*_LOADED, "view"]):
-            vectors[done : done + rows.height], lost = _of_part(folder, space, rows, threads)
+            paths.append(path := path_of(folder, space, rows))
+            vectors[done : done + rows.height], lost = _of_part(path, space, rows, threads)
             names.append(rows.select("id", "pixel_hash", "view", read=pl.col("error").is_null()))
-            paths.append(_path(folder, space, rows))
             done, gone = done + rows.height, gone + lost
             advance(rows.height)
     if gone:
@@ -112,11 +112,14 @@ def looks_of(results: ResultsFolder, threads: int) -> Looks:
         stale.unlink(missing_ok=True)
     ids = pl.concat(table.select(id="ids") for table in individuals(results))
     images = pl.concat(names).with_row_index("row").filter("read")
-    images = (
-        ids.with_row_index("number").explode("id").join(images, "id", maintain_order="left_right")
-    )
+    ids = ids.with_row_index("number").explode("id")
+    images = ids.join(images, "id", maintain_order="left_right")
     members = images.filter(view=0).select("id", "pixel_hash", "number")
-    return Looks(space, _pooled(vectors, images), members, digest(*(p.name for p in paths), gone))
+    stamp = digest(*(path.name for path in paths), gone)
+    return Embeddings(space, _pooled(vectors, images), members, stamp)
+
+
+looks_of = embeddings_of
 
 
 def _pooled(vectors: np.ndarray, images: pl.DataFrame) -> np.ndarray:

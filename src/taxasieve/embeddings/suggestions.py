@@ -1,4 +1,4 @@
-"""A classifier that is quick enough to follow a person's labels, and an estimate of its worth."""
+"""A classifier that is quick enough to refit after every label, and what to label next."""
 
 from typing import NamedTuple
 
@@ -10,11 +10,11 @@ from taxasieve.store.pooling import mean_scores
 from taxasieve.training.data.sampling import capped
 
 FEWEST_CHECKS = 30
-_A_CLASS, _SHRINKAGE, _PRIOR, _TEMPERATURE, _FOLDS = 1000, 0.5, 0.5, 4.0, 5
+_MOST_A_CLASS, _SHRINKAGE, _PRIOR, _TEMPERATURE, _FOLDS = 1000, 0.5, 0.5, 4.0, 5
 
 
 class Suggester(NamedTuple):
-    """Linear discriminants with one shrunken covariance, which one example a class can fit."""
+    """Linear discriminant analysis with a shrunken covariance. One example a class is enough."""
 
     classes: np.ndarray
     weights: np.ndarray
@@ -24,7 +24,7 @@ class Suggester(NamedTuple):
     def fit(cls, vectors: np.ndarray, rows: np.ndarray, labels: np.ndarray) -> "Suggester":
         """From these rows of the stored vectors, and their class numbers."""
         classes, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-        kept = capped(codes, _A_CLASS, np.random.default_rng(0))
+        kept = capped(codes, _MOST_A_CLASS, np.random.default_rng(0))
         known, codes = unit(vectors[rows[kept]]), codes[kept]
         means = mean_scores(codes, known)
         rest, width = known - means[codes], known.shape[1]
@@ -41,20 +41,18 @@ class Suggester(NamedTuple):
         """Each vector's class, its second choice, and its probability, which is not calibrated."""
 
         def answer(some: np.ndarray) -> np.ndarray:
-            chances = softmax(some @ self.weights + self.biases, axis=1)
-            first, rows = chances.argmax(1), np.arange(len(some))
-            top = chances[rows, first]
-            chances[rows, first] = -1
-            return np.c_[first, chances.argmax(1), top].astype(np.float32)
+            posteriors = softmax(some @ self.weights + self.biases, axis=1)
+            first = posteriors.argmax(1)
+            return np.c_[first, runner_up(posteriors, first), posteriors.max(1)].astype(np.float32)
 
-        first, second, chance = in_chunks(vectors, answer).T
-        return self.classes[first.astype(int)], self.classes[second.astype(int)], chance
+        first, second, confidence = in_chunks(vectors, answer).T
+        return self.classes[first.astype(int)], self.classes[second.astype(int)], confidence
 
 
 def held_out_answers(
     vectors: np.ndarray, rows: np.ndarray, labels: np.ndarray, checks: np.ndarray
 ) -> np.ndarray:
-    """The class of each of the rows `checks`, from a classifier that did not learn from it."""
+    """The class of each of the rows `checks`, from a classifier that was not fitted on it."""
     answers = np.full(len(checks), -1)
     for fold in range(_FOLDS):
         others = ~np.isin(rows, checks[fold::_FOLDS])
@@ -64,14 +62,27 @@ def held_out_answers(
     return answers
 
 
-def teaching_order(suggested: np.ndarray, chance: np.ndarray, labelled: np.ndarray) -> np.ndarray:
-    """Positions of the suggestions, so that the classes with the fewest labels catch up first.
+def runner_up(probabilities: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """Each item's most probable class other than the predicted one."""
+    others = probabilities.copy()
+    others[np.arange(len(predicted)), predicted] = -1
+    return np.asarray(others.argmax(1))
 
-    `labelled` counts each class's labels. A class offers its most doubtful images first, which
-    teaches more than its likeliest do.
+
+def labelling_order(
+    predicted: np.ndarray, confidence: np.ndarray, labelled: np.ndarray | None = None
+) -> np.ndarray:
+    """Positions of the items, those whose labels would help the next model most coming first.
+
+    The predicted classes take turns, each offering its least confident item. By confidence alone,
+    the commonest would fill the queue. With `labelled`, each class's number of labels, the classes
+    with the fewest catch up first.
     """
-    by_class = np.lexsort((chance, suggested))
-    sizes = np.bincount(suggested)
-    turn = np.empty(len(suggested))
-    turn[by_class] = np.arange(len(suggested)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    return np.lexsort((chance, turn + labelled[suggested]))
+    by_class = np.lexsort((confidence, predicted))
+    sizes = np.bincount(predicted)
+    turn = np.empty(len(predicted))
+    turn[by_class] = np.arange(len(predicted)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return np.lexsort((confidence, turn if labelled is None else turn + labelled[predicted]))
+
+
+teaching_order = labelling_order
