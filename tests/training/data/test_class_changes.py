@@ -36,6 +36,13 @@ def test_a_table_merges_drops_and_splits_off_and_the_runs_still_compare(run, sha
     assert "'chain + long + needle', 'detritus + flake'" in found["warnings"][-1]
 
 
+def test_a_warning_counts_the_images_of_a_dropped_class(shapes, tmp_path):
+    (tmp_path / "t.csv").write_text("label,new_label\nstar,drop\n")
+    options = {"data": shapes, "classes": tmp_path / "t.csv", "find_specimens": False}
+    (warning,) = load_labelled(resolve(None, options), 1).warnings
+    assert warning.startswith("2 images are left out, each because its class is dropped: 'star/")
+
+
 def test_folders_that_were_renamed_or_removed_keep_their_split(run, shapes, tmp_path):
     data = shutil.copytree(shapes, tmp_path / "data")
     (data / "needle").rename(data / "spike")

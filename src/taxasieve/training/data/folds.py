@@ -1,4 +1,4 @@
-"""Which images the further heads of a training learn from, and which they are scored on.
+"""The folds for cross-fitting and backtests: what each head is fitted on, and scored on.
 
 Test images are in no fold, since the folds' answers set thresholds and choose how to count.
 """
@@ -17,7 +17,7 @@ from taxasieve.training.data.subsets import grouping
 TIME, SITES, SAMPLES, SPECIMENS = "time", "sites", "samples", "specimens"
 BACKTESTS = (TIME, SITES, SAMPLES)
 _CUTS, _FOLDS, _VALIDATION_SHARE = 4, 3, 0.15
-# A head that learns from less than this share of the images says little about the real model.
+# A head that is fitted on less than this share of the images says little about the real model.
 _LEAST_SHARE = 0.3
 _FEWEST_HELD = 30
 # A backtest needs the time, site or sample of this share of the images.
@@ -28,7 +28,7 @@ _LEAST_UNKNOWN = 0.02
 
 @dataclass(frozen=True)
 class Fold:
-    """`subsets` marks the held-out images as TEST. A forward fold learns from before `cut`."""
+    """`subsets` marks held-out images as TEST. A fold in time is fitted on those before `cut`."""
 
     kind: str
     subsets: np.ndarray
@@ -40,8 +40,8 @@ def plan_folds(
 ) -> list[Fold]:
     """Cross-fitting by specimen, and each backtest that the items' facts allow.
 
-    `known` marks images whose labels the trunk has learnt, or nobody has validated. No
-    fold holds those out.
+    No fold holds out the `known` images: those that the trunk was trained on, or whose labels
+    nobody has validated.
     """
     groups, usable = grouping(items), np.isin(subsets, (TRAIN, VAL))
     unknown = np.full(len(subsets), True)
@@ -49,10 +49,10 @@ def plan_folds(
         unknown = ~np.isin(groups.specimens, groups.specimens[known])
     folds = _cross_fitting(groups, subsets, unknown, seed)
 
-    def add(kind: str, learn: np.ndarray, held: np.ndarray, cut: date | None = None) -> None:
-        held = held & unknown & ~np.isin(groups.specimens, groups.specimens[learn])
-        if held.sum() >= _FEWEST_HELD and len(np.unique(groups.labels[learn])) > 1:
-            own = np.select([learn, held], [TRAIN, TEST], UNUSED).astype(np.int8)
+    def add(kind: str, fit: np.ndarray, held: np.ndarray, cut: date | None = None) -> None:
+        held = held & unknown & ~np.isin(groups.specimens, groups.specimens[fit])
+        if held.sum() >= _FEWEST_HELD and len(np.unique(groups.labels[fit])) > 1:
+            own = np.select([fit, held], [TRAIN, TEST], UNUSED).astype(np.int8)
             SplitUnits(groups.labels, groups.specimens).hold_out(own, VAL, _VALIDATION_SHARE, seed)
             folds.append(Fold(kind, own, cut))
 
@@ -88,14 +88,14 @@ def forward_cuts(days: np.ndarray) -> np.ndarray:
 
 
 def _dealt(groups: np.ndarray, seed: int) -> list[np.ndarray]:
-    """Masks that share out whole groups evenly: the largest first, each to the smallest heap."""
+    """Masks that share out whole groups evenly: the largest first, each to the smallest fold."""
     sizes = np.bincount(groups)
     shuffled = np.random.default_rng(seed).permutation(len(sizes))
-    heap, totals = np.zeros(len(sizes), int), np.zeros(_FOLDS, int)
+    fold, totals = np.zeros(len(sizes), int), np.zeros(_FOLDS, int)
     for group in shuffled[np.argsort(-sizes[shuffled], kind="stable")]:
-        heap[group] = totals.argmin()
-        totals[heap[group]] += sizes[group]
-    return [heap[groups] == number for number in range(_FOLDS)]
+        fold[group] = totals.argmin()
+        totals[fold[group]] += sizes[group]
+    return [fold[groups] == number for number in range(_FOLDS)]
 
 
 def _cross_fitting(

@@ -110,7 +110,7 @@ def _without_labels(
 
 
 def relabel(items: pl.DataFrame, changes: Changes, ids: Changes | None = None) -> pl.DataFrame:
-    """Change classes, and then single `ids`. What is dropped gets that as its `error`."""
+    """Change classes, and then single `ids`. An image whose class is dropped gets an `error`."""
     new = changed(pl.col("label"), changes)
     if ids:
         new = pl.col("id").replace_strict(dict(ids), default=new, return_dtype=pl.String)

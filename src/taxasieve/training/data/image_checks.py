@@ -27,7 +27,7 @@ _CONTENT = pl.Schema(
 
 
 def check_images(items: pl.DataFrame, threads: int) -> pl.DataFrame:
-    """The items with `error`, `pixels`, their identity, `colour`, `tinted` and `measures`.
+    """Read the images, and add `error`, `measures`, and the identity and `_CONTENT` columns.
 
     `model_white` is the one scale on which all their images of over 8 bits are read.
     """

@@ -5,9 +5,11 @@ import polars as pl
 from taxasieve.core.errors import listing
 from taxasieve.store.pooling import SPECIMEN
 
+# Why an image is left out. These are the `error` of its row in split.csv.
 NO_LABEL = "it has no label"
 DROPPED = "its class is dropped"
 UNSURE = "it was marked unsure in a review"
+LOST_LABEL = (DROPPED, UNSURE)
 LABELLED_COPY = "it is in the background, but also among the labelled images"
 
 
@@ -25,9 +27,8 @@ def identical_images(items: pl.DataFrame) -> pl.DataFrame:
     sets = copies.group_by("pixels", maintain_order=True).agg(
         ids="id", labels=pl.col("label").drop_nulls().unique().sort()
     )
-    return sets.sort(pl.col("labels").list.len(), descending=True, maintain_order=True).drop(
-        "pixels"
-    )
+    sets = sets.sort(pl.col("labels").list.len(), descending=True, maintain_order=True)
+    return sets.drop("pixels")
 
 
 def similar_labels(items: pl.DataFrame) -> list[list[str]]:
@@ -43,7 +44,8 @@ def warnings(items: pl.DataFrame) -> list[str]:
     found = []
     left_out = items.drop_nulls("error").group_by("error", maintain_order=True).agg("id")
     for error, ids in left_out.head(10).iter_rows():
-        found.append(f"{len(ids):,} image(s) left out because {error}: {listing(ids, 3)}.")
+        lost = "1 image is left out" if len(ids) == 1 else f"{len(ids):,} images are left out, each"
+        found.append(f"{lost} because {error}: {listing(ids, 3)}.")
     if left_out.height > 10:
         found.append(f"{items['error'].count():,} images are left out in all.")
     conflicts = identical_images(items).filter(pl.col("labels").list.len() > 1)
@@ -65,10 +67,8 @@ def specimen_warnings(items: pl.DataFrame) -> list[str]:
     mixed = named.filter(pl.col("label").n_unique().over(SPECIMEN) > 1)["specimen"].unique().sort()
     if len(mixed):
         found.append(f"{len(mixed):,} specimen(s) have more than one label: {listing(mixed, 3)}.")
-    if (
-        named.height
-        and (lone := items.drop_nulls("label").filter(pl.col("specimen").is_null())).height
-    ):
+    lone = items.drop_nulls("label").filter(pl.col("specimen").is_null())
+    if named.height and lone.height:
         found.append(
             f"{lone.height:,} image(s) have no specimen, such as {listing(lone['id'][:1])}. "
             "Each counts as a specimen of its own."

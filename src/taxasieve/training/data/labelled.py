@@ -49,7 +49,7 @@ def _read(data: Path, config: Config) -> tuple[pl.DataFrame, Taxonomy | None, li
 
 
 def _revised(items: pl.DataFrame, config: Config) -> tuple[pl.DataFrame, Changes]:
-    """With each review's changes of class and its labels, and then the table of classes."""
+    """Apply each review's changes of class and its labels, and then the table of classes."""
     steps: list[Changes] = []
     for folder in (Path(each) for each in config.reviews if each != config.data):
         steps.append(class_changes(Decisions(open_reviewed(folder).folder)))
@@ -59,8 +59,7 @@ def _revised(items: pl.DataFrame, config: Config) -> tuple[pl.DataFrame, Changes
         items = relabel(items, *table)
         steps.append(table.classes)
     # An image that lost its label in one review may have been given another since.
-    unlabelled = pl.col("error").is_in([label_checks.DROPPED, label_checks.UNSURE])
-    revived = unlabelled & pl.col("label").is_not_null()
+    revived = pl.col("error").is_in(label_checks.LOST_LABEL) & pl.col("label").is_not_null()
     error = pl.when(revived).then(None).otherwise("error")
     return items.with_columns(error=error), composed(steps)
 
@@ -74,11 +73,8 @@ def load_labelled(config: Config, threads: int) -> Labelled:
     items, changes = _revised(items, config)
     # A review's labels are spelt as its model's were, and EcoTaxa has two spellings for some.
     items = relabel(items, respellings(items["label"].drop_nulls().unique(), own, taxonomy))
-    items = items.with_columns(
-        error=pl.coalesce(
-            "error", pl.when(pl.col("label").is_null()).then(pl.lit(label_checks.NO_LABEL))
-        )
-    )
+    no_label = pl.when(pl.col("label").is_null()).then(pl.lit(label_checks.NO_LABEL))
+    items = items.with_columns(error=pl.coalesce("error", no_label))
     labels = _require_classes(items, config)
     taxonomy = read_taxonomy(Path(config.taxonomy)) if config.taxonomy else taxonomy
     if taxonomy is not None:
@@ -148,7 +144,7 @@ def _unique_ids(items: pl.DataFrame) -> pl.DataFrame:
 
 
 def _drop_relabelled_background(items: pl.DataFrame) -> pl.DataFrame:
-    """Labelled examples are often picked out of the very images that serve as background."""
+    """Leave out background that is also labelled: examples are often picked out of it."""
     labelled = items.drop_nulls(["label", "pixels"])["pixels"].implode()
     copy = pl.col("label").is_null() & pl.col("pixels").is_in(labelled)
     return items.with_columns(

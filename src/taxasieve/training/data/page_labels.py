@@ -23,10 +23,10 @@ _FEWEST_TO_TEST = 100
 def page_labels(
     results: ResultsFolder, labels: pl.DataFrame, targets: Sequence[str]
 ) -> pl.DataFrame:
-    """Items with `pixel_hash`; `hard` if they are false alarms; `assumed` if nobody has seen them.
+    """The items whose `labels` were given in the page, with `pixel_hash`, `hard` and `assumed`.
 
-    They are those of `labels_of` that were given in the page. What a search rejected for every one
-    of a detector's `targets` is a false alarm too.
+    `hard` marks false alarms, including what a search rejected for every one of a detector's
+    `targets`. `assumed` marks the labels of images that nobody has seen.
     """
     seen = items_with(results, labels.filter(DECIDED).drop_nulls("label"))
     seen = seen.rename({"rejected_detection": "hard"})
@@ -49,7 +49,7 @@ def page_labels(
 
 
 def page_dataset(results: ResultsFolder, targets: Sequence[str]) -> tuple[pl.DataFrame, list[str]]:
-    """Those, and the labels that the images came with. Enough random checks become the test."""
+    """The `page_labels` and those that the images came with. Random checks may become the test."""
     labels = reported_labels(results, apart=True)
     came = items_with(results, labels.filter(BY_A_PERSON, ~DECIDED).drop_nulls("label"))
     pieces = page_labels(results, labels, targets), came.drop("rejected_detection")
@@ -63,18 +63,18 @@ def page_dataset(results: ResultsFolder, targets: Sequence[str]) -> tuple[pl.Dat
     shown = ~every["id"].is_in(archived_ids(results).implode()).to_numpy()
     order = random_order(every["id"])
     checks = every["ids"].gather(unbroken_run(order[shown[order]], answered))
-    # If most labels are random checks, any split of them is fair, and they are needed to learn.
+    items = items.with_columns(split=pl.lit(None, pl.String))
+    # If most labels are random checks, any split of them is fair, and training needs them.
     if len(checks) >= 0.5 * answered.sum() > 0 and not items["assumed"].any():
-        return items.with_columns(split=pl.lit(None, pl.String)), []
-    if enough := _FEWEST_TO_TEST <= len(checks) < answered.sum():
-        tested = pl.col("id").is_in(checks.explode().implode()) & pl.col("assumed").is_null()
-        items = items.with_columns(split=pl.when(tested).then(pl.lit("test")))
-    else:
-        items = items.with_columns(split=pl.lit(None, pl.String))
-    chosen = "validation images" if enough else "test and validation images"
-    warning = (
-        f"The {chosen} were picked by a person in the review page, not at random, so "
-        f"{'the confidence' if enough else 'the scores'} may be too high for the rest."
-    )
-    advice = f" Label {_FEWEST_TO_TEST} or more Random checks there, and they become the test."
-    return items, [warning + (" The test images are the random checks." if enough else advice)]
+        return items, []
+    picked = "validation images were picked by a person in the review page, not at random"
+    if not _FEWEST_TO_TEST <= len(checks) < answered.sum():
+        return items, [
+            f"The test and {picked}, so the scores may be too high for the rest. Label "
+            f"{_FEWEST_TO_TEST} or more Random checks there, and they become the test."
+        ]
+    tested = pl.col("id").is_in(checks.explode().implode()) & pl.col("assumed").is_null()
+    return items.with_columns(split=pl.when(tested).then(pl.lit("test"))), [
+        f"The {picked}, so the confidence may be too high for the rest. The test images are the "
+        "random checks."
+    ]

@@ -8,18 +8,18 @@ from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.store.items import SPLITS
 from taxasieve.store.review.class_changes import changed
 from taxasieve.store.review.reviewed import is_results, open_reviewed
-from taxasieve.training.data.label_checks import DROPPED, UNSURE
+from taxasieve.training.data.label_checks import LOST_LABEL
 from taxasieve.training.data.labelled import Labelled
 from taxasieve.training.run.run_folder import RESULTS, split_of
 
 
 def with_previous_split(labelled: Labelled, run: Path) -> pl.DataFrame:
-    """New items get no subset."""
+    """The items with the `split` that they had in `run`. It is null for new items."""
     earlier = split_of(run).filter(pl.col("split").is_in(SPLITS)).select("id", "split", was="label")
     items = labelled.items
     earlier = _with_todays_ids(earlier, items, run)
     here = pl.col("id").is_in(items["id"].implode())
-    unlabelled = labelled.left_out.filter(pl.col("error").is_in([DROPPED, UNSURE]))
+    unlabelled = labelled.left_out.filter(pl.col("error").is_in(LOST_LABEL))
     dropped = pl.col("id").is_in(unlabelled["id"].implode())
     class_is_gone = ~here.any().over("was") & here.any()
     if len(lost := earlier.filter(pl.col("split") == "test", ~(here | dropped | class_is_gone))):
@@ -50,19 +50,12 @@ def with_previous_split(labelled: Labelled, run: Path) -> pl.DataFrame:
 
 
 def _with_todays_ids(earlier: pl.DataFrame, items: pl.DataFrame, run: Path) -> pl.DataFrame:
-    """An image that has moved to another class folder is known by its pixels."""
+    """Update the ids of images that have moved to another class folder, matching their pixels."""
     if (missing := earlier.join(items, "id", "anti")).is_empty() or not is_results(run / RESULTS):
         return earlier
     before = open_reviewed(run).scan().select("id", "pixel_hash").collect()
     copy = pl.int_range(pl.len()).over("pixel_hash")
-    pairs = (
-        before.join(missing, "id", "semi", maintain_order="left")
-        .with_columns(copy=copy)
-        .join(
-            items.join(earlier, "id", "anti", maintain_order="left").select(
-                "pixel_hash", now="id", copy=copy
-            ),
-            ["pixel_hash", "copy"],
-        )
-    )
+    old = before.join(missing, "id", "semi", maintain_order="left").with_columns(copy=copy)
+    new = items.join(earlier, "id", "anti", maintain_order="left")
+    pairs = old.join(new.select("pixel_hash", now="id", copy=copy), ["pixel_hash", "copy"])
     return earlier.with_columns(pl.col("id").replace(dict(pairs["id", "now"].rows())))

@@ -21,7 +21,7 @@ from taxasieve.training.data.splits import (
     straddling,
 )
 
-# A column that marks the images whose `specimen` prediction could not tell in new files.
+# A column that marks the images whose `specimen` is a guess, which `predict` cannot repeat.
 GUESSED = "guessed"
 # A given split stays as it is while no more than this share of its held-out images leak.
 _HARMLESS_LEAK = 0.01
@@ -60,13 +60,16 @@ def require_scored(subsets: np.ndarray) -> None:
 def choose_subsets(items: pl.DataFrame, config: Config, earlier: bool = False) -> Subsets:
     """Use the items' `split` where they have one. `earlier` says that it is a previous run's."""
     if not (assumed := flagged(items, "assumed")).any():
-        return _of_seen(items, config, earlier)
+        return _of_validated(items, config, earlier)
     if assumed.all():
         raise TaxasieveError(
             "Every label was given to a group, so none can test the model. Confirm some images "
             "of each class in the review page."
         )
-    split, subsets = _of_seen(items.filter(~assumed), config, earlier), np.full(len(items), UNUSED)
+    split, subsets = (
+        _of_validated(items.filter(~assumed), config, earlier),
+        np.full(len(items), UNUSED),
+    )
     subsets[~assumed] = split.subsets
     _train_on(assumed, subsets, grouping(items))
     kind = f"{split.kind} {assumed.sum():,} labels that nobody validated were only trained on."
@@ -74,7 +77,7 @@ def choose_subsets(items: pl.DataFrame, config: Config, earlier: bool = False) -
 
 
 def flagged(items: pl.DataFrame, column: str) -> np.ndarray:
-    """One of the columns that not all items have, such as those that a review brings."""
+    """An optional Boolean column as a mask. It is false where the column or its value is absent."""
     if column not in items:
         return np.zeros(items.height, bool)
     return items[column].fill_null(False).to_numpy()
@@ -89,15 +92,15 @@ def _of_new_classes(items: pl.DataFrame, new: np.ndarray, config: Config) -> np.
     return fresh.fill_null(False).to_numpy()
 
 
-def _of_seen(items: pl.DataFrame, config: Config, earlier: bool) -> Subsets:
+def _of_validated(items: pl.DataFrame, config: Config, earlier: bool) -> Subsets:
+    """Draw a split or, if the items have one, complete it and take out what leaks."""
     groups = grouping(items)
     shares = config.split
     # What an expert picked out for review is no fair test, so it is only trained on, unless its
     # class would then have no test at all.
     added = flagged(items, "added")
-    fresh = _of_new_classes(
-        items, items["split"].is_null().to_numpy() if earlier else added, config
-    )
+    new = items["split"].is_null().to_numpy() if earlier else added
+    fresh = _of_new_classes(items, new, config)
     added = added & ~fresh
     if items["split"].null_count() == items.height:
         ordinary = grouping(items.filter(~added)) if added.any() else groups
@@ -116,11 +119,9 @@ def _of_seen(items: pl.DataFrame, config: Config, earlier: bool) -> Subsets:
             "on more than one side, which would flatter the scores."
         )
         if not _can_spare(leaking, groups, subsets):
-            anew = _of_seen(items.with_columns(split=pl.lit(None, pl.String)), config, False)
-            return replace(
-                anew,
-                warnings=[f"{fault} Too little is left without them, so a new split was drawn."],
-            )
+            unsplit = items.with_columns(split=pl.lit(None, pl.String))
+            warning = f"{fault} Too little is left without them, so a new split was drawn."
+            return replace(_of_validated(unsplit, config, False), warnings=[warning])
         subsets[leaking] = UNUSED
         warnings.append(
             f"{fault} Its test images are kept, and {leaking.sum():,} of the others are not used."
@@ -136,11 +137,9 @@ def _of_seen(items: pl.DataFrame, config: Config, earlier: bool) -> Subsets:
             rows = grouping(items.filter(own))
             subsets[own] = rows.split(shares.test, shares.val, config.seed)[0]
     _train_on((subsets == UNUSED) & ~leaking, subsets, groups)
-    kind = (
-        "The test images are those of the previous run."
-        if earlier
-        else "The split came with the data."
-    )
+    kind = "The split came with the data."
+    if earlier:
+        kind = "The test images are those of the previous run."
     if len(joining := items["label"].filter(fresh & (subsets == TEST)).unique().sort()):
         kind += f" Images of the new {listing(joining)} join them."
     if unvalidated:
@@ -170,7 +169,7 @@ def _can_spare(rows: np.ndarray, groups: SplitUnits, subsets: np.ndarray) -> boo
 
 
 def _train_on(new: np.ndarray, subsets: np.ndarray, groups: SplitUnits) -> None:
-    """A new image of a held-out specimen can neither be trained on nor change the test set."""
+    """Put the `new` rows into training, except those of held-out specimens, which stay unused."""
     held_out = np.isin(groups.specimens, groups.specimens[(subsets == VAL) | (subsets == TEST)])
     subsets[new & ~held_out] = TRAIN
 

@@ -35,7 +35,7 @@ _PARENT = pl.col("id").str.extract(r"([^/]*)/[^/]*$")
 
 @dataclass(frozen=True)
 class Naming:
-    """What a pattern makes of some `items`, which have their `row` and `class`."""
+    """A candidate rule for specimens: the groups that a regex makes of `items` by their ids."""
 
     pattern: str
     items: pl.DataFrame
@@ -98,6 +98,7 @@ class Naming:
         return likeness.distances(rows[some], rows[partners[some]])
 
     def shows_animals(self, likeness: Likeness) -> bool:
+        """Whether the images of a group are more alike than those of neighbouring groups."""
         within = self.within(likeness)
         # Most patterns fail here, which spares reading the neighbours' images.
         if not is_nearer(within, _CHANCE, _MARGIN / 2, 0):
@@ -127,7 +128,7 @@ class Naming:
         return both.select("group", "whole").unique().sort("group")
 
     def holds(self, finer: "Naming") -> bool:
-        """Whether it parts none of the finer groups."""
+        """Whether each of the finer groups lies wholly within one of this naming's."""
         groups = self._wholes(finer)["group"]
         return len(groups) == groups.n_unique() == len(finer.sizes)
 

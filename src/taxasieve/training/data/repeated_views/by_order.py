@@ -103,13 +103,13 @@ class Order:
         return bool(runs >= max(FEWEST_TO_JUDGE, len(among) / _LONGEST_RUN))
 
     def _has_views(self, among: np.ndarray) -> bool:
-        """Only odd lags are compared, since two cameras may take turns."""
+        """Whether the next image is nearer than later ones, at odd lags: cameras may take turns."""
         near, third, fifth = (self._apart(lag, among) for lag in (1, 3, 5))
         whole = ~np.isnan(near + third + fifth)
         return is_nearer(near[whole], np.r_[third[whole], fifth[whole]], _VIEWS, 3.5)
 
     def _period(self, among: np.ndarray) -> int:
-        """How many images every specimen has, if cutting by that parts only strangers. Else 0."""
+        """The fixed number of images a specimen, if cuts at that step part no look-alikes, or 0."""
         (places, lengths), joints = self._places, self._apart(1, among)
         chance = self._by_chance(among)
         for period in range(2, _LONGEST_PERIOD + 1):
@@ -136,7 +136,7 @@ def _known(distances: np.ndarray) -> np.ndarray:
 
 
 def _blocks(joints: np.ndarray) -> np.ndarray:
-    """Few cuts, each at the widest joint around, where no single joint tells."""
+    """Cut into blocks at the locally widest joints, for views that no single joint separates."""
     cuts, start = np.isnan(joints), 0
     for own in np.split(joints, np.flatnonzero(cuts[:-1]) + 1):
         first = 0

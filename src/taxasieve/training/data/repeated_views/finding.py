@@ -30,7 +30,7 @@ class RepeatedViews:
 
 
 def find_repeated_views(checked: pl.DataFrame, threads: int) -> RepeatedViews:
-    """Go by the names of the readable items and then, for the rest, by their order."""
+    """Find specimens by the names of the readable items and then, for the rest, by their order."""
     items = checked.with_columns(pl.lit(False).alias(GUESSED))
     table = items.with_row_index("row").with_columns(
         pl.col("row").cast(pl.Int64), occasion=occasions(items)
@@ -80,8 +80,9 @@ def _by_name(items: pl.DataFrame, table: pl.DataFrame, likeness: Likeness) -> Re
         (new & (not certain)).alias(GUESSED), specimen=pl.coalesce("specimen", names)
     )
     first, second = naming.named.filter(pl.len().over("group") > 1)["id"][:2]
+    specimens = items.filter(new).select(SPECIMEN).n_unique()
     found = (
-        f"{new.sum():,} images seem to be views of {_specimens(items, new):,} specimens, such as "
+        f"{new.sum():,} images seem to be views of {specimens:,} specimens, such as "
         f"'{first}' and '{second}'. Each specimen is kept on one side of the split"
     )
     advice = (
@@ -120,7 +121,3 @@ def _by_order(found: RepeatedViews, table: pl.DataFrame, likeness: Likeness) -> 
         f"specimens in a column or in the file names, and give --specimen. {_OFF}"
     )
     return RepeatedViews(items.drop("row"), found.rule, [*found.warnings, warning])
-
-
-def _specimens(items: pl.DataFrame, chosen: pl.Series) -> int:
-    return items.filter(chosen).select(SPECIMEN)[:, 0].n_unique()

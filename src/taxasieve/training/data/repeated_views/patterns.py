@@ -22,7 +22,7 @@ _ODD_SHARE = 0.1
 
 
 def patterns_for(ids: Sequence[str]) -> list[str]:
-    """Those that take some fields of a name, or all of it but an ending that some names have."""
+    """Regexes that capture some fields of a name, or all of it but an optional ending."""
     # Drawn at random, since every second file may be the same view.
     some = np.random.default_rng(0).permutation(len(ids))[:_MOST_NAMES]
     stems = [ids[each].rpartition("/")[2].rpartition(".")[0] for each in some]
