@@ -4,7 +4,7 @@
 compared and returned as text, with 3.0 the same as 3. A ratio with a zero denominator is 0.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -42,7 +42,16 @@ Order = Literal["metric", "size"] | Sequence[Any]
 
 
 def counts(truth: Labels, predicted: Labels, folds: Labels | None = None) -> pl.DataFrame:
-    """A table of `label`, `tp`, `fp`, `fn` and `tn`; with `folds`, also `fold`."""
+    """Count each class's true and false positives and negatives.
+
+    Args:
+        truth: Each item's true label.
+        predicted: Each item's predicted label.
+        folds: Each item's fold, to count the folds apart.
+
+    Returns:
+        A table of `label`, `tp`, `fp`, `fn` and `tn`. With `folds` it also has `fold`.
+    """
     coded = answers.encode(_table(label=truth, prediction=predicted, fold=folds))
     table = pl.DataFrame(
         {
@@ -55,10 +64,15 @@ def counts(truth: Labels, predicted: Labels, folds: Labels | None = None) -> pl.
 
 
 def per_class(counts: pl.DataFrame, *, beta: float = 1.0) -> pl.DataFrame:
-    """Each class's counts, summed over folds, and a column for each metric.
+    """Score each class against the rest, with its counts summed over folds.
 
-    The metrics are `precision`, `recall`, `f1`, `f_beta`, `specificity`, `npv`, `g_mean`,
-    `g_measure`, `mcc` and `one_vs_rest_accuracy`.
+    Args:
+        counts: A Polars or pandas table with the columns that `counts` gives.
+        beta: How many times as much recall weighs as precision in `f_beta`.
+
+    Returns:
+        A table of `label`, the four counts, `precision`, `recall`, `f1`, `f_beta`, `specificity`,
+        `npv`, `g_mean`, `g_measure`, `mcc` and `one_vs_rest_accuracy`.
     """
     classes, coded = _coded(counts)
     total = coded.pooled(0)
@@ -67,7 +81,14 @@ def per_class(counts: pl.DataFrame, *, beta: float = 1.0) -> pl.DataFrame:
 
 
 def accuracy(counts: pl.DataFrame) -> float:
-    """The share of items that are right. The error is 1 minus this."""
+    """The share of items that are right.
+
+    Args:
+        counts: A Polars or pandas table with the columns that `counts` gives.
+
+    Returns:
+        A number from 0 to 1. The error is 1 minus this.
+    """
     return float(confusion.accuracy(_coded(counts)[1].pooled(0)))
 
 
@@ -79,10 +100,18 @@ def average(
     folds: Literal["micro", "macro"] = "micro",
     beta: float = 1.0,
 ) -> float:
-    """Average a metric of `per_class` over classes and folds.
+    """Average a metric over classes and folds.
 
-    Micro adds up the counts and then scores them. The others score first, and take that mean.
-    The geometric and harmonic means of negative scores are NaN.
+    Args:
+        counts: A Polars or pandas table with the columns that `counts` gives.
+        metric: The name of a metric of `per_class`.
+        classes: "micro" adds up the classes' counts and scores the sum. "macro", "geometric" and
+            "harmonic" score each class, and take the arithmetic, geometric or harmonic mean.
+        folds: "micro" adds up the folds' counts. "macro" takes the mean of their scores.
+        beta: How many times as much recall weighs as precision in `f_beta`.
+
+    Returns:
+        The average. The geometric and harmonic means of negative scores are NaN.
     """
     _choice("classes", classes, ("micro", "macro", "geometric", "harmonic"))
     coded = _coded(counts)[1]
@@ -96,18 +125,23 @@ def average(
 def cumulative(
     counts: pl.DataFrame, metric: str = "f1", *, order: Order = "metric", beta: float = 1.0
 ) -> pl.DataFrame:
-    """`label` and `value`: the micro-average of that class and all before it.
+    """Micro-average a metric over the first class, the first two, and so on.
 
-    The classes ascend by the metric or by size, or follow a list of all the labels.
+    Args:
+        counts: A Polars or pandas table with the columns that `counts` gives.
+        metric: The name of a metric of `per_class`.
+        order: "metric" or "size" to take the classes in ascending order of that, or a list of all
+            the labels.
+        beta: How many times as much recall weighs as precision in `f_beta`.
+
+    Returns:
+        A table of `label` and `value`: the micro-average of that class and all before it.
     """
     classes, coded = _coded(counts)
     total, score = coded.pooled(0), _metric(metric, beta)
     if isinstance(order, str):
-        key = (
-            score(total)
-            if _choice("order", order, ("metric", "size")) == "metric"
-            else total.support
-        )
+        keys = {"metric": score(total), "size": total.support}
+        key = keys[_choice("order", order, keys)]
     else:
         key = _positions(pl.Series(classes), order, "order")
     codes = confusion.ascending(key, total)[: total.present.sum()]
@@ -118,7 +152,18 @@ def cumulative(
 def cumulative_auc(
     counts: pl.DataFrame, metric: str = "f1", *, order: Order = "metric", beta: float = 1.0
 ) -> float:
-    """The trapezoid area under `cumulative`, with steps of 1 / C. It is at most (C - 1) / C."""
+    """The area under the `cumulative` curve, which weak classes pull down.
+
+    Args:
+        counts: A Polars or pandas table with the columns that `counts` gives.
+        metric: The name of a metric of `per_class`.
+        order: "metric" or "size" to take the classes in ascending order of that, or a list of all
+            the labels.
+        beta: How many times as much recall weighs as precision in `f_beta`.
+
+    Returns:
+        The trapezoid area, with steps of 1 / C for C classes. It is at most (C - 1) / C.
+    """
     values = cumulative(counts, metric, order=order, beta=beta)["value"].to_numpy()
     return float(confusion.area(values, len(values)))
 
@@ -126,8 +171,15 @@ def cumulative_auc(
 def curve(truth: Labels, scores: ArrayLike, classes: Labels, label: Any = None) -> pl.DataFrame:
     """The precision-recall and ROC curve of one label, or of all of them pooled.
 
-    `scores` is (items, classes), and `classes` names its columns. There is a row of `threshold`,
-    `recall`, `precision` and `false_positive_rate` for each threshold at which recall rises.
+    Args:
+        truth: Each item's true label.
+        scores: (items, classes) finite numbers, higher for a likelier class.
+        classes: The label of each column of `scores`.
+        label: The label to score against the rest. None pools all classes.
+
+    Returns:
+        A table of `threshold`, `recall`, `precision` and `false_positive_rate`, with a row for each
+        threshold at which recall rises.
     """
     names = _text(classes, "classes")
     by_code, found = _curves(truth, scores, names)
@@ -136,34 +188,68 @@ def curve(truth: Labels, scores: ArrayLike, classes: Labels, label: Any = None) 
         if code not in by_code:
             raise TaxasieveError(f"No item's true label is '{label}', so it has no curve.")
         found = by_code[code]
-    columns = {
-        name: getattr(found, name) for name in ("recall", "precision", "false_positive_rate")
-    }
+    columns = {name: vars(found)[name] for name in ("recall", "precision", "false_positive_rate")}
     return pl.DataFrame({"threshold": found.thresholds, **columns})
 
 
 def average_precision(
     truth: Labels, scores: ArrayLike, classes: Labels, *, average: str = "micro"
 ) -> float:
-    """The area under the precision-recall `curve`: pooled ("micro"), or its mean ("macro")."""
+    """The area under the precision-recall `curve`.
+
+    Args:
+        truth: Each item's true label.
+        scores: (items, classes) finite numbers, higher for a likelier class.
+        classes: The label of each column of `scores`.
+        average: "micro" pools the scores of all classes. "macro" is the mean over the true labels.
+
+    Returns:
+        The mean of the precision at each positive's score, from 0 to 1.
+    """
     return _area("average_precision", truth, scores, classes, average)
 
 
 def roc_auc(truth: Labels, scores: ArrayLike, classes: Labels, *, average: str = "micro") -> float:
-    """The area under the ROC `curve`: pooled ("micro"), or its mean ("macro")."""
+    """The area under the ROC `curve`.
+
+    Args:
+        truth: Each item's true label.
+        scores: (items, classes) finite numbers, higher for a likelier class.
+        classes: The label of each column of `scores`.
+        average: "micro" pools the scores of all classes. "macro" is the mean over the true labels.
+
+    Returns:
+        The chance that a positive outscores a negative, with ties counting half.
+    """
     return _area("roc_auc", truth, scores, classes, average)
 
 
 def lcse(truth: Labels, predicted: Labels, taxonomy: StrPath) -> float:
-    """The mean of max(1, H - d) / H over wrong answers, and of 0 over right ones.
+    """The level-aware context-sensitive error, which charges less for naming a close relative.
 
-    The true label has H ranks in the taxonomy table, and shares the first d with the prediction.
+    Args:
+        truth: Each item's true label.
+        predicted: Each item's predicted label.
+        taxonomy: A table file with `label` and a column for each rank, from the root down.
+
+    Returns:
+        The mean cost, from 0 to 1. A right answer costs 0. A wrong one costs max(1, H - d) / H,
+        where the true label has H ranks and shares the first d with the prediction.
     """
     return float(ranks.lcse_costs(*_ranked(truth, predicted, taxonomy)).mean())
 
 
 def accuracy_by_rank(truth: Labels, predicted: Labels, taxonomy: StrPath) -> dict[str, float]:
-    """The accuracy at each rank, among the items whose true label reaches that rank."""
+    """The accuracy at each rank of a taxonomy.
+
+    Args:
+        truth: Each item's true label.
+        predicted: Each item's predicted label.
+        taxonomy: A table file with `label` and a column for each rank, from the root down.
+
+    Returns:
+        By rank, the share that is right among the items whose true label reaches that rank.
+    """
     found = ranks.accuracy_by_rank(*_ranked(truth, predicted, taxonomy))
     return {rank: share for rank, (share, _) in found.items()}
 
@@ -176,10 +262,19 @@ def vote(
     *,
     pooling: Literal["majority", "mean"] = "majority",
 ) -> dict[str, str]:
-    """Each specimen's label, from the labels of its images.
+    """Give each specimen one label, from the labels of its images.
 
-    Ties go to the higher mean score, and without `scores` to the first label in sorted order.
-    "mean" takes the class with the highest mean score.
+    Args:
+        specimens: Each image's specimen.
+        predicted: Each image's predicted label.
+        scores: (images, classes) finite numbers, higher for a likelier class.
+        classes: The label of each column of `scores`.
+        pooling: "majority" takes the commonest label. Ties go to the higher mean score, and without
+            `scores` to the first label in sorted order. "mean" takes the class with the highest
+            mean score.
+
+    Returns:
+        The label of each specimen, by its name.
     """
     table = _table(specimens=specimens, predicted=predicted)
     if (scores is None) != (classes is None) or (pooling == "mean" and scores is None):
@@ -218,7 +313,7 @@ def _choice(name: str, value: str, allowed: Collection[str]) -> str:
 
 
 def _metric(name: str, beta: float) -> confusion.Metric:
-    known: Mapping[str, confusion.Metric] = confusion.with_beta(beta)
+    known = confusion.with_beta(beta)
     return known[_choice("metric", name, known)]
 
 
@@ -226,7 +321,9 @@ def _coded(counts: pl.DataFrame) -> tuple[list[str], ConfusionCounts]:
     if missing := {"label", "tp", "fp", "fn", "tn"} - set(getattr(counts, "columns", ())):
         raise TaxasieveError(f"The counts lack {listing(sorted(missing))}. Use metrics.counts().")
     folds = _text(counts["fold"], "fold") if "fold" in counts else pl.lit("1")
-    table = counts.with_columns(label=_text(counts["label"], "label"), fold=folds)
+    # Column by column, so that a pandas table will do.
+    table = pl.DataFrame({name: np.asarray(counts[name]) for name in ("tp", "fp", "fn", "tn")})
+    table = table.with_columns(label=_text(counts["label"], "label"), fold=folds)
     if table.select("label", "fold").is_duplicated().any():
         raise TaxasieveError("The counts have a label twice. Give folds a 'fold' column.")
     classes, _, coded = answers.encode_counts(table)

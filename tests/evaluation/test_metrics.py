@@ -1,4 +1,7 @@
+import inspect
+
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given
@@ -108,6 +111,20 @@ def test_taxonomic_scores_and_votes(tmp_path):
     assert by_rank == {"family": 2 / 4, "genus": 1 / 3}
     assert metrics.vote("xxy", [10.0, 9.0, 10.0]) == {"x": "9", "y": "10"}
     assert metrics.vote("xx", "ab", [[0.4, 0.6], [0.9, 0.1]], "ba") == {"x": "b"}
+
+
+def test_counts_may_be_a_pandas_table():
+    counts = metrics.counts("aaabab", "aabbbb", folds="111122")
+    table = pd.DataFrame(counts.to_dict(as_series=False))
+    assert metrics.per_class(table).equals(metrics.per_class(counts))
+
+
+@pytest.mark.parametrize("name", metrics.__all__)
+def test_every_argument_is_explained(name):
+    function = getattr(metrics, name)
+    explained, _ = inspect.getdoc(function).split("Args:")[1].split("Returns:")
+    for argument in inspect.signature(function).parameters:
+        assert f"\n    {argument}: " in explained
 
 
 def test_calibration_error_worked_by_hand():
