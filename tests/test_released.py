@@ -10,6 +10,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import taxasieve
+from taxasieve.core.outputs import file_of
 from taxasieve.imaging.synthetic import write_sample
 from taxasieve.store.results import open_results
 
@@ -55,7 +56,7 @@ def test_reading_version_1_changes_no_file(old, tmp_path):
     assert contents() == before
 
 
-def test_version_1_results_gain_new_parts_and_keep_their_review(old, tmp_path, caplog):
+def test_version_1_results_gain_new_parts_and_keep_their_review(old, tmp_path):
     out = old / "classifier-out"
     manifest = json.loads((out / "manifest.json").read_text()) | {"inputs": []}
     (out / "manifest.json").write_text(json.dumps(manifest))
@@ -64,11 +65,35 @@ def test_version_1_results_gain_new_parts_and_keep_their_review(old, tmp_path, c
     assert taxasieve.predict(old / "classifier", tmp_path / "more", out)["images"] == 169 + 56
     hashes = open_results(out).scan().select("pixel_hash").collect()
     assert hashes["pixel_hash"].null_count() == 169
-    assert pl.read_csv(out / "predictions.csv").height == 225 and "new version" not in caplog.text
+    assert pl.read_csv(out / "predictions.new.csv").height == 225
     assert (out / "parts" / "mine.parquet").read_text() == "mine"
     taxasieve.audit(out, tmp_path / "checks.csv", draw=5, only="more/day-4")
     taxasieve.export(out, tmp_path / "rows.csv")
     assert_same_table(tmp_path / "rows.csv", old / "expected" / "table.csv")
+
+
+def test_version_1_tables_are_kept_and_called_outdated_until_they_are_deleted(old, caplog):
+    def predict():
+        caplog.clear()
+        taxasieve.predict(old / "classifier", old / "new", out)
+        return "not up to date: 'predictions.csv'" in caplog.text
+
+    table = (out := old / "classifier-out") / "predictions.csv"
+    before = table.read_bytes()
+    write_sample(old / "new" / "day-4", {"needle": 5}, seed=9)
+    assert predict() and "no record of which files" in caplog.text
+    assert predict() and table.read_bytes() == before
+    for name in ("predictions.csv", "samples.csv"):
+        (out / name).unlink()
+    assert not predict() and not [*out.glob("*.new*")]
+    assert pl.read_csv(table).height == 174
+
+
+def test_version_1_results_give_way_to_another_models(old):
+    out = old / "classifier-out"
+    taxasieve.predict(old / "detector", old / "new", out, overwrite=True)
+    assert open_results(out).validation().equals(open_results(old / "detector-out").validation())
+    assert not (out / "summary.new.json").exists()
 
 
 def test_version_1_results_and_their_review_follow_a_renamed_folder(old, tmp_path):
@@ -84,15 +109,18 @@ def test_version_1_results_and_their_review_follow_a_renamed_folder(old, tmp_pat
         assert next(rows) == next(rows)
 
 
-def test_a_version_1_run_is_replaced_but_not_the_files_added_to_it(old, tiny):
+def test_a_version_1_run_is_replaced_but_not_the_files_added_to_it(old, tiny, caplog):
     mine = [old / "detector" / name for name in ("model/notes.txt", "plots/confusion-mine.png")]
     for path in mine:
         path.parent.mkdir(exist_ok=True)
         path.write_text("mine")
     taxasieve.train(old / "labelled", old / "detector", config=tiny, overwrite=True, threads=1)
     assert [path.read_text() for path in mine] == ["mine"] * 2
-    assert not [*old.glob("detector/model/gate*"), *old.glob("detector/*.new*")]
-    assert not (old / "detector" / "probable-targets.csv").exists()
+    assert not [*old.glob("detector/model/gate*"), *old.glob("detector/*/*.new*")]
+    assert open_results(old / "detector" / "results").manifest.kind == "classifier"
+    assert "no record of which files" in caplog.text and "'metrics.new.json'" in caplog.text
+    (old / "detector" / "metrics.json").unlink()
+    assert file_of(old / "detector", "metrics.json").name == "metrics.new.json"
 
 
 @pytest.mark.parametrize("format", ["table", "audits"])

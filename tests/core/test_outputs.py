@@ -132,7 +132,7 @@ def test_only_what_is_as_we_wrote_it_is_replaced_or_removed(tmp_path, caplog):
     publish(tmp_path, a="2", b="2")
     shown = {path.name: path.read_text() for path in tmp_path.glob("*.txt")}
     assert shown == {"a.txt": "2", "b.txt": "edited", "b.new.txt": "2", "d.txt": "edited"}
-    assert "The new version is b.new.txt" in caplog.text and "'d.txt'" in caplog.text
+    assert "The new version is 'b.new.txt'" in caplog.text and "'d.txt'" in caplog.text
     (tmp_path / "b.txt").unlink()
     publish(tmp_path, b="3")
     assert sorted(path.name for path in tmp_path.glob("*.txt")) == ["b.txt", "d.txt"]
@@ -179,14 +179,38 @@ def test_exported_labels_are_replaced_only_by_another_export(run, tmp_path):
     assert len(list(tmp_path.glob("d/*/*.png"))) == pl.read_csv(tmp_path / "d.csv").height == 3
 
 
-def test_the_first_releases_counts_are_replaced_and_a_copy_is_kept(old, tmp_path):
+def test_counts_without_a_record_are_the_users(old, tmp_path, caplog):
     path = shutil.copy(old / "expected" / "classifier-counts.csv", tmp_path / "counts.csv")
     path.write_text(edited := path.read_text() + "my own row\n")
     (tmp_path / "counts.html").write_text("<p>Mine")
-    taxasieve.count(old / "classifier-out", path, page=True, overwrite=True)
-    assert "my own row" not in path.read_text()
-    assert [each.read_text() for each in tmp_path.glob(".replaced-*/*")] == [edited]
-    assert (tmp_path / "counts.html").read_text() == "<p>Mine"
+    table = taxasieve.count(old / "classifier-out", path, page=True, overwrite=True)
+    assert path.read_text() == edited and (tmp_path / "counts.html").read_text() == "<p>Mine"
+    assert pl.read_csv(tmp_path / "counts.new.csv").height == table.height
+    assert "not up to date: 'counts.csv', 'counts.html'" in caplog.text
+
+
+def test_a_file_with_the_bytes_that_would_be_written_keeps_its_name(tmp_path):
+    (tmp_path / "a.txt").write_text("1")
+    publish(tmp_path, a="1")
+    publish(tmp_path, a="2")
+    assert [path.read_text() for path in tmp_path.glob("*.txt")] == ["2"]
+
+
+def test_only_a_runs_own_stores_are_ours_without_a_record(old):
+    (edited := old / "detector" / "model" / "gate-head.onnx").write_text("mine")
+    shutil.rmtree(old / "detector" / "results")
+    shutil.copytree(old / "detector-out", old / "detector" / "results")
+    predicted = sorted(old.glob("detector/results/**/*"))
+    publish(old / "detector", a="1")
+    assert [*old.glob("detector/model/*")] == [edited]
+    assert sorted(old.glob("detector/results/**/*")) == predicted
+
+
+def test_the_files_of_the_results_store_are_ours_whatever_the_record_says(run, shapes, tmp_path):
+    taxasieve.predict(run, shapes / "chain", tmp_path)
+    (path := tmp_path / "validation.parquet").write_text("damaged")
+    taxasieve.predict(run, shapes / "chain", tmp_path, overwrite=True)
+    assert path.read_bytes() == (run / "model" / path.name).read_bytes()
 
 
 def test_a_record_cannot_name_files_elsewhere(tmp_path):
@@ -210,6 +234,9 @@ def test_typed_volumes_outlive_a_rerun_and_can_be_counted_with(run, shapes, tmp_
     results = taxasieve.Results.open(out)
     assert results.counts()["volume_ml"].count() == 0 and "add --samples" in caplog.text
     assert results.counts(samples=out / "samples.csv").filter(sample="a")["volume_ml"][0] == 4
+    (out / "samples.csv").unlink()
+    taxasieve.predict(run, new, out)
+    assert [path.name for path in out.glob("samples*")] == ["samples.csv"]
 
 
 def test_count_says_when_the_last_predict_was_killed(run, shapes, tmp_path, caplog):

@@ -1,14 +1,16 @@
-"""Reads the manifest of a stored folder, checking its kind and format version first."""
+"""The manifests of stored folders: their kind, their format version and the files they list."""
 
 import json
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
 from taxasieve.core.errors import TaxasieveError
+from taxasieve.core.files import checksum
 
-MANIFEST = "manifest.json"
+MANIFEST, _STUDY_PLAN = "manifest.json", "plan.json"
+_BESIDE_RESULTS = ["validation.parquet", "examples.parquet", "summary.json"]
 Manifest = TypeVar("Manifest", bound=BaseModel)
 
 
@@ -32,3 +34,34 @@ def read_manifest(schema: type[Manifest], path: Path, what: str, supported: int)
             f"The {what} {path.parent} is damaged: {path.name} cannot be read. "
             "Restore it from a copy, or make it again."
         ) from error
+
+
+def stored_files(folder: Path) -> dict[str, list[str]]:
+    """The checksums of the files that a store's format shows to be ours, by their names.
+
+    The manifest and the parts of a results folder are left out, since `predict` writes them in
+    place. Those inside a training run are published with the rest of it.
+    """
+    names = []
+    if _fields(folder / MANIFEST, "results"):
+        names += _BESIDE_RESULTS
+    if _fields(folder / _STUDY_PLAN, "study"):
+        names += [_STUDY_PLAN]
+    if model := _fields(folder / "model" / MANIFEST, "model"):
+        names += [f"model/{MANIFEST}"]
+        results = _fields(folder / "results" / MANIFEST, "results")
+        parts = [f"parts/{name}" for name in results.get("parts", ())]
+        if parts and all(name.startswith("parts/training-") for name in parts):
+            names += [f"results/{name}" for name in (MANIFEST, *_BESIDE_RESULTS, *parts)]
+    found = {name: [checksum(folder / name)] for name in names if (folder / name).is_file()}
+    # A model's file that was edited does not match its manifest, and so is not ours.
+    return found | {f"model/{n}": [sha256[:32]] for n, sha256 in model.get("checksums", {}).items()}
+
+
+def _fields(path: Path, kind: str) -> dict[str, Any]:
+    """Empty unless the file is the manifest of a store of this kind."""
+    try:
+        stored = dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+    return stored if stored.get("format") == f"taxasieve-{kind}" else {}

@@ -1,13 +1,14 @@
 """The one way in which a command puts files among a user's, so that none of theirs is lost.
 
 A command writes into a staging folder and then publishes it. A record beside the files holds the
-checksum of each one published. Only a file that still matches is ever replaced or removed. The
-record is saved before a file is moved, so a kill at any point leaves every file accounted for.
+checksum of each one published. Only a file that still matches is ever replaced or removed: one
+whose owner is unknown is the user's. The record is saved before a file is moved, so a kill at any
+point leaves every file accounted for.
 """
 
 import re
 import shutil
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path, PurePosixPath
@@ -17,10 +18,10 @@ from pydantic import BaseModel
 from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.core.files import CLOSE_IT, checksum, write_text
 from taxasieve.core.locks import locked
+from taxasieve.core.manifests import MANIFEST, stored_files
 
-_BOOKKEEPING = re.compile(r"\.(lock|replaced|unfinished|written)-")
-# The kinds of file that people type into.
-_EDITABLE = (".csv", ".tsv", ".toml", ".txt", ".html")
+_BOOKKEEPING = re.compile(r"\.(lock|unfinished|written)-")
+_SPARE = re.compile(r"\.new\d*(?=(\.\w+)?$)")
 
 
 class _Record(BaseModel):
@@ -35,21 +36,15 @@ class _Record(BaseModel):
 class Output:
     """A folder that a command writes or, with `main`, that one file and its companions.
 
-    `earlier` names the files of a release that kept no record. They count as ours if there is none.
     With `only_adds`, the folder's other published files are another command's, and stay. An output
     of people's `labels` is replaced only by another such.
     """
 
     def __init__(
-        self,
-        folder: Path,
-        main: str | None = None,
-        earlier: Iterable[str] = (),
-        only_adds: bool = False,
-        labels: bool = False,
+        self, folder: Path, main: str | None = None, only_adds: bool = False, labels: bool = False
     ) -> None:
         self._only_adds, self._labels = only_adds, labels
-        self.folder, self._main, self._earlier = folder, main, earlier
+        self.folder, self._main = folder, main
         self._name = main or "files"
         self._path = folder / f".written-{self._name}.json"
         self.staging = folder / f".unfinished-{self._name}"
@@ -59,7 +54,11 @@ class Output:
         try:
             return _Record.model_validate_json(self._path.read_bytes())
         except (OSError, ValueError):
-            return _Record(finished=self._path.exists())
+            files = {} if self._main else stored_files(self.folder)
+            return _Record(finished=bool(files) or self._path.exists(), files=files)
+
+    def _has_files(self) -> bool:
+        return any(not _BOOKKEEPING.match(path.name) for path in self.folder.glob("*"))
 
     def require_free(self, overwrite: bool) -> None:
         """Stop if there are earlier results or other files, unless asked to overwrite."""
@@ -72,8 +71,7 @@ class Output:
         if self._main:
             taken = target.exists() and not (interrupted and self.is_ours(self._main))
         else:
-            shown = (path for path in target.glob("*") if not _BOOKKEEPING.match(path.name))
-            taken = not interrupted and any(shown)
+            taken = not interrupted and self._has_files()
         if taken and not overwrite:
             raise TaxasieveError(
                 f"{target} already exists. Choose another output, or add --overwrite."
@@ -88,28 +86,17 @@ class Output:
             shutil.rmtree(self.staging, ignore_errors=True)
             self.staging.mkdir()
             if not self._path.exists():
-                self._adopt()
+                if not self._main and self._has_files():
+                    log.warning(
+                        f"There is no record of which files in {self.folder} taxasieve wrote. Its "
+                        "tables, pages and images count as yours, so they are kept and are not "
+                        "brought up to date. Delete any that belong to earlier results."
+                    )
+                self._save(self._record)
             try:
                 yield self.staging
             finally:
                 shutil.rmtree(self.staging, ignore_errors=True)
-
-    def _adopt(self) -> None:
-        """Begin the record. Nothing shows whether `earlier` files were edited, so copies stay."""
-        found = {n: [checksum(p)] for n in self._earlier if (p := self.folder / n).is_file()}
-        copies = self.folder / f".replaced-{self._name}"
-        if editable := [name for name in found if name.endswith(_EDITABLE)]:
-            for name in editable:
-                # The checksum keeps a later copy from taking an earlier one's place.
-                plain = PurePosixPath(name)
-                copy = copies / plain.with_stem(f"{plain.stem}-{found[name][0][:8]}")
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(self.folder / name, copy)
-            log.warning(
-                f"There is no record of whether {listing(editable)} in {self.folder} were edited, "
-                f"so copies are kept in {copies}. Delete that if you do not need them."
-            )
-        self._save(_Record(finished=bool(found), files=found))
 
     def _save(self, record: _Record) -> None:
         record.labels = self._labels
@@ -120,7 +107,7 @@ class Output:
     def is_ours(self, name: str) -> bool:
         """Whether the file is as it was published."""
         path, known = self.folder / name, self._record.files.get(name)
-        return bool(known and path.is_file() and not path.is_symlink() and checksum(path) in known)
+        return bool(known and _checksum_of(path) in known)
 
     def is_changed(self, name: str) -> bool:
         """Whether somebody has edited a file that was published."""
@@ -142,24 +129,38 @@ class Output:
             name = str(next(others))
         return self.folder / name
 
+    def copies_of(self, names: Collection[str]) -> list[str]:
+        """The files that were published under a spare name in place of one of these."""
+        spare = (each for each in self._record.files if _SPARE.search(each))
+        return [each for each in spare if _SPARE.sub("", each) in names and self.is_ours(each)]
+
+    def report_displaced(self, names: Collection[str]) -> None:
+        """Warn that the files of these names are the user's, and say where ours are."""
+        if names:
+            log.warning(
+                f"Kept in {self.folder} as your own, and not up to date: {listing(names)}. The new "
+                f"version is {listing(self.place(name).name for name in names)}. Rename or delete "
+                "yours to get the name back."
+            )
+
     def publish(self, whole: bool = True, fixed: tuple[str, ...] = ()) -> None:
         """Move the staged files into place. If they are the `whole`, remove our other files.
 
         Files whose names start with one of `fixed` are of no use under another name.
         """
-        staged = sorted(path for path in self.staging.rglob("*") if path.is_file())
-        moves = {}
-        for path in staged:
-            name = path.relative_to(self.staging).as_posix()
-            target = self.place(name)
-            if target != self.folder / name:
-                if name.startswith(fixed):
-                    raise self._in_the_way(name)
-                log.warning(
-                    f"{self.folder / name} was changed or added by someone else, so it is kept. "
-                    f"The new version is {target.name}. Rename yours to get the name back."
-                )
-            moves[target.relative_to(self.folder).as_posix()] = path
+        paths = sorted(path for path in self.staging.rglob("*") if path.is_file())
+        staged = {path.relative_to(self.staging).as_posix(): path for path in paths}
+        moves, displaced = {}, []
+        for name, path in staged.items():
+            # Nothing is lost where a user's file is replaced with the same bytes.
+            if not self._is_foreign(name) or _checksum_of(self.folder / name) == checksum(path):
+                moves[name] = path
+            elif name.startswith(fixed):
+                raise self._in_the_way(name)
+            else:
+                displaced.append(name)
+                moves[self.place(name).relative_to(self.folder).as_posix()] = path
+        self.report_displaced(displaced)
         known, fresh = self._record.files, {name: [checksum(p)] for name, p in moves.items()}
         either = {name: [*known.get(name, ()), *own] for name, own in fresh.items()}
         self._save(_Record(finished=self._record.finished, files=known | either))
@@ -172,8 +173,9 @@ class Output:
             except PermissionError:
                 held.append(self.folder / name)
                 del fresh[name]
-        if whole and not self._only_adds:
-            self.remove(known.keys() - moves.keys())
+        outdated = known if whole and not self._only_adds else self.copies_of(staged)
+        if left := set(outdated) - moves.keys():
+            self.remove(left)
         self._save(_Record(finished=True, files=self._record.files | fresh))
         if held:
             raise TaxasieveError(
@@ -220,6 +222,16 @@ class Output:
             self.publish(fixed=fixed)
 
 
+def _checksum_of(path: Path) -> str | None:
+    return checksum(path) if path.is_file() and not path.is_symlink() else None
+
+
+def file_of(folder: Path, name: str) -> Path:
+    """Where to read a published file, which has a spare name if a user's file was in the way."""
+    copies = Output(folder).copies_of([name])
+    return folder / (copies[0] if copies else name)
+
+
 def written_as(path: Path) -> Path:
     """Where a command has just put the one file that it was asked to write to `path`."""
     return Output(path.parent, path.name).place(path.name)
@@ -227,5 +239,5 @@ def written_as(path: Path) -> Path:
 
 def report_output(folder: Path) -> Output:
     """The folder of `evaluate`, `compare` or a study. It must not cost a model or predictions."""
-    in_use = (folder / "manifest.json").exists() or (folder / "model" / "manifest.json").exists()
+    in_use = (folder / MANIFEST).exists() or (folder / "model" / MANIFEST).exists()
     return Output(folder, only_adds=in_use)

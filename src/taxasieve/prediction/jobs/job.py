@@ -280,6 +280,8 @@ class Job:
             earlier = ResultsManifest.load(self.folder)
             earlier.parts, earlier.archived, earlier.finished_shards = [], [], []
             earlier.model_copy(update={"before": None}).save(self.folder)
+            for name in (VALIDATION, EXAMPLES):
+                (self.folder / name).unlink(missing_ok=True)
         for name in part_names(self.folder / "parts"):
             (self.folder / "parts" / name).unlink()
         output.remove()

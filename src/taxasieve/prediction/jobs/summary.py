@@ -51,7 +51,11 @@ def bring_up_to_date(
     stale = summary.get("stamp") != stamp or "drift" not in summary
 
     def due(name: str) -> bool:
-        return stale or not output.place(name).exists()
+        if stale or not (place := output.place(name)).exists():
+            return True
+        if place.name != name:
+            output.report_displaced([name])
+        return False
 
     if due(tables.SAMPLES):
         summary = _summarise(results, staging / tables.SAMPLES)
@@ -60,7 +64,7 @@ def bring_up_to_date(
             staging / tables.PREDICTIONS, tables.predictions(results, summary["columns"])
         )
     if "specimen" not in summary["columns"]:
-        output.remove([tables.SPECIMENS])
+        output.remove([tables.SPECIMENS, *output.copies_of([tables.SPECIMENS])])
     elif due(tables.SPECIMENS):
         files.write_csv(staging / tables.SPECIMENS, tables.specimens(results))
     if "parquet" in formats and due(tables.PARQUET):
