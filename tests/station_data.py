@@ -13,6 +13,7 @@ import polars as pl
 import taxasieve
 from taxasieve.imaging.synthetic import draw
 from taxasieve.station import record
+from taxasieve.station.series import every_series
 from taxasieve.station.status import status
 
 RUN_SECONDS = 1200
@@ -79,7 +80,7 @@ class Station:
 
     def status(self):
         with record.opened(self.out, write=False) as db:
-            return status(db)
+            return status(db, every_series(db))
 
     def is_as_counted(self):
         clean = self.folder / "clean.csv"

@@ -9,6 +9,7 @@ from station_data import bin_name, write_bin
 
 import taxasieve
 from taxasieve.station import record
+from taxasieve.station.series import every_series
 from taxasieve.station.status import status
 
 
@@ -69,6 +70,17 @@ def test_an_explored_folder_goes_on_with_its_labels(old_3, tmp_path):
     assert_frame_equal(*(pl.read_csv(each)["id", "label"].sort("id") for each in tables))
 
 
+def test_a_migrated_station_has_the_columns_of_a_new_one(old_3, tmp_path):
+    def columns(folder):
+        query = """SELECT m.name, c.name, c.type
+            FROM sqlite_master AS m, pragma_table_info(m.name) AS c
+            WHERE m.type = 'table' ORDER BY m.name, cid"""
+        with record.opened(folder) as db:
+            return db.execute(query).fetchall()
+
+    assert columns(old_3 / "station") == columns(tmp_path)
+
+
 def test_a_station_goes_on_with_its_series_and_its_alert(old_3):
     def watch():
         given = {"counts": counts, "taxa": old_3 / "taxa.csv", "settle": 0, "overwrite": True}
@@ -79,7 +91,7 @@ def test_a_station_goes_on_with_its_series_and_its_alert(old_3):
     counts = old_3 / "counts.csv"
     stored = record.path_of(old_3 / "station").read_bytes()
     with record.opened(old_3 / "station", write=False) as db:
-        found = status(db)
+        found = status(db, every_series(db))
     on = [(each["taxon"], each["sample"]) for each in found["standing"] if each["kind"] == "level"]
     assert on == [("needle", bin_name(2))] and found["messages"][-1]["event"] == "start"
     assert record.path_of(old_3 / "station").read_bytes() == stored

@@ -45,7 +45,7 @@ class Survey:
 
     def decide(self, name, label):
         images = identities(open_results(self.out), [name])
-        return Decisions(self.out).decide({name: 10**6}, label, who="A", images=images)
+        return Decisions(self.out).decide_all({label: {name: 10**6}}, who="A", images=images)[0]
 
     def labels(self):
         return dict(current_decisions(open_results(self.out))["id", "label"].rows())

@@ -178,7 +178,7 @@ def test_no_order_of_moves_changes_a_count_silently_or_detaches_a_decision(
         chosen, member = (rows[image] for image in disk.rng.sample(sorted(rows), 2))
         labels[chosen["pixel_hash"]] = label = next(disk.names)
         images = identities(results, [chosen["id"]])
-        store.decide({chosen["id"]: 10**6}, label, who="A", images=images)
+        store.decide_all({label: {chosen["id"]: 10**6}}, who="A", images=images)
         save_marks(store, "assumed", [(member["id"], str(member["pixel_hash"]))], "chain", "A")
         marked.add(member["pixel_hash"])
         before = rows

@@ -21,8 +21,8 @@ def standing(store):
 
 def test_undo_restores_the_earlier_label_and_its_author(tmp_path):
     store = Decisions(tmp_path)
-    first = store.decide({"a": 0, "b": 0}, " Elmis ", who="Ann")
-    second = store.decide({"a": first, "c": 0}, None, who="Bo")
+    (first,) = store.decide_all({" Elmis ": {"a": 0, "b": 0}}, who="Ann")
+    (second,) = store.decide_all({None: {"a": first, "c": 0}}, who="Bo")
     assert standing(store) == {"a": (None, "Bo"), "b": ("Elmis", "Ann"), "c": (None, "Bo")}
     with pytest.raises(ConflictError, match="Bo marked it 'unsure'"):
         store.undo_all([first], who="Ann")
@@ -35,7 +35,7 @@ def test_undo_restores_the_earlier_label_and_its_author(tmp_path):
 def test_of_two_writers_one_wins_and_the_other_saves_nothing(tmp_path):
     def attempt(number):
         try:
-            return Decisions(tmp_path).decide({f"own{number}": 0, "a": 0}, "x", who="Ann")
+            return Decisions(tmp_path).decide_all({"x": {f"own{number}": 0, "a": 0}}, who="Ann")
         except ConflictError:
             return None
 
@@ -47,7 +47,7 @@ def test_of_two_writers_one_wins_and_the_other_saves_nothing(tmp_path):
 @pytest.mark.parametrize("label", ["", "  ", "a\tb", "x" * 201, "\ud800"])
 def test_a_label_is_one_short_line(tmp_path, label):
     with pytest.raises(TaxasieveError, match="label must"):
-        Decisions(tmp_path).decide({"a": 0}, label, who="Ann")
+        Decisions(tmp_path).decide_all({label: {"a": 0}}, who="Ann")
 
 
 def test_a_newer_or_damaged_file_is_refused(tmp_path):

@@ -1,4 +1,4 @@
-"""Writing files so that nothing is lost and text stays text."""
+"""Atomic writes, CSV that is safe to open in a spreadsheet, and checksums."""
 
 import codecs
 import glob
@@ -10,6 +10,7 @@ import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
@@ -75,23 +76,30 @@ def unguard_formulas(table: Frame) -> Frame:
 
 
 def write_csv(path: Path, tables: pl.DataFrame | Iterable[pl.DataFrame]) -> None:
-    """Write a table, or a stream of tables with the same columns, as spreadsheet-safe CSV.
+    """Write a table, or a stream of tables with the same columns, as spreadsheet-safe CSV."""
+    texts = (
+        guard_formulas(table).write_csv(include_header=index == 0, datetime_format=TIME_FORMAT)
+        for index, table in enumerate([tables] if isinstance(tables, pl.DataFrame) else tables)
+    )
+    write_for_excel(path, texts)
 
-    Excel shows accents only after a byte order mark. Scripts stumble over one, so a file of plain
-    ASCII has none.
+
+def write_for_excel(path: Path, texts: Iterable[str]) -> bool:
+    """Write pieces of text as UTF-8, and return whether the file begins with a byte order mark.
+
+    Excel shows accents only after such a mark. Scripts stumble over one, so plain ASCII has none.
     """
     with atomic(path) as temporary, temporary.open("w+b") as file:
         marked = False
-        for index, table in enumerate([tables] if isinstance(tables, pl.DataFrame) else tables):
-            text = guard_formulas(table).write_csv(
-                include_header=index == 0, datetime_format=TIME_FORMAT
-            )
-            if not marked and (marked := not text.isascii()):
-                prepend(file, codecs.BOM_UTF8)
+        for text in texts:
+            if not marked and not text.isascii():
+                _prepend(file, codecs.BOM_UTF8)
+                marked = True
             file.write(text.encode())
+    return marked
 
 
-def prepend(file: BinaryIO, start: bytes) -> None:
+def _prepend(file: BinaryIO, start: bytes) -> None:
     with tempfile.SpooledTemporaryFile(2**26) as rest:
         file.seek(0)
         shutil.copyfileobj(file, rest)
@@ -112,6 +120,11 @@ def remove_unfinished(folder: Path, *places: str, name: str | None = None) -> No
 def write_parquet(path: Path, table: pl.DataFrame) -> None:
     with atomic(path) as temporary, temporary.open("wb") as file:
         table.rechunk().write_parquet(file)
+
+
+def utc_text(seconds: float) -> str:
+    """A Unix time in `TIME_FORMAT`."""
+    return datetime.fromtimestamp(seconds, UTC).strftime(TIME_FORMAT)
 
 
 def checksum(path: Path) -> str:

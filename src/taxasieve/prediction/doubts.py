@@ -1,4 +1,4 @@
-"""What stored results show to be wrong with themselves. `predict` and `count` both say it."""
+"""Checks stored results for signs of wrong counts. Both `predict` and `count` report them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -8,12 +8,10 @@ import polars as pl
 from taxasieve.core.errors import listing, log
 from taxasieve.formats.images.pages import READER as PAGES
 from taxasieve.prediction import specimen_fit
-from taxasieve.store.images import decode, has_colour
 from taxasieve.store.individuals import answered
+from taxasieve.store.migrations import mismeasured
 from taxasieve.store.results import ResultsFolder
 
-# The first version of a record in which a model that works in colour gave its right answers.
-_SOUND_IN_COLOUR = 4
 # Two samples may share a few images by chance, if those are tiny.
 _FEWEST_COPIES = 3
 
@@ -53,17 +51,8 @@ def warn_if_outdated(results: ResultsFolder) -> None:
 
 
 def _outdated(results: ResultsFolder, doubts: Doubts) -> None:
-    """A training run's own results were never affected."""
-    if results.manifest.was_mismeasured is False:
-        return
-    old = [
-        part
-        for part, notes in zip(results.parts, results.notes, strict=True)
-        if notes.get("record_version", 1) < _SOUND_IN_COLOUR
-        and not part.name.startswith("training")
-    ]
-    if old and _was_mismeasured(results):
-        samples = answered(results.some(old)).select("sample").unique().collect(engine="streaming")
+    if (old := mismeasured(results)).parts:
+        samples = answered(old).select("sample").unique().collect(engine="streaming")
         doubts.add(
             samples["sample"],
             "its answers may be far off until `predict` does them again",
@@ -71,14 +60,6 @@ def _outdated(results: ResultsFolder, doubts: Doubts) -> None:
             "measured colour images wrongly. Run `taxasieve predict` again, with the same model, "
             "inputs and output. Bring back any of these images that are in an archive.",
         )
-
-
-def _was_mismeasured(results: ResultsFolder) -> bool:
-    """An older manifest does not say. It holds for any model that learnt from colour images."""
-    if results.manifest.was_mismeasured is not None:
-        return results.manifest.was_mismeasured
-    pictures = (decode(png) for png in results.examples()["png"])
-    return any(pixels.ndim == 3 and has_colour(pixels) for pixels in pictures)
 
 
 def _specimens(results: ResultsFolder, doubts: Doubts) -> None:

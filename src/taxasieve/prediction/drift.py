@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from taxasieve.core.errors import listing
-from taxasieve.store.individuals import individuals
+from taxasieve.store.individuals import has_pooled, individuals
 from taxasieve.store.results import ResultsFolder, probabilities_of
 from taxasieve.store.validation import Validation, drift_features
 
@@ -43,11 +43,11 @@ class Baseline:
     examples: np.ndarray
 
     @classmethod
-    def of(cls, memberships: np.ndarray, looks: np.ndarray, weights: np.ndarray) -> "Baseline":
-        """From the validation images' (images, classes) probabilities, `LOOKS` and weights."""
-        examples = (memberships.sum(0) + 1) ** 2 / ((memberships**2).sum(0) + 1)
-        weighted = memberships * weights[:, None].astype(float)
-        weighted *= memberships.sum(0) / np.maximum(weighted.sum(0), 1e-30)
+    def of(cls, posteriors: np.ndarray, looks: np.ndarray, weights: np.ndarray) -> "Baseline":
+        """From validation's (images, classes) posteriors, `drift_features` and weights."""
+        examples = (posteriors.sum(0) + 1) ** 2 / ((posteriors**2).sum(0) + 1)
+        weighted = posteriors * weights[:, None].astype(float)
+        weighted *= posteriors.sum(0) / np.maximum(weighted.sum(0), 1e-30)
         sizes, sums = weighted.sum(0)[:, None], weighted.T @ looks
         means = (sums + _MEAN_PRIOR * looks.mean(0)) / (sizes + _MEAN_PRIOR)
         squares = weighted.T @ looks**2 - 2 * means * sums + means**2 * sizes
@@ -58,9 +58,9 @@ class Baseline:
             means[:, 0], spreads[:, 0] = 0.5, 12**-0.5
         return cls(means, spreads, examples)
 
-    def sums(self, memberships: np.ndarray, looks: np.ndarray) -> np.ndarray:
+    def sums(self, posteriors: np.ndarray, looks: np.ndarray) -> np.ndarray:
         """What `drift` needs of some images. Those of the pieces of a sample add up."""
-        return np.c_[memberships.sum(0), (memberships**2).sum(0), memberships.T @ looks]
+        return np.c_[posteriors.sum(0), (posteriors**2).sum(0), posteriors.T @ looks]
 
     def drift(self, sums: np.ndarray) -> float:
         """The root mean square shift of the looks, in standard deviations, beyond chance.
@@ -96,7 +96,7 @@ class DriftWatch:
         return self._baselines[per_specimen]
 
     def add(self, group: str, scores: np.ndarray, looks: np.ndarray, several: bool) -> None:
-        """Some individuals. `several` says whether any has several images."""
+        """Add some individuals to a group. `several` is their `has_pooled`."""
         per_specimen, sums, counts = self._groups.get(group, (several, 0, np.zeros(2, int)))
         if baseline := self._baseline(per_specimen):
             sums = sums + baseline.sums(sharpened(scores), looks).astype("f4")
@@ -124,8 +124,8 @@ def drift_by_sample(results: ResultsFolder) -> pl.DataFrame:
     watch = DriftWatch(results)
     for table in individuals(results):
         for (sample,), rows in table.partition_by("sample", as_dict=True).items():
-            scores, several = probabilities_of(rows), (rows["ids"].list.len() > 1).any()
-            watch.add(sample, scores, drift_features(rows, scores), several)
+            scores = probabilities_of(rows)
+            watch.add(sample, scores, drift_features(rows, scores), has_pooled(rows))
     return watch.table().rename({"group": "sample"})
 
 

@@ -6,7 +6,7 @@ _CONFIDENT = 0.8
 # One specimen is enough to tell if it has this many times the images of the largest known one:
 # where the number of views was fixed, and where it varied, as a film's does.
 _TIMES_FIXED, _TIMES_VARYING = 2, 10
-# New samples are harder than validation, so they may have this many times its share of oddities.
+# New samples are harder than validation, so they may have this many times its share of odd ones.
 _ALLOWANCE = 2
 # The chance that one of the tests doubts results that are within that allowance.
 _FALSE_ALARM = 0.001

@@ -33,7 +33,7 @@ _AT_ONCE = 200
 
 
 class Arrivals:
-    """Create it after `take_over`, since it leaves to an earlier model what that has done."""
+    """Watches a job's inputs. Create it after `take_over`, to skip what earlier models counted."""
 
     def __init__(self, job: Job, settle: float, threads: int) -> None:
         self._job, self._settle, self._threads = job, settle, threads
@@ -49,7 +49,7 @@ class Arrivals:
         return classifier(*place, "cpu", self._job.embed, how, self._threads)
 
     def take(self) -> int:
-        """Classify what is ready. Return how many have changed too lately to be."""
+        """Classify what is ready. Return how many bins or folders are still changing."""
         job, done = self._job, defaultdict(list)
         self.held = []
         manifest = ResultsManifest.load(job.folder)
@@ -94,28 +94,22 @@ class Arrivals:
         return listed
 
     def _report_copies(self) -> None:
-        manifest = ResultsManifest.load(self._job.folder)
-        present = sorted(set(manifest.parts).difference(manifest.archived))
-        for warning in copies_in(ResultsFolder(self._job.folder, manifest, []).named(present)):
+        results = ResultsFolder.unlisted(self._job.folder)
+        present = set(results.manifest.parts).difference(results.manifest.archived)
+        for warning in copies_in(results.named(sorted(present))):
             log.warning(warning)
 
     def _ages(self, stamps: dict[str, str]) -> dict[str, float]:
-        """How long each has been seen unchanged. A share's own clock is not relied on."""
+        """Seconds for which each group has had its stamp. A network share's clock may be wrong."""
         now = time.time()
         with record.opened(self._job.folder) as db:
-            known = {name: rest for name, *rest in db.execute("SELECT * FROM waiting")}
-            new = [
-                (name, stamp, now)
-                for name, stamp in stamps.items()
-                if known.get(name, [""])[0] != stamp
-            ]
-            db.execute(
-                f"DELETE FROM waiting WHERE name {record.ANY}", record.many(known - stamps.keys())
+            db.execute(f"DELETE FROM waiting WHERE name NOT {record.ANY}", record.many(stamps))
+            db.executemany(
+                """INSERT INTO waiting VALUES (?, ?, ?) ON CONFLICT (name) DO UPDATE
+                SET stamp = excluded.stamp, since = excluded.since WHERE stamp != excluded.stamp""",
+                ((name, stamp, now) for name, stamp in stamps.items()),
             )
-            db.executemany("REPLACE INTO waiting VALUES (?, ?, ?)", new)
-        return {name: now - known.get(name, ("", now))[1] for name in stamps} | {
-            name: 0 for name, *_ in new
-        }
+            return dict(db.execute("SELECT name, ? - since FROM waiting", [now]))
 
     def _done(self, units: dict[str, Unit], earlier: list[str], overdue: bool) -> list[str]:
         """Write a group's parts, and name them: none if it is unfinished or went away meanwhile."""

@@ -35,7 +35,7 @@ class Inheritance:
         self._at_hand = set(map(group_of, self._parts))
 
     def covers(self, part: str, unit: Unit) -> bool:
-        """Whether it is theirs for certain. A bin's name says all, but a folder may have grown."""
+        """Whether they have counted a whole unit. A bin's name tells, but a folder may grow."""
         if (group := group_of(part)) not in self._groups:
             return False
         return unit.size is None or part in self._parts or group not in self._at_hand
@@ -55,7 +55,7 @@ class Inheritance:
         return left
 
     def rest_of(self, dataset: Dataset) -> Dataset | None:
-        """Without the images that they have, or None if that changes nothing.
+        """The dataset without the images that they have counted; None if it is unchanged.
 
         Two models cannot share a sample, so what is added to one of theirs becomes another.
         """

@@ -45,7 +45,7 @@ def take_over(earlier: Path, folder: Path) -> None:
 
 
 def _relocate(earlier: Path, folder: Path) -> None:
-    """`earlier` may have been moved since it counted its samples."""
+    """Note the present place of `earlier`, which may have moved since it counted its samples."""
     model = model_name(ResultsManifest.load(earlier))
     with record.opened(folder) as db:
         for number, layout in record.layouts(db).items():
@@ -65,7 +65,7 @@ def predecessors(folder: Path) -> Iterator[ResultsFolder]:
         if not (skipped := set(record.fact(db, "skipped") or ())):
             return
         layouts = record.layouts(db)
-        own = "SELECT sample FROM members WHERE sample NOT NULL AND instr(part, '|') = 0"
+        own = f"SELECT sample FROM members WHERE sample NOT NULL AND {record.OWN_PART}"
         query = f"SELECT DISTINCT layout FROM samples WHERE sample NOT IN ({own})"
         used = record.column(db, f"{query} ORDER BY layout DESC")
     for name, model in {layouts[n]["folder"]: layouts[n]["model"] for n in used}.items():
@@ -74,7 +74,7 @@ def predecessors(folder: Path) -> Iterator[ResultsFolder]:
         manifest = ResultsManifest.load(place) if (place / MANIFEST).exists() else None
         if manifest and manifest.model_fingerprint[:8] == model[-8:]:
             parts = [part for part in manifest.parts if group_of(part) in skipped]
-            yield ResultsFolder(place, manifest.model_copy(update={"parts": parts}), [])
+            yield ResultsFolder.unlisted(place, manifest.model_copy(update={"parts": parts}))
         else:
             log.warning(
                 f"The results of the model {model} are no longer in {place}, so its samples stay "

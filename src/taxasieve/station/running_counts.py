@@ -23,7 +23,16 @@ from taxasieve.counting.quantities.concentrations import SIDES
 from taxasieve.counting.samples import NoSamplesError
 from taxasieve.station import record
 from taxasieve.station.predecessors import predecessors
-from taxasieve.station.record import ANY, Database, column, fact, many, set_fact
+from taxasieve.station.record import (
+    ANY,
+    OWN_PART,
+    SEPARATOR,
+    Database,
+    column,
+    fact,
+    many,
+    set_fact,
+)
 from taxasieve.station.series import packed_states
 from taxasieve.store.record import is_bin, read_part
 from taxasieve.store.results import ResultsFolder
@@ -31,19 +40,17 @@ from taxasieve.store.review.class_changes import class_changes
 from taxasieve.store.review.decisions import Decisions
 
 _AT_ONCE = 1000
-# Parts the folder of an earlier model from the name of one of its parts or facts.
-_OF = "|"
 _HEALTH = ("size", "unreadable", "volume_ml", "familiar", "drift", "advice")
 
 
 def count_what_is_due(results: ResultsFolder, options: CountOptions) -> None:
     """A sample is counted from the latest results folder that has it, here or before `--after`."""
-    own = _Store(results.folder, results, "")
-    own.note(options)
+    own = _Counted(results.folder, results, "")
+    own.mark_due(options)
     stores = [own]
     for earlier in predecessors(results.folder):
-        stores.append(_Store(results.folder, earlier, f"{earlier.folder}{_OF}"))
-        stores[-1].note(options)
+        stores.append(_Counted(results.folder, earlier, f"{earlier.folder}{SEPARATOR}"))
+        stores[-1].mark_due(options)
     with record.opened(results.folder) as db:
         query = "SELECT sample FROM due EXCEPT SELECT sample FROM members"
         if ended := column(db, query):
@@ -67,7 +74,7 @@ def _usual_volumes(db: Database) -> tuple[dict[str, float], list[str]]:
 
 
 @dataclass(frozen=True)
-class _Store:
+class _Counted:
     """A results folder whose samples are in the record of the station at `home`.
 
     The names of its parts and facts there begin with `key`.
@@ -77,7 +84,7 @@ class _Store:
     results: ResultsFolder
     key: str
 
-    def note(self, options: CountOptions) -> None:
+    def mark_due(self, options: CountOptions) -> None:
         """Make those samples due whose images, decisions, audits or settings have changed."""
         audits = Decisions(self.results.folder).audits()
         standing = [[each.number, each.abandoned] for each in audits]
@@ -106,7 +113,9 @@ class _Store:
         rows = db.execute(f"SELECT part, sample FROM members WHERE {where} ORDER BY rowid", values)
         parts = ((part.removeprefix(self.key), part, name) for part, name in rows)
         return [
-            (own, name) for own, part, name in parts if part == self.key + own and _OF not in own
+            (own, name)
+            for own, part, name in parts
+            if part == self.key + own and SEPARATOR not in own
         ]
 
     def _note_parts(self, db: Database) -> None:
@@ -128,7 +137,7 @@ class _Store:
             db.executemany(f"{verb} INTO turns VALUES (NULL, ?)", zip(sorted(samples)))
 
     def _note_reviews(self, db: Database, options: CountOptions) -> None:
-        """A new taxon, a changed class, table or scale concerns every sample."""
+        """Make reviewed samples due; or all, if the taxa, the tables or the scale changed."""
         manifest = self.results.manifest
         states = (store := Decisions(self.results.folder)).states()
         changes = class_changes(store)
@@ -154,7 +163,7 @@ class _Store:
     def _count(self, options: CountOptions, samples: list[str]) -> None:
         with record.opened(self.home, write=False) as db:
             members = self._members(db, f"sample {ANY}", many(samples))
-            query = f"SELECT sample FROM members WHERE sample {ANY} AND instr(part, '{_OF}') = 0"
+            query = f"SELECT sample FROM members WHERE sample {ANY} AND {OWN_PART}"
             succeeded = set(column(db, query, many(samples)) if self.key else ())
         rows = None
         with suppress(NoSamplesError):
@@ -197,6 +206,7 @@ def _with_amounts(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _keep(db: Database, results: ResultsFolder, rows: pl.DataFrame) -> None:
+    """Save the rows of `count_results` in the tables `layouts`, `counts` and `samples`."""
     rows, needs = _with_amounts(rows), tables.needs(rows)
     firsts = rows.unique("unit", keep="first", maintain_order=True)
     taxa = rows.head(rows.height // firsts.height)["label", "measure", "alert_level"]
@@ -212,18 +222,19 @@ def _keep(db: Database, results: ResultsFolder, rows: pl.DataFrame) -> None:
     shown = guard_formulas(rows.rename({"unit": "sample"}).select(*needs))
     amounts = rows["value", "value_low", "value_high", "estimate", "low", "high"].to_numpy()
     states = rows["alert"].to_list()
-    earlier = record.rows(db, f"SELECT * FROM samples WHERE sample {ANY}", many(firsts["unit"]))
-    known, now = {each["sample"]: each for each in earlier}, time.time()
+    query = f"SELECT sample, arrived, written FROM samples WHERE sample {ANY}"
+    known = {name: rest for name, *rest in db.execute(query, many(firsts["unit"]))}
+    now = time.time()
     for place, first in enumerate(firsts.iter_rows(named=True)):
         name, own = first["unit"], slice(place * taxa.height, (place + 1) * taxa.height)
         text = shown[own].write_csv(include_header=False, datetime_format=TIME_FORMAT)
         packed = amounts[own].astype("<f4").tobytes(), zlib.compress(text.encode(), 1)
         db.execute("INSERT INTO counts VALUES (?, ?, ?)", (name, *packed))
-        taken, before = first["time"] and first["time"].timestamp(), known.get(name, {})
-        arrived, written = before.get("arrived", now), -abs(before.get("written", 0))
+        taken = first["time"] and first["time"].timestamp()
+        arrived, written = known.get(name, (now, 0))
         flags = "".join(str(int(bool(each))) for each in needed[place])
         values = (
-            *(name, taken, arrived, first["series"] or "", number, flags, written),
+            *(name, taken, arrived, first["series"] or "", number, flags, -abs(written)),
             *map(first.get, _HEALTH),
             *(first["sample_note"], packed_states(states[own]), first["scant"]),
         )

@@ -2,12 +2,11 @@
 
 import json
 import time
-from datetime import UTC, datetime
 from typing import Any
 
 import polars as pl
 
-from taxasieve.core.files import TIME_FORMAT
+from taxasieve.core.files import utc_text
 from taxasieve.counting.outputs.page_units import volume_text
 from taxasieve.counting.quantities.levels import STATES
 from taxasieve.station import record
@@ -15,13 +14,13 @@ from taxasieve.station.alerts import delivery
 from taxasieve.station.alerts.standing import LEVEL, Policy, Subject, subjects_of
 from taxasieve.station.alerts.wording import BEGUN, Wording, about_the_instrument
 from taxasieve.station.record import Alert, Database
-from taxasieve.station.series import Series, every_series
+from taxasieve.station.series import Series
 
 _MESSAGES, _DAY = 20, 86_400
 
 
-def status(db: Database, series: dict[str, Series] | None = None) -> dict[str, Any]:
-    """`series` is from `every_series`, if the caller has it already. The answer has:
+def status(db: Database, series: dict[str, Series]) -> dict[str, Any]:
+    """`series` is from `every_series`. The answer has:
 
     - `standing`: the alerts that are on, the likeliest first and the instrument's last. Each is
       worded as a message, on its newest alarming sample, and has `since`: when it began.
@@ -30,7 +29,6 @@ def status(db: Database, series: dict[str, Series] | None = None) -> dict[str, A
     - `looked`: the `time` of the last look, in Unix seconds, its `problems`, and the bins that
       it `held` back as unfinished; or None.
     """
-    series = every_series(db) if series is None else series
     looked = record.fact(db, "looked")
     policy = Policy(**(record.fact(db, "policy") or {}))
     wording, now = Wording(db, policy.link), time.time()
@@ -53,7 +51,7 @@ def status(db: Database, series: dict[str, Series] | None = None) -> dict[str, A
 
 def _standing(wording: Wording, subject: Subject) -> Alert:
     began = subject.series.samples["moment"][subject.episodes[-1].first]
-    since = datetime.fromtimestamp(began, UTC).strftime(TIME_FORMAT)
+    since = utc_text(began)
     return wording.change(subject, BEGUN, subject.latest) | {"since": since}
 
 

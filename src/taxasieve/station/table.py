@@ -1,18 +1,16 @@
 """Keeps a station's table of counts equal to what `count` would write, mostly by appending."""
 
-import codecs
 import os
 import zlib
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import compress, groupby
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
 from taxasieve.core.errors import TaxasieveError, log
-from taxasieve.core.files import CLOSE_IT, atomic, prepend, remove_unfinished
+from taxasieve.core.files import CLOSE_IT, remove_unfinished, write_for_excel
 from taxasieve.counting.outputs.tables import COLUMNS
 from taxasieve.formats.walking import file_stamp
 from taxasieve.station import record
@@ -23,7 +21,7 @@ _AT_ONCE = 500
 
 
 def claim(folder: Path, path: Path, overwrite: bool) -> None:
-    """A file that this station did not write gives up its name only on request, and is kept."""
+    """Make `path` the station's table. A file there needs `overwrite`, and is later renamed."""
     with record.opened(folder) as db:
         if (fact(db, "table") or {}).get("path") != str(path):
             if path.exists() and not overwrite:
@@ -32,7 +30,11 @@ def claim(folder: Path, path: Path, overwrite: bool) -> None:
 
 
 def bring_up_to_date(folder: Path, path: Path) -> None:
-    """The record says beforehand that it is writing, so that a half-written end is cut off."""
+    """Append the new samples' rows, or rewrite the table if any other row or a column has changed.
+
+    The fact `table` holds the file's `size`, `stamp` and `columns`, and whether it is `marked` as
+    UTF-8. `writing` is set first, so that a kill in mid-row is not taken for a user's edit.
+    """
     with record.opened(folder) as db:
         was = fact(db, "table")
         ours = was.get("writing") or was.get("stamp") == file_stamp(str(path))
@@ -54,15 +56,16 @@ def bring_up_to_date(folder: Path, path: Path) -> None:
             and latest[len(latest) - len(names) :] == names
             and len(names) <= _AT_ONCE
         )
-        more = b"".join(_rows(db, names, columns)) if appends else b""
+        more = "".join(_rows(db, names, columns)) if appends else ""
         appends = appends and (was["marked"] or more.isascii())
         set_fact(db, "table", (was if appends else {"path": was["path"]}) | {"writing": True})
     stamp = file_stamp(str(path))
     try:
         if appends:
-            _append(path, was["size"], more)
+            _append(path, was["size"], more.encode())
         else:
-            was["marked"] = _rewrite(folder, path, latest, columns)
+            remove_unfinished(path.parent, ".", name=path.name)
+            was["marked"] = write_for_excel(path, _whole(folder, latest, columns))
     except TaxasieveError:
         # Excel may be holding it open, and what is then saved from there must count as an edit.
         if file_stamp(str(path)) == stamp:
@@ -83,20 +86,20 @@ def _columns(db: Database) -> list[str]:
     return [name for name in COLUMNS if name in needed or (name == "model" and len(models) > 1)]
 
 
-def _rows(db: Database, names: list[str], columns: list[str]) -> Iterator[bytes]:
+def _rows(db: Database, names: list[str], columns: list[str]) -> Iterator[str]:
     query = (
         f"SELECT layout, rows FROM samples JOIN counts USING (sample) WHERE sample {ANY} {_ORDER}"
     )
     layouts = record.layouts(db)
     for number, own in groupby(db.execute(query, many(names)).fetchall(), lambda row: row[0]):
-        layout: dict[str, Any] = layouts[number]
+        layout = layouts[number]
         text = b"".join(zlib.decompress(packed) for _, packed in own)
         rows = pl.read_csv(
             text, has_header=False, schema=dict.fromkeys(layout["columns"], pl.String)
         )
         absent = {name: pl.lit(None, pl.String) for name in columns if name not in rows}
         rows = rows.with_columns(**absent | {"model": pl.lit(layout["model"])})
-        yield rows.select(columns).write_csv(include_header=False).encode()
+        yield rows.select(columns).write_csv(include_header=False)
 
 
 def _append(path: Path, size: int, more: bytes) -> None:
@@ -115,16 +118,10 @@ def _append(path: Path, size: int, more: bytes) -> None:
         raise TaxasieveError(f"Cannot add to {path}: {error.strerror}. {advice}.") from error
 
 
-def _rewrite(folder: Path, path: Path, names: list[str], columns: list[str]) -> bool:
-    """Return whether it begins with a byte order mark, as `write_csv` would have it."""
-    remove_unfinished(path.parent, ".", name=path.name)
-    with atomic(path) as temporary, temporary.open("w+b") as file:
-        file.write(",".join(columns).encode() + b"\n")
-        marked = False
-        for start in range(0, len(names), _AT_ONCE):
-            with record.opened(folder, write=False) as db:
-                text = b"".join(_rows(db, names[start : start + _AT_ONCE], columns))
-            if not marked and (marked := not text.isascii()):
-                prepend(file, codecs.BOM_UTF8)
-            file.write(text)
-    return marked
+def _whole(folder: Path, names: list[str], columns: list[str]) -> Iterator[str]:
+    """The text of the whole table, in pieces."""
+    yield ",".join(columns) + "\n"
+    for start in range(0, len(names), _AT_ONCE):
+        with record.opened(folder, write=False) as db:
+            text = "".join(_rows(db, names[start : start + _AT_ONCE], columns))
+        yield text

@@ -5,7 +5,7 @@ fails does not hold up the others.
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
@@ -21,7 +21,7 @@ from taxasieve.station.alerts.standing import Policy
 from taxasieve.station.arrivals import Arrivals
 from taxasieve.station.record import Alert
 from taxasieve.station.running_counts import count_what_is_due
-from taxasieve.store.results import ResultsFolder, ResultsManifest
+from taxasieve.store.results import ResultsFolder
 
 
 @dataclass
@@ -48,12 +48,7 @@ class Watcher:
 
     def round(self) -> RoundOutcome:
         found = RoundOutcome()
-        steps: list[Callable[[RoundOutcome], None]] = [
-            self._take,
-            self._count,
-            self._write,
-            self._judge,
-        ]
+        steps = [self._take, self._count, self._write, self._judge]
         steps += [partial(self._send, channel) for channel in self.channels]
         for step in steps:
             try:
@@ -68,9 +63,7 @@ class Watcher:
         found.unsettled = self.arrivals.take()
 
     def _count(self, found: RoundOutcome) -> None:
-        # Counting picks the parts that it needs from the manifest.
-        results = ResultsFolder(self.folder, ResultsManifest.load(self.folder), [])
-        count_what_is_due(results, self.counting)
+        count_what_is_due(ResultsFolder.unlisted(self.folder), self.counting)
 
     def _write(self, found: RoundOutcome) -> None:
         if self.counts:
@@ -94,7 +87,7 @@ class Watcher:
             found.problems.append(f"Some alerts have not reached {channel.name}: {reason}")
 
     def _report_the_record(self, found: RoundOutcome) -> None:
-        """While the record cannot be written, its fault is sent past it, once to each channel."""
+        """Tell each channel directly if the record, which queues the alerts, is unwritable."""
         now = time.time()
         if found.judged:
             self._judged = now

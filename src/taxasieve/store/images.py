@@ -19,7 +19,10 @@ IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 MAX_PIXELS = 64_000_000
 MAX_FILE_BYTES = 512 * 2**20
 BLANK = "the image is blank"
-_TOO_LARGE = f"more than the limit of {MAX_PIXELS // 10**6} megapixels; crop it to one organism"
+_TOO_LARGE = (
+    f"the image is too large: more than the limit of {MAX_PIXELS // 10**6} megapixels; "
+    "crop it to one organism"
+)
 # Large images are converted this many pixels at a time, as floats take four times the memory.
 _STRIP_PIXELS = 2**20
 # An image whose values differ by no more than this shows nothing.
@@ -50,11 +53,11 @@ def raw_samples(data: bytes, grey: bool = False) -> np.ndarray:
         # OpenCV decodes several times faster, but only Pillow tells the size without decoding.
         header = Image.open(io.BytesIO(data), formats=("JPEG", "PNG", "TIFF", "BMP"))
     except Image.DecompressionBombError as error:
-        raise ImageError(f"the image is too large: {_TOO_LARGE}") from error
+        raise ImageError(_TOO_LARGE) from error
     except (OSError, ValueError) as error:
         raise ImageError("the file is damaged, or not a PNG, JPEG, TIFF or BMP image") from error
     if header.width * header.height > MAX_PIXELS:
-        raise ImageError(f"the image is too large: {_TOO_LARGE}")
+        raise ImageError(_TOO_LARGE)
     plain = header.format == "JPEG" and grey
     flags = cv2.IMREAD_GRAYSCALE | cv2.IMREAD_IGNORE_ORIENTATION if plain else cv2.IMREAD_UNCHANGED
     pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
@@ -72,7 +75,7 @@ def from_memory(
     """What `decode` gives for a lossless file of a Pillow image, or of a grey or RGB(A) array."""
     if isinstance(image, Image.Image):
         if image.width * image.height > MAX_PIXELS:
-            raise ImageError(f"the image is too large: {_TOO_LARGE}")
+            raise ImageError(_TOO_LARGE)
         if image.mode not in ("L", "RGBA", "I", "I;16", "I;16B", "F"):
             image = image.convert("RGBA" if image.has_transparency_data else "RGB")
         image = np.asarray(image)
@@ -85,7 +88,7 @@ def from_memory(
             "the shape (height, width) or (height, width, 3)"
         )
     if image.shape[0] * image.shape[1] > MAX_PIXELS:
-        raise ImageError(f"the image is too large: {_TOO_LARGE}")
+        raise ImageError(_TOO_LARGE)
     blue_first = image if image.ndim == 2 else image[..., [2, 1, 0, 3][: image.shape[2]]]
     return _normalised(np.ascontiguousarray(blue_first), grey, white, usual)
 

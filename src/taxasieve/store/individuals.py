@@ -46,6 +46,11 @@ def individuals(
         yield specimens.pooled()
 
 
+def has_pooled(rows: pl.DataFrame) -> bool:
+    """Whether any of these `individuals` has its answer from several ids."""
+    return bool((rows["ids"].list.len() > 1).any())
+
+
 class _Specimens:
     """Gathers specimens, which may span parts, without keeping every image's probabilities."""
 

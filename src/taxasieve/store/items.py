@@ -11,7 +11,7 @@ from taxasieve.store.categories import Category
 from taxasieve.store.taxonomy import Taxonomy
 
 PLACE_SCHEMA = dict.fromkeys(("latitude", "longitude", "depth_min_m", "depth_max_m"), pl.Float64())
-# Sizes are in pixels, and `pixel_um` is a pixel's side. data/sizes.py turns them into micrometres.
+# Sizes are in pixels, and `pixel_um` is a pixel's side. sizes.py turns them into micrometres.
 SIZE_SCHEMA = {
     **dict.fromkeys(("pixel_um", "area_px", "major_px", "minor_px", "biovolume_px"), pl.Float64()),
     "size_source": pl.String(),

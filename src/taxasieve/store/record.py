@@ -19,12 +19,10 @@ import polars as pl
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.core.files import digest, write_bytes
 from taxasieve.store.items import ITEM_SCHEMA, SAMPLE_SCHEMA, Dataset
+from taxasieve.store.migrations import migrate_notes
 
-# Version 1 had no `site` and no `pixel_hash`, and did not state its version. Version 2 had no
-# places or sizes, and its samples had their first five columns only. Up to version 3, the answers
-# of a model that works in colour came from other measures of the image than those it had learnt.
 RECORD_VERSION = 4
-# The note of a would-be sample. It is a sample only if the user's table lists it.
+# The note for a folder without images, which is a sample only if the user's table lists it.
 EMPTY_FOLDER = "its folder holds no images"
 # What tells whether an id still names the same image. The size serves where there is no hash.
 IDENTITY_SCHEMA = pl.Schema({"pixel_hash": pl.UInt64(), "width": pl.Int32(), "height": pl.Int32()})
@@ -60,8 +58,9 @@ def write_part(
     unlike: Mapping[str, int] | None = None,
     retry: bool = False,
 ) -> None:
-    """Save one unit's rows. Its samples and problems go into the same file, to land together.
+    """Save one unit's rows. Its samples and problems go into the same file, as its notes.
 
+    `unlike` counts the images that differ from the training images in each way.
     `retry` asks the next `predict` to do the unit again, even if its files have not changed.
     """
     notes = {
@@ -111,8 +110,9 @@ def read_part(path: Path, classes: int, columns: Sequence[str] | None = None) ->
 
 
 def notes_of(path: Path) -> dict[str, Any]:
+    """What `write_part` saved beside the rows."""
     with _reading(path), path.open("rb") as file:
-        return dict(json.loads(pl.read_parquet_metadata(file)["taxasieve"]))
+        return migrate_notes(json.loads(pl.read_parquet_metadata(file)["taxasieve"]))
 
 
 def is_bin(part: str, notes: Mapping[str, Any]) -> bool:
@@ -125,13 +125,8 @@ def group_of(part: str) -> str:
     return part.partition("-")[0]
 
 
-def read_part_unlike(path: Path) -> dict[str, int]:
-    """How many of a part's images differ from the training images in each way."""
-    return dict(notes_of(path)["unlike"])
-
-
 def wants_retry(path: Path) -> bool:
-    return bool(notes_of(path).get("retry"))
+    return bool(notes_of(path)["retry"])
 
 
 def read_part_notes(path: Path) -> tuple[pl.DataFrame, list[str]]:
@@ -141,8 +136,8 @@ def read_part_notes(path: Path) -> tuple[pl.DataFrame, list[str]]:
 
 
 def samples_in(notes: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
-    stored = (row for each in notes for row in each["samples"])
-    rows = [row + [None] * (len(SAMPLE_SCHEMA) - len(row)) for row in stored]
+    """The samples that the notes of some parts state, in `SAMPLE_SCHEMA`."""
+    rows = [row for each in notes for row in each["samples"]]
     return pl.DataFrame(rows, {**SAMPLE_SCHEMA, "time": pl.Int64}, orient="row").cast(SAMPLE_SCHEMA)
 
 

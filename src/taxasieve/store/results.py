@@ -18,18 +18,17 @@ from taxasieve.core.manifests import MANIFEST as MANIFEST
 from taxasieve.core.manifests import read_manifest
 from taxasieve.store.images import IMAGE_SUFFIXES
 from taxasieve.store.items import SAMPLE_SCHEMA
+from taxasieve.store.migrations import migrate_validation
 from taxasieve.store.record import EMPTY_FOLDER, notes_of, part_schema, read_part, samples_in
 from taxasieve.store.taxonomy import Taxonomy
 
 FORMAT_VERSION = 4
 _BATCH_BYTES = 2**22
-# Copied from the model folder. Validation: the answers for images that the answering head did not
-# learn from, in `_VALIDATION_DEFAULTS` and label, specimen, sample, prediction, needs_review and
-# probabilities. Examples: label, png, and the original width and height.
+# Copied from the model folder. Validation has the answers for held-out images: label, specimen,
+# sample, prediction, needs_review, probabilities, novelty, width, height, and the `weight`: how
+# many images a row stands for. Examples has label, png, and the original width and height.
 VALIDATION = "validation.parquet"
 EXAMPLES = "examples.parquet"
-# The columns that version 1 lacked. `weight` is how many held-out images a row stands for.
-_VALIDATION_DEFAULTS = {"weight": 1.0, "novelty": None, "width": None, "height": None}
 UNFINISHED_ADDITION = (
     "The last `taxasieve predict` was stopped halfway, or is still running. The images that it was "
     "adding are left out here. Run it again to include them."
@@ -74,9 +73,9 @@ class ResultsManifest(BaseModel):
     thresholds: list[float]
     taxonomy: Taxonomy | None = None
     inputs: list[str]
-    # What the ids of each input begin with, also of those that have gone. Empty up to version 3.
+    # What the ids of each input begin with, also of those that have gone.
     prefixes: dict[str, str] = {}
-    # As in the model's manifest. Up to version 3 they were not stored.
+    # As in the model's manifest. None means that it is not known.
     has_specimens: bool = False
     was_mismeasured: bool | None = None
     specimen: str | None = None
@@ -124,11 +123,16 @@ class ResultsFolder:
     # Whether these are only some of the folder's parts, so that what they lack is not missed.
     partial: bool = False
 
+    @classmethod
+    def unlisted(cls, folder: Path, manifest: ResultsManifest | None = None) -> "ResultsFolder":
+        """Without any parts, which are slow to list for a year of bins. `named` picks some."""
+        return cls(folder, manifest or ResultsManifest.load(folder), [])
+
     def some(self, parts: Sequence[Path]) -> "ResultsFolder":
         return replace(self, parts=list(parts), partial=True)
 
     def named(self, parts: Iterable[str]) -> "ResultsFolder":
-        """`some`, by the names that the manifest uses."""
+        """Only the parts with these file names."""
         return self.some(list(map((self.folder / "parts").joinpath, parts)))
 
     def stored(self) -> "ResultsFolder":
@@ -177,6 +181,7 @@ class ResultsFolder:
 
     @cached_property
     def notes(self) -> list[dict[str, Any]]:
+        """What `write_part` saved beside the rows of each part."""
         return [notes_of(part) for part in self.parts]
 
     def tables(self, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
@@ -205,7 +210,7 @@ class ResultsFolder:
     @property
     def empty_folders(self) -> pl.DataFrame:
         """The samples that the folders without images would be, in `SAMPLE_SCHEMA`."""
-        marks = (notes for notes in self.notes if notes.get("empty_folder"))
+        marks = (notes for notes in self.notes if notes["empty_folder"])
         still = [notes for notes in marks if not _has_been_filled(Path(notes["empty_folder"]))]
         empty = samples_in(still).unique("sample", maintain_order=True)
         empty = empty.filter(~pl.col("sample").is_in(self.manifest.emptied))
@@ -219,18 +224,14 @@ class ResultsFolder:
             )
 
     def validation(self) -> pl.DataFrame:
-        rows = pl.read_parquet(self.folder / VALIDATION, glob=False)
-        absent = {
-            n: pl.lit(x, pl.Float32) for n, x in _VALIDATION_DEFAULTS.items() if n not in rows
-        }
-        return rows.with_columns(**absent)
+        return migrate_validation(pl.read_parquet(self.folder / VALIDATION, glob=False))
 
     def examples(self) -> pl.DataFrame:
         return pl.read_parquet(self.folder / EXAMPLES, glob=False)
 
 
 def _has_been_filled(folder: Path) -> bool:
-    """A sample whose images came after the last `predict` is not yet counted, and is no zero."""
+    """Whether images came after the last `predict`. Such a sample must not be counted as empty."""
     inside = folder.glob("[!.]*")
     if filled := any(each.suffix.lower() in IMAGE_SUFFIXES or each.is_dir() for each in inside):
         log.warning(f"{folder} is no longer empty. Run `taxasieve predict` again to count it.")

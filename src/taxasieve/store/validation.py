@@ -9,12 +9,9 @@ from taxasieve.store.labels import class_codes, numbered
 from taxasieve.store.pooling import SPECIMEN, mean_scores
 from taxasieve.store.results import probabilities_of
 
-# What `drift_features` returns.
-LOOKS = ("novelty", "confidence", "size", "elongation")
-
 
 def drift_features(rows: pl.DataFrame, scores: np.ndarray) -> np.ndarray:
-    """The (rows, `LOOKS`) that tell whether images have changed. NaN where one is not known."""
+    """(rows, 4): novelty, confidence, log size and log elongation. NaN where one is not known."""
     width, height = (np.log(rows[name].to_numpy(), dtype=float) for name in ("width", "height"))
     shape = np.maximum(width, height), np.abs(width - height)
     return np.column_stack([rows["novelty"].to_numpy().astype(float), scores.max(1), *shape])

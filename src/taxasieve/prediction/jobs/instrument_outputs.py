@@ -18,7 +18,7 @@ from taxasieve.formats.instruments.ifcb.bins import roi_number
 from taxasieve.formats.instruments.ifcb.names import BIN_NAME
 from taxasieve.formats.walking import file_stamp
 from taxasieve.store.items import LISTED_SCHEMA
-from taxasieve.store.record import read_part_notes
+from taxasieve.store.record import samples_in
 from taxasieve.store.results import ResultsFolder, probabilities_of
 
 # Each of these formats has a folder of its name.
@@ -39,15 +39,15 @@ def check_formats(inputs: Iterable[StrPath], formats: Collection[str]) -> None:
 def _bins(results: ResultsFolder, task: str) -> Iterator[tuple[Path, str, bool]]:
     """Each part that holds a bin, the bin's name, and whether its volume is known."""
     with progress.task(task, len(results.parts)) as advance:
-        for part in results.parts:
+        for part, notes in zip(results.parts, results.notes, strict=True):
             advance(1)
-            known = read_part_notes(part)[0]
+            known = samples_in([notes])
             if len(known) == 1 and BIN_NAME.fullmatch(name := known["sample"][0]):
                 yield part, name, known["volume_ml"][0] is not None
 
 
 def _readable(part: Path, has_volume: bool) -> pl.DataFrame | None:
-    """None where an empty file would wrongly tell the dashboard that the water was clear."""
+    """A bin's readable rows; None where an empty file would wrongly show clear water."""
     rows = pl.read_parquet(part, glob=False)
     read = rows.filter(pl.col("reader") == "ifcb", pl.col("error").is_null())
     return None if read.is_empty() and (rows.height or not has_volume) else read

@@ -75,6 +75,8 @@ class Answerer(Protocol):
 
 @dataclass(frozen=True)
 class Job:
+    """One shard of the work of filling a results folder."""
+
     folder: Path
     model: Answerer
     inputs: list[str]
@@ -92,28 +94,28 @@ class Job:
     def lock(self) -> str:
         return f"shard-{self.shard}-of-{self.shards}"
 
+    def stored_manifest(self) -> ResultsManifest | None:
+        return ResultsManifest.load(self.folder) if (self.folder / MANIFEST).exists() else None
+
     def require_suitable(self, overwrite: bool) -> None:
-        """Refuse what would be damaged, before anything is written."""
+        """Stop if the folder holds something other than results, before anything is written."""
         folder = self.folder
         if folder.is_file() or folder == self.model.folder or (folder / "model").is_dir():
             raise TaxasieveError(f"{folder} is in use for something else. Choose another output.")
         # A run that was killed before its manifest was written has left no more than these.
         begun = {VALIDATION, EXAMPLES} if lock_names(folder) else set()
         shown = {path.name for path in folder.glob("[!.]*")}
-        if MANIFEST in shown:
-            ResultsManifest.load(folder)
-        elif shown - begun:
+        if not self.stored_manifest() and shown - begun:
             self.output().require_free(overwrite)
 
     def continued(self, overwrite: bool, after: ResultsFolder | None = None) -> "Job":
-        """Ids stay as they are, and what was once measured goes on being so, at the same scale.
+        """This job with the id prefixes and the measuring settings that its folder already has.
 
         A new folder that succeeds the results `after` gives its images the ids that those would.
         """
         job = replace(self, prefixes=fresh_prefixes(self.inputs))
-        if not (self.folder / MANIFEST).exists():
+        if not (earlier := self.stored_manifest()):
             return replace(job, prefixes=continued_prefixes(after, self.inputs)) if after else job
-        earlier = ResultsManifest.load(self.folder)
         if overwrite:
             same = earlier.prefixes and {*earlier.inputs} == {*self.inputs}
             return replace(job, prefixes=earlier.prefixes) if same else job
@@ -125,7 +127,8 @@ class Job:
         job = replace(job, measuring=earlier.measuring.model_copy(update=asked))
         if job._conflict(earlier):
             return job
-        return replace(job, prefixes=continued_prefixes(self._unlisted(earlier), self.inputs))
+        results = ResultsFolder.unlisted(self.folder, earlier)
+        return replace(job, prefixes=continued_prefixes(results, self.inputs))
 
     @property
     def specimen_rule(self) -> str | None:
@@ -139,8 +142,7 @@ class Job:
         """Start the folder's manifest, or check that this job continues the one that is there."""
         with (output := self.output()).writing(wait=True) as staging:
             filled: set[str] = set()
-            if (self.folder / MANIFEST).exists():
-                earlier = ResultsManifest.load(self.folder)
+            if earlier := self.stored_manifest():
                 conflict = self._conflict(earlier)
                 if conflict and not overwrite:
                     raise TaxasieveError(
@@ -148,10 +150,10 @@ class Job:
                         "--overwrite to replace them."
                     )
                 with suppress(TaxasieveError, pl.exceptions.PolarsError):  # Parts may be damaged.
-                    match_decisions(self._results(earlier))
-                    anchor_audits(self._results(earlier))
+                    match_decisions(results := self._results(earlier))
+                    anchor_audits(results)
                     if overwrite:
-                        filled = {*earlier.emptied, *self._results(earlier).samples["sample"]}
+                        filled = {*earlier.emptied, *results.samples["sample"]}
                 # A shard must not throw away what the other shards of its job have done.
                 if not conflict and not (overwrite and self.shards == 1):
                     if earlier.was_mismeasured is None and self._facts["was_mismeasured"]:
@@ -175,12 +177,12 @@ class Job:
 
     def resume(self) -> None:
         """As `claim`, at a cost that does not grow with what is done."""
-        earlier = (self.folder / MANIFEST).exists() and ResultsManifest.load(self.folder)
+        earlier = self.stored_manifest()
         if not earlier or self._conflict(earlier) or self._lacks_facts(earlier):
             self.claim(overwrite=False)
 
     def add(self, names: Sequence[str], gone: Collection[str] = ()) -> None:
-        """Let these parts stand for their groups, and nothing for the groups that have `gone`.
+        """Replace the parts of some groups with these, and archive the groups that have `gone`.
 
         Only for one shard. Parts keep their order, so that what was built on them can be added to.
         """
@@ -196,7 +198,7 @@ class Job:
             if remains.moved:
                 follow_images(self._results(manifest))
             else:
-                match_decisions(self._unlisted(manifest).named(names))
+                match_decisions(ResultsFolder.unlisted(self.folder, manifest).named(names))
             self._save(manifest)
         for name in set(before) - set(manifest.parts):
             (self.folder / "parts" / name).unlink(missing_ok=True)
@@ -212,7 +214,7 @@ class Job:
             )
         before = [name for name in before if name in stored]
         gone = {*manifest.inputs, *self.prefixes} - {*self.inputs}
-        results = self._unlisted(manifest)
+        results = ResultsFolder.unlisted(self.folder, manifest)
         with results.naming_damage(chain(before, current)):
             return reconcile(results, before, current, gone)
 
@@ -228,7 +230,7 @@ class Job:
         manifest.save(self.folder)
 
     def begin_adding(self) -> None:
-        """Let whoever reads the earlier results know that more are on their way."""
+        """Mark the manifest, so that readers warn that its results are not complete."""
         with self.output().writing(wait=True):
             manifest = ResultsManifest.load(self.folder)
             manifest.adding_shards = sorted({*manifest.adding_shards, self.shard})
@@ -250,12 +252,8 @@ class Job:
             "was_mismeasured": bool(self.learnt and self.learnt.was_mismeasured),
         }
 
-    def _unlisted(self, manifest: ResultsManifest) -> ResultsFolder:
-        """The folder without its parts, which are slow to list for a year of bins."""
-        return ResultsFolder(self.folder, manifest, [])
-
     def _results(self, manifest: ResultsManifest) -> ResultsFolder:
-        return self._unlisted(manifest).stored()
+        return ResultsFolder.unlisted(self.folder, manifest).stored()
 
     def _conflict(self, earlier: ResultsManifest) -> str | None:
         if earlier.model_fingerprint != self.model.fingerprint:
@@ -276,8 +274,7 @@ class Job:
             if name.startswith("shard-") and not name.endswith(f"-of-{self.shards}"):
                 with locked(self.folder, name):
                     pass
-        if (self.folder / MANIFEST).exists():
-            earlier = ResultsManifest.load(self.folder)
+        if earlier := self.stored_manifest():
             earlier.parts, earlier.archived, earlier.finished_shards = [], [], []
             earlier.model_copy(update={"before": None}).save(self.folder)
             for name in (VALIDATION, EXAMPLES):

@@ -10,7 +10,7 @@ from taxasieve.formats.sources import list_units, nothing_to
 from taxasieve.prediction.jobs.job import Job
 from taxasieve.store.categories import categories_of
 from taxasieve.store.items import ReadOptions, Unit
-from taxasieve.store.results import MANIFEST, Measuring, ResultsManifest
+from taxasieve.store.results import Measuring
 
 
 def units_of(job: Job) -> list[Unit]:
@@ -27,20 +27,18 @@ def units_of(job: Job) -> list[Unit]:
 
 
 def require_units_of(job: Job, verb: str) -> list[Unit]:
-    """All are listed before any is worked on: a wrong path or pattern should not cost a night.
+    """`units_of`, all listed before any work, so that a wrong path or pattern fails at once.
 
-    The inputs may be empty only where they have had images, which may all be in an archive by now.
+    Empty inputs are an error, unless the folder has results whose images may be in an archive.
     """
-    units = units_of(job)
-    if all(map(is_empty_folder, units)) and not (
-        (job.folder / MANIFEST).exists() and ResultsManifest.load(job.folder).parts
-    ):
+    units, earlier = units_of(job), job.stored_manifest()
+    if all(map(is_empty_folder, units)) and not (earlier and earlier.parts):
         raise nothing_to(verb, list(map(Path, job.inputs)))
     return units
 
 
 def _options(job: Job) -> ReadOptions:
-    """A pattern that was written for ids without a prefix must not take one for a folder."""
+    """Add the model's rule for specimens, and keep patterns from matching an input's prefix."""
     options = job.options
     if job.specimen_rule and not options.specimen:
         options = replace(

@@ -19,7 +19,6 @@ from taxasieve.prediction.drift import AUDIT, RETRAIN, advise, drift_by_sample
 from taxasieve.prediction.jobs import instrument_outputs, tables
 from taxasieve.prediction.jobs.instrument_outputs import IFCB_FEATURES, IFCB_SCORES
 from taxasieve.store.items import PLACE_SCHEMA, SAMPLE_SCHEMA
-from taxasieve.store.record import read_part_notes, read_part_unlike, wants_retry
 from taxasieve.store.results import ResultsFolder
 
 SUMMARY = "summary.json"
@@ -102,8 +101,8 @@ def _summarise(results: ResultsFolder, table: Path) -> dict[str, Any]:
     images, unreadable = Counter[str | None](), Counter[str | None]()
     examples: dict[str, list[str]] = {}
     problems, retry, marked, seen = [], [], 0, 0
-    columns = ["id", "view", "sample", "prediction", "needs_review", "error"]
-    for path, part in zip(results.parts, results.tables(columns), strict=True):
+    parts = results.tables(["id", "view", "sample", "prediction", "needs_review", "error"])
+    for path, notes, part in zip(results.parts, results.notes, parts, strict=True):
         rows = part.filter(pl.col("view") == 0)
         predicted.update(rows["prediction"].drop_nulls().to_list())
         images.update(rows["sample"].to_list())
@@ -115,10 +114,10 @@ def _summarise(results: ResultsFolder, table: Path) -> dict[str, Any]:
             if error in examples or len(examples) < _MOST_REASONS:
                 failed[error] += 1
                 examples[error] = [*examples.get(error, ()), name][:_NAMED]
-        if errors.height and wants_retry(path):
+        if errors.height and notes["retry"]:
             retry.append(path.name)
-        problems += read_part_notes(path)[1]
-        unlike.update(read_part_unlike(path))
+        problems += notes["problems"]
+        unlike.update(notes["unlike"])
     samples = results.samples
     samples = samples.with_columns(
         images=pl.Series([images[name] for name in samples["sample"]], dtype=pl.Int64),

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import polars as pl
 
@@ -10,21 +9,18 @@ from taxasieve.core import files
 from taxasieve.prediction.model_folder import ModelManifest
 from taxasieve.store.individuals import individuals
 from taxasieve.store.items import LISTED_SCHEMA, PLACE_SCHEMA, SIZE_SCHEMA
+from taxasieve.store.migrations import USUAL_PRECISION
 from taxasieve.store.record import part_schema
 from taxasieve.store.results import ResultsFolder, ResultsManifest, probabilities_of
 from taxasieve.store.sizes import SIZES
 
-Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
-
 PREDICTIONS, PARQUET = "predictions.csv", "predictions.parquet"
 SAMPLES, SPECIMENS = "samples.csv", "specimens.csv"
-# Results of format version 1 do not say what was asked for.
-_USUAL_PRECISION = 0.9
 COLUMNS = ["id", "sample", "prediction", "confidence", "needs_review", "rejected", "error"]
 _FIRST_VIEW = pl.col("view") == 0
 
 
-def with_scores(rows: Frame, classes: Sequence[str]) -> Frame:
+def with_scores(rows: files.Frame, classes: Sequence[str]) -> files.Frame:
     """Spread `probabilities` over one `score_<label>` column a class."""
     fields = [f"score_{name}" for name in classes]
     return rows.with_columns(pl.col("probabilities").arr.to_struct(fields)).unnest("probabilities")
@@ -43,7 +39,7 @@ def answer_columns(
 
     def with_ranks(rows: pl.DataFrame) -> pl.DataFrame:
         scores = probabilities_of(rows).reshape(-1, len(manifest.classes))
-        taxon, rank, confidence = deepest(scores, manifest.precision or _USUAL_PRECISION)
+        taxon, rank, confidence = deepest(scores, manifest.precision or USUAL_PRECISION)
         return rows.select(columns).with_columns(
             taxon=pl.Series(taxon.tolist(), dtype=pl.String),
             rank=pl.Series(rank.tolist(), dtype=pl.String),
@@ -72,15 +68,12 @@ def predictions(
     shown, needed = answer_columns(manifest, extra), scores or manifest.taxonomy
     sizes = {name: _rounded(name) for name in extra if name in SIZES}
     stored = [name for name in extra if name not in SIZES] + list(SIZE_SCHEMA if sizes else ())
-    for part in results.tables(
-        [*COLUMNS, "novelty", *stored, "view", *["probabilities"] * bool(needed)]
-    ):
+    columns = [*COLUMNS, "novelty", *stored, "view", *["probabilities"] * bool(needed)]
+    for part in results.tables(columns):
         table = shown(rows := part.filter(_FIRST_VIEW).with_columns(**sizes))
-        yield (
-            with_scores(table.with_columns(rows["probabilities"]), manifest.classes)
-            if scores
-            else table
-        )
+        if scores:
+            table = with_scores(table.with_columns(rows["probabilities"]), manifest.classes)
+        yield table
 
 
 def write_parquet(results: ResultsFolder, path: Path) -> None:

@@ -28,7 +28,7 @@ def named_samples(notes: Collection[Mapping[str, Any]], measured: bool = False) 
 
 
 def _is_measured(row: Sequence[Any]) -> bool:
-    return row[_VOLUME] is not None or (len(row) > _NOTE + 1 and row[_PENDING] is not None)
+    return row[_VOLUME] is not None or row[_PENDING] is not None
 
 
 class Archived:
@@ -64,9 +64,9 @@ class Archived:
         self._parted = self._reused()
 
     def _renamed(self) -> dict[str, str]:
-        """A folder that was renamed takes along the images that had been archived from it.
+        """The new name of each renamed folder, which its archived images then get too.
 
-        It is one if most of the images that it last held are now together in a new sample.
+        It was renamed if most of the images that it last held are now together in a new sample.
         """
         steps = self._found.found.join(self._found.replaced, ["part", "id"], "anti")
         steps = steps.group_by("sample", "sample_now").agg(found=pl.len(), left=pl.sum("left"))
@@ -96,7 +96,7 @@ class Archived:
     def drop_unlisted(self, gone_inputs: Collection[str]) -> None:
         """An image whose file is still there, but that the input no longer lists, is dropped.
 
-        Where an instrument's whole sample is unlisted, it is the list that has been archived.
+        If an instrument's whole sample is unlisted, its list is taken to be archived, and it stays.
         """
         samples = pl.Series(dtype=pl.String)
         for (name,), own in self._found.missing.group_by("part", maintain_order=True):
@@ -133,7 +133,7 @@ class Archived:
         kept = every.join(self._leaving, ["part", "id"], "anti")
         # A damaged file that was deleted by itself has not gone to an archive.
         kept = kept.filter(pl.col("read").any().over("sample"))
-        self._part_from_successors(set(kept["sample"].unique()))
+        self._settle_homes(set(kept["sample"].unique()))
         remaining = set(kept["sample"].unique())
         ended = (set(every["sample"].unique()) | self._fresh) - remaining
         ids = kept.partition_by("part", as_dict=True)
@@ -142,7 +142,8 @@ class Archived:
             for name in names
         }
 
-    def _part_from_successors(self, remaining: set[str]) -> None:
+    def _settle_homes(self, remaining: set[str]) -> None:
+        """Give a new name to each archived sample whose ids new images have taken."""
         self.homes = {old: new for old, new in self.homes.items() if old in remaining}
         if self.homes:
             log.warning(

@@ -54,7 +54,7 @@ def mend_rows(results: ResultsFolder, unread: pl.DataFrame) -> int:
         earlier = earlier.with_columns(pixel_um=pl.coalesce("scale", "pixel_um")).drop("scale")
         places = rows.select("id").unique(maintain_order=True)
         both = pl.concat([rows.join(lost, "id", "anti"), earlier], how="diagonal_relaxed")
-        version = min(each.get("record_version", 1) for each in (notes, *sources.notes))
+        version = min(each["record_version"] for each in (notes, *sources.notes))
         save_part(
             path,
             places.join(both, "id", maintain_order="left_right").select(both.columns),

@@ -1,7 +1,7 @@
 """Settles what remains of earlier results, so that each image counts once, wherever it lies.
 
 An image that is found again, under any id, counts where it is now. One whose file has gone keeps
-its record, since raw data is moved to archives. Whatever changes a count is said.
+its record, since raw data is moved to archives. Whatever changes a count gets a warning.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -15,13 +15,17 @@ from taxasieve.core.files import digest
 from taxasieve.prediction.reruns import mending
 from taxasieve.prediction.reruns.archived import Archived, Notes, named_samples
 from taxasieve.prediction.reruns.fates import ID, Fates, fates
+from taxasieve.store.migrations import supply_hashes
 from taxasieve.store.record import group_of, is_bin, notes_of
 from taxasieve.store.results import ResultsFolder
-from taxasieve.store.review.following import anchor_audits, supply_hashes
+from taxasieve.store.review.decisions import Decisions
+from taxasieve.store.review.following import anchor_audits
 
 
 @dataclass
 class Remains:
+    """What is left of the earlier results after a rerun."""
+
     # From each earlier part that still counts, to its name now. It changes if rows had to.
     parts: dict[str, str] = field(default_factory=dict)
     # Whether any image has another id or sample than it had.
@@ -88,10 +92,14 @@ def _settle_bins(results: ResultsFolder, remains: Remains, fresh: Mapping[str, s
 
 
 def _supply_hashes(results: ResultsFolder, found: Fates) -> None:
+    """Decisions follow an image by its hash, so give them the hashes that earlier rows lack."""
     bare = found.moved.filter(pl.col("pixel_hash").is_null()).drop_nulls("pixel_hash_now")
+    if bare.is_empty() or not (store := Decisions(results.folder)).path.exists():
+        return
     ids = results.named(bare["part"].unique().cast(pl.String)).scan().select("id", key=ID)
     hashes = bare.select(key="id", pixel_hash="pixel_hash_now")
-    supply_hashes(results, ids.join(hashes.lazy(), "key").collect())
+    with store.transaction(write=True) as db:
+        supply_hashes(db, ids.join(hashes.lazy(), "key").collect())
 
 
 def _tell(found: Fates, mended: int) -> None:
@@ -102,9 +110,8 @@ def _tell(found: Fates, mended: int) -> None:
             f"Images have moved to another sample: {', '.join(named)}"
             f"{' and more' * (steps.height > 3)}. They count only there, and keep their decisions."
         )
-    if len(
-        within := found.found.filter("copy", pl.col("sample") == pl.col("sample_now"))["sample"]
-    ):
+    copies = found.found.filter("copy", pl.col("sample") == pl.col("sample_now"))
+    if len(within := copies["sample"]):
         log.warning(
             f"{len(within):,} image(s) of {listing(within.unique(maintain_order=True), 3)} were "
             "copies of others and have gone, so they no longer count."

@@ -41,7 +41,7 @@ def post(db: Database, alert: Alert) -> Alert:
 
 
 def enrol(folder: Path, wanted: Sequence[Channel]) -> None:
-    """A new channel gets what a channel that has gone was owed, since it may be its correction.
+    """Store the channels. A new one gets a removed one's unsent messages, in case of a typo.
 
     A run without any channel changes nothing, so that it swallows no alert.
     """
@@ -67,7 +67,7 @@ def deliver(folder: Path, channel: Channel) -> str | None:
         owed = _owed(db, channel, _TO_TRY)
     start = time.time()
     due = [each.alert for each in owed if each.retry <= start]
-    # A message takes along those that it would overtake.
+    # Earlier messages on the subject of one that is due go with it, so that they keep their order.
     first = [each for each in owed if any(_replaces(alert, each.alert) for alert in due)]
     rest = [each for each in owed if each not in first]
     failure, works = None, False
@@ -114,7 +114,7 @@ def _try(folder: Path, channel: Channel, alert: Alert, attempt: int) -> str | No
 
 
 def _settle(db: Database, channel: Channel, alert: Alert) -> None:
-    """Earlier messages on its subject are dropped, since they would now be the last word."""
+    """Mark a message as sent. Earlier ones on its subject are dropped, being out of date."""
     done = many(each.alert["id"] for each in _owed(db, channel) if _replaces(alert, each.alert))
     db.execute(f"DELETE FROM owed WHERE channel = ? AND alert {ANY}", (channel.key, *done))
 

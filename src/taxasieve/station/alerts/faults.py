@@ -1,10 +1,9 @@
 """The alert about `watch` itself: errors that last, such as a full disk or a lost share."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 
-from taxasieve.core.files import TIME_FORMAT
+from taxasieve.core.files import utc_text
 from taxasieve.station.alerts import delivery
 from taxasieve.station.alerts.wording import END, START
 from taxasieve.station.record import Alert, Database, fact, set_fact
@@ -20,7 +19,7 @@ def worded(folder: Path, problems: Sequence[str], now: float) -> Alert:
     return dict.fromkeys(("taxon", "sample", "site", "link")) | {
         "kind": FAULT,
         "event": START if problems else END,
-        "time": datetime.fromtimestamp(now, UTC).strftime(TIME_FORMAT),
+        "time": utc_text(now),
         "title": title,
         "body": "\n".join([f"{title}, for {folder}.", *problems]),
     }

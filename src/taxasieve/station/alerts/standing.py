@@ -1,4 +1,4 @@
-"""The alerts that stand. They are a function of the series and the time, and of nothing said."""
+"""The alerts that are on. They depend on the series and the time, not on earlier messages."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -8,8 +8,7 @@ from math import inf
 
 from taxasieve.station import record
 from taxasieve.station.alerts import delivery
-from taxasieve.station.alerts.episodes import Episode
-from taxasieve.station.alerts.standing import SILENCE, Policy, Subject, subjects_of
+from taxasieve.station.alerts.standing import SILENCE, Episode, Policy, Subject, subjects_of
 from taxasieve.station.alerts.wording import BEGUN, CONTINUED, ENDED, WITHDRAWN, Wording
 from taxasieve.station.record import Alert, Database
 from taxasieve.station.series import Series, every_series
@@ -147,7 +146,7 @@ def _say(db: Database, wording: Wording, change: Change) -> Alert:
 
 
 def _extend(db: Database, series: Mapping[str, Series], homes: Mapping[str, str]) -> None:
-    """Readers take an alert to be on for as long as they hear nothing."""
+    """Extend each alert that is on through the newest sample, as its readers will assume."""
     query = "SELECT alert, sample, through FROM told WHERE NOT ended"
     for alert, sample, through in db.execute(query).fetchall():
         if sample in homes and (newest := series[homes[sample]].samples["sample"][-1]) != through:

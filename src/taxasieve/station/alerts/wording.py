@@ -5,7 +5,7 @@ from math import isnan
 from typing import Any
 from urllib.parse import urlencode
 
-from taxasieve.core.files import TIME_FORMAT
+from taxasieve.core.files import utc_text
 from taxasieve.counting.outputs.page_units import volume_text
 from taxasieve.counting.outputs.tables import UNITS, number
 from taxasieve.counting.quantities.levels import CERTAINLY, POSSIBLY, PROBABLY, UNKNOWN
@@ -26,6 +26,8 @@ from taxasieve.station.series import (
 # since later samples are fine, or since those that raised it no longer would.
 BEGUN, CONTINUED, ENDED, WITHDRAWN = "begun", "continued", "ended", "withdrawn"
 START, END = "start", "end"
+# An alert's kind, taxon, series and sample.
+_About = tuple[str, str, str, str]
 _VERBS = {CERTAINLY: "is", PROBABLY: "is probably", POSSIBLY: "may be"}
 _ON = {
     INSTRUMENT: (
@@ -64,7 +66,7 @@ _TROUBLES = {
 
 
 class Wording:
-    """`page` is the address of the review page."""
+    """Words the messages. `page` is the address of the review page."""
 
     def __init__(self, db: Database, page: str) -> None:
         self._db, self._page = db, page.rstrip("/") + "/"
@@ -88,25 +90,16 @@ class Wording:
         lines += [f"Sample {sample['sample']}, {_date(when)}."]
         lines += [f"Note: {sample['note']}."] * bool(sample["note"])
         about = kind, subject.taxon, subject.series.name, sample["sample"]
-        return self._alert(*about, START if on else END, when, title, lines) | facts
+        return self._alert(about, START if on else END, when, title, lines) | facts
 
     def unwatched(self, kind: str, taxon: str, series: str, sample: str, now: float) -> Alert:
         """For an alert that is on when its level, its class or its whole series has gone."""
         title = f"{taxon} is no longer watched" if taxon else f"No longer watched: {_ON[kind][0]}"
         why = "It has no level now, or no samples. This says nothing about the water."
-        return self._alert(kind, taxon, series, sample, END, now, title, [why])
+        return self._alert((kind, taxon, series, sample), END, now, title, [why])
 
-    def _alert(
-        self,
-        kind: str,
-        taxon: str,
-        series: str,
-        sample: str,
-        event: str,
-        when: float,
-        title: str,
-        lines: list[str],
-    ) -> Alert:
+    def _alert(self, about: _About, event: str, when: float, title: str, lines: list[str]) -> Alert:
+        kind, taxon, series, sample = about
         view = {"queue": "all", "taxon": taxon} if kind == LEVEL else {"queue": "novel"}
         images = f"#{urlencode(view | {'sample': sample})}"
         link = self._page + (images if kind in (LEVEL, DRIFT) else "station.html")
@@ -117,7 +110,7 @@ class Wording:
             "taxon": taxon or None,
             "sample": sample,
             "site": series or None,
-            "time": datetime.fromtimestamp(when, UTC).strftime(TIME_FORMAT),
+            "time": utc_text(when),
             "link": link,
             "title": title,
             "body": "\n".join(filter(None, [f"{title}.", *lines, link])),
@@ -171,13 +164,10 @@ def _amount(figures: dict[str, Any]) -> str:
     if figures["state"] == UNKNOWN:
         return "The sample cannot tell whether it is above its level."
     value, low, high, unit, level = (figures[n] for n in ("value", "low", "high", "unit", "level"))
-    interval = (
-        f"95% interval {number(low)} to {number(high)}"
-        if high is not None
-        else f"at least {number(low)}"
-        if low is not None
-        else "no interval"
-    )
+    if high is not None:
+        interval = f"95% interval {number(low)} to {number(high)}"
+    else:
+        interval = "no interval" if low is None else f"at least {number(low)}"
     return f"{number(value)} {unit} ({interval}). The level is {number(level)}."
 
 

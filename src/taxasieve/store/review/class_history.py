@@ -80,7 +80,7 @@ class ClassHistory:
         return dict(found)
 
     def fate(self, name: str, since: int = 0, until: float = np.inf) -> Fate:
-        """Of a name that the action `since` gave. A model's and an input's names date from 0."""
+        """What became of a name given in the action `since`, which is 0 for a model's classes."""
         fate = Fate(name)
         while fate.name is not None:
             own = self._by_name.get(fate.name, [])

@@ -20,9 +20,9 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from taxasieve.core.errors import TaxasieveError, listing
-from taxasieve.core.files import StrPath
+from taxasieve.core.files import TIME_FORMAT, StrPath
 from taxasieve.store.review.class_history import ClassHistory
-from taxasieve.store.review.decisions_file import table_of, transaction
+from taxasieve.store.review.decisions_file import FORMAT, table_of
 
 REVIEW_FOLDER = "review"
 MAX_NAME_LENGTH = 200
@@ -114,7 +114,7 @@ class Decisions:
         self.path = Path(results_folder, REVIEW_FOLDER, "decisions.sqlite")
 
     def transaction(self, write: bool) -> AbstractContextManager[sqlite3.Connection]:
-        return transaction(self.path, write)
+        return FORMAT.transaction(self.path, write)
 
     def create(self) -> None:
         """Make the file if it is absent, so that a read-only folder fails before any work."""
@@ -137,7 +137,7 @@ class Decisions:
         )
 
     def replaced(self, ids: Sequence[str]) -> pl.DataFrame:
-        """The `label` and `action` of the decisions that those of these ids took the place of."""
+        """The `label` and `action` of the decision that each of these ids had before its latest."""
         query = """SELECT label, previous FROM current JOIN history USING (id)
             JOIN actions ON actions.action = previous
             WHERE history.action = origin AND id IN (SELECT value FROM json_each(?))"""
@@ -154,10 +154,7 @@ class Decisions:
         queue: str = "",
         images: Mapping[str, Identity] | None = None,
     ) -> int:
-        """Give items a label, or None for unsure, and return the number of this action.
-
-        `seen` maps each id to the latest revision that the caller knows of, 0 if none.
-        """
+        """`decide_all` for one label."""
         return self.decide_all({label: seen}, who=who, queue=queue, images=images)[0]
 
     def decide_all(
@@ -168,7 +165,10 @@ class Decisions:
         queue: str = "",
         images: Mapping[str, Identity] | None = None,
     ) -> list[int]:
-        """`decide` for several labels, each with its `seen`: all are saved, or none."""
+        """Give ids their labels, all or none, and return the number of each label's action.
+
+        The label None means unsure. Each id has the latest revision that the caller has seen, or 0.
+        """
         with self.transaction(write=True) as db:
             return [
                 decide_in(db, seen, label, who, queue, images or {})
@@ -234,7 +234,7 @@ class Decisions:
         with self.transaction(write=True) as db:
             if db.execute("SELECT 1 FROM audits WHERE name = ?", (name,)).fetchone():
                 raise TaxasieveError(f"There is already an audit '{name}'. Choose another name.")
-            values = (name, clean_name(who, "reviewer's name"), _now(), blind, json.dumps(design))
+            values = (name, *_signature(who), blind, json.dumps(design))
             audit = db.execute("INSERT INTO audits VALUES (NULL, ?, ?, ?, ?, ?)", values).lastrowid
             rows = enumerate(draws.select(DRAW_SCHEMA.names()).iter_rows())
             db.executemany(
@@ -260,7 +260,7 @@ class Decisions:
 
     def abandon(self, audit: int, *, who: str) -> None:
         """Stop using an audit as a random sample. The labels given in it stay."""
-        values = (audit, clean_name(who, "reviewer's name"), _now())
+        values = (audit, *_signature(who))
         with self.transaction(write=True) as db:
             db.execute("INSERT OR IGNORE INTO abandoned VALUES (?, ?, ?)", values)
 
@@ -269,7 +269,7 @@ class Decisions:
         return self._answers("draws", DRAW_SCHEMA, audit, "position")
 
     def settled(self, audit: int) -> pl.DataFrame:
-        """The same for the items that were decided before the audit was drawn."""
+        """As `draws`, for the items that were decided before the audit was drawn."""
         schema = pl.Schema({"id": pl.String(), "prediction": pl.String()})
         return self._answers("settled", schema, audit, "id")
 
@@ -298,7 +298,7 @@ def latest_decisions(db: sqlite3.Connection, since: int = 0) -> pl.DataFrame:
 
 
 def names_given(db: sqlite3.Connection, *, undone: bool, since: int = 0) -> pl.DataFrame:
-    """The `label` and `action` of all that gave images a label or a "no", after `since`."""
+    """The `label` and `action` of each labelling or "no" after `since`, perhaps `undone` too."""
     query = f"""SELECT label, action FROM actions WHERE label NOT NULL AND action > ?
         AND action NOT IN (SELECT action FROM class_changes) AND {"1" if undone else _IN_FORCE}"""
     return table_of(db.execute(query, (since,)), {"label": pl.String, "action": pl.Int64})
@@ -312,7 +312,7 @@ def decide_in(
     queue: str,
     images: Mapping[str, Identity],
 ) -> int:
-    """`Decisions.decide`, within a transaction."""
+    """Save one label of `Decisions.decide_all`, within a transaction."""
     name = None if label is None else clean_name(label, "label")
     action = new_action(db, name, who, queue, undoes=None)
     for item, known in seen.items():
@@ -363,14 +363,15 @@ def _require_not_built_on(db: sqlite3.Connection, action: int) -> None:
             )
 
 
-def _now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+def _signature(who: str) -> tuple[str, str]:
+    """The `who` and the `time` of a row that is saved now."""
+    return clean_name(who, "reviewer's name"), datetime.now(UTC).strftime(TIME_FORMAT)
 
 
 def new_action(
     db: sqlite3.Connection, label: str | None, who: str, queue: str, undoes: int | None
 ) -> int:
-    values = (label, clean_name(who, "reviewer's name"), _now(), queue, undoes)
+    values = (label, *_signature(who), queue, undoes)
     return db.execute("INSERT INTO actions VALUES (NULL, ?, ?, ?, ?, ?)", values).lastrowid or 0
 
 
@@ -380,6 +381,7 @@ def _current(db: sqlite3.Connection, item: str) -> tuple[int, int | None]:
 
 
 def move(db: sqlite3.Connection, item: str, action: int, old: int | None, new: int | None) -> None:
+    """Log that `action` changes the decision that stands for an id from `old` to `new`."""
     db.execute("INSERT INTO history VALUES (?, ?, ?)", (action, item, old))
     db.execute("REPLACE INTO current VALUES (?, ?, ?)", (item, action, new))
 

@@ -1,17 +1,16 @@
-"""The SQLite file of a review: its tables, its format versions and its transactions."""
+"""The SQLite file of a review: its tables, and how they are read."""
 
 import sqlite3
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
 
-from taxasieve.core.databases import versioned
+from taxasieve.core.databases import DatabaseFormat
+from taxasieve.store.migrations import migrate_decisions
 
 STANDS = "action NOT IN (SELECT action FROM ended)"
-_VERSION_1 = (
+_TABLES = (
     # `label` is null for "unsure", and for an undo.
     """actions (action INTEGER PRIMARY KEY, label TEXT, who TEXT NOT NULL, time TEXT NOT NULL,
         queue TEXT NOT NULL, undoes INTEGER)""",
@@ -28,16 +27,12 @@ _VERSION_1 = (
     # Items of a pool that were decided before the draw. They are counted, not sampled.
     """settled (audit INTEGER NOT NULL, id TEXT NOT NULL, prediction TEXT NOT NULL,
         PRIMARY KEY (audit, id)) WITHOUT ROWID""",
-)
-_VERSION_2 = (
     # The image that a decision was made on. The hash is text, as SQLite has no unsigned integers.
     """identities (action INTEGER NOT NULL, id TEXT NOT NULL, pixel_hash TEXT, width INTEGER,
         height INTEGER, PRIMARY KEY (action, id)) WITHOUT ROWID""",
     # Decisions that are not applied, because their id has come to name another image.
     "set_aside (id TEXT NOT NULL, origin INTEGER NOT NULL, PRIMARY KEY (id, origin)) WITHOUT ROWID",
     "abandoned (audit INTEGER PRIMARY KEY, who TEXT NOT NULL, time TEXT NOT NULL)",
-)
-_VERSION_3 = (
     # Labels given to a whole group, and "not this label" from a search. The label is the action's.
     # Neither is a decision on an image, so they stay out of `current`.
     """assumed (action INTEGER NOT NULL, id TEXT NOT NULL, pixel_hash TEXT,
@@ -48,18 +43,13 @@ _VERSION_3 = (
     "class_changes (action INTEGER PRIMARY KEY, old TEXT NOT NULL)",
     # An action of those three tables, or of `placed`, counts until an action in `by` has ended it.
     "ended (action INTEGER NOT NULL, by INTEGER NOT NULL, PRIMARY KEY (action, by)) WITHOUT ROWID",
-)
-_VERSION_4 = (
     # The images that an audit's draws and settled items were, and one of each sample of its pool.
     """anchors (audit INTEGER NOT NULL, id TEXT NOT NULL, pixel_hash TEXT, sample TEXT NOT NULL,
         PRIMARY KEY (audit, id)) WITHOUT ROWID""",
     # The ids that drawn images once had, which tables of checks may still show.
     "renamed (old TEXT PRIMARY KEY, new TEXT NOT NULL) WITHOUT ROWID",
-)
-_VERSION_5 = (
-    # The changes whose new name was a class's already. Earlier versions took any name in the log.
-    """merges AS SELECT action FROM class_changes JOIN actions AS own USING (action)
-        WHERE EXISTS (SELECT 1 FROM actions WHERE label = own.label AND action < own.action)""",
+    # The class changes whose new name was a class's already.
+    "merges (action INTEGER)",
     # The group of look-alikes that an image was put in, or -1 if it was thrown out of one.
     """placed (action INTEGER NOT NULL, id TEXT NOT NULL, pixel_hash TEXT, place INTEGER NOT NULL,
         PRIMARY KEY (action, id)) WITHOUT ROWID""",
@@ -68,15 +58,8 @@ _VERSION_5 = (
     """steps (step TEXT PRIMARY KEY, first INTEGER NOT NULL, last INTEGER NOT NULL, answer TEXT,
         undone INTEGER NOT NULL) WITHOUT ROWID""",
 )
-_VERSIONS = (_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4, _VERSION_5)
 _INDEXES = ("by_revision ON current (revision)", "by_place ON placed (place)")
-
-
-@contextmanager
-def transaction(path: Path, write: bool) -> Iterator[sqlite3.Connection]:
-    with versioned(path, write, "decisions", _VERSIONS, _INDEXES) as db:
-        _restore_dropped(db, write)
-        yield db
+FORMAT = DatabaseFormat("decisions", 5, _TABLES, _INDEXES, migrate_decisions)
 
 
 def table_of(rows: sqlite3.Cursor, schema: Mapping[str, Any]) -> pl.DataFrame:
@@ -84,40 +67,3 @@ def table_of(rows: sqlite3.Cursor, schema: Mapping[str, Any]) -> pl.DataFrame:
     batches = iter(lambda: rows.fetchmany(50_000), [])
     tables = [pl.DataFrame(batch, schema, orient="row") for batch in batches]
     return pl.concat(tables) if tables else pl.DataFrame(schema=schema)
-
-
-def _restore_dropped(db: sqlite3.Connection, write: bool) -> None:
-    """Versions 3 and 4 took the decisions of a dropped class off their images. Put them back.
-
-    Their renames need nothing: those copied each action under the new name, after the change.
-    """
-    query = f"""SELECT action FROM class_changes WHERE {STANDS}
-        AND EXISTS (SELECT 1 FROM history WHERE action = class_changes.action)
-        ORDER BY action DESC"""
-    if not (drops := db.execute(query).fetchall()):
-        return
-    if not write:
-        # A temporary table hides the stored one of its name, so the file stays as it is.
-        db.execute("CREATE TEMP TABLE current AS SELECT * FROM main.current")
-        db.execute("CREATE INDEX temp.by_id ON current (id)")
-    # An image that has moved since is no longer known under the id that lost the decision.
-    query = """SELECT previous, id FROM history WHERE action = ?
-        AND (EXISTS (SELECT 1 FROM identities WHERE action = previous AND id = history.id)
-            OR NOT EXISTS (SELECT 1 FROM identities WHERE action = previous))"""
-    for drop in drops:
-        lost = db.execute(query, drop).fetchall()
-        db.executemany(
-            """UPDATE current SET origin = ? WHERE id = ? AND origin IS NULL
-            AND id NOT IN (SELECT id FROM set_aside)""",
-            lost,
-        )
-        if write:
-            # Undoing a later decision then comes back to the dropped one too.
-            decisions = {name: decision for decision, name in lost}
-            later = "SELECT action, id FROM history WHERE action > ? AND previous IS NULL"
-            rows = [row for row in db.execute(later, drop) if row[1] in decisions]
-            db.executemany(
-                "UPDATE history SET previous = ? WHERE action = ? AND id = ?",
-                ((decisions[name], action, name) for action, name in rows),
-            )
-            db.execute("DELETE FROM history WHERE action = ?", drop)

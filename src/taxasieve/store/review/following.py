@@ -7,8 +7,8 @@ does not. Whatever names an image that the results lack goes to the same pixels 
 import json
 import sqlite3
 from collections import Counter
-from collections.abc import Sequence
 from itertools import count
+from typing import Any
 
 import polars as pl
 
@@ -16,7 +16,7 @@ from taxasieve.store.individuals import answered
 from taxasieve.store.pairing import file_name, pair
 from taxasieve.store.results import ResultsFolder
 from taxasieve.store.review.decisions import MATCHER, Decisions, move, new_action
-from taxasieve.store.review.decisions_file import table_of, transaction
+from taxasieve.store.review.decisions_file import table_of
 from taxasieve.store.review.reviewed import match_decisions
 
 _IMAGE = ["id", "pixel_hash"]
@@ -25,11 +25,11 @@ _MOVED = "JOIN moves ON moves.old = id AND moves.hash = pixel_hash"
 
 
 def anchor_audits(results: ResultsFolder) -> None:
-    """Note which images the audits are about. Call it before those rows leave the results."""
+    """Save the hashes of the audits' images as anchors, before their rows leave the results."""
     store = Decisions(results.folder)
     query = """SELECT audit, id FROM draws UNION SELECT audit, id FROM settled
         EXCEPT SELECT audit, id FROM anchors"""
-    with transaction(store.path, write=False) as db:
+    with store.transaction(write=False) as db:
         loose = table_of(db.execute(query), {"audit": pl.Int64, "id": pl.String})
         held = set(db.execute("SELECT DISTINCT audit, sample FROM anchors"))
     pools = (
@@ -46,24 +46,8 @@ def anchor_audits(results: ResultsFolder) -> None:
     firsts = rows.group_by("sample").first().join(bare.lazy(), "sample")
     found = pl.concat(each.select("audit", *_IMAGE, "sample") for each in (named, firsts))
     if anchors := found.collect(engine="streaming").rows():
-        with transaction(store.path, write=True) as db:
+        with store.transaction(write=True) as db:
             db.executemany("INSERT OR IGNORE INTO anchors VALUES (?, ?, ?, ?)", anchors)
-
-
-def supply_hashes(results: ResultsFolder, hashes: pl.DataFrame) -> None:
-    """Version 1 knew no hashes. `hashes` has the `pixel_hash` of the image that each `id` named."""
-    store = Decisions(results.folder)
-    if hashes.is_empty() or not store.path.exists():
-        return
-    rows = hashes.select("id", pl.col("pixel_hash").cast(pl.String)).rows()
-    with transaction(store.path, write=True) as db:
-        db.execute("CREATE TEMP TABLE hashes (id TEXT PRIMARY KEY, hash TEXT)")
-        db.executemany("REPLACE INTO hashes VALUES (?, ?)", rows)
-        for table in ("identities", "anchors", *_MARKS):
-            db.execute(
-                f"""UPDATE {table} SET pixel_hash = (SELECT hash FROM hashes WHERE id = {table}.id)
-                WHERE pixel_hash IS NULL"""
-            )
 
 
 def follow_images(results: ResultsFolder) -> None:
@@ -71,7 +55,7 @@ def follow_images(results: ResultsFolder) -> None:
     store = Decisions(results.folder)
     tables = ("identities", "anchors", *_MARKS)
     query = " UNION ".join(f"SELECT id, pixel_hash FROM {table}" for table in tables)
-    with transaction(store.path, write=False) as db:
+    with store.transaction(write=False) as db:
         known = table_of(db.execute(query), dict.fromkeys(_IMAGE, pl.String)).drop_nulls()
     if known.height:
         known = known.cast({"pixel_hash": pl.UInt64})
@@ -79,12 +63,12 @@ def follow_images(results: ResultsFolder) -> None:
         present = rows.select(*_IMAGE, "sample", "reader").collect(engine="streaming")
         moves = _moves(known, present)
         if moves.height:
-            with transaction(store.path, write=True) as db:
+            with store.transaction(write=True) as db:
                 db.execute("CREATE TEMP TABLE moves (old, hash, new, PRIMARY KEY (old, hash))")
                 db.executemany("INSERT INTO moves VALUES (?, ?, ?)", moves.iter_rows())
                 _move_decisions(db)
                 for table in _MARKS:
-                    _move_rows(db, table, f"SELECT {table}.*, new FROM {table} {_MOVED}")
+                    _move_by_hash(db, table)
                 _move_draws(db)
         _rename_pools(store, present)
     match_decisions(results)
@@ -93,7 +77,7 @@ def follow_images(results: ResultsFolder) -> None:
 def renamed_draws(store: Decisions) -> dict[str, str]:
     """The present id of each drawn image that had another. An id that is a draw now is left out."""
     query = "SELECT old, new FROM renamed WHERE old NOT IN (SELECT id FROM draws)"
-    with transaction(store.path, write=False) as db:
+    with store.transaction(write=False) as db:
         return dict(db.execute(query).fetchall())
 
 
@@ -112,17 +96,24 @@ def _moves(known: pl.DataFrame, present: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([paired, rest]).cast({"pixel_hash": pl.String})
 
 
-def _move_rows(db: sqlite3.Connection, table: str, query: str) -> None:
-    """`query` gives rows of a table that begins with its key `action, id`, and each one's new id.
+def _move_rows(db: sqlite3.Connection, table: str, rows: list[tuple[Any, ...]]) -> None:
+    """Give rows other ids. Each of `rows` is a whole row of the table, and then its new id.
 
-    All leave before any arrives, since two images may have swapped their ids.
+    The first two columns are the table's key. All rows leave before any arrives, since two images
+    may have swapped their ids.
     """
-    if rows := db.execute(query).fetchall():
-        db.executemany(f"DELETE FROM {table} WHERE action = ? AND id = ?", (r[:2] for r in rows))
-        db.executemany(
-            f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * (len(rows[0]) - 1))})",
-            ((action, new, *rest) for action, _, *rest, new in rows),
-        )
+    names = [name for _, name, *_ in db.execute(f"PRAGMA table_info({table})")]
+    place = names.index("id")
+    keys = (row[:2] for row in rows)
+    db.executemany(f"DELETE FROM {table} WHERE {names[0]} = ? AND {names[1]} = ?", keys)
+    db.executemany(
+        f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * len(names))})",
+        ((*row[:place], new, *row[place + 1 :]) for *row, new in rows),
+    )
+
+
+def _move_by_hash(db: sqlite3.Connection, table: str) -> None:
+    _move_rows(db, table, db.execute(f"SELECT {table}.*, new FROM {table} {_MOVED}").fetchall())
 
 
 def _move_decisions(db: sqlite3.Connection) -> None:
@@ -135,8 +126,8 @@ def _move_decisions(db: sqlite3.Connection) -> None:
         for table in ("current", "set_aside")
     )
     query = f"SELECT history.*, new FROM history JOIN {moved} USING (id) WHERE action = origin"
-    _move_rows(db, "history", query)
-    _move_rows(db, "identities", f"SELECT identities.*, new FROM identities {_MOVED}")
+    _move_rows(db, "history", db.execute(query).fetchall())
+    _move_by_hash(db, "identities")
     if applied:
         action = new_action(db, None, MATCHER, "", undoes=-1)
         for old, origin, _ in applied:
@@ -160,30 +151,16 @@ def _move_draws(db: sqlite3.Connection) -> None:
         options = (f"{name} (replaced{'+' * n})" for n in count())
         moves[audit, name] = next(each for each in options if (audit, each) not in staying)
     for table, place in (("anchors", 1), ("settled", 1), ("draws", 2)):
-        rows = [
-            row for row in db.execute(f"SELECT * FROM {table}") if (row[0], row[place]) in moves
-        ]
-        _replace_ids(db, table, place, rows, [moves[row[0], row[place]] for row in rows])
+        keyed = ((row, (row[0], row[place])) for row in db.execute(f"SELECT * FROM {table}"))
+        _move_rows(db, table, [(*row, moves[key]) for row, key in keyed if key in moves])
     earlier = {old: steps.get(new, new) for old, new in db.execute("SELECT * FROM renamed")}
     db.executemany("REPLACE INTO renamed VALUES (?, ?)", (earlier | steps).items())
-
-
-def _replace_ids(
-    db: sqlite3.Connection, table: str, place: int, rows: list[Sequence[object]], ids: list[str]
-) -> None:
-    if rows:
-        key = "position" if table == "draws" else "id"
-        db.executemany(f"DELETE FROM {table} WHERE audit = ? AND {key} = ?", (r[:2] for r in rows))
-        db.executemany(
-            f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * len(rows[0]))})",
-            ((*row[:place], new, *row[place + 1 :]) for row, new in zip(rows, ids, strict=True)),
-        )
 
 
 def _rename_pools(store: Decisions, present: pl.DataFrame) -> None:
     """A sample of a pool takes another name if all its anchors are now in that sample."""
     columns = dict.fromkeys(("id", "pixel_hash", "was"), pl.String)
-    with transaction(store.path, write=False) as db:
+    with store.transaction(write=False) as db:
         anchors = table_of(db.execute("SELECT * FROM anchors"), {"audit": pl.Int64, **columns})
     homes = (
         anchors.cast({"pixel_hash": pl.UInt64})
@@ -194,7 +171,7 @@ def _rename_pools(store: Decisions, present: pl.DataFrame) -> None:
     )
     for (audit,), own in homes.group_by("audit"):
         names = dict(own["was", "sample"].rows())
-        with transaction(store.path, write=True) as db:
+        with store.transaction(write=True) as db:
             (text,) = db.execute("SELECT design FROM audits WHERE audit = ?", (audit,)).fetchone()
             design, sizes = json.loads(text), Counter[str]()
             for name, size in design["samples"].items():

@@ -74,7 +74,7 @@ def labels_from(said: pl.DataFrame, history: ClassHistory) -> pl.DataFrame:
 
 
 def _latest(said: pl.DataFrame) -> pl.DataFrame:
-    """Where a specimen's images were decided one by one, a label counts for more than a doubt."""
+    """Each individual's strongest statement. Within a specimen, a label beats "unsure"."""
     # Up to format 4 a rename copied the decisions, which got later actions but kept their time.
     when, sure = pl.when(DECIDED).then("time"), pl.col("given_as").is_not_null()
     ordered = said.sort("source", sure, when, "action", maintain_order=True)
@@ -84,7 +84,7 @@ def _latest(said: pl.DataFrame) -> pl.DataFrame:
 def _uncontradicted(
     groups: pl.DataFrame, noes: pl.DataFrame, history: ClassHistory
 ) -> pl.DataFrame:
-    """A "no" was said in sight of the image, so it also outranks a later label of its group."""
+    """The group labels that no "no" contradicts. A person saw that image, so any "no" wins."""
 
     def clash(label: str, action: int, refused: str, answer: int) -> bool:
         then = max(action, answer)

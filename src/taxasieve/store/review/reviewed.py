@@ -6,8 +6,10 @@ from pathlib import Path
 import polars as pl
 
 from taxasieve.core.errors import TaxasieveError, listing, log
+from taxasieve.core.files import TIME_FORMAT
 from taxasieve.store.individuals import answered
 from taxasieve.store.items import ITEM_SCHEMA
+from taxasieve.store.migrations import VALIDATED_WITHOUT_STATUS
 from taxasieve.store.pooling import INDIVIDUAL
 from taxasieve.store.record import IDENTITY_SCHEMA, SAME_PIXELS
 from taxasieve.store.results import MANIFEST, ResultsFolder, ResultsManifest, open_results
@@ -24,8 +26,6 @@ from taxasieve.store.review.image_labels import (
     statements,
 )
 
-_ECOTAXA_READERS = ["ecotaxa", "ecotaxa-zip"]
-
 
 def open_reviewed(folder: Path) -> ResultsFolder:
     """Open a results folder, or the one inside a training run."""
@@ -40,13 +40,11 @@ def is_run(results: ResultsFolder) -> bool:
 
 
 def source_of_own_label(results: ResultsFolder) -> pl.Expr:
-    """The `source` of the `label` in an image's record; null where that is no person's word."""
+    """The `source` of the `label` in an image's record; null unless a person gave that label."""
     labelled = pl.col("label").is_not_null()
     if is_run(results):
         return pl.when(labelled).then(pl.lit(GIVEN, SOURCE))
-    # The first records have no status, and kept only those of EcoTaxa's labels that were validated.
-    unstated = pl.col("reader").is_in(_ECOTAXA_READERS) & pl.col("split").is_null()
-    validated = (pl.col("status") == "validated").fill_null(unstated)
+    validated = (pl.col("status") == "validated").fill_null(VALIDATED_WITHOUT_STATUS)
     return pl.when(labelled, validated).then(pl.lit(VALIDATED, SOURCE))
 
 
@@ -79,7 +77,7 @@ def labels_of(results: ResultsFolder, *, marks: bool = True, apart: bool = False
     )
     table = numbers.join(labels_from(said, found.history), "number", maintain_order="left")
     return table.with_columns(
-        pl.col("time").str.to_datetime("%Y-%m-%dT%H:%M:%SZ", time_unit="us", time_zone="UTC")
+        pl.col("time").str.to_datetime(TIME_FORMAT, time_unit="us", time_zone="UTC")
     )
 
 
@@ -164,8 +162,8 @@ def identities(results: ResultsFolder, ids: Iterable[str]) -> dict[str, Identity
 def match_decisions(results: ResultsFolder) -> None:
     """Apply only the decisions that were made on the images that their ids name in `results`.
 
-    Call it on the earlier results before they are replaced, which settles what the decisions of
-    format version 1 were about, and then on the new ones.
+    Call it on the earlier results before they are replaced, so that decisions without a hash get
+    theirs, and then on the new ones.
     """
     store = Decisions(results.folder)
     if found := identities(results, store.decided_ids()):

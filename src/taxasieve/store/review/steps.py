@@ -15,7 +15,7 @@ from taxasieve.store.review.decisions import ConflictError, Decisions, last_acti
 
 
 class Step(NamedTuple):
-    """`class_revision` is that of the classes which its maker had in sight."""
+    """`class_revision` is the `ClassHistory.revision` that the page had when it was taken."""
 
     name: str
     who: str
