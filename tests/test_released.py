@@ -13,6 +13,7 @@ import taxasieve
 from taxasieve.core.outputs import file_of
 from taxasieve.imaging.synthetic import write_sample
 from taxasieve.store.results import open_results
+from taxasieve.store.review.reviewed import is_run
 
 RELEASED = Path(__file__).with_name("released")
 KINDS = ["classifier", "detector"]
@@ -119,7 +120,9 @@ def test_a_version_1_run_is_replaced_but_not_the_files_added_to_it(old, tiny, ca
     assert not [*old.glob("detector/model/gate*"), *old.glob("detector/*/*.new*")]
     assert open_results(old / "detector" / "results").manifest.kind == "classifier"
     assert "no record of which files" in caplog.text and "'metrics.new.json'" in caplog.text
-    (old / "detector" / "metrics.json").unlink()
+    for name in ("metrics.json", "config.toml"):
+        (old / "detector" / name).unlink()
+    assert is_run(open_results(old / "detector" / "results"))
     assert file_of(old / "detector", "metrics.json").name == "metrics.new.json"
 
 

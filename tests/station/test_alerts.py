@@ -23,7 +23,6 @@ import taxasieve
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.reviewing.station_calls import StationCalls
 from taxasieve.station import record, watcher
-from taxasieve.station.alerts import faults
 from taxasieve.station.alerts.episodes import Hysteresis
 from taxasieve.station.clock import in_order
 from taxasieve.store.review.class_changes import change_class
@@ -268,7 +267,7 @@ def test_a_record_that_cannot_be_written_is_told_without_it(station, monkeypatch
         return look(self)
 
     monkeypatch.setattr(watcher.Watcher, "round", damaged_for_a_while)
-    monkeypatch.setattr(faults, "LASTING", 0)
+    monkeypatch.setattr(watcher, "LASTING", 0)
     with mock_server(lambda path, body: (200, got.append(body["message"]))) as host:
         options = {"notify": f"json://{host}", "every": 0.01, "threads": 1}
         taxasieve.watch(station.model, station.bins, station.out, **options)

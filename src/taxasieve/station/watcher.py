@@ -13,15 +13,21 @@ from pathlib import Path
 import polars as pl
 
 from taxasieve.core.errors import TaxasieveError, log
+from taxasieve.core.files import utc_text
 from taxasieve.counting.counts import CountOptions
 from taxasieve.station import record, table
-from taxasieve.station.alerts import delivery, faults, telling
+from taxasieve.station.alerts import delivery, telling
 from taxasieve.station.alerts.channels import Channel
 from taxasieve.station.alerts.standing import Policy
+from taxasieve.station.alerts.wording import END, START
 from taxasieve.station.arrivals import Arrivals
-from taxasieve.station.record import Alert
+from taxasieve.station.record import Alert, Database
 from taxasieve.station.running_counts import count_what_is_due
 from taxasieve.store.results import ResultsFolder
+
+FAULT = "fault"
+# Errors, such as a full disk, are a fault once every look has had one for this many seconds.
+LASTING = 1800
 
 
 @dataclass
@@ -73,7 +79,7 @@ class Watcher:
         now = time.time()
         with record.opened(self.folder) as db:
             alerts = telling.tell(db, self.policy, now)
-            alerts += faults.tell(db, self.folder, found.problems, now)
+            alerts += _tell_of_fault(db, self.folder, found.problems, now)
             record.set_fact(db, "policy", asdict(self.policy))
             looked = {"time": now, "problems": found.problems, "held": self.arrivals.held}
             record.set_fact(db, "looked", looked)
@@ -91,7 +97,31 @@ class Watcher:
         now = time.time()
         if found.judged:
             self._judged = now
-        if (lasting := now - self._judged > faults.LASTING) != self._told_directly:
+        if (lasting := now - self._judged > LASTING) != self._told_directly:
             self._told_directly = lasting
             for channel in self.channels:
-                channel.send(faults.worded(self.folder, found.problems if lasting else [], now))
+                channel.send(_fault_message(self.folder, found.problems if lasting else [], now))
+
+
+def _fault_message(folder: Path, problems: Sequence[str], now: float) -> Alert:
+    """The alert that `watch` itself has a lasting fault or, without `problems`, has no more."""
+    title = "taxasieve watch " + ("has a fault" if problems else "works again")
+    return dict.fromkeys(("taxon", "sample", "site", "link")) | {
+        "kind": FAULT,
+        "event": START if problems else END,
+        "time": utc_text(now),
+        "title": title,
+        "body": "\n".join([f"{title}, for {folder}.", *problems]),
+    }
+
+
+def _tell_of_fault(db: Database, folder: Path, problems: Sequence[str], now: float) -> list[Alert]:
+    """Note whether this look had `problems`, and return the message that is due, if any."""
+    fault = record.fact(db, FAULT) or {"since": now, "alert": None}
+    lasting, said = bool(problems) and now - fault["since"] > LASTING, []
+    if lasting != bool(fault["alert"]) and (lasting or not problems):
+        follows = [fault["alert"]] if fault["alert"] else []
+        said.append(delivery.post(db, _fault_message(folder, problems, now) | {"follows": follows}))
+        fault["alert"] = said[0]["id"]
+    record.set_fact(db, FAULT, fault if problems else None)
+    return said

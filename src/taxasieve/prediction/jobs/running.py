@@ -69,7 +69,7 @@ def do_missing(
     )
     processes = large and threads > 1 and not gpu
     results = workers.run(
-        setup, missing, threads, ray, overlap=overlap, gpu=gpu, processes=processes
+        setup, missing, threads, ray, overlap=overlap, gpu=gpu, in_processes=processes
     )
     classified = 0
     with progress.task(f"{verb} {'images' if by_image else 'samples'}", total) as advance:

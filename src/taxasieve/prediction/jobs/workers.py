@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from taxasieve.core.errors import require_extra
 from taxasieve.core.threads import threaded
-from taxasieve.prediction.jobs import helpers
+from taxasieve.prediction.jobs import processes
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -20,12 +20,12 @@ def run(
     *,
     overlap: int = 1,
     gpu: bool = False,
-    processes: bool = False,
+    in_processes: bool = False,
 ) -> Iterator[Result]:
     """Yield each task's result, in any order, with a bounded number of tasks in flight.
 
     `setup(threads)` runs once in each worker and returns the function. Here, `overlap` tasks run at
-    a time, or with `processes` each core has a worker of its own. On Ray every worker has one core,
+    a time, or with `in_processes` each core has its own worker. On Ray every worker has one core,
     and a task whose worker is lost runs again, so tasks must be safe to repeat.
     """
     tasks = iter(tasks)
@@ -37,8 +37,8 @@ def run(
         from taxasieve.prediction.jobs import cluster
 
         yield from cluster.run(setup, tasks, ray, threads if gpu else 1, gpu)
-    elif processes:
-        yield from helpers.run(setup, tasks, threads)
+    elif in_processes:
+        yield from processes.run(setup, tasks, threads)
     elif overlap > 1:
         yield from threaded(setup(threads), tasks, overlap)
     else:

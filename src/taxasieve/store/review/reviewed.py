@@ -7,6 +7,7 @@ import polars as pl
 
 from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.core.files import TIME_FORMAT
+from taxasieve.core.outputs import file_of
 from taxasieve.store.individuals import answered
 from taxasieve.store.items import ITEM_SCHEMA
 from taxasieve.store.migrations import VALIDATED_WITHOUT_STATUS
@@ -36,7 +37,9 @@ def open_reviewed(folder: Path) -> ResultsFolder:
 
 
 def is_run(results: ResultsFolder) -> bool:
-    return (results.folder.parent / "config.toml").is_file() and results.folder.name == "results"
+    """Whether these are the results inside a training run."""
+    folder = results.folder
+    return folder.name == "results" and file_of(folder.parent, "config.toml").is_file()
 
 
 def source_of_own_label(results: ResultsFolder) -> pl.Expr:

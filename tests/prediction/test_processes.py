@@ -10,12 +10,12 @@ import pytest
 
 import taxasieve
 from taxasieve.core.errors import TaxasieveError
-from taxasieve.prediction.jobs import helpers, running
+from taxasieve.prediction.jobs import processes, running
 
 
 def test_processes_give_the_table_that_threads_give(run, shapes, tmp_path, monkeypatch):
     taxasieve.predict(run, shapes, tmp_path / "threads", threads=2)
-    shared, by = helpers.run, set()
+    shared, by = processes.run, set()
 
     def watched(setup, tasks, processes):
         parent, sign = os.getpid(), tmp_path / "a helper works"
@@ -36,7 +36,7 @@ def test_processes_give_the_table_that_threads_give(run, shapes, tmp_path, monke
             by.add(worker)
             yield result
 
-    monkeypatch.setattr(helpers, "run", watched)
+    monkeypatch.setattr(processes, "run", watched)
     monkeypatch.setattr(running, "_UNITS_A_PROCESS", 1)
     monkeypatch.setattr(running, "_IMAGES_A_PROCESS", 1)
     taxasieve.predict(run, shapes, tmp_path / "processes", threads=2)
@@ -56,18 +56,18 @@ def test_a_helpers_failure_reaches_the_user(dies, message):
         raise TaxasieveError("bad unit")
 
     with pytest.raises(TaxasieveError, match=message):
-        list(helpers.run(lambda threads: work, range(2000), 2))
+        list(processes.run(lambda threads: work, range(2000), 2))
 
 
 def test_helpers_end_with_a_parent_that_is_killed():
     program = """
 import os, time
-from taxasieve.prediction import helpers
+from taxasieve.prediction.jobs import processes
 work = lambda task: (print(os.getpid(), flush=True), time.sleep(600))
 def setup(threads, parent=os.getpid()):
     os.getppid = lambda: parent  # As on Windows.
     return work
-list(helpers.run(setup, range(2), 2))
+list(processes.run(setup, range(2), 2))
 """
     with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) as job:
         (helper,) = {int(job.stdout.readline()) for _ in range(2)} - {job.pid}
