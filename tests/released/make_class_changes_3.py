@@ -10,9 +10,9 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from taxasieve.store.review.class_changes import change_class
-from taxasieve.store.review.decisions import Decisions
-from taxasieve.store.review.group_labels import marks, save_marks
+from taxasieve.data.class_changes import change_class
+from taxasieve.data.decisions import Decisions
+from taxasieve.data.group_labels import marks, save_marks
 
 with tempfile.TemporaryDirectory() as folder:
     store = Decisions(folder)

@@ -17,13 +17,13 @@ import safetensors.numpy
 
 import taxasieve
 from taxasieve.counting.audits.drawing import start_audit
-from taxasieve.imaging import synthetic
-from taxasieve.store.images import encode_png
-from taxasieve.store.results import open_results
-from taxasieve.store.review.class_changes import change_class
-from taxasieve.store.review.decisions import Decisions
-from taxasieve.store.review.group_labels import save_marks
-from taxasieve.store.review.reviewed import identities
+from taxasieve.data import synthetic
+from taxasieve.data.class_changes import change_class
+from taxasieve.data.decisions import Decisions
+from taxasieve.data.group_labels import save_marks
+from taxasieve.data.images import encode_png
+from taxasieve.data.results import open_results
+from taxasieve.data.reviewed import identities
 from taxasieve.training.sievenet.weights import SHIPPED
 
 sys.path.append(str(Path(__file__).parents[1]))
