@@ -19,7 +19,8 @@ from taxasieve.formats.instruments.ifcb.reader import Ifcb
 from taxasieve.formats.instruments.zooimage import ZooImage
 from taxasieve.formats.leftovers import note_unread, only_archives_beside_images
 from taxasieve.formats.reader import Reader, Source
-from taxasieve.formats.tables.image_tables import ImageTable
+from taxasieve.formats.tables.image_tables import ImageTable, read_image_table
+from taxasieve.formats.tables.origins import MemoryTable, Table, origin_of
 from taxasieve.formats.walking import ends_in, is_walked
 from taxasieve.store.images import IMAGE_SUFFIXES
 from taxasieve.store.items import Dataset, ReadOptions, Unit
@@ -84,9 +85,12 @@ def _without_loose_companions(sources: list[Source]) -> list[Source]:
     return [source for source in sources if source.path not in unwanted]
 
 
-def read_dataset(path: Path, options: ReadOptions) -> Dataset:
+def read_dataset(given: Table, options: ReadOptions) -> Dataset:
     """Read a whole input, with its labels where it has any."""
-    source = _source(path)
+    origin = origin_of(given, "image")
+    if isinstance(origin, MemoryTable):
+        return read_image_table(origin, options)
+    source = _source(origin)
     shares, parts = _shares_of(source), []
     try:
         for reader, share in shares:

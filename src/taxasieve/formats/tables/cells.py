@@ -1,13 +1,13 @@
 """Reads a table's text cells as labels, numbers and times. Errors name the row, value and fix."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
 from taxasieve.core.errors import TaxasieveError
-from taxasieve.formats.tables.dates import parse_time
-from taxasieve.formats.tables.sheets import EXCEL_SUFFIXES, ROW
+from taxasieve.formats.tables.dates import parse_column, parse_time
+from taxasieve.formats.tables.origins import MemoryTable, Origin
+from taxasieve.formats.tables.sheets import ROW, is_workbook
 from taxasieve.formats.tables.values import DOUBTFUL, MISSING, number
 
 # Columns whose values are far below a thousand, so that 60,125 can only have a decimal comma.
@@ -23,17 +23,18 @@ _RANGES = {
 }
 
 
-def refuse_rows(table: pl.DataFrame, bad: pl.Series, column: str, path: Path, fix: str) -> None:
-    """Stop at the first row where `bad` is true. `fix` goes on from "'value' in column 'x' "."""
+def refuse_rows(table: pl.DataFrame, bad: pl.Series, column: str, origin: Origin, fix: str) -> None:
+    """Stop at the first row where `bad` is true, with "'value' in column 'x' " and then `fix`."""
     if len(rows := bad.fill_null(False).arg_true()):
         row, value = table[ROW][rows[0]], table[column][rows[0]]
         shown = "the empty cell" if value is None else f"'{str(value)[:80]}'"
-        raise TaxasieveError(f"{path}, row {row}: {shown} in column '{column}' {fix}")
+        place = f"{row} (counted from 0)" if isinstance(origin, MemoryTable) else row
+        raise TaxasieveError(f"{origin}, row {place}: {shown} in column '{column}' {fix}")
 
 
-def filled(table: pl.DataFrame, column: str, path: Path) -> pl.Series:
+def filled(table: pl.DataFrame, column: str, origin: Origin) -> pl.Series:
     """A column that needs a value in every row."""
-    refuse_rows(table, table[column].is_null(), column, path, "needs a value. Fill it in.")
+    refuse_rows(table, table[column].is_null(), column, origin, "needs a value. Fill it in.")
     return table[column]
 
 
@@ -48,6 +49,16 @@ def labels(cells: pl.Series) -> pl.Series:
     return text.str.replace(r"^(-?\d+)[.,]0+$", "$1")
 
 
+def choices(
+    table: pl.DataFrame, column: str, origin: Origin, known: Mapping[str, object], fix: str
+) -> pl.Series:
+    """A column of words as their values in `known`, whose keys are lower-case and hyphenated."""
+    text = labels(table[column]).str.to_lowercase().str.replace_all(r"[\s_]+", "-")
+    values = text.replace_strict(known, default=None)
+    refuse_rows(table, text.is_not_null() & values.is_null(), column, origin, fix)
+    return values
+
+
 def unit_of(column: str) -> str:
     """A regex for the unit that a column's name ends in, as people type it."""
     last = column.rpartition("_")[2]
@@ -60,9 +71,9 @@ def _without_unit(cells: pl.Series) -> pl.Series:
 
 
 def settle_decimals(
-    table: pl.DataFrame, columns: Sequence[str], path: Path, usual: str | None
+    table: pl.DataFrame, columns: Sequence[str], origin: Origin, usual: str | None
 ) -> pl.DataFrame:
-    """Hold the columns of numbers to one decimal mark: that of their clear cells, or else `usual`.
+    """Require one decimal mark in these columns: that of their clear cells, or else `usual`.
 
     1.500 and 1,500 are one and a half if they have that mark, and are otherwise refused.
     """
@@ -73,58 +84,57 @@ def settle_decimals(
         if not example and len(clear := marks.is_not_null().arg_true()):
             mark, example = marks[clear[0]], f"'{table[name][clear[0]]}' in column '{name}'"
         fix = f"has another decimal mark than {example}. Use the same one in the whole table."
-        refuse_rows(table, marks != pl.Series([mark], dtype=pl.String), name, path, fix)
+        refuse_rows(table, marks != pl.Series([mark], dtype=pl.String), name, origin, fix)
     for name in (name for name in columns if name not in _SMALL):
         doubtful = texts[name].str.contains(DOUBTFUL)
         settled = texts[name].str.extract("([.,])").eq_missing(mark)
-        if path.suffix.lower() in EXCEL_SUFFIXES:
+        if is_workbook(origin):
             # A workbook's numbers come without zeros at the end, so this cell was typed as text.
             settled &= ~texts[name].str.ends_with("0")
         fix = "could hold a decimal mark or a thousands mark. Write 1500 for fifteen hundred, "
         typed = texts[name].filter(doubtful).str.extract("([.,])").head(1).str.join().item()
         fix += f"and 1{mark or typed}5000 for one and a half."
-        refuse_rows(table, doubtful & ~settled, name, path, fix)
+        refuse_rows(table, doubtful & ~settled, name, origin, fix)
         table = table.with_columns(
             texts[name].str.replace(",", ".").zip_with(doubtful, table[name])
         )
     return table
 
 
-def numbers(table: pl.DataFrame, column: str, path: Path, small: bool = False) -> pl.Series:
+def numbers(table: pl.DataFrame, column: str, origin: Origin, small: bool = False) -> pl.Series:
     """A column as finite Float64, null where it is empty or NA."""
     text = names(table[column])
     parsed = number(pl.first(), fills=False, small=small or column in _SMALL)
     values = _without_unit(text).to_frame().select(parsed.alias(column)).to_series()
     fix = "is not a number. Write a plain number, such as 12.5."
-    refuse_rows(table, text.is_not_null() & values.is_null(), column, path, fix)
+    refuse_rows(table, text.is_not_null() & values.is_null(), column, origin, fix)
     return values
 
 
-def ranged(table: pl.DataFrame, column: str, path: Path) -> pl.Series:
+def ranged(table: pl.DataFrame, column: str, origin: Origin) -> pl.Series:
     """A column of positions, depths or pixel sizes."""
-    values, (low, high, unit) = numbers(table, column, path), _RANGES[column]
+    values, (low, high, unit) = numbers(table, column, origin), _RANGES[column]
     fix = f"must be from {low} to {high}. Give {unit}."
-    refuse_rows(table, ~values.is_between(low, high), column, path, fix)
+    refuse_rows(table, ~values.is_between(low, high), column, origin, fix)
     return values
 
 
-def times(table: pl.DataFrame, column: str, path: Path) -> pl.Series:
+def times(table: pl.DataFrame, column: str, origin: Origin) -> pl.Series:
     """A column as UTC times. 01/02/2024 is read as the column's other dates require."""
-    text, kind = names(table[column]), pl.Datetime("us", "UTC")
-    distinct = text.drop_nulls().unique()
-    by_day, by_month = (
-        text.replace_strict(reading, default=None, return_dtype=kind)
-        for reading in ({t: parse_time(t, first) for t in distinct} for first in (True, False))
-    )
+    text = names(table[column])
+    by_day = parse_column(text, lambda cell: parse_time(cell, day_first=True))
+    by_month = parse_column(text, lambda cell: parse_time(cell, day_first=False))
     best = min(by_day, by_month, key=pl.Series.null_count)
     fix = "Write it as 2024-01-31, 2024-01-31 14:30 or 2024-01-31T14:30+02:00."
     serial = "looks like a spreadsheet's day number. Format the column as dates, and save it again."
-    refuse_rows(table, text.str.contains(r"^\d{5}([.,]\d+)?$"), column, path, serial)
+    refuse_rows(table, text.str.contains(r"^\d{5}([.,]\d+)?$"), column, origin, serial)
     unread = text.is_not_null() & best.is_null()
-    refuse_rows(table, unread, column, path, f"is not a date, or not one clear time. {fix}")
+    refuse_rows(table, unread, column, origin, f"is not a date, or not one clear time. {fix}")
     if by_day.null_count() == by_month.null_count():
-        refuse_rows(table, by_day != by_month, column, path, f"could be day or month first. {fix}")
+        refuse_rows(
+            table, by_day != by_month, column, origin, f"could be day or month first. {fix}"
+        )
     if best is by_day:
         either = text.str.contains(r"^\d\d/\d\d/\d\d\b")
-        refuse_rows(table, either, column, path, f"could be day or year first. {fix}")
+        refuse_rows(table, either, column, origin, f"could be day or year first. {fix}")
     return best

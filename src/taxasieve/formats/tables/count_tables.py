@@ -1,12 +1,12 @@
 """The user's tables of facts about samples and about taxa. A row named `*` holds defaults."""
 
-from collections.abc import Collection, Mapping
-from pathlib import Path
+from collections.abc import Collection
 
 import polars as pl
 
 from taxasieve.core.errors import TaxasieveError, listing, log, nearest
 from taxasieve.formats.tables import cells
+from taxasieve.formats.tables.origins import Origin, Table, origin_of
 from taxasieve.formats.tables.reading import read_table
 from taxasieve.formats.tables.sheets import ROW
 from taxasieve.formats.tables.values import DOUBTFUL
@@ -44,9 +44,10 @@ _TEXT = ("site", "scientific_name", "scientific_name_id")
 _SHORT_NAMES = {"lat": "latitude", "lon": "longitude", "long": "longitude"}
 # In a workbook, a time without a date lies on Excel's first day, and a mere date at midnight.
 _NO_DATE, _NO_CLOCK = r"^1899-12-3[01][ T]", r"[ T]0?0:00(:00(\.0+)?)?$"
-# The equations of counting/carbon.py, and other ways to say them.
+# The equations from biovolume to carbon, and other ways to say them.
 _EQUATIONS = {name: name for name in ("diatom", "large-diatom", "non-diatom", "none")}
 _EQUATIONS |= {"nondiatom": "non-diatom", "protist": "non-diatom"}
+_EQUATIONS |= {f"{name}s": value for name, value in _EQUATIONS.items() if "diatom" in name}
 _ANSWERS = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(
     ("no", "n", "false", "0"), False
 )
@@ -56,37 +57,40 @@ _OUR_COLUMNS += ["instrument", "station", "worms_match", "worms_candidates", "wo
 _WORMS = "urn:lsid:marinespecies.org:taxname:"
 
 
-def read_samples(path: Path, samples: Collection[str], others: bool = False) -> pl.DataFrame:
+def read_samples(given: Table, samples: Collection[str], others: bool = False) -> pl.DataFrame:
     """The rows about `samples` and the row of defaults, in `SAMPLE_FACTS`.
 
     With `others`, rows about further samples are expected.
     """
-    table = _read(path, "sample", [*SAMPLE_FACTS, "date", *_MILLILITRES], samples, others)
-    volumes = [_positive(table, name, path) * scale for name, scale in _MILLILITRES.items()]
-    _at_most_one(table, list(_MILLILITRES), path, "volume")
+    origin = origin_of(given, "sample")
+    table = _read(origin, "sample", [*SAMPLE_FACTS, "date", *_MILLILITRES], samples, others)
+    volumes = [_positive(table, name, origin) * scale for name, scale in _MILLILITRES.items()]
+    _at_most_one(table, list(_MILLILITRES), origin, "volume")
     facts = table.with_columns(
-        *(cells.ranged(table, name, path) for name in _PLACE),
-        time=_times(table, path),
+        *(cells.ranged(table, name, origin) for name in _PLACE),
+        time=_times(table, origin),
         site=pl.col("site").first().over(pl.col("site").str.to_lowercase()),
         volume_ml=pl.coalesce(volumes),
-        fraction=_fractions(table, path),
-        area_m2=_positive(table, "area_m2", path),
+        fraction=_fractions(table, origin),
+        area_m2=_positive(table, "area_m2", origin),
     )
     return facts.select(SAMPLE_FACTS.names()).cast(SAMPLE_FACTS).drop_nulls("sample")
 
 
-def read_taxa(path: Path, labels: Collection[str]) -> pl.DataFrame:
+def read_taxa(given: Table, labels: Collection[str]) -> pl.DataFrame:
     """The rows about `labels` and the row of defaults, in `TAXON_FACTS`."""
-    table = _read(path, "label", list(TAXON_FACTS), labels)
+    origin = origin_of(given, "taxon")
+    table = _read(origin, "label", list(TAXON_FACTS), labels)
     numeric = [name for name, kind in TAXON_FACTS.items() if kind == pl.Float64]
-    _at_most_one(table, list(ALERTS), path, "alert level")
+    _at_most_one(table, list(ALERTS), origin, "alert level")
     named = table["scientific_name"].is_not_null() | table["scientific_name_id"].is_not_null()
     fix = "stands for every taxon, so it cannot have a scientific name. Remove the name."
-    cells.refuse_rows(table, named & (table["label"] == EVERY), "label", path, fix)
+    cells.refuse_rows(table, named & (table["label"] == EVERY), "label", origin, fix)
+    equations = f"must be one of {listing(sorted(set(_EQUATIONS.values())))}."
     facts = table.with_columns(
-        *(_positive(table, name, path, or_zero=True) for name in numeric),
-        _choices(table, "carbon_equation", _EQUATIONS, path),
-        _choices(table, "living", _ANSWERS, path),
+        *(_positive(table, name, origin, or_zero=True) for name in numeric),
+        cells.choices(table, "carbon_equation", origin, _EQUATIONS, equations),
+        cells.choices(table, "living", origin, _ANSWERS, "must be one of 'no', 'yes'."),
         pl.col("scientific_name_id").str.replace(r"^(\d+)$", _WORMS + "${1}"),
     )
     return facts.select(TAXON_FACTS.names()).cast(TAXON_FACTS).drop_nulls("label")
@@ -99,20 +103,20 @@ def defaults(facts: pl.DataFrame, column: str) -> pl.Expr:
 
 
 def _read(
-    path: Path, key: str, columns: list[str], names: Collection[str], others: bool = False
+    origin: Origin, key: str, columns: list[str], names: Collection[str], others: bool = False
 ) -> pl.DataFrame:
     """Every one of `columns` as text. `key` is spelled as in `names`, and null if not there."""
     kinds = {**SAMPLE_FACTS, **TAXON_FACTS, **dict.fromkeys(_MILLILITRES, pl.Float64())}
     numeric = [name for name in columns if kinds.get(name) == pl.Float64]
     numeric += [short for short, name in _SHORT_NAMES.items() if name in numeric]
-    table = read_table(path, [key], numbers=numeric)
+    table = read_table(origin, [key], numbers=numeric)
     table = table.rename({a: b for a, b in _SHORT_NAMES.items() if a in table and b not in table})
     usable = f"Beside '{key}', it can have {listing(sorted(set(columns) - {key}), 20)}."
     unused = [name for name in table.columns if name not in (ROW, *columns, *_OUR_COLUMNS)]
     if not set(table.columns) & set(columns) - {key}:
-        raise TaxasieveError(f"{path} has no column that `count` can use. {usable}")
+        raise TaxasieveError(f"{origin} has no column that `count` can use. {usable}")
     if unused:
-        log.warning(f"{path}: these columns are not used: {listing(unused)}. {usable}")
+        log.warning(f"{origin}: these columns are not used: {listing(unused)}. {usable}")
     absent = {name: pl.lit(None, pl.String) for name in columns if name not in table.columns}
     table = table.with_columns(**absent)
     table = table.with_columns(cells.labels(table[name]) for name in _TEXT if name in columns)
@@ -122,11 +126,11 @@ def _read(
     spellings = dict(zip(*(each.filter(plain.is_unique()) for each in (plain, known)), strict=True))
     spellings |= {name: name for name in (*names, EVERY)}
     table = table.with_columns(table[key].zip_with(exact, cells.labels(table[key])))
-    given = cells.filled(table, key, path)
+    given = cells.filled(table, key, origin)
     twice = ~given.replace(spellings).is_first_distinct()
-    cells.refuse_rows(table, twice, key, path, "is there twice. Keep one row.")
+    cells.refuse_rows(table, twice, key, origin, "is there twice. Keep one row.")
     if not others and (unknown := [name for name in given if name not in spellings]):
-        message = f"{path} names {listing(unknown)}, which the results do not have."
+        message = f"{origin} names {listing(unknown)}, which the results do not have."
         message += f" Nearest to '{unknown[0]}' are {nearest(unknown[0], names)}." if names else ""
         if len(unknown) == table.height:
             raise TaxasieveError(f"{message} Correct the column '{key}'.")
@@ -134,58 +138,51 @@ def _read(
     return table.with_columns(pl.Series(key, [spellings.get(name) for name in given], pl.String))
 
 
-def _at_most_one(table: pl.DataFrame, columns: list[str], path: Path, what: str) -> None:
+def _at_most_one(table: pl.DataFrame, columns: list[str], origin: Origin, what: str) -> None:
     for position, column in enumerate(columns[1:], 1):
         earlier = pl.any_horizontal(pl.col(columns[:position]).is_not_null())
         both = table.select(earlier & pl.col(column).is_not_null()).to_series()
-        cells.refuse_rows(table, both, column, path, f"is a second {what}. Give it in one unit.")
+        cells.refuse_rows(table, both, column, origin, f"is a second {what}. Give it in one unit.")
 
 
-def _positive(table: pl.DataFrame, column: str, path: Path, or_zero: bool = False) -> pl.Series:
-    values = cells.numbers(table, column, path)
+def _positive(table: pl.DataFrame, column: str, origin: Origin, or_zero: bool = False) -> pl.Series:
+    values = cells.numbers(table, column, origin)
     least = "0 or more" if or_zero else "more than 0"
     fix = f"must be {least}, and of a sensible size. Leave the cell empty if it is unknown."
     bad = ~values.is_between(0 if or_zero else _SMALLEST, _LARGEST)
-    cells.refuse_rows(table, bad, column, path, fix)
+    cells.refuse_rows(table, bad, column, origin, fix)
     return values
 
 
-def _choices(
-    table: pl.DataFrame, column: str, known: Mapping[str, object], path: Path
-) -> pl.Series:
-    text = cells.labels(table[column]).str.to_lowercase().str.replace_all(r"[\s_]+", "-")
-    values = text.str.replace("diatoms$", "diatom").replace_strict(known, default=None)
-    choices = {value: name for name, value in reversed(list(known.items()))}.values()
-    fix = f"must be one of {listing(sorted(choices))}."
-    cells.refuse_rows(table, text.is_not_null() & values.is_null(), column, path, fix)
-    return values
-
-
-def _times(table: pl.DataFrame, path: Path) -> pl.Series:
+def _times(table: pl.DataFrame, origin: Origin) -> pl.Series:
     """Spreadsheets often keep the date and the clock time apart."""
-    dates = cells.times(table, "date", path)
+    dates = cells.times(table, "date", origin)
     day = cells.names(table["date"]).str.replace(_NO_CLOCK, "")
     clock = cells.names(table["time"]).str.replace(_NO_DATE, "")
     alone = pl.when(clock.str.contains(r"^\d{4}-\d\d-\d\d")).then(clock)
     moment = pl.coalesce(alone, pl.concat_str(day, clock, separator=" ", ignore_nulls=True))
-    times = cells.times(table.with_columns(time=moment.replace("", None)), "time", path)
+    times = cells.times(table.with_columns(time=moment.replace("", None)), "time", origin)
     # A zone can move a time into the day before or after.
     apart = (times - dates).dt.total_days().abs() > 1
-    cells.refuse_rows(table, apart, "time", path, "is not on the row's date. Correct one of them.")
+    cells.refuse_rows(
+        table, apart, "time", origin, "is not on the row's date. Correct one of them."
+    )
     return times
 
 
-def _fractions(table: pl.DataFrame, path: Path) -> pl.Series:
+def _fractions(table: pl.DataFrame, origin: Origin) -> pl.Series:
     """From 0.25, 1/4 or 25%."""
     text = cells.names(table["fraction"]).str.replace(r"\s*%$", "/100")
     parts = text.str.splitn("/", 2).struct.unnest()
     doubt = "could hold a decimal mark or a thousands mark. Write a thousandth as 1/1000."
     cells.refuse_rows(
-        table, parts[:, 1].str.strip_chars().str.contains(DOUBTFUL), "fraction", path, doubt
+        table, parts[:, 1].str.strip_chars().str.contains(DOUBTFUL), "fraction", origin, doubt
     )
-    above, below = (cells.numbers(table.with_columns(fraction=p), "fraction", path) for p in parts)
+    above, below = (
+        cells.numbers(table.with_columns(fraction=p), "fraction", origin) for p in parts
+    )
     values = above / below.fill_null(1)
     fix = "must be the share of the sample that was imaged: 0.25, 1/4 or 25% for a quarter."
     bad = text.is_not_null() & ~values.is_between(_SMALLEST, 1).fill_null(False)
-    cells.refuse_rows(table, bad, "fraction", path, fix)
+    cells.refuse_rows(table, bad, "fraction", origin, fix)
     return values

@@ -1,9 +1,12 @@
 """The ways to write a date and a time of day that are understood."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from functools import lru_cache
+
+import polars as pl
 
 # Nobody writes the month first with dots. 13-05-24 is left out, as its year could be at either end.
 _CLEAR = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%d.%m.%Y", "%d.%m.%y")
@@ -39,6 +42,12 @@ def clear_time(text: str) -> datetime | None:
     """None if day and month are in doubt."""
     readings = {parse_time(text, day_first) for day_first in (True, False)} - {None}
     return readings.pop() if len(readings) == 1 else None
+
+
+def parse_column(texts: pl.Series, parse: Callable[[str], datetime | None]) -> pl.Series:
+    """A column of text as UTC times. Each distinct cell is parsed once."""
+    times = {text: parse(text) for text in texts.drop_nulls().unique()}
+    return texts.replace_strict(times, default=None, return_dtype=pl.Datetime("us", "UTC"))
 
 
 @lru_cache(maxsize=4096)

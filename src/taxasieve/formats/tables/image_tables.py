@@ -3,7 +3,6 @@
 import os
 import re
 import unicodedata
-from pathlib import Path
 
 import polars as pl
 
@@ -13,6 +12,7 @@ from taxasieve.formats.images.depths import white_among
 from taxasieve.formats.images.pages import with_pages
 from taxasieve.formats.reader import Reader, Source, read_file
 from taxasieve.formats.tables import cells
+from taxasieve.formats.tables.origins import Origin, image_folder
 from taxasieve.formats.tables.reading import read_header, read_table
 from taxasieve.formats.tables.sheets import ROW, column_key
 from taxasieve.store.items import Dataset, ReadOptions, make_items
@@ -42,59 +42,60 @@ class ImageTable(Reader):
     def read(self, source: Source, options: ReadOptions) -> Dataset:
         if advice := _ARCHIVES.get(source.path.suffix.lower()):
             raise TaxasieveError(f"{source.path} {advice}")
-        items, problems = _read_items(source.path, options)
-        white = white_among(items["path"], read_file)
-        items = with_pages(items.with_columns(white=pl.lit(white, pl.Float32)))
-        return Dataset(items, naming.samples_of(items), problems)
+        return read_image_table(source.path, options)
 
 
-def read_splits(table: pl.DataFrame, column: str, path: Path) -> pl.Series:
+def read_image_table(origin: Origin, options: ReadOptions) -> Dataset:
+    items, problems = _read_items(origin, options)
+    white = white_among(items["path"], read_file)
+    items = with_pages(items.with_columns(white=pl.lit(white, pl.Float32)))
+    return Dataset(items, naming.samples_of(items), problems)
+
+
+def read_splits(table: pl.DataFrame, column: str, origin: Origin) -> pl.Series:
     """A column as train, val and test, however these are spelled."""
-    given = cells.labels(table[column])
-    splits = given.str.to_lowercase().replace_strict(_SPLIT_SPELLINGS, default=None)
     fix = "is not a split. Write train, val or test."
-    cells.refuse_rows(table, given.is_not_null() & splits.is_null(), column, path, fix)
-    return splits
+    return cells.choices(table, column, origin, _SPLIT_SPELLINGS, fix)
 
 
-def split_column(columns: list[str], fold: int, path: Path) -> str | None:
+def split_column(columns: list[str], fold: int, origin: Origin) -> str | None:
     """`split`, or the one of `split1`, `split2`... that `fold` asks for."""
     numbered = {int(m[1]): m[0] for c in columns if (m := re.fullmatch(r"split_?(\d+)", c))}
     if fold == 1 and ("split" in columns or not numbered):
         return "split" if "split" in columns else None
     if fold not in numbered:
         has = f"It has {listing(numbered.values(), 12)}" if numbered else "Leave out --fold"
-        raise TaxasieveError(f"{path} has no column 'split{fold}'. {has}.")
+        raise TaxasieveError(f"{origin} has no column 'split{fold}'. {has}.")
     return numbered[fold]
 
 
-def _read_items(path: Path, options: ReadOptions) -> tuple[pl.DataFrame, tuple[str, ...]]:
-    split = split_column(read_header(path, ["image", "label"]), options.fold, path)
+def _read_items(origin: Origin, options: ReadOptions) -> tuple[pl.DataFrame, tuple[str, ...]]:
+    split = split_column(read_header(origin, ["image", "label"]), options.fold, origin)
     asked = [name for name in (split, options.specimen, options.sample, options.time) if name]
     optional = ["label", "specimen", "sample", "time", "site", *_MEASURED, *asked]
-    table = read_table(path, ["image"], optional, numbers=_MEASURED)
-    ids = cells.filled(table, "image", path).str.replace_all("\\", "/", literal=True)
+    table = read_table(origin, ["image"], optional, numbers=_MEASURED)
+    ids = cells.filled(table, "image", origin).str.replace_all("\\", "/", literal=True)
     ids = ids.str.replace(r"^(\./)+", "")
     fix = "is not the name of a file. Remove the row, or correct the name."
-    cells.refuse_rows(table, ids.str.contains(r"[\x00-\x1f]"), "image", path, fix)
+    cells.refuse_rows(table, ids.str.contains(r"[\x00-\x1f]"), "image", origin, fix)
     absolute = pl.col("id").str.contains(r"^(/|[A-Za-z]:/)")
-    base = path.resolve().parent.as_posix().rstrip("/") + "/"
+    base = image_folder(origin).as_posix().rstrip("/") + "/"
     accented = ids.filter(ids.str.contains(r"[^\x00-\x7f]"))
     ids = ids.replace({name: _as_on_disk(name, base) for name in accented})
     items = pl.DataFrame({"id": ids, ROW: table[ROW]}).with_columns(
         path=pl.when(absolute).then("id").otherwise(base + pl.col("id")),
         label=cells.labels(table["label"]) if "label" in table else None,
-        specimen=_facts(table, ids, "specimen", _specimen_rule(table, options), path),
-        sample=_facts(table, ids, "sample", options.sample, path),
-        time=_facts(table, ids, "time", options.time, path),
+        specimen=_facts(table, ids, "specimen", _specimen_rule(table, options), origin),
+        sample=_facts(table, ids, "sample", options.sample, origin),
+        time=_facts(table, ids, "time", options.time, origin),
         site=cells.labels(table["site"]) if "site" in table else None,
-        split=read_splits(table, split, path) if split else None,
-        **{name: cells.ranged(table, name, path) for name in _MEASURED if name in table},
+        split=read_splits(table, split, origin) if split else None,
+        **{name: cells.ranged(table, name, origin) for name in _MEASURED if name in table},
     )
     if "depth_m" in items:
         items = items.with_columns(depth_min_m="depth_m", depth_max_m="depth_m")
     naming.require_matches(items, options)
-    return _without_repeats(items, path)
+    return _without_repeats(items, origin)
 
 
 def _as_on_disk(name: str, base: str) -> str:
@@ -117,25 +118,25 @@ def _specimen_rule(table: pl.DataFrame, options: ReadOptions) -> str | None:
 
 
 def _facts(
-    table: pl.DataFrame, ids: pl.Series, role: str, asked: str | None, path: Path
+    table: pl.DataFrame, ids: pl.Series, role: str, asked: str | None, origin: Origin
 ) -> pl.Series | None:
     """The specimens, samples or times: from the column asked for, a regex, or the usual column."""
     column = column_key(asked or role)
     if column in table:
         if role == "time":
-            return cells.times(table, column, path)
+            return cells.times(table, column, origin)
         return cells.labels(table[column]) if role == "specimen" else cells.names(table[column])
     if asked is None:
         return None
     if naming.is_plain_word(asked):
         raise TaxasieveError(
-            f"{path} has no column '{asked}' for --{role}. "
-            f"Its columns are {listing(read_header(path, ['image']), 12)}."
+            f"{origin} has no column '{asked}' for --{role}. "
+            f"Its columns are {listing(read_header(origin, ['image']), 12)}."
         )
     return naming.capture(ids, asked, role)
 
 
-def _without_repeats(items: pl.DataFrame, path: Path) -> tuple[pl.DataFrame, tuple[str, ...]]:
+def _without_repeats(items: pl.DataFrame, origin: Origin) -> tuple[pl.DataFrame, tuple[str, ...]]:
     """Keep one of several equal rows, and refuse rows that disagree about one image."""
     distinct = items.unique(items.drop(ROW).columns, keep="first", maintain_order=True)
     clashes = distinct.filter(pl.col("id").is_duplicated())
@@ -143,9 +144,9 @@ def _without_repeats(items: pl.DataFrame, path: Path) -> tuple[pl.DataFrame, tup
         image = clashes["id"][0]
         first, second = clashes.filter(pl.col("id") == image)[ROW][:2]
         raise TaxasieveError(
-            f"{path}, rows {first} and {second} say different things about '{image}'. "
+            f"{origin}, rows {first} and {second} say different things about '{image}'. "
             "Keep one of them."
         )
     repeats = items.height - distinct.height
-    note = f"{path.name} repeats {repeats:,} of its rows. Each image is used once."
+    note = f"{origin.name} repeats {repeats:,} of its rows. Each image is used once."
     return make_items(distinct), (note,) if repeats else ()

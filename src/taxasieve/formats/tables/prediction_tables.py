@@ -3,13 +3,13 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from taxasieve.core.errors import TaxasieveError, listing
 from taxasieve.formats.tables import cells
+from taxasieve.formats.tables.origins import Origin, Table, origin_of
 from taxasieve.formats.tables.reading import MAX_CLASSES, SCORE, read_header, read_table
 from taxasieve.formats.tables.sheets import ROW, column_key
 
@@ -30,34 +30,34 @@ class Columns:
     scores: str | None = None
 
 
-def holds_counts(path: Path, columns: Columns) -> bool:
-    header = read_header(
-        path, [columns.truth or "label", columns.predicted or "prediction", *COUNTS]
-    )
+def holds_counts(given: Table, columns: Columns) -> bool:
+    wanted = [columns.truth or "label", columns.predicted or "prediction", *COUNTS]
+    header = read_header(origin_of(given, "prediction"), wanted)
     return len(set(COUNTS) & set(header)) >= 2 and not {"prediction", columns.predicted} & {*header}
 
 
-def read_counts(path: Path, columns: Columns) -> tuple[pl.DataFrame, list[str]]:
+def read_counts(given: Table, columns: Columns) -> tuple[pl.DataFrame, list[str]]:
     """A table of label, fold and `COUNTS`, and warnings about it."""
+    origin = origin_of(given, "counts")
     label, fold = column_key(columns.truth or "label"), column_key(columns.fold or "fold")
     required = [label, *COUNTS, *([fold] if columns.fold else [])]
-    table = read_table(path, required, [fold], numbers=COUNTS)
-    found = pl.DataFrame({"label": _labels(table, label, path)}).with_columns(
-        fold=_labels(table, fold, path) if fold in table else pl.lit("1")
+    table = read_table(origin, required, [fold], numbers=COUNTS)
+    found = pl.DataFrame({"label": _labels(table, label, origin)}).with_columns(
+        fold=_labels(table, fold, origin) if fold in table else pl.lit("1")
     )
     again = ~found.select(pl.struct(pl.all()).is_first_distinct()).to_series()
-    cells.refuse_rows(table, again, label, path, "is there twice. Give folds a 'fold' column.")
+    cells.refuse_rows(table, again, label, origin, "is there twice. Give folds a 'fold' column.")
     for name in COUNTS:
         # "1.234" would be a whole number with a thousands mark, and is refused here too.
-        values = cells.numbers(table, name, path)
+        values = cells.numbers(table, name, origin)
         grouped = table[name].str.contains(r"\.000$") & (values < 1000)
         whole = (values % 1 == 0) & values.is_between(0, 1e12) & ~grouped
         fix = "is not a count. Write a whole number, without thousands marks."
-        cells.refuse_rows(table, ~whole.fill_null(False), name, path, fix)
+        cells.refuse_rows(table, ~whole.fill_null(False), name, origin, fix)
         found = found.with_columns(values.cast(pl.Int64).alias(name))
-    _check_sizes(found["label"].n_unique(), found, path)
+    _check_sizes(found["label"].n_unique(), found, origin)
     if not (found["tp"] + found["fn"]).sum():
-        raise TaxasieveError(f"{path} counts no items: tp and fn are 0 in every row.")
+        raise TaxasieveError(f"{origin} counts no items: tp and fn are 0 in every row.")
     total = pl.sum_horizontal(COUNTS)
     adds_up = (total == (pl.col("tp") + pl.col("fn")).sum()).all() & (pl.sum("fp") == pl.sum("fn"))
     warnings = [
@@ -73,11 +73,12 @@ def read_counts(path: Path, columns: Columns) -> tuple[pl.DataFrame, list[str]]:
     return found, warnings
 
 
-def read_predictions(path: Path, columns: Columns) -> tuple[pl.DataFrame, list[str]]:
+def read_predictions(given: Table, columns: Columns) -> tuple[pl.DataFrame, list[str]]:
     """The table that `write_assessment` takes, and warnings about it.
 
     Without a column of predictions, the class with the highest score is the prediction.
     """
+    origin = origin_of(given, "prediction")
     asked = {"label": columns.truth or "label", "prediction": columns.predicted}
     asked |= {"specimen": columns.specimen, "fold": columns.fold}
     names = {role: column_key(name or role) for role, name in asked.items()}
@@ -85,28 +86,28 @@ def read_predictions(path: Path, columns: Columns) -> tuple[pl.DataFrame, list[s
         raise TaxasieveError("--truth and --predicted name the same column. Name two columns.")
     optional = [*names.values(), *_IDS, "sample", "confidence", "needs_review", "error"]
     required = [name for name in asked.values() if name]
-    table = read_table(path, required, optional, columns.scores or SCORE, ["confidence"])
+    table = read_table(origin, required, optional, columns.scores or SCORE, ["confidence"])
     scored = [name for name in table.columns if name.startswith(SCORE) and name not in optional]
     if not scored and (columns.scores or names["prediction"] not in table):
         wanted = f"starts with '{columns.scores}'" if columns.scores else "is named 'prediction'"
         raise TaxasieveError(
-            f"No column of {path} {wanted}. Its columns are "
-            f"{listing(read_header(path, required), 12)}. Name the predictions with --predicted, "
+            f"No column of {origin} {wanted}. Its columns are "
+            f"{listing(read_header(origin, required), 12)}. Name the predictions with --predicted, "
             "or the start of the score columns with --scores."
         )
-    table, warnings = _usable_rows(table, names, path)
+    table, warnings = _usable_rows(table, names, origin)
     spelled = _spelled_as_labels(table, names, scored)
     table, scored = table.rename(spelled), [spelled.get(name, name) for name in scored]
     for name in scored:
-        cells.filled(table, name, path)
-        cells.refuse_rows(table, ~table[name].is_finite(), name, path, "is not a usable score.")
-    found = _answer_columns(table, names, scored, path).hstack([table[name] for name in scored])
-    return found, warnings + _check_labels(found, path)
+        cells.filled(table, name, origin)
+        cells.refuse_rows(table, ~table[name].is_finite(), name, origin, "is not a usable score.")
+    found = _answer_columns(table, names, scored, origin).hstack([table[name] for name in scored])
+    return found, warnings + _check_labels(found, origin)
 
 
-def _labels(table: pl.DataFrame, column: str, path: Path) -> pl.Series:
+def _labels(table: pl.DataFrame, column: str, origin: Origin) -> pl.Series:
     names = cells.labels(table[column])
-    cells.refuse_rows(table, names.is_null(), column, path, "needs a value. Fill it in.")
+    cells.refuse_rows(table, names.is_null(), column, origin, "needs a value. Fill it in.")
     return names
 
 
@@ -127,7 +128,7 @@ def _spelled_as_labels(
 
 
 def _usable_rows(
-    table: pl.DataFrame, names: dict[str, str], path: Path
+    table: pl.DataFrame, names: dict[str, str], origin: Origin
 ) -> tuple[pl.DataFrame, list[str]]:
     unusable = {"no true label": cells.labels(table[names["label"]]).is_null()}
     if "error" in table and names["prediction"] in table:
@@ -143,15 +144,15 @@ def _usable_rows(
     if warnings:
         table = table.filter(~pl.any_horizontal(*unusable.values()))
     if table.is_empty():
-        raise TaxasieveError(f"No row of {path} has both a true label and a prediction.")
+        raise TaxasieveError(f"No row of {origin} has both a true label and a prediction.")
     return table, warnings
 
 
 def _answer_columns(
-    table: pl.DataFrame, names: dict[str, str], scored: list[str], path: Path
+    table: pl.DataFrame, names: dict[str, str], scored: list[str], origin: Origin
 ) -> pl.DataFrame:
     found = {
-        role: _labels(table, names[role], path)
+        role: _labels(table, names[role], origin)
         for role in ("label", "prediction", "fold")
         if names[role] in table
     }
@@ -167,15 +168,13 @@ def _answer_columns(
         best = np.concatenate([part.to_numpy().argmax(axis=1) for part in slices])
         found["prediction"] = pl.Series(ordered).str.strip_prefix(SCORE).gather(best)
     if "needs_review" in table:
-        flags = cells.labels(table["needs_review"]).str.to_lowercase()
-        found["needs_review"] = flags.replace_strict(_FLAGS, default=None)
-        unclear = flags.is_not_null() & found["needs_review"].is_null()
-        cells.refuse_rows(table, unclear, "needs_review", path, "must be true or false.")
+        fix = "must be true or false."
+        found["needs_review"] = cells.choices(table, "needs_review", origin, _FLAGS, fix)
     if "confidence" in table:
-        found["confidence"] = cells.numbers(table, "confidence", path)
+        found["confidence"] = cells.numbers(table, "confidence", origin)
         outside = ~found["confidence"].is_between(0, 1.0001)
         fix = "must be from 0 to 1. Rescale the column, or rename it to leave it out."
-        cells.refuse_rows(table, outside, "confidence", path, fix)
+        cells.refuse_rows(table, outside, "confidence", origin, fix)
     elif scored and (own := _own_probability(table, scored, found["prediction"])) is not None:
         found["confidence"] = own
     return pl.DataFrame(found)
@@ -196,25 +195,25 @@ def _own_probability(
     return pl.Series(own) if places.min() >= 0 and np.abs(total - 1).max() < 0.05 else None
 
 
-def _check_sizes(classes: int, table: pl.DataFrame, path: Path) -> None:
+def _check_sizes(classes: int, table: pl.DataFrame, origin: Origin) -> None:
     folds = table["fold"].n_unique() if "fold" in table else 1
     for count, limit, what in ((classes, MAX_CLASSES, "classes"), (folds, MAX_FOLDS, "folds")):
         if count > limit:
             raise TaxasieveError(
-                f"{path} has {count:,} {what}, and the limit is {limit:,}. "
+                f"{origin} has {count:,} {what}, and the limit is {limit:,}. "
                 "Check that the right columns are named."
             )
 
 
-def _check_labels(table: pl.DataFrame, path: Path) -> list[str]:
+def _check_labels(table: pl.DataFrame, origin: Origin) -> list[str]:
     """Refuse truth, predictions and scores that name the classes in different ways."""
     true, predicted = (set(table[name].unique()) for name in ("label", "prediction"))
     scored = {name.removeprefix(SCORE) for name in table.columns if name.startswith(SCORE)}
-    _check_sizes(len(true | predicted | scored), table, path)
+    _check_sizes(len(true | predicted | scored), table, origin)
     for others, what in ((predicted, "predictions"), (scored, "score columns")):
         if others and not true & others:
             raise TaxasieveError(
-                f"{path}: the true labels ({listing(sorted(true), 3)}) and the {what} "
+                f"{origin}: the true labels ({listing(sorted(true), 3)}) and the {what} "
                 f"({listing(sorted(others), 3)}) have no class in common. Use the same names."
             )
     warnings = []

@@ -1,14 +1,14 @@
-"""The one reader for every table that a user brings: CSV, TSV, Excel or Parquet."""
+"""The one reader for every table of a user: CSV, TSV, Excel, Parquet or in memory."""
 
 import re
 from collections.abc import Collection, Sequence
-from pathlib import Path
 
 import polars as pl
 
 from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.core.files import unguard_formulas
 from taxasieve.formats.tables import cells
+from taxasieve.formats.tables.origins import Origin
 from taxasieve.formats.tables.sheets import ROW, column_key, open_sheet
 
 SCORE = "score_"
@@ -16,7 +16,7 @@ MAX_CLASSES = 2000
 
 
 def read_table(
-    path: Path,
+    origin: Origin,
     required: Sequence[str] = (),
     optional: Collection[str] | None = None,
     scores: str | None = None,
@@ -31,34 +31,38 @@ def read_table(
     """
     needed = [column_key(name) for name in required]
     known = {*needed, *map(column_key, optional or ())}
-    with open_sheet(path, known) as sheet:
+    with open_sheet(origin, known) as sheet:
         kept, scored = _names(sheet.header, known, optional is None, scores)
         names = pl.Series([*kept.values(), *scored.values()], dtype=pl.String)
         if missing := [name for name in needed if name not in kept.values()]:
             found = [name.strip() for name in sheet.header if name.strip()]
             has = f"Its columns are {listing(found, 12)}" if found else "It is empty"
             fix = f"It needs a header row with {listing(needed)}."
-            raise TaxasieveError(f"{path} has no column {listing(missing)}. {has}. {fix}")
+            raise TaxasieveError(f"{origin} has no column {listing(missing)}. {has}. {fix}")
         if twice := names.filter(~names.is_first_distinct()).to_list():
-            raise TaxasieveError(f"{path} has two columns named '{twice[0]}'. Rename one of them.")
+            raise TaxasieveError(
+                f"{origin} has two columns named '{twice[0]}'. Rename one of them."
+            )
         if len(scored) > MAX_CLASSES:
             raise TaxasieveError(
-                f"{path} has scores for {len(scored):,} classes, and the limit is "
+                f"{origin} has scores for {len(scored):,} classes, and the limit is "
                 f"{MAX_CLASSES:,}. Check that the right columns are named."
             )
         if sheet.warning:
             log.warning(sheet.warning)
-        batches = [_tidy(rows, sheet.header, kept, scored, path) for rows in sheet.batches if kept]
+        batches = [
+            _tidy(rows, sheet.header, kept, scored, origin) for rows in sheet.batches if kept
+        ]
     if not any(batch.height for batch in batches):
-        raise TaxasieveError(f"{path} has no rows of data. Check that it was saved in full.")
+        raise TaxasieveError(f"{origin} has no rows of data. Check that it was saved in full.")
     table = pl.concat(batches)
     numeric = [name for name in table.columns if name in numbers]
-    return cells.settle_decimals(table, numeric, path, sheet.decimal)
+    return cells.settle_decimals(table, numeric, origin, sheet.decimal)
 
 
-def read_header(path: Path, wanted: Collection[str]) -> list[str]:
+def read_header(origin: Origin, wanted: Collection[str]) -> list[str]:
     """The keys of a table's columns, without reading its rows."""
-    with open_sheet(path, set(map(column_key, wanted))) as sheet:
+    with open_sheet(origin, set(map(column_key, wanted))) as sheet:
         return [column_key(name) for name in sheet.header if name.strip()]
 
 
@@ -79,18 +83,22 @@ def _names(
 
 
 def _tidy(
-    batch: pl.DataFrame, header: list[str], kept: dict[str, str], scored: dict[str, str], path: Path
+    batch: pl.DataFrame,
+    header: list[str],
+    kept: dict[str, str],
+    scored: dict[str, str],
+    origin: Origin,
 ) -> pl.DataFrame:
     """Name and trim the cells, and drop rows of totals and rows without data."""
     is_total = batch["0"].cast(pl.String).str.contains(r"(?i)^\s*(grand )?totals?:?\s*$")
     for row in batch[ROW].filter(is_total):
-        log.warning(f"{path}, row {row} holds totals, so it is left out.")
+        log.warning(f"{origin}, row {row} holds totals, so it is left out.")
     text = pl.col(*kept).cast(pl.String).str.strip_chars().replace("", None)
     batch = batch.filter(~is_total.fill_null(False)).with_columns(text)
     looked_at = [*kept, *list(scored)[:1]]
     batch = batch.filter(pl.any_horizontal(_is_data(n, header[int(n)]) for n in looked_at))
     batch = batch.select(ROW, *kept, *scored).rename(kept | scored)
-    return unguard_formulas(batch.with_columns(_scores(batch, n, path) for n in scored.values()))
+    return unguard_formulas(batch.with_columns(_scores(batch, n, origin) for n in scored.values()))
 
 
 def _is_data(position: str, title: str) -> pl.Expr:
@@ -100,9 +108,9 @@ def _is_data(position: str, title: str) -> pl.Expr:
     return ~pl.col(position).cast(pl.String).str.contains(pattern)
 
 
-def _scores(batch: pl.DataFrame, name: str, path: Path) -> pl.Series:
+def _scores(batch: pl.DataFrame, name: str, origin: Origin) -> pl.Series:
     values = batch[name].cast(pl.Float32, strict=False)
     if values.has_nulls():
         text = batch[name].cast(pl.String).str.strip_chars().replace("", None)
-        values = cells.numbers(batch.select(ROW, text), name, path, small=True).cast(pl.Float32)
+        values = cells.numbers(batch.select(ROW, text), name, origin, small=True).cast(pl.Float32)
     return values

@@ -1,28 +1,31 @@
-"""Finds the header in a CSV, Excel or Parquet file, and yields the rows below it in batches."""
+"""Finds the header of a table in any format, and yields the rows below it in batches."""
 
 import csv
 import re
 import unicodedata
+import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
+from xml.etree.ElementTree import fromstring
 
 import fastexcel
 import polars as pl
 
 from taxasieve.core.errors import TaxasieveError, listing
-from taxasieve.formats.tables.error_cells import cells_with_errors
+from taxasieve.formats.tables.origins import PARQUET_SUFFIXES, MemoryTable, Origin
 from taxasieve.formats.text import open_text
 
 # The row's number as a spreadsheet shows it, for messages.
 ROW = "#row"
-EXCEL_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_EXCEL_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 MAX_COLUMNS = 20_000
 MAX_LINE = 2**21
 _HEADER_WITHIN = 50
 _BLOCK_CELLS = 2**20
+_FAILED_FORMULA = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>/]* t="e"[^>/]*>.*?<v>(#[^<]*)</v>')
 
 
 class Sheet(NamedTuple):
@@ -43,24 +46,29 @@ def column_key(name: str) -> str:
 
 
 @contextmanager
-def open_sheet(path: Path, wanted: Collection[str]) -> Iterator[Sheet]:
+def open_sheet(origin: Origin, wanted: Collection[str]) -> Iterator[Sheet]:
     """Open a table. Its header is the early row that has most of the `wanted` column keys."""
-    if not path.is_file():
-        state = "is a folder, not a table" if path.is_dir() else "does not exist"
-        raise TaxasieveError(f"{path} {state}. Check the path.")
     try:
-        if path.suffix.lower() in EXCEL_SUFFIXES:
-            yield _excel(path, wanted)
-        elif path.suffix.lower() in (".parquet", ".pq"):
-            yield _parquet(path)
+        if isinstance(origin, MemoryTable):
+            yield _typed(origin.rows.lazy(), first_row=0)
+        elif not origin.is_file():
+            state = "is a folder, not a table" if origin.is_dir() else "does not exist"
+            raise TaxasieveError(f"{origin} {state}. Check the path.")
+        elif is_workbook(origin):
+            yield _excel(origin, wanted)
+        elif origin.suffix.lower() in PARQUET_SUFFIXES:
+            yield _typed(pl.scan_parquet(origin, glob=False, hive_partitioning=False), first_row=1)
         else:
-            with open_text(path) as file:
-                yield _text(_lines(file), path, wanted)
+            with open_text(origin) as file:
+                yield _text(_lines(file), origin, wanted)
     except (pl.exceptions.PolarsError, fastexcel.FastExcelError, csv.Error, UnicodeError) as error:
         reason = str(error).partition("\n")[0]
-        raise TaxasieveError(
-            f"{path} cannot be read as a table ({reason}). Save it as 'CSV UTF-8' or as a workbook."
-        ) from error
+        fix = "Save it as 'CSV UTF-8' or as a workbook."
+        raise TaxasieveError(f"{origin} cannot be read as a table ({reason}). {fix}") from error
+
+
+def is_workbook(origin: Origin) -> bool:
+    return isinstance(origin, Path) and origin.suffix.lower() in _EXCEL_SUFFIXES
 
 
 def _header(rows: Iterable[Sequence[str]], wanted: Collection[str]) -> tuple[int, int, int]:
@@ -81,7 +89,7 @@ def _excel(path: Path, wanted: Collection[str]) -> Sheet:
     book, found = fastexcel.read_excel(path), {}
     for name in book.sheet_names:
         sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
-        if (cells := cells_with_errors(sheet, path).fill_null("")).height:
+        if (cells := _cells_with_errors(sheet, path).fill_null("")).height:
             names, _, above = _header(cells.head(_HEADER_WITHIN).rows(), wanted)
             found[name] = sheet.visible == "visible", names, -above, cells
     if not found:
@@ -96,11 +104,37 @@ def _excel(path: Path, wanted: Collection[str]) -> Sheet:
     return Sheet(list(cells.row(above)), [rows], warning=warning if rivals else None)
 
 
-def _parquet(path: Path) -> Sheet:
-    table = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+def _cells_with_errors(sheet: fastexcel.ExcelSheet, path: Path) -> pl.DataFrame:
+    """The sheet as text, with failed formulas as a CSV file shows them, such as `#DIV/0!`.
+
+    fastexcel reads them as empty cells, which would take a table's default.
+    """
+    cells = sheet.to_polars()
+    if path.suffix.lower() not in (".xlsx", ".xlsm") or cells.is_empty():
+        return cells
+    with zipfile.ZipFile(path) as book:
+        entries = fromstring(book.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+        entry = next(each for each in entries if each.get("name") == sheet.name)
+        links = fromstring(book.read("xl/_rels/workbook.xml.rels"))
+        own = next(value for key, value in entry.items() if key.endswith("}id"))
+        target = next(link.attrib["Target"] for link in links if link.get("Id") == own)
+        text = book.read("xl/" + target.removeprefix("/").removeprefix("xl/"))
+    first = sheet.available_columns()[0].absolute_index
+    failed: dict[int, dict[int, str]] = {}
+    for letters, row, error in _FAILED_FORMULA.findall(text):
+        column = sum((code - 64) * 26**place for place, code in enumerate(letters[::-1])) - 1
+        failed.setdefault(column - first, {})[int(row) - 1] = error.decode()
+    return cells.with_columns(
+        cells.to_series(column).clone().scatter(list(rows), list(rows.values()))
+        for column, rows in failed.items()
+    )
+
+
+def _typed(table: pl.LazyFrame, first_row: int) -> Sheet:
+    """A table whose columns already have names and types."""
     header = [n for n, t in table.collect_schema().items() if not t.is_nested() and t != pl.Binary]
     places = dict(zip(header, _positions(len(header)), strict=True))
-    rows = table.select(pl.selectors.by_name(header)).rename(places).with_row_index(ROW, 1)
+    rows = table.select(pl.selectors.by_name(header)).rename(places).with_row_index(ROW, first_row)
     return Sheet(header, rows.collect_batches(chunk_size=50_000))
 
 

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 import polars as pl
 
 from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.formats.tables import cells
+from taxasieve.formats.tables.origins import Origin, Table, origin_of
 from taxasieve.formats.tables.reading import read_table
 from taxasieve.formats.tables.sheets import ROW
 from taxasieve.store.taxonomy import Taxonomy
@@ -25,13 +25,14 @@ _RANKS = (
 _UNNAMED = r"(?i)^(spp?\.?|indet\.?|unknown|[-?]+)$"
 
 
-def read_taxonomy(path: Path) -> Taxonomy:
+def read_taxonomy(given: Table) -> Taxonomy:
     """Read a taxonomy. A label's row is left empty below its deepest known rank."""
-    table = read_table(path, ["label"])
-    return build_taxonomy(table, _rank_columns(table, path), path)
+    origin = origin_of(given, "taxonomy")
+    table = read_table(origin, ["label"])
+    return build_taxonomy(table, _rank_columns(table, origin), origin)
 
 
-def _rank_columns(table: pl.DataFrame, path: Path) -> list[str]:
+def _rank_columns(table: pl.DataFrame, origin: Origin) -> list[str]:
     """Linnaean ranks in their order; or else level1, level2...; or else every column of names."""
     names = [
         name
@@ -43,17 +44,17 @@ def _rank_columns(table: pl.DataFrame, path: Path) -> list[str]:
     ranks = linnaean or [numbered[level] for level in sorted(numbered)] or names
     if not ranks:
         raise TaxasieveError(
-            f"{path} has no ranks. Beside 'label', add columns such as order, family and genus."
+            f"{origin} has no ranks. Beside 'label', add columns such as order, family and genus."
         )
     if unused := [name for name in names if name not in ranks]:
-        log.info(f"{path.name}: the ranks are {listing(ranks, 20)}; not used: {listing(unused)}.")
+        log.info(f"{origin.name}: the ranks are {listing(ranks, 20)}; not used: {listing(unused)}.")
     return ranks
 
 
-def build_taxonomy(table: pl.DataFrame, ranks: Sequence[str], path: Path) -> Taxonomy:
+def build_taxonomy(table: pl.DataFrame, ranks: Sequence[str], origin: Origin) -> Taxonomy:
     """Check that the rows of `table` form a tree, and make it."""
     table = table.with_columns(cells.labels(table[name]) for name in ("label", *ranks))
-    cells.filled(table, "label", path)
+    cells.filled(table, "label", origin)
     table = table.with_columns(_one_spelling(rank) for rank in ranks)
     if "genus" in ranks and "species" in ranks:
         # A bare epithet such as "nigra" names a different species in each genus.
@@ -62,7 +63,7 @@ def build_taxonomy(table: pl.DataFrame, ranks: Sequence[str], path: Path) -> Tax
         table = table.with_columns(species=pl.when(bare).then(binomial).otherwise("species"))
     for child, depth in [("label", len(ranks)), *((r, d) for d, r in enumerate(ranks))][::-1]:
         for parent in ranks[:depth][::-1]:
-            table = _inherit(table, child, parent, path)
+            table = _inherit(table, child, parent, origin)
     lineages = {}
     for label, *names in table.select("label", *ranks).rows():
         while names and names[-1] is None:
@@ -77,7 +78,7 @@ def _one_spelling(rank: str) -> pl.Expr:
     return pl.when(~name.str.contains(_UNNAMED)).then(name.first().over(name.str.to_lowercase()))
 
 
-def _inherit(table: pl.DataFrame, child: str, parent: str, path: Path) -> pl.DataFrame:
+def _inherit(table: pl.DataFrame, child: str, parent: str, origin: Origin) -> pl.DataFrame:
     """Refuse a name under two parents. Where one of its rows has no parent, fill that in."""
     pairs = table.drop_nulls([child, parent]).unique(
         [child, parent], keep="first", maintain_order=True
@@ -87,7 +88,7 @@ def _inherit(table: pl.DataFrame, child: str, parent: str, path: Path) -> pl.Dat
         name = clashes[child][0]
         one, other = clashes.filter(pl.col(child) == name).select(parent, ROW).rows()[:2]
         raise TaxasieveError(
-            f"{path}: the {child} '{name}' is under the {parent} '{one[0]}' in row {one[1]}, but "
+            f"{origin}: the {child} '{name}' is under the {parent} '{one[0]}' in row {one[1]}, but "
             f"under '{other[0]}' in row {other[1]}. Correct one of them."
         )
     known = pl.col(child).replace_strict(pairs[child], pairs[parent], default=None)

@@ -1,0 +1,111 @@
+"""Where a table comes from: a file, or a Polars or pandas table in memory."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
+
+import polars as pl
+
+from taxasieve.core.errors import TaxasieveError
+from taxasieve.core.files import StrPath, atomic
+
+PARQUET_SUFFIXES = (".parquet", ".pq")
+# The key in a saved table's Parquet metadata for the folder that its image paths start from.
+_IMAGE_FOLDER = "taxasieve_image_folder"
+
+
+@runtime_checkable
+class PandasTable(Protocol):
+    """What tells a pandas DataFrame. pandas is no dependency, and is never imported."""
+
+    index: Any
+    columns: Any
+    items: Any
+
+
+@dataclass(frozen=True, eq=False)
+class MemoryTable:
+    """A table that was given in memory. Messages call it by `name`, and count its rows from 0."""
+
+    rows: pl.DataFrame
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+# What the readers work on, and name in their messages.
+Origin = Path | MemoryTable
+# What a user may give for any table.
+Table = StrPath | pl.DataFrame | pl.LazyFrame | PandasTable | MemoryTable
+
+
+def origin_of(given: Table, name: str) -> Origin:
+    """The way in for every table. `name` says in messages which one it is, such as "taxonomy".
+
+    An `Origin` is returned as it is, so a table that is read several times is converted once.
+    """
+    if isinstance(given, MemoryTable):
+        return given
+    if isinstance(given, str | os.PathLike):
+        return Path(given)
+    if isinstance(given, pl.DataFrame | pl.LazyFrame):
+        rows = given.lazy().collect()
+        objects = (column for column in rows if column.dtype == pl.Object)
+        return MemoryTable(rows.with_columns(map(_objects_as_text, objects)), f"<{name} table>")
+    if isinstance(given, PandasTable):
+        return MemoryTable(_from_pandas(given), f"<{name} table>")
+    raise TaxasieveError(
+        f"The {name} table is of the type {type(given).__name__}. Give a path, or a Polars or "
+        "pandas DataFrame."
+    )
+
+
+def _objects_as_text(column: pl.Series) -> pl.Series:
+    """Polars holds `Path`s as Python objects, which it can neither cast nor save."""
+    return pl.Series(column.name, [x if x is None else str(x) for x in column], pl.String)
+
+
+def _from_pandas(table: PandasTable) -> pl.DataFrame:
+    """Floats stay numbers, and other cells become the text that `to_csv` would write.
+
+    Named levels of the index come first, unless there is a column of that name.
+    """
+    levels = [
+        (name, table.index.get_level_values(level))
+        for level, name in enumerate(table.index.names)
+        if name is not None and name not in table.columns
+    ]
+    columns: dict[str, pl.Series] = {}
+    for label, cells in (*levels, *table.items()):
+        name = str(label)
+        # pandas allows a name twice, and Polars does not. The readers ignore the space.
+        while name in columns:
+            name += " "
+        if cells.dtype.kind == "f":
+            columns[name] = pl.Series(cells.to_numpy(na_value=float("nan")), nan_to_null=True)
+        else:
+            text = cells.astype("string").to_numpy(object, na_value=None)
+            columns[name] = pl.Series(text.tolist(), dtype=pl.String)
+    return pl.DataFrame(columns)
+
+
+def save_table(table: MemoryTable, path: Path) -> None:
+    """Write a Parquet file that reads as the table does, wherever it lies.
+
+    This is for the commands that store their inputs as paths.
+    """
+    with atomic(path) as temporary:
+        table.rows.write_parquet(temporary, metadata={_IMAGE_FOLDER: str(image_folder(table))})
+
+
+def image_folder(origin: Origin) -> Path:
+    """Where a table's relative image paths start: beside its file, or in the working folder."""
+    if isinstance(origin, MemoryTable):
+        return Path.cwd()
+    if origin.suffix.lower() in PARQUET_SUFFIXES:
+        with origin.open("rb") as file:
+            if saved := pl.read_parquet_metadata(file).get(_IMAGE_FOLDER):
+                return Path(saved)
+    return origin.resolve().parent
