@@ -18,8 +18,8 @@ import polars as pl
 
 from taxasieve.core.errors import ImageError, listing
 from taxasieve.formats.reader import Loader, Source, open_image_file, read_file
-from taxasieve.formats.walking import ends_in, file_stamp
-from taxasieve.store.images import IMAGE_SUFFIXES, MAX_FILE_BYTES
+from taxasieve.formats.walking import file_stamp, images_among
+from taxasieve.store.images import MAX_FILE_BYTES
 
 OUTSIDE = "its file name points outside the archive"
 MAX_DEPTH, MAX_INNER = 3, 10_000
@@ -118,6 +118,7 @@ def open_zip(path: str) -> Zip:
 @lru_cache(maxsize=4)
 def _open_zip(path: str, stamp: str, process: int) -> Zip:
     # Kept open, as reading the index of a large export takes far longer than a batch of images.
+    # `stamp` and `process` are in the key so that a changed file, or a fork, opens it anew.
     return Zip(path, path)
 
 
@@ -142,7 +143,7 @@ class Archive:
         return [member in files and files[member][0] for member in members]
 
     def sizes(self, members: Iterable[str | None]) -> list[int]:
-        """In bytes; 0 for a file that is missing."""
+        """Each file's size in bytes; 0 for one that is missing."""
         if self.zipped:
             files = open_zip(str(self.root)).contents[0]
             return [files.get(member or "", (0, 0))[1] for member in members]
@@ -157,7 +158,7 @@ class Archive:
         return (pl.lit(os.path.join(self.root, "")) + member).fill_null(root)
 
 
-def shown_files(path: Path) -> pl.Series:
+def _shown_files(path: Path) -> pl.Series:
     """The names in a zip file, without hidden ones."""
     names = pl.Series(list(open_zip(str(path)).contents[0]), dtype=pl.String)
     return names.filter(~names.str.contains(_HIDDEN.pattern))
@@ -171,7 +172,7 @@ def zipped_archives(source: Source, table_name: str) -> list[Archive]:
             source.use([path])
             continue
         try:
-            names = shown_files(path)
+            names = _shown_files(path)
         except (ImageError, OSError) as error:
             if path == source.path:
                 raise
@@ -188,8 +189,8 @@ def zipped_archives(source: Source, table_name: str) -> list[Archive]:
 
 def unlisted_images(archive: Archive, members: pl.Series, own_tables: str) -> list[str]:
     """A sentence on the images in a zip file that are not among the `members`, if there are any."""
-    names = shown_files(archive.root) if archive.zipped else pl.Series(dtype=pl.String)
-    rest = names.filter(ends_in(names, IMAGE_SUFFIXES) & ~names.is_in(members.implode()))
+    names = _shown_files(archive.root) if archive.zipped else pl.Series(dtype=pl.String)
+    rest = images_among(names.filter(~names.is_in(members.implode())))
     if rest.is_empty():
         return []
     return [
@@ -206,7 +207,7 @@ def place_of(folder: str, name: str) -> str | None:
 
 
 def open_images(path: str) -> AbstractContextManager[Loader]:
-    """For items whose `path` is from `Archive.path_of`."""
+    """Open the `path` of items in an archive: a zip file, or an image file in a folder."""
     if not _ZIP_NAME.search(path):
         return open_image_file(path)
     archive = open_zip(path)

@@ -1,13 +1,11 @@
 """Names the images and archives in an input that no reader has taken."""
 
 import os
-from pathlib import Path
 
 import polars as pl
 
-from taxasieve.core.errors import listing
 from taxasieve.formats.reader import Source
-from taxasieve.formats.walking import ends_in
+from taxasieve.formats.walking import Folders, ends_in, first_few, images_among
 from taxasieve.store.images import IMAGE_SUFFIXES
 
 _KINDS = {
@@ -22,7 +20,7 @@ _INSTRUMENT_FILES = r"(?i)\.(adc|lst|zim)$|^ecotaxa.*\.(tsv|txt)$|^Machine_learn
 
 
 def note_unread(source: Source, images: bool) -> None:
-    """Call it when all readers are done. Image files count only with `images`."""
+    """Note the files that no reader has used; image files too, if `images` is true."""
     kinds = dict(list(_KINDS.items())[not images :])
     found, suffixes = pl.Series(dtype=pl.String), sum(kinds, ())
     for folder, names in source.folders:
@@ -33,15 +31,11 @@ def note_unread(source: Source, images: bool) -> None:
         found = found.filter(~found.is_in(used.implode()))
     for endings, advice in kinds.items():
         if len(left := found.filter(ends_in(found, endings))):
-            names = left.head(3).str.strip_prefix(os.path.join(source.path, ""))
-            more = " and others" * (len(left) > 3)
-            source.note(
-                f"{len(left):,} file(s) in {source.path} are left out: {listing(names)}{more}. "
-                + advice
-            )
+            some = first_few(left.str.strip_prefix(os.path.join(source.path, "")))
+            source.note(f"{len(left):,} file(s) in {source.path} are left out: {some}. {advice}")
 
 
-def unlisted_folders(source: Source) -> list[tuple[Path, pl.Series]]:
+def unlisted_folders(source: Source) -> Folders:
     """The folders whose images no instrument's table, in them or above them, accounts for."""
     tables = {folder for folder, _ in source.files(_INSTRUMENT_FILES)}
     return [
@@ -61,6 +55,6 @@ def only_archives_beside_images(source: Source) -> bool:
     beside = [
         ends_in(names, (".zip", ".zid")).any()
         for _, names in source.folders
-        if ends_in(names, IMAGE_SUFFIXES).any()
+        if len(images_among(names))
     ]
     return not all(beside)

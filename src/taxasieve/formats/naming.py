@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-from taxasieve.core.errors import TaxasieveError, log
+from taxasieve.core.errors import TaxasieveError
 from taxasieve.store.items import ReadOptions, make_samples
 
 ROLES = ("specimen", "sample", "time")
@@ -16,18 +16,9 @@ def patterns_in(options: ReadOptions) -> list[tuple[str, str]]:
 
 
 def required_patterns(options: ReadOptions) -> list[tuple[str, str]]:
-    """Those that must fit the files, as they were given for them."""
+    """The patterns that must match some file: all but a model's own rule for specimens."""
     optional = "specimen" if options.specimen_may_miss else None
     return [(role, given) for role, given in patterns_in(options) if role != optional]
-
-
-def warn_of_unused_patterns(options: ReadOptions, sample: str) -> None:
-    """For an instrument whose every `sample` has its own files."""
-    if required_patterns(options):
-        log.warning(
-            f"--sample, --specimen and --time do not apply to {sample}s: each is a sample with "
-            "its own time and volume. To pool them, use `taxasieve count --by day`."
-        )
 
 
 def capture(ids: pl.Series, pattern: str, role: str) -> pl.Series:
@@ -51,7 +42,7 @@ def capture(ids: pl.Series, pattern: str, role: str) -> pl.Series:
 def picked_from(
     ids: pl.Series, prefix: str | pl.Series, role: str, pattern: str, options: ReadOptions
 ) -> pl.Series:
-    """As `capture`. A pattern that was written for ids without a prefix keeps its meaning."""
+    """As `capture`. A role in `options.within_inputs` is first tried without the ids' prefix."""
     if not len(prefix) or role not in options.within_inputs:
         return capture(ids, pattern, role)
     inside = pl.select(pl.lit(ids).str.strip_prefix(pl.lit(prefix))).to_series()
@@ -101,7 +92,7 @@ def require_matches(items: pl.DataFrame, options: ReadOptions) -> None:
 
 
 def name_items(
-    items: pl.DataFrame, options: ReadOptions, default_sample: str | None = None
+    items: pl.DataFrame, options: ReadOptions, default_sample: str | None = None, prefix: str = ""
 ) -> pl.DataFrame:
     """Fill `specimen`, `sample` and `time` from the patterns in `options`.
 
@@ -109,10 +100,10 @@ def name_items(
     folder is the specimen. `default_sample` itself is the name of the top folder.
     """
     for role, pattern in patterns_in(options):
-        names: list[pl.Series | str] = [capture(items["id"], pattern, role), role]
+        picked = picked_from(items["id"], prefix, role, pattern, options)
         # What an instrument's files say comes before a model's rule.
         yields = role == "specimen" and options.specimen_may_miss
-        items = items.with_columns(pl.coalesce(names[::-1] if yields else names))
+        items = items.with_columns(pl.coalesce([role, picked] if yields else [picked, role]))
     if default_sample is None:
         return items
     folder = pl.col("id").str.extract(r"(?s)^(.+)/[^/]*$")
@@ -125,16 +116,12 @@ def name_items(
     return items.with_columns(sample=pl.coalesce("sample", home, pl.lit(default_sample)))
 
 
-def samples_of(items: pl.DataFrame) -> pl.DataFrame:
-    """The samples that the items name, each with its earliest time, first position and depths."""
+def samples_of(items: pl.DataFrame, *more: pl.Expr) -> pl.DataFrame:
+    """The items' samples with their earliest time, first position, depths and `more` aggregates."""
     named = items.drop_nulls("sample").group_by("sample", maintain_order=True)
-    return make_samples(
-        named.agg(
-            pl.col("time", "depth_min_m").min(),
-            pl.col("depth_max_m").max(),
-            pl.col("latitude", "longitude").drop_nulls().first(),
-        )
-    )
+    least, deepest = pl.col("time", "depth_min_m").min(), pl.col("depth_max_m").max()
+    position = pl.col("latitude", "longitude").drop_nulls().first()
+    return make_samples(named.agg(least, deepest, position, *more))
 
 
 def sample_notes(samples: pl.DataFrame) -> tuple[str, ...]:

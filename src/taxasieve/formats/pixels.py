@@ -16,7 +16,7 @@ from taxasieve.store.images import Pixels, decode, from_memory, pixel_hash
 
 
 class Loaded(NamedTuple):
-    """The hash is that of the untrimmed grey pixels, so it is the same for any model."""
+    """An image, and the hash of its untrimmed grey pixels, which is the same for any model."""
 
     pixels: Pixels
     pixel_hash: int
@@ -31,25 +31,19 @@ def load_images(items: pl.DataFrame, grey: bool = False) -> Iterator[Pixels | Im
     return (x if isinstance(x, ImageError) else x.pixels for x in load_unidentified(items, grey))
 
 
-def load_identified(
-    items: pl.DataFrame, grey: bool = False, usual: float | None = None
-) -> Iterator[Loaded | ImageError]:
-    """As `load_images`, with each image's hash. `usual` is a model's white, as in `decode`."""
-    return _load(items, grey, usual, True)
-
-
 def load_unidentified(
     items: pl.DataFrame, grey: bool = False, usual: float | None = None
 ) -> Iterator[Loaded | ImageError]:
-    """As `load_identified`, without the time that hashes take. They may be 0."""
-    return _load(items, grey, usual, False)
+    """As `load_identified`, but faster, since hashes are left at 0 unless they must be checked."""
+    return load_identified(items, grey, usual, identify=False)
 
 
-def _load(
-    items: pl.DataFrame, grey: bool, usual: float | None, identify: bool
+def load_identified(
+    items: pl.DataFrame, grey: bool = False, usual: float | None = None, identify: bool = True
 ) -> Iterator[Loaded | ImageError]:
+    """As `load_images`, with each image's hash. `usual` is a model's white, as in `decode`."""
     readers = {
-        name: reader for reader in (*PLAIN_READERS, *READERS, TiffPages()) for name in reader.names
+        name: each for each in (*PLAIN_READERS, *READERS, TiffPages()) for name in each.names
     }
     columns = [items[name].to_list() for name in ("reader", "path", "error", "member")]
     for name in ("white", "pixel_hash"):

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import polars as pl
 from PIL import Image
@@ -15,16 +15,19 @@ from PIL import Image
 from taxasieve.core.errors import ImageError
 from taxasieve.core.files import digest
 from taxasieve.formats import naming
-from taxasieve.formats.walking import ends_in, file_stamp, walk
+from taxasieve.formats.walking import Folders, ends_in, file_stamp, walk
 from taxasieve.store.images import IMAGE_SUFFIXES, MAX_FILE_BYTES, Pixels
-from taxasieve.store.items import ITEM_SCHEMA, Dataset, ReadOptions, Unit
+from taxasieve.store.items import Dataset, ReadOptions, Unit, make_items
 
 # From an item's `member`, and whether grey is wanted, to its 8-bit pixels, the bytes of its image
 # file, or a Pillow image. It raises `ImageError`.
 Loader = Callable[[str, bool], Pixels | bytes | Image.Image]
 _UNIT_ROWS = 1000
-# Version 1 had the columns of items up to this one, except for `site`.
-_LATER_COLUMNS = ["site", *ITEM_SCHEMA.names()[ITEM_SCHEMA.names().index("error") + 1 :]]
+# Parts in results folders are named by their units' stamps, so a stamp must stay the same from one
+# release to the next. Other columns than these are therefore in a stamp only where they are filled.
+_ALWAYS_STAMPED = {"id", "view", "reader", "path", "member", "label", "specimen", "sample", "time"}
+_ALWAYS_STAMPED |= {"split", "fraction", "error"}
+T = TypeVar("T")
 
 
 @dataclass
@@ -39,18 +42,18 @@ class Source:
     problems: dict[str, None] = field(default_factory=dict)
     # The paths of the files that a reader has accounted for. Other images and archives are named.
     used: list[pl.Series] = field(default_factory=list)
-    # For a reader to keep what it found, under a key of its own.
+    # The cache of `once_per_source`.
     found: dict[object, Any] = field(default_factory=dict)
     # Why some of it cannot be read. If nothing else can, the command stops with that.
     refusals: list[str] = field(default_factory=list)
 
     @cached_property
-    def folders(self) -> list[tuple[Path, pl.Series]]:
+    def folders(self) -> Folders:
         """Each folder with its file names. It is walked once, for all readers."""
         return list(walk(self.path, self.note, self.others)) if self.path.is_dir() else []
 
     @cached_property
-    def _not_images(self) -> list[tuple[Path, pl.Series]]:
+    def _not_images(self) -> Folders:
         rest = ((f, names.filter(~ends_in(names, IMAGE_SUFFIXES))) for f, names in self.folders)
         return [(folder, names) for folder, names in rest if len(names)]
 
@@ -66,7 +69,11 @@ class Source:
             return [self.path] if re.search(pattern, self.path.name) else []
         return [folder / name for folder, names in self.files(pattern) for name in names]
 
-    def limited_to(self, folders: list[tuple[Path, pl.Series]]) -> "Source":
+    def id_start(self, folder: Path) -> str:
+        """What the ids of the image files in one of its folders start with."""
+        return self.prefix + "".join(f"{part}/" for part in folder.relative_to(self.path).parts)
+
+    def limited_to(self, folders: Folders) -> "Source":
         """The same input, as if it had only these folders and files. Notes are shared."""
         part = replace(self, found={})
         part.folders = folders
@@ -78,6 +85,17 @@ class Source:
 
     def note(self, problem: str) -> None:
         self.problems[problem] = None
+
+
+def once_per_source(find: Callable[[Source], T]) -> Callable[[Source], T]:
+    """Cache a search of an input, which a reader's methods would otherwise each repeat."""
+
+    def cached(source: Source) -> T:
+        if find not in source.found:
+            source.found[find] = find(source)
+        return source.found[find]
+
+    return cached
 
 
 class Reader(Protocol):
@@ -101,10 +119,10 @@ class Reader(Protocol):
         """All its items, with their labels where it has any."""
 
     def units(self, sources: Sequence[Source], options: ReadOptions) -> Iterator[Unit]:
-        """The same items in pieces, for prediction. Override this if reading them all is slow."""
+        """The items of one or more inputs in pieces. Override this if reading them all is slow."""
         for source in sources:
             source.use((dataset := self.read(source, options)).items["path"])
-            yield from cut_into_units(dataset, source)
+            yield from _cut_into_units(dataset, source)
 
     def open(self, path: str) -> AbstractContextManager[Loader]:
         """Open the file that items name in their `path`. By default it is an image file."""
@@ -113,6 +131,14 @@ class Reader(Protocol):
     def trim(self, pixels: Pixels) -> Pixels:
         """Cut off what is no part of the picture. An image's identity is taken before this."""
         return pixels
+
+
+def joined(parts: Iterable[Dataset]) -> Dataset:
+    """The items, samples and problems of several datasets, in order."""
+    parts = list(parts) or [Dataset(make_items({}))]
+    items = pl.concat((part.items for part in parts), rechunk=True)
+    problems = tuple(problem for part in parts for problem in part.problems)
+    return Dataset(items, pl.concat(part.samples for part in parts), problems)
 
 
 def read_file(path: str | Path, limit: int = MAX_FILE_BYTES) -> bytes:
@@ -128,30 +154,32 @@ def open_image_file(path: str) -> Iterator[Loader]:
     yield lambda member, grey: data
 
 
-def cut_into_units(dataset: Dataset, source: Source) -> Iterator[Unit]:
-    """An item without a sample gets its folder as one."""
+def _cut_into_units(dataset: Dataset, source: Source) -> Iterator[Unit]:
+    """Units of `_UNIT_ROWS` objects. An item without a sample gets its folder as one."""
     items = dataset.items.with_columns(id=source.prefix + pl.col("id"))
     items = naming.name_items(items, ReadOptions(), default_sample=source.path.stem)
     number = ((pl.col("view") == 0).cum_sum() - 1) // _UNIT_ROWS
     chunks = [rows for _, rows in items.group_by(number, maintain_order=True)] or [items]
+    # The first unit also carries the problems, and all the samples that have more than a time.
+    described = dataset.samples.filter(
+        pl.any_horizontal(pl.exclude("sample", "time").is_not_null())
+    )
     for index, chunk in enumerate(chunks):
-        # The first unit also carries the problems, and all the samples that have more than a time.
-        described = dataset.samples.filter(
-            pl.any_horizontal(pl.exclude("sample", "time").is_not_null())
-        )
         own = described.clear() if index else described
         samples = pl.concat([own, naming.samples_of(chunk).join(own, "sample", "anti")])
         stamps = {path: file_stamp(path) for path in chunk["path"].unique()}
         files = map(stamps.get, chunk["path"])
-        stamp = digest(index, stamp_of(chunk.drop("path")), *files, *map(_stated, own.rows()))
+        stamp = digest(index, stamp_of(chunk.drop("path")), *files, *map(_sample_stamp, own.rows()))
         read = partial(Dataset, chunk, samples, () if index else dataset.problems)
         yield Unit(str(source.path), stamp, read, chunk.height)
 
 
-def _stated(sample: tuple[object, ...]) -> tuple[object, ...]:
+def _sample_stamp(sample: tuple[object, ...]) -> tuple[object, ...]:
+    """As with `_ALWAYS_STAMPED`, the facts after the fifth count only where there are any."""
     return sample if any(fact is not None for fact in sample[5:]) else sample[:5]
 
 
 def stamp_of(items: pl.DataFrame) -> str:
-    """Items as text. Later columns are left out if empty, so that older parts are not redone."""
-    return items.drop(name for name in _LATER_COLUMNS if not items[name].count()).write_csv()
+    """Items as text, for a unit's stamp."""
+    kept = (column for column in items if column.name in _ALWAYS_STAMPED or column.count())
+    return pl.DataFrame(list(kept)).write_csv()

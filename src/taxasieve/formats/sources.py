@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -18,10 +19,10 @@ from taxasieve.formats.instruments.flowcam.reader import FlowCam
 from taxasieve.formats.instruments.ifcb.reader import Ifcb
 from taxasieve.formats.instruments.zooimage import ZooImage
 from taxasieve.formats.leftovers import note_unread, only_archives_beside_images
-from taxasieve.formats.reader import Reader, Source
+from taxasieve.formats.reader import Reader, Source, joined
 from taxasieve.formats.tables.image_tables import ImageTable, read_image_table
 from taxasieve.formats.tables.origins import MemoryTable, Table, origin_of
-from taxasieve.formats.walking import ends_in, is_walked
+from taxasieve.formats.walking import images_among, is_walked
 from taxasieve.store.images import IMAGE_SUFFIXES
 from taxasieve.store.items import Dataset, ReadOptions, Unit
 
@@ -59,9 +60,9 @@ def _shares_of(source: Source) -> list[tuple[Reader, Source]]:
     rest = [each for each in source.folders if each[0] not in own]
     rest = without_companions(source, rest, theirs)
     if own:
-        rest = [(folder, names) for folder, names in rest if ends_in(names, IMAGE_SUFFIXES).any()]
+        rest = [(folder, names) for folder, names in rest if len(images_among(names))]
         for folder, names in rest:
-            source.use(os.path.join(folder, "") + names.filter(ends_in(names, IMAGE_SUFFIXES)))
+            source.use(os.path.join(folder, "") + images_among(names))
     return [(plain, source.limited_to(rest)), *found] if rest or not found else found
 
 
@@ -71,7 +72,7 @@ def _is_shared(source: Source) -> bool:
 
 
 def _without_loose_companions(sources: list[Source]) -> list[Source]:
-    """A shell turns `images/*` into one input a file, masks and all."""
+    """Leave out the masks and copies among single files, such as a shell makes of `images/*`."""
     together = defaultdict(list)
     for source in sources:
         if source.path.suffix.lower() in IMAGE_SUFFIXES and source.path.is_file():
@@ -104,16 +105,8 @@ def read_dataset(given: Table, options: ReadOptions) -> Dataset:
             log.warning(problem)
         raise
     note_unread(source, images=shares[0][0] not in PLAIN_READERS or _is_shared(source))
-    return Dataset(
-        pl.concat(part.items for part in parts),
-        pl.concat(part.samples for part in parts),
-        (
-            *source.problems,
-            *source.refusals,
-            *(problem for part in parts for problem in part.problems),
-        ),
-        parts[-1].taxonomy if len(parts) == 1 else None,
-    )
+    whole = parts[0] if len(parts) == 1 else joined(parts)
+    return replace(whole, problems=(*source.problems, *source.refusals, *whole.problems))
 
 
 def list_units(
@@ -136,7 +129,7 @@ def list_units(
     waiting[PLAIN_READERS[0]] = _without_inner(waiting[PLAIN_READERS[0]], plain & folders)
     empty = True
     for reader, own in waiting.items():
-        for unit in reader.units(own, options):
+        for unit in reader.units(own, options) if own else ():
             empty &= unit.size == 0
             yield unit
     for source in sources:
@@ -165,6 +158,7 @@ def nothing_to(verb: str, paths: Sequence[Path]) -> TaxasieveError:
 
 
 def _without_inner(sources: list[Source], folders: set[Path]) -> list[Source]:
+    """Leave out the inputs that lie inside one of these `folders`, as they are read with it."""
     inner = {
         source.path
         for source in sources

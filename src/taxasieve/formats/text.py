@@ -17,13 +17,13 @@ def _encoding(data: bytes) -> str:
 
 
 def decoded(data: bytes) -> str:
-    """With every line end as a line feed."""
+    """The text of a file's bytes, with every line end as a line feed."""
     text = data.decode(_encoding(data)).removeprefix("\ufeff")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def open_text(path: Path) -> TextIO:
-    """For files too large to hold. The encoding is that of their first lines."""
+    """Open a file that may be too large to hold, in the encoding of its first lines."""
     with path.open("rb") as file:
         head = file.read(_LOOKED_AT)
     lines = head.rpartition(b"\n")[0] if len(head) == _LOOKED_AT else head

@@ -1,7 +1,7 @@
 """Lists the files under a folder, and tells when one has changed."""
 
 import os
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -10,17 +10,19 @@ import polars as pl
 from taxasieve.core.errors import TaxasieveError, listing
 from taxasieve.store.images import IMAGE_SUFFIXES
 
+# Folders, each with its file names.
+Folders = list[tuple[Path, pl.Series]]
 _SYSTEM_NAMES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
 _SYSTEM_NAMES |= {"system volume information", "lost+found"}
 
 
-def is_shown(name: str) -> bool:
+def _is_shown(name: str) -> bool:
     return name[0] != "." and name.lower() not in _SYSTEM_NAMES
 
 
 def is_walked(path: Path, root: Path) -> bool:
     """Whether `walk` reaches this path from `root` without following a link."""
-    return path.is_relative_to(root) and all(map(is_shown, path.relative_to(root).parts))
+    return path.is_relative_to(root) and all(map(_is_shown, path.relative_to(root).parts))
 
 
 def walk(
@@ -68,7 +70,7 @@ def _list_folder(folder: Path) -> tuple[pl.Series, list[str], list[str]]:
     names, children, links = pl.Series(dtype=pl.String), list[str](), []
     try:
         with os.scandir(folder) as entries:
-            shown = (entry for entry in entries if is_shown(entry.name))
+            shown = (entry for entry in entries if _is_shown(entry.name))
             while batch := list(islice(shown, 10_000)):
                 files: list[str] = []
                 for entry in batch:
@@ -89,6 +91,15 @@ def _list_folder(folder: Path) -> tuple[pl.Series, list[str], list[str]]:
 
 def ends_in(names: pl.Series, suffixes: tuple[str, ...]) -> pl.Series:
     return names.str.contains(f"(?i)\\.({'|'.join(suffix[1:] for suffix in suffixes)})$")
+
+
+def images_among(names: pl.Series) -> pl.Series:
+    return names.filter(ends_in(names, IMAGE_SUFFIXES))
+
+
+def first_few(names: Sequence[str] | pl.Series) -> str:
+    """Three names, for a message that has already said how many there are."""
+    return listing(names[:3]) + " and others" * (len(names) > 3)
 
 
 def file_stamp(path: str) -> str:

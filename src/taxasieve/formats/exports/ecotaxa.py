@@ -8,11 +8,9 @@ from typing import Literal
 import polars as pl
 
 from taxasieve.core.files import atomic, guard_formulas
-from taxasieve.formats.instruments.ecotaxa.archive import FOLDER_READER, ZIP_READER
+from taxasieve.formats.instruments.ecotaxa.archive import FOLDER_READER, OWN_COLUMN, ZIP_READER
 from taxasieve.store.items import LISTED_SCHEMA
 
-# EcoTaxa has no column for a score, so it goes into a free one.
-OWN_COLUMN = "object_taxasieve_confidence"
 _OPTIONAL: dict[str, pl.DataType | type[pl.DataType]] = {
     "confidence": pl.Float32,
     "person": pl.String,
@@ -23,13 +21,6 @@ HOW_TO_IMPORT = (
     "In EcoTaxa, import it with 'Update metadata' and 'Allow update of classification data'. "
     "Without the second, EcoTaxa ignores the categories and says nothing."
 )
-_START = "object_id\timg_file_name\timg_rank\tsample_id\tobject_annotation_category\t"
-
-
-def is_ours(header: str) -> bool:
-    """Whether a table's first line is as `write_table` writes it."""
-    ours = header.startswith(_START) and header.count("\t") == 8
-    return OWN_COLUMN in header or (ours and header.endswith("object_annotation_time"))
 
 
 def write_table(

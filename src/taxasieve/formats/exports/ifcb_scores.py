@@ -25,7 +25,7 @@ _SPELLINGS = str.maketrans(
 
 @dataclass(frozen=True)
 class Classifier:
-    """`labels` are ASCII. Below its class's threshold, an image is left unclassified."""
+    """A model as the files name it, in ASCII. Below a threshold, an image is unclassified."""
 
     name: str
     labels: Sequence[str]

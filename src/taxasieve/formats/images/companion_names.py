@@ -7,10 +7,9 @@ from pathlib import Path
 
 import polars as pl
 
-from taxasieve.formats.walking import ends_in
+from taxasieve.formats.walking import Folders, ends_in
 from taxasieve.store.images import IMAGE_SUFFIXES
 
-Folders = list[tuple[Path, pl.Series]]
 MASKS, PLOTS, COPIES = "mask(s)", "plot(s)", "copies of other images"
 # Words that are added to a photograph's name. The doubtful ones could as well name an organism.
 _SURE = {

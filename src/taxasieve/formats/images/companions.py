@@ -21,13 +21,12 @@ from taxasieve.formats.images.companion_names import (
     MASKS,
     PLOTS,
     SAYS_MASK,
-    Folders,
     in_side_folders,
     marked_among,
 )
 from taxasieve.formats.images.drawings import is_mask_of, is_plot_of, is_same_picture, passing
 from taxasieve.formats.reader import Source
-from taxasieve.formats.walking import ends_in
+from taxasieve.formats.walking import Folders, ends_in, first_few, images_among
 from taxasieve.store.images import IMAGE_SUFFIXES
 
 FRAMES = "calibration frame(s) or whole frames"
@@ -55,7 +54,7 @@ def without_companions(
 
     A folder that held nothing else is left out too, so that it is no class and no sample.
     `elsewhere` are other readers' folders, whose photographs may have their masks in these.
-    Without `collages`, files that are named as a FlowCam's collages stay.
+    Unless `collages` is true, files that are named as a FlowCam's collages stay.
     """
     kept, paths = [], defaultdict[str, list[str]](list)
     sides = in_side_folders(source.path, [*folders, *(elsewhere or ())])
@@ -71,22 +70,20 @@ def without_companions(
         for name, kind in unwanted.items():
             paths[kind].append(os.path.join(folder, name))
         rest = names.filter(~names.is_in(list(unwanted))) if unwanted else names
-        if not unwanted or ends_in(rest, IMAGE_SUFFIXES).any():
+        if not unwanted or len(images_among(rest)):
             kept.append((folder, rest))
     for kind, files in paths.items():
         note_left_out(source, kind, files)
     _note_kept_masks(source, kept)
-    # Nor is a folder that held only such folders.
+    # A folder that held only such folders is left out too.
     emptied = {up for folder in {*dict(folders)} - {*dict(kept)} for up in folder.parents}
-    filled = (
-        {up for folder, _ in kept if folder not in emptied for up in folder.parents}
-        if emptied
-        else set()
-    )
+    if not emptied:
+        return kept
+    filled = {up for folder, _ in kept if folder not in emptied for up in folder.parents}
     return [
         (folder, names)
         for folder, names in kept
-        if folder not in emptied or folder in filled or ends_in(names, IMAGE_SUFFIXES).any()
+        if folder not in emptied or folder in filled or len(images_among(names))
     ]
 
 
@@ -107,7 +104,7 @@ def _note_kept_masks(source: Source, kept: Folders) -> None:
         ):
             names = names.filter(names.str.contains(SAYS_MASK))
         if len(names):
-            paths.extend(os.path.join(folder, "") + names.filter(ends_in(names, IMAGE_SUFFIXES)))
+            paths.extend(os.path.join(folder, "") + images_among(names))
     if paths:
         source.note(
             f"{len(paths):,} image(s) in {source.path} are named like masks, but are not clearly "
@@ -117,8 +114,7 @@ def _note_kept_masks(source: Source, kept: Folders) -> None:
 
 
 def _first_few(source: Source, paths: Sequence[str]) -> str:
-    names = (Path(os.path.relpath(each, source.path)).as_posix() for each in sorted(paths)[:3])
-    return listing(names) + " and others" * (len(paths) > 3)
+    return first_few([Path(os.path.relpath(p, source.path)).as_posix() for p in sorted(paths)[:4]])
 
 
 def _among(source: Source, folder: Path, names: pl.Series) -> Found:
@@ -138,13 +134,11 @@ def _among(source: Source, folder: Path, names: pl.Series) -> Found:
     if images["stem"].str.contains(r"^(cleaned_image|mask_0_\w+)$").any():
         yield FRAMES, images.filter(stem.str.contains(_STEP))["name"].to_list()
     if names.str.contains(_FLOWCAM_FILES).any():
-        yield (
-            _COLLAGES,
-            images.filter(pl.col("name").str.contains(r"(?i)_\d{6}\.tif$"))["name"].to_list(),
-        )
+        numbered = images["name"].str.contains(r"(?i)_\d{6}\.tif$")
+        yield _COLLAGES, images["name"].filter(numbered).to_list()
     if has_word:
         yield from _marked(folder, images["name"])
-    yield from _duplicates(folder, images)
+    yield COPIES, _duplicates(folder, images)
     yield from _other_formats(source, folder, images, files.filter(ends_in(names, (".gif",))))
 
 
@@ -165,16 +159,13 @@ def _marked(folder: Path, images: pl.Series) -> Found:
             yield kind, passing(folder, pairs, _TESTS[kind])
 
 
-def _duplicates(folder: Path, images: pl.DataFrame) -> Found:
+def _duplicates(folder: Path, images: pl.DataFrame) -> list[str]:
     """Files such as `<name> - Copy.png`. Only equal bytes show that `<name> (2).png` is one."""
     original = pl.col("stem").str.extract(_DUPLICATE) + pl.col("name").str.extract(r"(\.\w+)$")
     pairs = images.select("name", original=original).filter(
         pl.col("original").is_in(images["name"].implode())
     )
-    yield (
-        COPIES,
-        [name for name, other in pairs.rows() if same_bytes(folder / name, folder / other)],
-    )
+    return [name for name, other in pairs.rows() if same_bytes(folder / name, folder / other)]
 
 
 def same_bytes(one: Path | str, other: Path | str) -> bool:

@@ -35,7 +35,7 @@ def some_of(files: Sequence[T]) -> Sequence[T]:
 
 
 def passing(folder: Path, pairs: Sequence[tuple[str, str | None]], test: Test) -> list[str]:
-    """The files that pass a test beside their photograph. If a few agree, they speak for all."""
+    """The files that pass a test against their photograph. If a few agree, no more are opened."""
 
     def passes(pair: tuple[str, str | None]) -> bool:
         paths = [os.path.join(folder, name) for name in pair if name]
@@ -49,7 +49,7 @@ def passing(folder: Path, pairs: Sequence[tuple[str, str | None]], test: Test) -
 
 @lru_cache(maxsize=2**16)
 def _tested(test: Test, paths: tuple[str, ...], stamps: tuple[str, ...]) -> bool:
-    """Remembered, since a station lists its folders again and again."""
+    """Cached until a file's stamp changes, since a station lists its folders again and again."""
     image, photograph = (*(look_at(read_file, path) for path in paths), None)[:2]
     return test(image, photograph)
 
@@ -70,7 +70,7 @@ def is_flat(grey: Pixels | None) -> bool:
 
 
 def is_mask_of(image: Pixels | None, photograph: Pixels | None) -> bool:
-    """Also if it has several labels, or soft edges from resizing or JPEG.
+    """Whether an image is its photograph's mask, even with several labels or soft edges.
 
     Where the photographs are silhouettes themselves, few shades prove nothing.
     """

@@ -6,6 +6,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -28,7 +29,7 @@ from taxasieve.formats.naming import (
     samples_of,
 )
 from taxasieve.formats.reader import Loader, Reader, Source, read_file
-from taxasieve.formats.walking import ends_in, file_stamp
+from taxasieve.formats.walking import ends_in, file_stamp, images_among
 from taxasieve.store.images import IMAGE_SUFFIXES, Pixels
 from taxasieve.store.items import Dataset, ReadOptions, Unit, make_items, make_samples
 from taxasieve.store.pairing import file_name
@@ -58,7 +59,7 @@ class ImageFiles(Reader):
         return next(self.units([source], options)).read()
 
     def units(self, sources: Sequence[Source], options: ReadOptions) -> Iterator[Unit]:
-        """Images that are inputs by themselves are taken to be one input's, for their depth."""
+        """Images that are inputs by themselves share one white level, as those of a folder do."""
         loose = white_among([str(each.path) for each in sources if each.path.is_file()], read_file)
         for source in sources:
             if source.path.is_dir():
@@ -79,23 +80,52 @@ class TiffPages(ImageFiles):
         return pages.open_pages(path)
 
 
-def _image_folders(source: Source) -> tuple[list[tuple[Path, str, pl.Series]], float | None]:
-    """Each folder, the start of its images' ids, and their names; and the input's white."""
-    found, some = [], pl.Series(dtype=pl.String)
-    total = sum(len(names) for _, names in source.folders)
-    for folder, names in source.folders:
-        start = "".join(f"{part}/" for part in folder.relative_to(source.path).parts)
-        found.append((folder, start, images := names.filter(ends_in(names, IMAGE_SUFFIXES))))
+@dataclass(frozen=True)
+class _Folder:
+    """A folder of an input. Its images' ids begin with `start`, which begins with `prefix`."""
+
+    path: Path
+    prefix: str
+    start: str
+    # The sample of images that have no folder in their id.
+    top: str
+    # The value that is white in the whole input, if that has more than 8 bits.
+    white: float | None
+
+    def items(self, names: pl.Series) -> pl.DataFrame:
+        name = pl.col("name")
+        table = pl.DataFrame({"name": names}).select(
+            id=pl.lit(self.start) + name,
+            path=pl.lit(os.path.join(self.path, "")) + name,
+            time=time_of(name),
+        )
+        return with_pages(make_items(table.with_columns(white=self.white)))
+
+    def unit(self, names: list[str], options: ReadOptions) -> Unit:
+        base = os.path.join(self.path, "")
+        stamp = digest(self.start, *names, *(file_stamp(base + n) for n in names))
+        stamp = digest(stamp, self.white) if self.white else stamp
+        # Packed, since the units of millions of images are listed before any is read.
+        read = partial(self._read, zlib.compress("/".join(names).encode(), 1), options)
+        return Unit(str(self.path), stamp, read, len(names), str(self.path))
+
+    def _read(self, packed: bytes, options: ReadOptions) -> Dataset:
+        names = pl.Series(zlib.decompress(packed).decode().split("/"))
+        items = name_items(self.items(names), options, self.top, self.prefix)
+        return Dataset(items, samples_of(items))
+
+
+def _image_folders(source: Source) -> list[tuple[_Folder, pl.Series]]:
+    """Each folder of an input, with the names of its images."""
+    found = [(folder, images_among(names)) for folder, names in source.folders]
+    total, some = sum(len(names) for _, names in source.folders), pl.Series(dtype=pl.String)
+    for folder, images in found:
         some.append(os.path.join(folder, "") + images.gather_every(total // 2000 + 1))
-    return found, white_among(some, read_file)
-
-
-def _items(folder: Path, start: str, names: pl.Series, white: float | None) -> pl.DataFrame:
-    name = pl.col("name")
-    table = pl.DataFrame({"name": names}).select(
-        id=pl.lit(start) + name, path=pl.lit(os.path.join(folder, "")) + name, time=time_of(name)
-    )
-    return with_pages(make_items(table.with_columns(white=white)))
+    white = white_among(some, read_file)
+    return [
+        (_Folder(folder, source.prefix, source.id_start(folder), source.path.name, white), images)
+        for folder, images in found
+    ]
 
 
 def _read_classes(source: Source, options: ReadOptions) -> Dataset:
@@ -104,8 +134,9 @@ def _read_classes(source: Source, options: ReadOptions) -> Dataset:
     A class folder is never a sample. An image's sample is known only from its IFCB name or from
     the pattern in `options`.
     """
-    root, (found, white) = source.path, _image_folders(source)
-    places = [folder.relative_to(root).parts for folder, _, names in found if len(names)]
+    root = source.path
+    found = {f.path.relative_to(root).parts: (f, names) for f, names in _image_folders(source)}
+    places = [place for place, (_, names) in found.items() if len(names)]
     if not places:
         raise TaxasieveError(
             f"There are no images in {root}. "
@@ -115,20 +146,16 @@ def _read_classes(source: Source, options: ReadOptions) -> Dataset:
     lineages = [_composed(place[depth:]) for place in places if len(place) > depth]
     classes = _nested_classes(lineages) if options.nested else {each: each[0] for each in lineages}
     tables = []
-    for folder, start, names in found:
-        place = folder.relative_to(root).parts
+    for place, (folder, names) in found.items():
         label = classes.get(_composed(place[depth:]))
         split = _SPLIT_FOLDERS.get(place[0].lower()) if depth and place else None
-        tables.append(
-            _items(folder, start, names, white).with_columns(
-                label=pl.lit(label, pl.String), split=pl.lit(split, pl.String)
-            )
-        )
+        facts = {"label": pl.lit(label, pl.String), "split": pl.lit(split, pl.String)}
+        tables.append(folder.items(names).with_columns(**facts))
     items = name_items(pl.concat(tables, rechunk=True), options)
     require_matches(items, options)
     items = items.with_columns(sample=pl.coalesce("sample", bin_of(file_name(pl.col("id")))))
     filled = {place[depth] for place in places if len(place) > depth}
-    named = {p[depth] for f, _, _ in found if len(p := f.relative_to(root).parts) > depth}
+    named = {place[depth] for place in found if len(place) > depth}
     problems = [
         f"The class folder '{name}' has no images and is left out."
         for name in sorted(named - filled)
@@ -166,32 +193,32 @@ def _class_depth(places: list[tuple[str, ...]]) -> int:
 def _folder_units(source: Source, options: ReadOptions) -> Iterator[Unit]:
     """List each folder's images in chunks. A pattern that matches none of them is a mistake."""
     unmatched, example = dict(required_patterns(options)), None
-    prefix, (found, white) = source.prefix, _image_folders(source)
-    parents = {folder.parent for folder, _, _ in found}
-    for (folder, start, names), (_, files) in zip(found, source.folders, strict=True):
-        if names.is_empty() and folder not in parents and ends_in(files, _NOTES).all():
-            yield _empty_folder(folder, prefix, start, options)
+    prefix, found = source.prefix, _image_folders(source)
+    parents = {folder.path.parent for folder, _ in found}
+    for (folder, names), (_, files) in zip(found, source.folders, strict=True):
+        if names.is_empty() and folder.path not in parents and ends_in(files, _NOTES).all():
+            yield _empty_folder(folder, options)
         for chunk in _chunks(names):
             if unmatched:
-                example = (ids := prefix + start + pl.Series(chunk))[0]
+                example = (ids := folder.start + pl.Series(chunk))[0]
                 unmatched = {
                     role: pattern
                     for role, pattern in unmatched.items()
                     if not picked_from(ids, prefix, role, pattern, options).count()
                 }
-            yield _unit(folder, prefix, start, chunk, options, source.path.name, white)
+            yield folder.unit(chunk, options)
     if unmatched and example:
         raise no_match(*next(iter(unmatched.items())), example)
 
 
-def _empty_folder(folder: Path, prefix: str, start: str, options: ReadOptions) -> Unit:
-    """A sample in which nothing was found has such a folder."""
-    place = pl.Series([prefix + start])
-    name = options.sample and picked_from(place, prefix, "sample", options.sample, options)[0]
-    name = name or place[0][:-1] or folder.name
+def _empty_folder(folder: _Folder, options: ReadOptions) -> Unit:
+    """The unit of a folder without images, which stands for a sample in which nothing was found."""
+    place, pattern = pl.Series([folder.start]), options.sample
+    name = pattern and picked_from(place, folder.prefix, "sample", pattern, options)[0]
+    name = name or place[0][:-1] or folder.path.name
     samples = make_samples({"sample": [name], "note": [EMPTY_FOLDER]})
-    read = partial(Dataset, make_items({}), samples, empty_folder=str(folder))
-    return Unit(f"{_EMPTY}{folder}", digest(*samples.row(0)), read, 0)
+    read = partial(Dataset, make_items({}), samples, empty_folder=str(folder.path))
+    return Unit(f"{_EMPTY}{folder.path}", digest(*samples.row(0)), read, 0)
 
 
 def is_empty_folder(unit: Unit) -> bool:
@@ -201,8 +228,8 @@ def is_empty_folder(unit: Unit) -> bool:
 def _single_image(source: Source, options: ReadOptions, white: float | None) -> Unit:
     """The unit of an image that is an input by itself."""
     path = source.path
-    start = source.prefix[:-1].removesuffix(path.name)
-    unit = _unit(path.parent, start, "", [path.name], options, path.parent.name, white)
+    prefix = source.prefix[:-1].removesuffix(path.name)
+    unit = _Folder(path.parent, prefix, prefix, path.parent.name, white).unit([path.name], options)
     return Unit(str(path), unit.stamp, unit.read, 1)
 
 
@@ -219,39 +246,3 @@ def _chunks(names: pl.Series) -> Iterator[list[str]]:
                 chunk = []
     if chunk:
         yield chunk
-
-
-def _unit(
-    folder: Path,
-    prefix: str,
-    start: str,
-    names: list[str],
-    options: ReadOptions,
-    top: str,
-    white: float | None,
-) -> Unit:
-    base = os.path.join(folder, "")
-    stamp = digest(prefix + start, *names, *(file_stamp(base + name) for name in names))
-    stamp = digest(stamp, white) if white else stamp
-    # Packed, since the units of millions of images are listed before any is read.
-    packed = zlib.compress("/".join(names).encode(), 1)
-    read = partial(_read_chunk, folder, prefix, start, packed, options, top, white)
-    return Unit(str(folder), stamp, read, len(names), str(folder))
-
-
-def _read_chunk(
-    folder: Path,
-    prefix: str,
-    start: str,
-    packed: bytes,
-    options: ReadOptions,
-    top: str,
-    white: float | None,
-) -> Dataset:
-    names = zlib.decompress(packed).decode().split("/")
-    items = _items(folder, prefix + start, pl.Series(names), white)
-    for role, pattern in patterns_in(options):
-        picked = picked_from(items["id"], prefix, role, pattern, options)
-        items = items.with_columns(pl.coalesce(picked, role))
-    items = name_items(items, ReadOptions(), default_sample=top)
-    return Dataset(items, samples_of(items))

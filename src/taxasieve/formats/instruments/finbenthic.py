@@ -29,29 +29,26 @@ class FinBenthic(Reader):
         return _find(source.path) is not None
 
     def read(self, source: Source, options: ReadOptions) -> Dataset:
-        return _read(_find(source.path) or source.path, options)
+        """Read the table with the split numbered `options.fold`."""
+        path = _find(source.path) or source.path
+        table = _read_rows(path, options.fold)
+        specimens = cells.filled(table, "tunnus", path)
+        ids = "Images/" + specimens + "/" + cells.filled(table, "img_id", path)
+        items = {
+            "id": ids,
+            "path": f"{path.resolve().parent.as_posix()}/" + ids,
+            "label": cells.filled(table, "class", path),
+            "specimen": specimens,
+            "split": read_splits(table, table.columns[-1], path),
+        }
+        lineages = table.rename({"class": "label", **{f"class_{rank}": rank for rank in _RANKS}})
+        distinct = lineages.unique(["label", *_RANKS], keep="first", maintain_order=True)
+        return Dataset(make_items(items), taxonomy=build_taxonomy(distinct, _RANKS, path))
 
     def units(self, sources: Sequence[Source], options: ReadOptions) -> Iterator[Unit]:
         """A unit belongs to the table, whichever of its folders was named."""
         tables = [Source(_find(each.path) or each.path, each.prefix) for each in sources]
         return super().units(tables, options)
-
-
-def _read(path: Path, options: ReadOptions) -> Dataset:
-    """Read the table with the split numbered `options.fold`."""
-    table = _read_rows(path, options.fold)
-    specimens = cells.filled(table, "tunnus", path)
-    ids = "Images/" + specimens + "/" + cells.filled(table, "img_id", path)
-    items = {
-        "id": ids,
-        "path": f"{path.resolve().parent.as_posix()}/" + ids,
-        "label": cells.filled(table, "class", path),
-        "specimen": specimens,
-        "split": read_splits(table, table.columns[-1], path),
-    }
-    lineages = table.rename({"class": "label", **{f"class_{rank}": rank for rank in _RANKS}})
-    distinct = lineages.unique(["label", *_RANKS], keep="first", maintain_order=True)
-    return Dataset(make_items(items), taxonomy=build_taxonomy(distinct, _RANKS, path))
 
 
 def _read_rows(path: Path, fold: int) -> pl.DataFrame:

@@ -4,15 +4,13 @@ Their items have the ids of plain image files, so a decision does not depend on 
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from taxasieve.core.files import digest
-from taxasieve.formats.images.companion_names import Folders
 from taxasieve.formats.images.folders import ImageFiles
-from taxasieve.formats.reader import Source, stamp_of
-from taxasieve.formats.walking import ends_in, file_stamp
-from taxasieve.store.images import IMAGE_SUFFIXES
+from taxasieve.formats.reader import Source, once_per_source, stamp_of
+from taxasieve.formats.walking import Folders, file_stamp, images_among
 from taxasieve.store.items import Dataset, ReadOptions, Unit, make_items
 
 _UNIT_IMAGES = 2000
@@ -20,23 +18,18 @@ _UNIT_IMAGES = 2000
 
 def folder_of(source: Source) -> Source:
     """The input or, where an instrument's table was given, the folder that it lies in."""
-    if source.path.is_dir():
-        return source
-    if folder_of not in source.found:
-        prefix = source.prefix.removesuffix(f"{source.path.name}/")
-        source.found[folder_of] = Source(
-            source.path.parent, prefix, source.others, source.problems, refusals=source.refusals
-        )
-    return source.found[folder_of]
+    return source if source.path.is_dir() else _parent(source)
 
 
-def id_start(source: Source, folder: Path) -> str:
-    return source.prefix + "".join(f"{part}/" for part in folder.relative_to(source.path).parts)
+@once_per_source
+def _parent(source: Source) -> Source:
+    prefix = source.prefix.removesuffix(f"{source.path.name}/")
+    return replace(source, path=source.path.parent, prefix=prefix, used=[], found={})
 
 
 def as_class_folders(source: Source, folders: Folders, options: ReadOptions) -> Dataset:
     """The labels, splits and taxonomy that these images would have as plain image files."""
-    if not any(ends_in(names, IMAGE_SUFFIXES).any() for _, names in folders):
+    if not any(len(images_among(names)) for _, names in folders):
         return Dataset(make_items({}))
     return ImageFiles().read(source.limited_to(folders), ReadOptions(nested=options.nested))
 

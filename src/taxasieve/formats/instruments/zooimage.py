@@ -4,7 +4,7 @@ import math
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
@@ -14,12 +14,16 @@ import polars as pl
 from taxasieve.core.errors import TaxasieveError, listing
 from taxasieve.core.files import digest
 from taxasieve.formats.archives import Archive, open_images, unlisted_images, zipped_archives
-from taxasieve.formats.instruments.positions import position
-from taxasieve.formats.naming import name_items, require_matches, warn_of_unused_patterns
-from taxasieve.formats.reader import Loader, Reader, Source, read_file, stamp_of
+from taxasieve.formats.instruments.samples import (
+    all_samples,
+    one_sample,
+    position,
+    warn_of_unused_patterns,
+)
+from taxasieve.formats.reader import Reader, Source, once_per_source, read_file, stamp_of
 from taxasieve.formats.tables import values
 from taxasieve.formats.text import decoded
-from taxasieve.store.items import Dataset, ReadOptions, Unit, make_items, make_samples
+from taxasieve.store.items import Dataset, ReadOptions, Unit, make_items
 from taxasieve.store.sizes import sphere, spheroid
 
 _TABLE = r"(?i)_dat\d\.zim$"
@@ -28,29 +32,23 @@ _SHARES = ("subpart", "cellpart", "replicates")
 
 class ZooImage(Reader):
     names = ("zooimage",)
+    open = staticmethod(open_images)
 
     def recognises(self, source: Source) -> bool:
         return bool(_archives(source))
 
     def read(self, source: Source, options: ReadOptions) -> Dataset:
-        parts = [dataset for dataset, _ in _samples([source])]
-        items = name_items(pl.concat(part.items for part in parts), options)
-        require_matches(items, options)
-        problems = tuple(problem for part in parts for problem in part.problems)
-        return Dataset(items, pl.concat(part.samples for part in parts), problems)
+        return all_samples((dataset for dataset, _ in _samples([source])), options)
 
     def units(self, sources: Sequence[Source], options: ReadOptions) -> Iterator[Unit]:
-        if sources:
-            warn_of_unused_patterns(options, "ZooImage sample")
+        warn_of_unused_patterns(options, "ZooImage sample")
         for found, stamps in _samples(sources):
             stamp = digest(stamp_of(found.items), found.samples.write_csv(), stamps)
             read = partial(Dataset, found.items, found.samples, found.problems)
             yield Unit(f"ZooImage {found.samples['sample'][0]}", stamp, read, found.items.height)
 
-    def open(self, path: str) -> AbstractContextManager[Loader]:
-        return open_images(path)
 
-
+@once_per_source
 def _archives(source: Source) -> list[Archive]:
     root = source.path if source.path.is_dir() else source.path.parent
     tables = tuple(path.relative_to(root).as_posix() for path in source.paths(_TABLE))
@@ -94,18 +92,10 @@ def _dataset(
     unknown = items["fraction"].has_nulls()
     notes += ["VolIni is missing, or differs between its fractions"] * (volume is None)
     notes += ["SubPart, CellPart or Replicates is missing, so give the fraction"] * unknown
-    facts = _described(sample, near)
-    notes += facts["position_note"].drop_nulls().to_list()
-    facts = facts.with_columns(
-        sample=pl.lit(sample),
-        **{"pending_ml" if unknown else "volume_ml": pl.lit(volume)},
-        volume_source=pl.lit(volume and "VolIni"),
-        fraction_unknown=unknown,
-        note=pl.lit("; ".join(notes) or None),
-    )
-    shared = facts.select("sample", "time", "^(l.*itude|depth_.*)$")
-    items = make_items(items.drop(shared.columns).join(shared, how="cross"))
-    return Dataset(items, make_samples(facts), (f"{sample}: {'; '.join(notes)}.",) * bool(notes))
+    place = _described(sample, near).row(0, named=True)
+    notes += filter(None, [place.pop("position_note")])
+    facts = {"pending_ml" if unknown else "volume_ml": volume, "volume_source": volume and "VolIni"}
+    return one_sample(items, notes, {"sample": sample, **place}, **facts, fraction_unknown=unknown)
 
 
 def _sections(text: str, table: str, columns: Sequence[str]) -> tuple[dict[str, str], pl.DataFrame]:
@@ -122,17 +112,9 @@ def _sections(text: str, table: str, columns: Sequence[str]) -> tuple[dict[str, 
     header = section[0]
     body = list(takewhile(lambda line: not re.fullmatch(r"\[\w+\]\s*", line), section[1:]))
     names = [name.strip(" !").lower() for name in header.rstrip().split("\t")]
-    cells = pl.col("line").str.strip_chars_end().str.split("\t").list
-    found = pl.DataFrame({"line": body}, {"line": pl.String}).select(
-        whole=cells.len() == len(names),
-        **{
-            name: cells.get(
-                names.index(name) if name in names else 10**6, null_on_oob=True
-            ).str.strip_chars()
-            for name in columns
-        },
-    )
-    return settings, found
+    cells = pl.Series(body, dtype=pl.String).str.strip_chars_end().str.split("\t")
+    places = {name: names.index(name) if name in names else 10**6 for name in columns}
+    return settings, values.fields(cells, places, len(names))
 
 
 def _fraction(
@@ -179,9 +161,8 @@ def _described(sample: str, near: Path) -> pl.DataFrame:
     row = pl.DataFrame([dict.fromkeys(columns)], dict.fromkeys(columns, pl.String))
     for folder in reversed(near.parents[:4]):
         with suppress(OSError, TaxasieveError):
-            listed = _sections(decoded(read_file(folder / "Description.zis")), "samples", columns)[
-                1
-            ]
+            text = decoded(read_file(folder / "Description.zis"))
+            _, listed = _sections(text, "samples", columns)
             row = own.head(1) if (own := listed.filter(label=sample)).height else row
     day = pl.coalesce(
         each.str.extract(r"(\d{4}-\d\d-\d\d)").str.to_datetime(
@@ -191,11 +172,10 @@ def _described(sample: str, near: Path) -> pl.DataFrame:
     )
     zone = values.number(pl.col("timezone").str.extract(r"([-+]?\d\d?(?:\.\d+)?)$")).fill_null(0)
     clock = values.clock(pl.col("time").replace("", None)) - pl.duration(minutes=zone * 60)
+    north, east = values.degrees(pl.col("latitude"), 90), values.degrees(pl.col("longitude"), 180)
     return row.select(
         time=pl.coalesce(day + clock, day),
-        **position(
-            values.degrees(pl.col("latitude"), 90), values.degrees(pl.col("longitude"), 180)
-        ),
+        **position(north, east),
         depth_min_m=values.depth(pl.col("depthmin")),
         depth_max_m=values.depth(pl.col("depthmax")),
     )

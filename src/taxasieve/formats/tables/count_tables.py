@@ -155,7 +155,7 @@ def _positive(table: pl.DataFrame, column: str, origin: Origin, or_zero: bool = 
 
 
 def _times(table: pl.DataFrame, origin: Origin) -> pl.Series:
-    """Spreadsheets often keep the date and the clock time apart."""
+    """Each row's time, from a `date` column, a `time` column, or both."""
     dates = cells.times(table, "date", origin)
     day = cells.names(table["date"]).str.replace(_NO_CLOCK, "")
     clock = cells.names(table["time"]).str.replace(_NO_DATE, "")

@@ -25,7 +25,7 @@ _SPAN = re.compile(r" \d\d?[:.H]?\d\d ?([AP]M ?)?-")
 
 
 def parse_time(text: str, day_first: bool) -> datetime | None:
-    """In UTC, which a time without a zone is taken to be. None if it is no time."""
+    """A date or time in UTC, or None if it is not one. Without a zone, it is taken as UTC."""
     text = " ".join(text.upper().split())
     if not (found := _TIME.fullmatch(text)) or _SPAN.search(text):
         return None
@@ -39,7 +39,7 @@ def parse_time(text: str, day_first: bool) -> datetime | None:
 
 
 def clear_time(text: str) -> datetime | None:
-    """None if day and month are in doubt."""
+    """As `parse_time`, but None if the day and the month could be either way round."""
     readings = {parse_time(text, day_first) for day_first in (True, False)} - {None}
     return readings.pop() if len(readings) == 1 else None
 

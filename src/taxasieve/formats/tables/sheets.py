@@ -29,7 +29,7 @@ _FAILED_FORMULA = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>/]* t="e"[^>/]*>.*?<v>(#[
 
 
 class Sheet(NamedTuple):
-    """Each batch has `ROW`, and a column named by the position of each header cell: "0", "1"..."""
+    """An open table. Each batch has `ROW`, and columns named by their positions: "0", "1"..."""
 
     header: list[str]
     batches: Iterable[pl.DataFrame]
@@ -188,7 +188,7 @@ def _batches(
 def _uneven_rows(
     block: list[str], rest: Iterator[str], path: Path, separator: str, width: int, row: int
 ) -> Iterator[list[str]]:
-    """Polars cannot say in which row a quotation mark or a cell too many is, and `csv` can."""
+    """Parse a block with `csv`, which unlike Polars can name the row of a stray quote or cell."""
     reader = csv.reader(chain(block, rest), delimiter=separator, skipinitialspace=True, strict=True)
     try:
         while reader.line_num < len(block):

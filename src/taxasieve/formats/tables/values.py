@@ -1,5 +1,7 @@
 """Numbers, positions and times of day from text. What is not understood becomes null."""
 
+from collections.abc import Mapping
+
 import polars as pl
 
 # How R, pandas and spreadsheets write an empty cell.
@@ -26,9 +28,10 @@ def stated(text: pl.Expr) -> pl.Expr:
 
 
 def number(text: pl.Expr, fills: bool = True, small: bool = False) -> pl.Expr:
-    """A decimal comma is understood, unless it could be a thousands mark.
+    """Text as Float64. A decimal comma is understood, unless it could be a thousands mark.
 
-    With `small`, the values are far below a thousand, so it cannot be one.
+    With `small`, the values are far below a thousand, so it cannot be one. With `fills`, values
+    such as 9999 and -999 stand for unknown.
     """
     plain = text.cast(pl.Float64, strict=False)
     rest = pl.when(plain.is_null()).then(text).str.replace("\u2212", "-")
@@ -38,7 +41,7 @@ def number(text: pl.Expr, fills: bool = True, small: bool = False) -> pl.Expr:
     )
     clear = pl.coalesce(*ungrouped, rest if small else rest.str.replace(DOUBTFUL, ""))
     value = plain.fill_null(clear.str.replace(",", ".").cast(pl.Float64, strict=False))
-    stands = ~is_fill(text) if fills else pl.lit(True)
+    stands = ~_is_fill(text) if fills else pl.lit(True)
     return pl.when(stands, value.abs() < 1e15).then(value)
 
 
@@ -47,7 +50,7 @@ def positive(text: pl.Expr, fills: bool = True) -> pl.Expr:
     return pl.when(value > 1e-12).then(value)
 
 
-def is_fill(text: pl.Expr) -> pl.Expr:
+def _is_fill(text: pl.Expr) -> pl.Expr:
     return text.str.contains(_FILL)
 
 
@@ -76,3 +79,16 @@ def clock(text: pl.Expr) -> pl.Expr:
     spellings = (short, digits.str.zfill(6))
     time = pl.coalesce(each.str.to_time("%H%M%S", strict=False) for each in spellings)
     return time.cast(pl.Duration("us"))
+
+
+def unusable(column: str) -> pl.Expr:
+    """A clause for a note on why a cell gives no number; null where the cell is empty."""
+    why = pl.when(_is_fill(pl.col(column))).then(pl.lit("stands for unknown"))
+    return pl.format(f"{column} '{{}}' {{}}", column, why.otherwise(pl.lit("is not understood")))
+
+
+def fields(lines: pl.Series, places: Mapping[str, int], width: int) -> pl.DataFrame:
+    """Named fields of lines that are split into lists. A line is `whole` if it has `width`."""
+    cells = pl.first().list
+    named = {name: cells.get(at, null_on_oob=True).str.strip_chars() for name, at in places.items()}
+    return lines.to_frame().select(whole=cells.len() == width, **named)

@@ -10,7 +10,7 @@ from taxasieve.imaging.measuring.segmentation import CROSS
 
 
 class Blob:
-    """From a mask of 0 and 1 that is cropped to one connected region without holes."""
+    """The shape of one connected region without holes, from its cropped mask of 0 and 1."""
 
     def __init__(self, mask: np.ndarray) -> None:
         self.mask = mask
@@ -44,7 +44,7 @@ class Blob:
 
     @cached_property
     def convex_area(self) -> float:
-        """With half a pixel added all round."""
+        """The area of the hull, with half a pixel added all round."""
         area = cv2.contourArea(self.hull)
         return area + cv2.arcLength(self.hull, True) / 2 if area else self.area
 
@@ -84,7 +84,7 @@ class Blob:
 
     @cached_property
     def width(self) -> float:
-        """The representative width."""
+        """The mean thickness: of the slices, or else by the distance map."""
         if self.revolves:
             return 2 * float(self.radii.sum()) / max(len(self.radii), 1)
         return 4 * cv2.sumElems(self.heights)[0] / self.area - 2

@@ -55,7 +55,7 @@ def _squared_congruency(found: np.ndarray) -> np.ndarray:
 
 
 def _medians(rows: np.ndarray) -> np.ndarray:
-    """As a column. The rows are reordered. `np.median` takes several times as long."""
+    """Each row's median, as a column. It reorders the rows, and so beats `np.median`."""
     middle = rows.shape[1] // 2
     rows.partition(middle)
     upper = rows[:, middle, None]

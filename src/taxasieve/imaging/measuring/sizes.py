@@ -22,7 +22,7 @@ _SIZES = dict.fromkeys(("area_px", "major_px", "minor_px", "biovolume_px"), pl.F
 
 
 class Ruler:
-    """Takes the images of some items one at a time, so that none need be kept."""
+    """Measures the images of some items one at a time, so that none need be kept."""
 
     def __init__(self, items: pl.DataFrame, how: Measuring) -> None:
         self._items, self._features = items, how.features
@@ -32,7 +32,7 @@ class Ruler:
         self._rows: list[list[float] | None] = []
 
     def measure(self, image: Pixels | None) -> None:
-        """The next item's image, or None if it cannot be read."""
+        """Measure the next item's image, which is None if it cannot be read."""
         ifcb, unsized = next(self._waiting)
         whole_row = ifcb and self._features
         if image is None or not (unsized or whole_row):

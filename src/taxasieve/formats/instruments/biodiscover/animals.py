@@ -14,7 +14,6 @@ import polars as pl
 
 from taxasieve.formats.images.companions import same_bytes
 from taxasieve.formats.images.drawings import is_same_picture, passing
-from taxasieve.formats.instruments.image_files import id_start
 from taxasieve.formats.reader import Source
 
 SETTINGS = re.compile(r"Expo_\d+_Ap_[\d.,]+")
@@ -27,10 +26,10 @@ _FACTS = ("species", "time", "station", "latitude", "longitude", "note")
 
 
 class Place(NamedTuple):
-    """The first three are known if a specimen lies where the instrument put it.
+    """What a photograph's path says about its animal.
 
-    Otherwise the folder that it was `sorted_into` is its sample. Photographs with one name and
-    one `holder` are of one animal.
+    `sample`, `taxon` and `settings` are known if it lies where the instrument put it. Otherwise the
+    folder `sorted_into` is its sample. Photographs with one name and `holder` are of one animal.
     """
 
     sample: str | None
@@ -41,7 +40,7 @@ class Place(NamedTuple):
 
 
 def place_of(source: Source, folder: Path, name: str, species: str | None, alone: bool) -> Place:
-    """`alone` says that the folder has no other specimen."""
+    """The place of the specimen `name` in a folder. It is `alone` if there is no other."""
     sample = name.rpartition("_")[0]
     holder = folder.parent if re.match(CAMERA, folder.name) else folder
     own = next((up for up in (holder, holder.parent) if is_named_after(up.name, name)), None)
@@ -49,15 +48,9 @@ def place_of(source: Source, folder: Path, name: str, species: str | None, alone
         own = holder
     home = own.parent if own else holder
     # Further folders may have been made inside the sample's.
-    home = next(
-        (
-            up
-            for up in (home, *home.parents)
-            if up.name == sample and SETTINGS.fullmatch(up.parent.parent.name)
-        ),
-        home,
-    )
-    inside = home.is_relative_to(source.path) and id_start(source, home)[:-1]
+    samples = (up for up in (home, *home.parents) if up.name == sample)
+    home = next((up for up in samples if SETTINGS.fullmatch(up.parent.parent.name)), home)
+    inside = home.is_relative_to(source.path) and source.id_start(home)[:-1]
     parts = (part for part in (own or holder).parts if not re.match(_SPLIT, part))
     where = inside or home.name, "/".join(parts)
     settings = home.parent.parent.name if SETTINGS.fullmatch(home.parent.parent.name) else None
@@ -119,7 +112,7 @@ def with_animals(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _joined(lots: pl.DataFrame) -> dict[str, str]:
-    """The lots of one name that were photographed at one time, each with the first of them."""
+    """Give one `animal` to the lots (a name in a folder) that were photographed at one time."""
     animals = defaultdict[str, list[list[dict[str, Any]]]](list)
     for lot in lots.with_row_index("order").sort("first", "order").iter_rows(named=True):
         namesakes = animals[lot["name"]]
@@ -136,6 +129,7 @@ def _joined(lots: pl.DataFrame) -> dict[str, str]:
 
 
 def _continues(lot: dict[str, Any], earlier: list[dict[str, Any]]) -> bool:
+    """Whether a lot shows the animal of these earlier lots of its name."""
     if lot["first"] - max(each["last"] for each in earlier) > _PAUSE:
         return False
     for fact in ("taxon", "time", "station"):

@@ -12,7 +12,7 @@ from pathlib import Path
 import polars as pl
 
 from taxasieve.core.errors import TaxasieveError, listing
-from taxasieve.formats.images.companion_names import COPIES, MARKED, Folders
+from taxasieve.formats.images.companion_names import COPIES, MARKED
 from taxasieve.formats.images.companions import note_left_out, without_companions
 from taxasieve.formats.instruments.biodiscover.animals import (
     CAMERA,
@@ -24,12 +24,8 @@ from taxasieve.formats.instruments.biodiscover.animals import (
     with_animals,
 )
 from taxasieve.formats.instruments.biodiscover.sheets import SHEET, is_sheet, read_sheets
-from taxasieve.formats.instruments.image_files import (
-    as_class_folders,
-    folder_of,
-    id_start,
-    sample_units,
-)
+from taxasieve.formats.instruments.image_files import as_class_folders, folder_of, sample_units
+from taxasieve.formats.instruments.samples import agreed
 from taxasieve.formats.leftovers import unlisted_folders
 from taxasieve.formats.naming import (
     no_match,
@@ -38,10 +34,9 @@ from taxasieve.formats.naming import (
     sample_notes,
     samples_of,
 )
-from taxasieve.formats.reader import Reader, Source
-from taxasieve.formats.walking import ends_in
-from taxasieve.store.images import IMAGE_SUFFIXES
-from taxasieve.store.items import Dataset, ReadOptions, Unit, make_items, make_samples
+from taxasieve.formats.reader import Reader, Source, once_per_source
+from taxasieve.formats.walking import Folders, images_among
+from taxasieve.store.items import Dataset, ReadOptions, Unit, make_items
 
 _PHOTOGRAPH = r"(?i)^[12]_(.+_\d+)_\d{4}[-_]\d\d[-_]\d\d(?:-\d\d){3}-\d{3}(?:_binary)?\.\w+$"
 _NAME = pl.concat_str("taxon", "name", separator="/", ignore_nulls=True)
@@ -80,8 +75,6 @@ class Biodiscover(Reader):
         )
 
     def units(self, sources: Sequence[Source], options: ReadOptions) -> Iterator[Unit]:
-        if not sources:
-            return
         rows = _photographs(sources).with_columns(sample=pl.coalesce("sample", "sorted_into"))
         rows = _named(rows, options, sources[0])
         known = _samples(rows).partition_by("sample", as_dict=True)
@@ -90,25 +83,25 @@ class Biodiscover(Reader):
             yield from sample_units(f"BIODISCOVER sample {name}", sample)
 
 
+@once_per_source
 def _find(source: Source) -> Folders:
     """The folders that have a specimen's sheet, or only images with the instrument's names."""
-    if _find not in source.found:
-        found, path = [], source.path
-        if path.is_dir() or (re.search(SHEET, path.name) and is_sheet(path)):
-            found = [each for each in unlisted_folders(folder_of(source)) if _is_own(*each)]
-            if not found and path.is_file():
-                raise TaxasieveError(
-                    f"{path} is a BIODISCOVER's sheet, and its photographs are not beside it. "
-                    "Give the folder that holds them."
-                )
-        source.found[_find] = found
-    return source.found[_find]
+    path = source.path
+    if not (path.is_dir() or (re.search(SHEET, path.name) and is_sheet(path))):
+        return []
+    found = [each for each in unlisted_folders(folder_of(source)) if _is_own(*each)]
+    if not found and path.is_file():
+        raise TaxasieveError(
+            f"{path} is a BIODISCOVER's sheet, and its photographs are not beside it. "
+            "Give the folder that holds them."
+        )
+    return found
 
 
 def _is_own(folder: Path, names: pl.Series) -> bool:
     if not names.str.contains(f"{_PHOTOGRAPH}|{SHEET}").any():
         return False
-    images = names.filter(ends_in(names, IMAGE_SUFFIXES))
+    images = images_among(names)
     specimens, sheet = images.str.extract(_PHOTOGRAPH), folder / f"{folder.name}_Image data.csv"
     if images.is_empty():
         return False
@@ -139,11 +132,11 @@ def _photographs(sources: Sequence[Source]) -> pl.DataFrame:
 def _of_one_input(source: Source, folders: Folders) -> pl.DataFrame:
     homes, files = [], pl.Series(dtype=pl.String)
     for folder, names in without_companions(source, folders):
-        images = names.filter(ends_in(names, IMAGE_SUFFIXES))
+        images = images_among(names)
         images = images.filter(~images.str.contains(MARKED))
         named = images.str.contains(_PHOTOGRAPH)
         files.append(images := images.filter(named) if named.any() else images)
-        homes.append((os.path.join(folder, ""), id_start(source, folder), folder.name, len(images)))
+        homes.append((os.path.join(folder, ""), source.id_start(folder), folder.name, len(images)))
     columns = {"folder": pl.String, "start": pl.String, "folder_name": pl.String, "size": pl.Int64}
     table = pl.DataFrame(homes, columns, orient="row")
     rows = (
@@ -169,7 +162,7 @@ def _of_one_input(source: Source, folders: Folders) -> pl.DataFrame:
 
 
 def _with_sheets(rows: pl.DataFrame, source: Source, folders: Folders) -> pl.DataFrame:
-    """What a sheet says of one photograph holds for all those of its specimen."""
+    """Add the sheets' facts. Those of one photograph hold for all of its specimen's."""
     # The one sheet of the older software lies beside the folders of the camera settings.
     tops = {
         up.parent for folder, _ in folders for up in folder.parents if SETTINGS.fullmatch(up.name)
@@ -195,7 +188,7 @@ def _with_sheets(rows: pl.DataFrame, source: Source, folders: Folders) -> pl.Dat
 
 
 def _parted(rows: pl.DataFrame) -> pl.DataFrame:
-    """One name for collections of several dates or stations gives several samples."""
+    """Split a sample whose sheets give several dates, stations or positions."""
     sample = pl.col("sample")
     position = pl.format("{},{}", pl.col("latitude").round(2), pl.col("longitude").round(2))
     for mark in (pl.col("time").dt.date().cast(pl.String), pl.col("station"), position):
@@ -224,7 +217,7 @@ def _with_specimens(rows: pl.DataFrame, source: Source) -> pl.DataFrame:
 
 
 def _named(rows: pl.DataFrame, options: ReadOptions, source: Source) -> pl.DataFrame:
-    """The user's patterns come before the instrument's names, and a model's rule is not used."""
+    """Apply the user's patterns, which override the instrument's names. A model's rule does not."""
     picked = {
         role: picked_from(rows["id"], rows["prefix"], role, each, options)
         for role, each in required_patterns(options)
@@ -256,11 +249,6 @@ def _named(rows: pl.DataFrame, options: ReadOptions, source: Source) -> pl.DataF
 
 
 def _samples(rows: pl.DataFrame) -> pl.DataFrame:
-    station = pl.col("station").drop_nulls()
-    facts = rows.group_by("sample").agg(
-        pl.when(station.n_unique() == 1).then(station.first()),
-        pl.col("note").drop_nulls().first(),
-        instrument=pl.lit("biodiscover"),
-    )
-    known = samples_of(make_items(rows)).drop(facts.columns[1:])
-    return make_samples(known.join(facts, "sample", "left", maintain_order="left"))
+    items, note = make_items(rows).hstack(rows["station", "note"]), pl.col("note").drop_nulls()
+    instrument = pl.lit("biodiscover").alias("instrument")
+    return samples_of(items, agreed("station"), note.first(), instrument)

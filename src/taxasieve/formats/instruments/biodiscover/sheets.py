@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from taxasieve.core.errors import TaxasieveError
-from taxasieve.formats.instruments.positions import position
+from taxasieve.formats.instruments.samples import position
 from taxasieve.formats.reader import Source, read_file
 from taxasieve.formats.tables import values
 from taxasieve.formats.tables.dates import parse_time
@@ -74,7 +74,7 @@ def read_sheets(paths: Sequence[Path], source: Source) -> pl.DataFrame:
 
 
 def _days(dates: Sequence[str]) -> dict[str, datetime | None]:
-    """Day first, as the older sheets say in their heading: `Collection Date (DD/MM/YYYY)`.
+    """Read dates day first, as the older sheets' heading says: `Collection Date (DD/MM/YYYY)`.
 
     The date is typed in, so one that can only be month first puts the others in doubt.
     """

@@ -41,7 +41,7 @@ def distinct_objects(rows: pl.DataFrame, problems: list[str]) -> pl.DataFrame:
 
 
 def _with_acquisitions(rows: pl.DataFrame) -> pl.DataFrame:
-    """A table is an acquisition of its own if it has another's names for other dates or images."""
+    """Add `acquisition`: the `acq_id`, or the table if it reuses ids for other dates or images."""
     known = pl.col("acq_id", "time")
     rows = rows.with_columns(known.fill_null(known.drop_nulls().first().over("sample_id", "id")))
     same = "sample_id", "acq_id", "id", "img_rank"
@@ -92,7 +92,7 @@ def distinct_labels(
 
 
 def taxonomy_of(rows: pl.DataFrame) -> Taxonomy | None:
-    """EcoTaxa's levels have no names, and its branches differ in depth."""
+    """The labels' taxonomy. Its ranks are numbered, since EcoTaxa's levels have no names."""
     paths = rows.select("label", "hierarchy").drop_nulls().unique("label", keep="first")
     if paths.is_empty():
         return None

@@ -5,7 +5,6 @@ from datetime import date
 import polars as pl
 
 from taxasieve.formats.instruments.ecotaxa.sizes import in_micrometres
-from taxasieve.formats.instruments.ecotaxa.unusable import unusable
 from taxasieve.formats.tables import values
 
 IMAGED = "acq_imaged_volume"
@@ -47,14 +46,14 @@ def _number(name: str) -> pl.Expr:
 
 
 def _factor(name: str) -> pl.Expr:
-    """A blank one is 1."""
+    """A dilution or concentration factor; 1 where the cell is blank."""
     return pl.when(pl.col(name).is_null()).then(1.0).otherwise(_number(name))
 
 
 def _lacking(given: dict[str, pl.Expr]) -> pl.Expr:
     """A note on the first of these columns that gives no number."""
     return pl.coalesce(
-        pl.when(value.is_null()).then(unusable(name).fill_null(f"{name} is not given"))
+        pl.when(value.is_null()).then(values.unusable(name).fill_null(f"{name} is not given"))
         for name, value in given.items()
     )
 

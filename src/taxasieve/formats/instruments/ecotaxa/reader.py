@@ -1,7 +1,6 @@
 """EcoTaxa archives as items and samples. The images of one object share its id."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
 from functools import partial
 
 import polars as pl
@@ -13,20 +12,21 @@ from taxasieve.formats.images.depths import white_among
 from taxasieve.formats.images.drawings import look_at
 from taxasieve.formats.images.scale_bar import fixed_footer, remove_scale_bar
 from taxasieve.formats.instruments.ecotaxa import objects, samples
-from taxasieve.formats.instruments.ecotaxa.archive import FOLDER_READER, MAX_TABLE_BYTES, ZIP_READER
-from taxasieve.formats.instruments.ecotaxa.discovery import find_archives
+from taxasieve.formats.instruments.ecotaxa.archive import FOLDER_READER, ZIP_READER, find_archives
 from taxasieve.formats.instruments.ecotaxa.table import parse_table
 from taxasieve.formats.instruments.ecotaxa.views import photographs
 from taxasieve.formats.naming import capture, patterns_in, require_matches, sample_notes
-from taxasieve.formats.reader import Loader, Reader, Source, stamp_of
-from taxasieve.store.images import Pixels
+from taxasieve.formats.reader import Reader, Source, stamp_of
 from taxasieve.store.items import Dataset, ReadOptions, Unit, make_items
 
 _OBJECTS_PER_UNIT = 2000
+_MAX_TABLE_BYTES = 4 * 2**30
 
 
 class EcoTaxa(Reader):
     names = (FOLDER_READER, ZIP_READER)
+    open = staticmethod(open_images)
+    trim = staticmethod(remove_scale_bar)
 
     def recognises(self, source: Source) -> bool:
         return bool(find_archives(source))
@@ -44,29 +44,19 @@ class EcoTaxa(Reader):
         return Dataset(make_items(rows), known, tuple(problems), objects.taxonomy_of(rows))
 
     def units(self, sources: Sequence[Source], options: ReadOptions) -> Iterator[Unit]:
-        return _list_units(sources, options) if sources else iter(())
-
-    def open(self, path: str) -> AbstractContextManager[Loader]:
-        return open_images(path)
-
-    def trim(self, pixels: Pixels) -> Pixels:
-        return remove_scale_bar(pixels)
-
-
-def _list_units(sources: Sequence[Source], options: ReadOptions) -> Iterator[Unit]:
-    """List each sample's objects in chunks. An object in several archives is listed once."""
-    rows, problems = _read(sources, options)
-    for problem in problems:
-        sources[0].note(problem)
-    known = samples.describe(rows).partition_by("sample", as_dict=True)
-    position = ((pl.col("view") == 0).cum_sum() - 1).over("sample")
-    chunks = rows.group_by("sample", chunk=position // _OBJECTS_PER_UNIT, maintain_order=True)
-    for (sample, number), chunk in chunks:
-        items, own = make_items(chunk), known[sample,]
-        stamp = digest(stamp_of(items), own.write_csv(), chunk["stamp"].to_list())
-        read = partial(Dataset, items, own, () if number else sample_notes(own))
-        # A sample that is parted by a later archive stays in its group, and replaces its parts.
-        yield Unit(f"EcoTaxa sample {chunk['group'][0]}", stamp, read, items.height)
+        """List each sample's objects in chunks. An object in several archives is listed once."""
+        rows, problems = _read(sources, options)
+        for problem in problems:
+            sources[0].note(problem)
+        known = samples.describe(rows).partition_by("sample", as_dict=True)
+        position = ((pl.col("view") == 0).cum_sum() - 1).over("sample")
+        chunks = rows.group_by("sample", chunk=position // _OBJECTS_PER_UNIT, maintain_order=True)
+        for (sample, number), chunk in chunks:
+            items, own = make_items(chunk), known[sample,]
+            stamp = digest(stamp_of(items), own.write_csv(), chunk["stamp"].to_list())
+            read = partial(Dataset, items, own, () if number else sample_notes(own))
+            # If a later archive splits a sample, its units keep their group and so replace it.
+            yield Unit(f"EcoTaxa sample {chunk['group'][0]}", stamp, read, items.height)
 
 
 def _read(sources: Sequence[Source], options: ReadOptions) -> tuple[pl.DataFrame, list[str]]:
@@ -82,23 +72,21 @@ def _read(sources: Sequence[Source], options: ReadOptions) -> tuple[pl.DataFrame
         roots = listing(archive.root for archive in found)
         raise TaxasieveError(" ".join([f"There are no objects in {roots}.", *problems[:3]]))
     rows = _named(pl.concat(tables), options)
-    rows = objects.distinct_labels(
-        objects.distinct_objects(rows, problems), options.classes, problems
-    )
+    rows = objects.distinct_objects(rows, problems)
+    rows = objects.distinct_labels(rows, options.classes, problems)
+    sample = pl.coalesce("sample", "origin")
     return samples.with_origins(rows, problems).with_columns(
         specimen=pl.coalesce("specimen", "id"),
-        sample=pl.coalesce("sample", "origin"),
+        sample=sample,
         group=pl.coalesce("sample", "sample_id"),
-        listed_sample=pl.when(pl.coalesce("sample", "origin") != pl.col("sample_id")).then(
-            "sample_id"
-        ),
+        listed_sample=pl.when(sample != pl.col("sample_id")).then("sample_id"),
     ), problems
 
 
 def _tables(archive: Archive, options: ReadOptions, problems: list[str]) -> Iterator[pl.DataFrame]:
     for name in archive.tables:
         try:
-            rows, faults = parse_table(archive.read(name, MAX_TABLE_BYTES), name, options)
+            rows, faults = parse_table(archive.read(name, _MAX_TABLE_BYTES), name, options)
         except (TaxasieveError, OSError) as error:
             problems.append(f"The table {name} in {archive.root} is left out: {error}.")
             continue
@@ -126,7 +114,7 @@ def _located(rows: pl.DataFrame, archive: Archive) -> pl.DataFrame:
 
 
 def _with_footers(rows: pl.DataFrame, archive: Archive) -> pl.DataFrame:
-    """What is cut off an image is part of its stamp. A table's first image stands for them all."""
+    """Mark the stamps of images whose footer is cut off, going by each table's first image."""
     firsts = rows.drop_nulls("member").unique("table", keep="first")["table", "member"].rows()
     cut = [
         table

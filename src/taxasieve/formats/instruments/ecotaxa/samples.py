@@ -4,8 +4,9 @@ import polars as pl
 
 from taxasieve.core.errors import listing
 from taxasieve.formats.instruments.ecotaxa import volumes
+from taxasieve.formats.instruments.samples import agreed
 from taxasieve.formats.naming import samples_of
-from taxasieve.store.items import make_samples
+from taxasieve.store.items import PLACE_SCHEMA, make_samples
 
 # A cast that goes on past midnight has no pause this long.
 _PAUSE_HOURS = 6
@@ -21,7 +22,7 @@ def with_origins(rows: pl.DataFrame, problems: list[str]) -> pl.DataFrame:
     latitude, longitude = pl.col("latitude"), pl.col("longitude")
 
     def steady(*columns: pl.Expr) -> pl.Expr:
-        """An instrument that moves gives each object its own place, within one sample."""
+        """Whether a run's objects agree in these. A towed instrument gives each its own place."""
         return pl.all_horizontal(each.n_unique().over(*run, "day") == 1 for each in columns)
 
     layered = steady(shallow, deep) | (deep - shallow > 1)
@@ -52,15 +53,11 @@ def with_origins(rows: pl.DataFrame, problems: list[str]) -> pl.DataFrame:
 
 def describe(rows: pl.DataFrame) -> pl.DataFrame:
     """Each sample's facts."""
-    shared = rows.group_by("sample").agg(
-        *(
-            pl.when(each.n_unique() == 1).then(each.first())
-            for each in (pl.col("instrument").drop_nulls(), pl.col("station").drop_nulls())
-        ),
-        pl.col("position_note").drop_nulls().first(),
+    doubt = pl.col("position_note").drop_nulls().first().alias("note")
+    table = samples_of(rows, agreed("instrument"), agreed("station"), doubt).select(
+        "sample", "time", *PLACE_SCHEMA, "instrument", "station", position_note="note"
     )
-    table = samples_of(rows).select("sample", "time", "^(l.*itude|depth_.*)$")
-    for more in (shared, volumes.by_sample(rows), _filtered(rows)):
+    for more in (volumes.by_sample(rows), _filtered(rows)):
         table = table.join(more, "sample", "left", maintain_order="left")
     measured = pl.col("volume_source") == "sample_tot_vol"
     notes = pl.col("note").replace("", None), pl.when(measured).then("filtered"), "position_note"
@@ -69,7 +66,7 @@ def describe(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _filtered(rows: pl.DataFrame) -> pl.DataFrame:
-    """ZooProcess numbers a scan's objects from 1, so wide gaps show that some were filtered out."""
+    """A note on samples that seem filtered: ZooProcess numbers from 1, and these have wide gaps."""
     parts = pl.col("id").str.extract_groups(r"^(?<scan>.*)_(?<number>[1-9]\d{0,4})$")
     numbered = rows.filter(pl.col("view") == 0).select("sample", parts.struct.unnest())
     scans = numbered.drop_nulls().group_by("sample", "scan")

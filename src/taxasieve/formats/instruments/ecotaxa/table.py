@@ -1,6 +1,7 @@
 """One EcoTaxa table, as a row for each image."""
 
 import posixpath
+from datetime import datetime
 from io import BytesIO
 
 import polars as pl
@@ -8,9 +9,9 @@ import polars as pl
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.formats.archives import OUTSIDE, place_of
 from taxasieve.formats.instruments.ecotaxa import sizes, volumes
-from taxasieve.formats.instruments.positions import position
+from taxasieve.formats.instruments.samples import position
 from taxasieve.formats.tables import values
-from taxasieve.formats.tables.dates import clear_time
+from taxasieve.formats.tables.dates import clear_time, parse_column
 from taxasieve.formats.tables.sheets import MAX_COLUMNS
 from taxasieve.formats.text import decoded
 from taxasieve.store.items import ReadOptions
@@ -51,9 +52,7 @@ def parse_table(data: bytes, name: str, options: ReadOptions) -> tuple[pl.DataFr
         instrument=pl.col("acq_instrument").str.to_lowercase().str.replace_all(r"[\s_-]", ""),
     )
     understood = {
-        "object_date": pl.col("object_date").replace_strict(
-            _dates(table["object_date"]), default=None, return_dtype=pl.Datetime("us", "UTC")
-        ),
+        "object_date": pl.lit(parse_column(table["object_date"], _date)),
         "object_time": values.clock(pl.col("object_time")),
         "object_lat": values.degrees(pl.col("object_lat"), 90),
         "object_lon": values.degrees(pl.col("object_lon"), 180),
@@ -98,12 +97,9 @@ def parse_table(data: bytes, name: str, options: ReadOptions) -> tuple[pl.DataFr
     return pl.concat([rows, measured, water], how="horizontal"), [*problems, *unclear]
 
 
-def _dates(texts: pl.Series) -> dict[str, object]:
+def _date(text: str) -> datetime | None:
     """From YYYYMMDD, or whatever a spreadsheet made of it, unless day and month are in doubt."""
-    found: dict[str, object] = {"": None}
-    for text in texts.drop_nulls().unique():
-        found[text] = clear_time(text.removesuffix(".0"))
-    return found
+    return clear_time(text.removesuffix(".0"))
 
 
 def _cells(data: bytes, wanted: set[str]) -> tuple[pl.DataFrame, set[str], list[str]]:
@@ -131,7 +127,7 @@ def _cells(data: bytes, wanted: set[str]) -> tuple[pl.DataFrame, set[str], list[
 
 
 def _uneven_lines(data: bytes, width: int, rows: int) -> list[str]:
-    """A lost tab or line end moves values into other columns, and a lost quote swallows rows."""
+    """A clause on lines that lost a tab or a line end. A lost quotation mark is an error."""
     tabs = [line.count(b"\t") for line in BytesIO(data) if line.strip()][1:]
     if sum(count == width - 1 for count in tabs) > rows:
         raise TaxasieveError("a quotation mark is not closed, so rows run into one another")

@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from taxasieve.core.errors import listing
 from taxasieve.formats.archives import Archive
 from taxasieve.formats.images.companion_names import MARKED
 from taxasieve.formats.images.drawings import is_flat, is_mask, look_at, some_of
+from taxasieve.formats.walking import first_few
 from taxasieve.store.images import Pixels
 
 # Under this rank, a UVP keeps the raw image from which the vignette was made.
@@ -36,17 +36,15 @@ def photographs(rows: pl.DataFrame, archive: Archive, problems: list[str]) -> pl
     if len(left := rows.join(table, "member", "anti", nulls_equal=True)["member"]):
         problems.append(
             f"{len(left):,} mask(s), plot(s) or raw copies in {archive.root} are left out: "
-            f"{listing(left.head(3))}{' and others' * (len(left) > 3)}. Their objects are "
-            "identified from their photographs."
+            f"{first_few(left)}. Their objects are identified from their photographs."
         )
     return table.drop("suffix", "place")
 
 
 def _without(table: pl.DataFrame, unwanted: pl.Expr) -> pl.DataFrame:
-    marked = table.with_columns(unwanted=unwanted.fill_null(False))
-    return marked.filter(~pl.col("unwanted") | pl.col("unwanted").all().over(_OBJECT)).drop(
-        "unwanted"
-    )
+    """Leave out these rows, unless they are all that an object has."""
+    marked, mark = table.with_columns(unwanted=unwanted.fill_null(False)), pl.col("unwanted")
+    return marked.filter(~mark | mark.all().over(_OBJECT)).drop("unwanted")
 
 
 def _drawn(table: pl.DataFrame, archive: Archive) -> pl.Series:
@@ -71,7 +69,7 @@ def _drawn(table: pl.DataFrame, archive: Archive) -> pl.Series:
 
 
 def _are_plots(images: list[Pixels], photographs: list[Pixels]) -> bool:
-    """Some photographs have a flat ground too, but they differ in size, and plots do not."""
+    """Whether the images are plots. Where the photographs are flat too, plots have one size."""
     sizes, others = ({each.shape for each in some} for some in (images, photographs))
     one_size = len(images) > 1 and len(sizes) == 1 and sizes.isdisjoint(others)
     return all(map(is_flat, images)) and (one_size or not any(map(is_flat, photographs)))

@@ -4,7 +4,6 @@ import polars as pl
 
 from taxasieve.formats.instruments.ecotaxa import planktoscope
 from taxasieve.formats.instruments.ecotaxa.sizes import from_ifcb
-from taxasieve.formats.instruments.ecotaxa.unusable import unusable
 from taxasieve.formats.instruments.ifcb.volume import MOST_ML
 from taxasieve.formats.tables import values
 
@@ -17,10 +16,10 @@ _SMALL_VOLUMES = "flowcam|planktoscope|ifcb|cyto|uvp|lisst|microscope"
 
 
 def facts(table: pl.DataFrame, present: set[str]) -> pl.DataFrame:
-    """From a table of text and each row's `day`: `volume_ml`, its `source`, `fraction`,
-    `unknown_share` and a `note` on each row.
+    """Each row's `volume_ml`, its `source`, `fraction`, `unknown_share`, `note` and `adds`.
 
-    With `adds`, the volume is that of one acquisition, and those of a sample add up.
+    `table` is text, but for its `day`. With `adds`, the volume is that of one acquisition, and
+    those of a sample add up.
     """
     if present.intersection(planktoscope.VOLUMES) and not table["sample_tot_vol"].count():
         usual = _imaged(*planktoscope.water(table), planktoscope.IMAGED)
@@ -28,7 +27,8 @@ def facts(table: pl.DataFrame, present: set[str]) -> pl.DataFrame:
         usual = _net(present)
     volume = values.positive(pl.col(_IFCB))
     too_much = pl.format(f"{_IFCB} '{{}}' is more mL than an IFCB's syringe holds", _IFCB)
-    note = pl.when(volume.is_null()).then(unusable(_IFCB)).when(volume > MOST_ML).then(too_much)
+    unread = pl.when(volume.is_null()).then(values.unusable(_IFCB))
+    note = unread.when(volume > MOST_ML).then(too_much)
     ifcb = _imaged(pl.when(volume <= MOST_ML).then(volume), note, _IFCB)
     analysed = from_ifcb() & pl.col(_IFCB).is_not_null()
     return table.select(
@@ -37,7 +37,7 @@ def facts(table: pl.DataFrame, present: set[str]) -> pl.DataFrame:
 
 
 def _imaged(volume: pl.Expr, note: pl.Expr, source: str) -> dict[str, pl.Expr]:
-    """For an instrument that images all of the water that it states."""
+    """The columns of `facts` for an instrument that images all of the water that it states."""
     return {
         "volume_ml": volume,
         "source": pl.lit(source),
@@ -57,7 +57,7 @@ def _net(present: set[str]) -> dict[str, pl.Expr]:
     unknown = fraction.is_null() & pl.lit("acq_sub_part" in present)
     unused = pl.coalesce(pl.when(pl.col(n).is_not_null()).then(pl.lit(n)) for n in _UNUSED)
     notes = (
-        pl.when(volume.is_null()).then(unusable("sample_tot_vol")),
+        pl.when(volume.is_null()).then(values.unusable("sample_tot_vol")),
         pl.when(volume.is_not_null() & ~unit_known).then(
             pl.format(
                 "sample_tot_vol '{}' may be litres or cubic metres for this instrument", total

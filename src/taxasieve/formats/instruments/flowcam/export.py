@@ -4,35 +4,30 @@ import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
 
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.formats.images.companions import same_bytes, without_companions
-from taxasieve.formats.instruments.flowcam.exported_images import (
+from taxasieve.formats.instruments.flowcam.exported_table import (
     NUMBER,
     are_particles,
     files_of_rows,
+    is_table,
     numbers_of,
+    read_exported,
 )
-from taxasieve.formats.instruments.flowcam.exported_table import is_table, read_exported
 from taxasieve.formats.instruments.flowcam.reader import IMAGING_TIME
 from taxasieve.formats.instruments.flowcam.volume import Fluid, coverage, read_fluid, volume_notes
-from taxasieve.formats.instruments.image_files import (
-    as_class_folders,
-    folder_of,
-    id_start,
-    sample_units,
-)
+from taxasieve.formats.instruments.image_files import as_class_folders, folder_of, sample_units
+from taxasieve.formats.instruments.samples import all_samples, one_sample, warn_of_unused_patterns
 from taxasieve.formats.leftovers import unlisted_folders
-from taxasieve.formats.naming import name_items, require_matches, warn_of_unused_patterns
-from taxasieve.formats.reader import Reader, Source
+from taxasieve.formats.reader import Reader, Source, once_per_source
 from taxasieve.formats.tables.dates import clear_time
-from taxasieve.formats.walking import ends_in
-from taxasieve.store.images import IMAGE_SUFFIXES
-from taxasieve.store.items import Dataset, ReadOptions, Unit, make_items, make_samples
+from taxasieve.formats.walking import images_among
+from taxasieve.store.items import Dataset, ReadOptions, Unit, make_items
 
 _CSV = r"(?i)\.csv$"
 _FRAME = r"(?i)^(rawfile|cal_image)_\d+\.|_\d{6}_bin\.tif$"
@@ -42,7 +37,7 @@ _WHOLE = f"{_FRAME}|{_COLLAGE}"
 
 @dataclass(frozen=True)
 class _Run:
-    """`images` are the names of the particles' files in `folder`, in the order of their numbers."""
+    """An exported run. `images` names its particles' files in `folder`, in numerical order."""
 
     name: str
     table: Path
@@ -59,17 +54,12 @@ class FlowCamExport(Reader):
 
     def read(self, source: Source, options: ReadOptions) -> Dataset:
         """Particles that were exported class by class have their folder as a label."""
-        parts = [Dataset(make_items({})), *_datasets([source])]
-        folders = [(run.folder, pl.Series(run.images, dtype=pl.String)) for run in _find(source)]
+        whole, runs = all_samples(_datasets([source]), options), _find(source)
+        folders = [(run.folder, pl.Series(run.images, dtype=pl.String)) for run in runs]
         plain = as_class_folders(folder_of(source), folders, options)
-        items = pl.concat(part.items for part in parts).update(
-            plain.items.select("path", "label", "split"), on="path"
-        )
-        runs = [run.name for run in _find(source)]
-        items = items.with_columns(label=pl.when(~pl.col("label").is_in(runs)).then("label"))
-        require_matches(items := name_items(items, options), options)
-        problems = tuple(problem for part in parts for problem in part.problems)
-        return Dataset(items, pl.concat(part.samples for part in parts), problems, plain.taxonomy)
+        items = whole.items.update(plain.items.select("path", "label", "split"), on="path")
+        label = pl.when(~pl.col("label").is_in([run.name for run in runs])).then("label")
+        return replace(whole, items=items.with_columns(label=label), taxonomy=plain.taxonomy)
 
     def units(self, sources: Sequence[Source], options: ReadOptions) -> Iterator[Unit]:
         if runs := list(_datasets(sources)):
@@ -79,25 +69,24 @@ class FlowCamExport(Reader):
             yield from sample_units(f"FlowCam export {run.samples['sample'][0]}", run)
 
 
+@once_per_source
 def _find(source: Source) -> list[_Run]:
-    if _find not in source.found:
-        tables = list(filter(is_table, source.paths(_CSV)))
-        folders = dict(unlisted_folders(folder_of(source))) if tables else {}
-        source.found[_find] = []
-        for table in (each for each in tables if each.parent in folders):
-            alone = sum(each.parent == table.parent for each in tables) == 1
-            if run := _run(table, folders, alone):
-                source.found[_find].append(run)
-            else:
-                source.note(
-                    f"{table} is a FlowCam's table, but its particles' images are not beside it. "
-                    "So its volume, time and sizes are not used."
-                )
-    return source.found[_find]
+    tables, runs = list(filter(is_table, source.paths(_CSV))), []
+    folders = dict(unlisted_folders(folder_of(source))) if tables else {}
+    for table in (each for each in tables if each.parent in folders):
+        alone = sum(each.parent == table.parent for each in tables) == 1
+        if run := _run(table, folders, alone):
+            runs.append(run)
+        else:
+            source.note(
+                f"{table} is a FlowCam's table, but its particles' images are not beside it. "
+                "So its volume, time and sizes are not used."
+            )
+    return runs
 
 
 def _run(table: Path, folders: dict[Path, pl.Series], alone: bool) -> _Run | None:
-    """None if the images are elsewhere, as when someone has sorted them into class folders.
+    """A table's run; None if its images are elsewhere, as when sorted into class folders.
 
     Beside a table that is `alone` in its folder, one series of images may have any name.
     """
@@ -107,7 +96,7 @@ def _run(table: Path, folders: dict[Path, pl.Series], alone: bool) -> _Run | Non
         # What is left out here is named once the run is read.
         kept = without_companions(Source(folder), [(folder, folders[folder])], collages=False)
         for _, names in kept:
-            images = names.filter(ends_in(names, IMAGE_SUFFIXES) & ~names.str.contains(_FRAME))
+            images = images_among(names.filter(~names.str.contains(_FRAME)))
             like_collages = images.str.contains(_COLLAGE)
             if found := _series(images.filter(~like_collages), name, alone):
                 return _Run(name, table, folder, found)
@@ -129,9 +118,7 @@ def _series(images: pl.Series, name: str, any_name: bool) -> list[str]:
 def _has_no_particles(home: Path, folders: dict[Path, pl.Series]) -> bool:
     """Whether the only images in and under a folder are whole frames and collages."""
     below = (names for folder, names in folders.items() if folder.is_relative_to(home))
-    return not any(
-        (ends_in(names, IMAGE_SUFFIXES) & ~names.str.contains(_WHOLE)).any() for names in below
-    )
+    return all(images_among(names).str.contains(_WHOLE).all() for names in below)
 
 
 def _datasets(sources: Sequence[Source]) -> Iterator[Dataset]:
@@ -181,13 +168,9 @@ def _read(source: Source, run: _Run, name: str) -> Dataset | None:
         return None
     particles = _paired(run, rows, notes)
     start = clear_time(fluid.stated.get("start time") or fluid.stated.get("start", ""))
-    items = make_items(
-        particles.with_columns(
-            id=id_start(source, run.folder) + pl.col("file"),
-            path=os.path.join(run.folder, "") + pl.col("file"),
-            sample=pl.lit(name),
-        )
-    )
+    ids = source.id_start(run.folder) + pl.col("file")
+    paths = os.path.join(run.folder, "") + pl.col("file")
+    items = make_items(particles.with_columns(id=ids, path=paths))
     # One time for all, where the table's date is missing or could be read in two ways.
     start = start or items.select(pl.min("time")).item()
     items = items.with_columns(pl.col("time").fill_null(pl.lit(start, items["time"].dtype)))
@@ -195,16 +178,7 @@ def _read(source: Source, run: _Run, name: str) -> Dataset | None:
     whole = _has_no_extras(run, counted, notes) and _covers_the_run(
         particles, counted, summary, notes
     )
-    known = {
-        "sample": name,
-        "time": start,
-        "volume_ml": fluid.volume_ml if whole else None,
-        "volume_source": fluid.source if whole else None,
-        "instrument": "flowcam",
-        "note": "; ".join(notes) or None,
-    }
-    problems = (f"{name}: {'; '.join(notes)}.",) if notes else ()
-    return Dataset(items, make_samples(pl.DataFrame([known])), problems)
+    return one_sample(items, notes, {"sample": name}, time=start, **fluid.facts(whole))
 
 
 def _paired(run: _Run, rows: pl.DataFrame, notes: list[str]) -> pl.DataFrame:

@@ -19,7 +19,7 @@ _OLD_BOXES = {44: 34, 47: 35}
 
 
 def is_list(path: Path) -> bool:
-    """Other programs use the suffix too. A FlowCam's starts with a version, or has collages."""
+    """Whether a `.lst` file is a FlowCam's: it starts with a version, or has collages."""
     with path.open("rb") as file:
         versioned = re.match(rb"\d{3}\s", file.read(4))
     return bool(versioned) or path.with_name(f"{path.stem}_000001.tif").exists()
@@ -33,15 +33,7 @@ def read_particles(path: Path) -> pl.DataFrame:
     lines = pl.Series("line", decoded(read_file(path, MAX_LIST_BYTES)).split("\n"))
     lines = lines.str.strip_chars().replace("", None).drop_nulls()
     cells, places, width = _split(lines)
-    table = cells.to_frame().select(
-        whole=pl.col("line").list.len() == width,
-        **{
-            name: pl.col("line")
-            .list.get(places.get(name, width + 9), null_on_oob=True)
-            .str.strip_chars()
-            for name in _FIELDS
-        },
-    )
+    table = values.fields(cells, {name: places.get(name, width + 9) for name in _FIELDS}, width)
     box = [pl.col(name).cast(pl.UInt16, strict=False) for name in _BOX[1:]]
     number, collage = pl.col("id").cast(pl.UInt32, strict=False), pl.col("collage_file")
     member = pl.concat_str(box, separator=",")

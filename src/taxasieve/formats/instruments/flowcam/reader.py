@@ -12,14 +12,15 @@ import polars as pl
 
 from taxasieve.core.errors import ImageError, TaxasieveError, listing
 from taxasieve.core.files import digest
+from taxasieve.formats.images.companions import same_bytes
 from taxasieve.formats.instruments.flowcam.particles import is_list, read_particles
 from taxasieve.formats.instruments.flowcam.volume import Fluid, coverage, read_fluid, volume_notes
-from taxasieve.formats.naming import name_items, require_matches, warn_of_unused_patterns
+from taxasieve.formats.instruments.samples import all_samples, one_sample, warn_of_unused_patterns
 from taxasieve.formats.reader import Loader, Reader, Source, read_file
 from taxasieve.formats.text import decoded
 from taxasieve.formats.walking import file_stamp
 from taxasieve.store.images import Pixels, decode
-from taxasieve.store.items import Dataset, ReadOptions, Unit, make_items, make_samples
+from taxasieve.store.items import Dataset, ReadOptions, Unit, make_items
 
 # A run's collages and their masks, its backgrounds, and its raw frames.
 _OWN_IMAGES = r"(?i)^({}_\d+(_bin)?|cal_image_\d+|rawfile_\d+)\.\w+$"
@@ -37,22 +38,20 @@ class FlowCam(Reader):
         return any(map(is_list, source.paths(_LIST)))
 
     def read(self, source: Source, options: ReadOptions) -> Dataset:
-        runs = [read_run(path, name) for name, path in _runs([source]).items()]
-        items = name_items(pl.concat(run.items for run in runs), options)
-        require_matches(items, options)
-        problems = tuple(problem for run in runs for problem in run.problems)
-        return Dataset(items, pl.concat(run.samples for run in runs), problems)
+        return all_samples(
+            (_read_run(path, name) for name, path in _runs([source]).items()), options
+        )
 
     def units(self, sources: Sequence[Source], options: ReadOptions) -> Iterator[Unit]:
-        if runs := _runs(sources):
-            warn_of_unused_patterns(options, "FlowCam run")
-            sources[0].note(IMAGING_TIME)
+        runs = _runs(sources)
+        warn_of_unused_patterns(options, "FlowCam run")
+        sources[0].note(IMAGING_TIME)
         for name, path in runs.items():
             own = re.compile(_OWN_IMAGES.format(".*") + r"|.*\.(lst|ctx)$|.*_run_summary\.txt$")
             files = sorted(str(each) for each in path.parent.iterdir() if own.match(each.name))
             dilution = filter(None, [_fluid_of(path).dilution])
             stamp = digest(name, *files, *map(file_stamp, files), *dilution)
-            yield Unit(f"FlowCam run {name}", stamp, partial(read_run, path, name))
+            yield Unit(f"FlowCam run {name}", stamp, partial(_read_run, path, name))
 
     @contextmanager
     def open(self, path: str) -> Iterator[Loader]:
@@ -79,7 +78,7 @@ def _runs(sources: Sequence[Source]) -> dict[str, Path]:
         images = dict(source.folders)
         for path in _main_lists(source):
             name, depth = path.stem, 1
-            while name in runs and read_file(runs[name], 2**40) != read_file(path, 2**40):
+            while name in runs and not same_bytes(runs[name], path):
                 depth += 1
                 name = "/".join([*path.parts[-depth:-1], path.stem])
             if runs.setdefault(name, path) != path:
@@ -119,32 +118,20 @@ def _main_lists(source: Source) -> list[Path]:
     return chosen
 
 
-def read_run(path: Path, name: str) -> Dataset:
-    """Damage is noted, and costs only the particles or the volume that it touches."""
+def _read_run(path: Path, name: str) -> Dataset:
+    """Read one run. Damage is noted, and costs only the particles or the volume that it touches."""
     run, fluid = _run_of(path), _fluid_of(path)
     try:
         rows = read_particles(path)
     except (TaxasieveError, OSError) as error:
-        note = f"{path.name} is left out: {error}"
-        samples = make_samples({"sample": [name], "note": [note]})
-        return Dataset(make_items({}), samples, (f"{name}: {note}.",))
+        return one_sample(make_items({}), [f"{path.name} is left out: {error}"], {"sample": name})
     notes, whole = _notes(rows, fluid, path, run)
-    known = {
-        "sample": name,
-        "time": rows["time"].min(),
-        "volume_ml": fluid.volume_ml if whole else None,
-        "volume_source": fluid.source if whole else None,
-        "instrument": "flowcam",
-        "note": "; ".join(notes) or None,
-    }
     items = rows.with_columns(
         id=f"{name}_" + pl.col("number"),
         reader=pl.lit("flowcam"),
         path=(os.path.join(path.parent, "") + pl.col("collage")).fill_null(str(path)),
-        sample=pl.lit(name),
     )
-    problems = (f"{name}: {'; '.join(notes)}.",) if notes else ()
-    return Dataset(make_items(items), make_samples(pl.DataFrame([known])), problems)
+    return one_sample(items, notes, {"sample": name}, time=rows["time"].min(), **fluid.facts(whole))
 
 
 def _notes(rows: pl.DataFrame, fluid: Fluid, path: Path, run: str) -> tuple[list[str], bool]:

@@ -4,7 +4,7 @@ import math
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -19,7 +19,7 @@ _PER_ML = re.compile(r"particles ?(/|per) ?ml")
 
 
 class Fluid(NamedTuple):
-    """`particles` is how many the instrument counted, and `stated` has all of the summary's lines.
+    """A run's volume, the `particles` that the instrument counted, and the summary's lines.
 
     A diluted sample's volume is that of the undiluted water. `dilution` is then a clause on what
     was done, or on why there is no volume.
@@ -31,9 +31,14 @@ class Fluid(NamedTuple):
     dilution: str | None
     stated: dict[str, str]
 
+    def facts(self, whole: bool) -> dict[str, Any]:
+        """The run's columns as a sample. The volume holds only for the `whole` of its particles."""
+        volume = {"volume_ml": self.volume_ml, "volume_source": self.source} if whole else {}
+        return {"instrument": "flowcam", **volume}
+
 
 def read_fluid(summary: Path, context: Path) -> Fluid:
-    """The volumes aspirated and processed are larger than the one imaged, and are never used."""
+    """Read the volume that was imaged, and never the larger ones aspirated and processed."""
     # An exported summary has the separator of a CSV file, where the run's own has a colon.
     stated, settings = _pairs(summary, "[:,;\t]"), _pairs(context, "=")
 

@@ -1,38 +1,25 @@
-"""Raw bins as items and samples. A bin is one sample: a `.hdr`, an `.adc` and a `.roi` file."""
+"""Reads one raw bin, which is one sample: a `.hdr`, an `.adc` and a `.roi` file."""
 
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import polars as pl
 
-from taxasieve.core import progress
-from taxasieve.core.errors import TaxasieveError, listing, log
-from taxasieve.core.files import digest
+from taxasieve.core.errors import listing
 from taxasieve.formats.exports.ifcb_features import with_features
-from taxasieve.formats.instruments.ifcb import manual
 from taxasieve.formats.instruments.ifcb.adc import image_rows, parse_adc
-from taxasieve.formats.instruments.ifcb.header import Header, parse_header
+from taxasieve.formats.instruments.ifcb.header import Header, parse_header, position_of
 from taxasieve.formats.instruments.ifcb.names import is_old_style, time_of
-from taxasieve.formats.instruments.ifcb.position import position_of, states_position
 from taxasieve.formats.instruments.ifcb.roi import TRUNCATED
 from taxasieve.formats.instruments.ifcb.volume import analysed_volume, early_end
-from taxasieve.formats.naming import (
-    capture,
-    name_items,
-    no_match,
-    patterns_in,
-    warn_of_unused_patterns,
-)
-from taxasieve.formats.walking import file_stamp
-from taxasieve.store.items import Dataset, ReadOptions, Unit, make_items, make_samples
+from taxasieve.formats.instruments.samples import one_sample
+from taxasieve.store.items import Dataset, make_items
 
 SUFFIXES = (".adc", ".hdr", ".roi")
-MAX_TEXT_BYTES = 64 * 2**20
-MAX_DATASET_IMAGES = 10_000_000
+_MAX_TEXT_BYTES = 64 * 2**20
 # An old bin's .roi file has a spare byte at each end.
 _SPARE_BYTES = 2
 UNFINISHED = "if it is still being written or copied, run the command again when it is complete"
@@ -60,72 +47,8 @@ class Bin:
     def files(self) -> tuple[str, str, str]:
         return self.adc, self.hdr, self.roi
 
-
-def distinct(bins: Iterable[Bin]) -> list[Bin]:
-    """One copy of each bin, in order of name. The largest copy is the most complete."""
-    kept: dict[str, Bin] = {}
-    repeated: dict[str, None] = {}
-    for found in bins:
-        if (first := kept.setdefault(found.name, found)) != found:
-            repeated[found.name] = None
-            kept[found.name] = max(first, found, key=lambda copy: sum(map(_size, copy.files)))
-    if repeated:
-        log.warning(f"Found more than once, and read once: {listing(repeated)}.")
-    return [kept[name] for name in sorted(kept)]
-
-
-def list_units(bins: Sequence[Bin], options: ReadOptions) -> Iterator[Unit]:
-    """One unit a bin. Its stamp is taken before it is read, so later growth is always noticed."""
-    if bins:
-        warn_of_unused_patterns(options, "IFCB bin")
-    for found in bins:
-        files = [*found.files, *filter(None, [found.features])]
-        stamps = list(map(file_stamp, files))
-        stamp = digest(*files, *stamps, *["position"] * states_position(found.hdr, stamps[1]))
-        yield Unit(found.name, stamp, partial(read_bin, found), path=found.adc)
-
-
-def read_dataset(
-    bins: Sequence[Bin], annotations: Mapping[str, Path], options: ReadOptions
-) -> Dataset:
-    """Read bins with their manual labels. Where some are annotated, only those are read."""
-    problems = []
-    if orphans := sorted(annotations.keys() - {found.name for found in bins}):
-        problems.append(f"Annotation files without their bin are left out: {listing(orphans)}.")
-    if 0 < len(annotated := [found for found in bins if found.name in annotations]) < len(bins):
-        others = (found.name for found in bins if found.name not in annotations)
-        problems.append(f"Bins without an annotation file are left out: {listing(others)}.")
-    parts, total = [], 0
-    with progress.task("Reading bins", len(annotated or bins)) as advance:
-        for found in annotated or bins:
-            part = read_bin(found)
-            if found.name in annotations:
-                part = _labelled(part, annotations[found.name], options)
-            parts.append(part)
-            problems += part.problems
-            if (total := total + part.items.height) > MAX_DATASET_IMAGES:
-                raise TaxasieveError(
-                    f"These bins hold more than the {MAX_DATASET_IMAGES:,} images that `inspect` "
-                    "and `train` can take. Give a folder with some of them; `predict` takes all."
-                )
-            advance(1)
-    items = pl.concat([part.items for part in parts], rechunk=True)
-    for role, pattern in patterns_in(options) if items.height else ():
-        if not capture(items["id"], pattern, role).count():
-            raise no_match(role, pattern, items["id"][0])
-    items = name_items(items, options)
-    return Dataset(items, pl.concat([part.samples for part in parts]), tuple(problems))
-
-
-def _labelled(part: Dataset, path: Path, options: ReadOptions) -> Dataset:
-    try:
-        labels = manual.read_labels(path, options.unvalidated)
-    except TaxasieveError as error:
-        return replace(part, problems=(*part.problems, str(error)))
-    label = roi_number(pl.col("id")).replace_strict(
-        labels["roi"], labels["label"], default=None, return_dtype=pl.String
-    )
-    return replace(part, items=part.items.with_columns(label=label))
+    def size(self) -> int:
+        return sum(map(_size, self.files))
 
 
 def roi_number(ids: pl.Expr) -> pl.Expr:
@@ -165,8 +88,17 @@ def read_bin(found: Bin) -> Dataset:
         notes.append(f"the analysed volume is unknown{odd}")
     if found.features:
         rows = with_features(rows, found.features, notes)
-    place, doubt = position_of(found.name, header)
-    return _dataset(found, rows, volume, place, "; ".join(filter(None, [*notes, doubt])))
+    time = pl.select(time_of(pl.lit(found.name))).item()
+    place, doubt = position_of(header, time)
+    notes += filter(None, [doubt])
+    items = rows.with_columns(
+        id=f"{found.name}_" + pl.col("roi").cast(pl.String).str.zfill(5),
+        reader=pl.lit("ifcb"),
+        path=pl.lit(found.roi),
+    )
+    volume_ml, source = volume or (None, None)
+    shared = {"sample": found.name, "time": time, **place}
+    return one_sample(items, notes, shared, volume_ml=volume_ml, volume_source=source)
 
 
 def _damage(rows: pl.DataFrame, size: int, has_adc: bool, unlisted: bool) -> Iterator[str]:
@@ -193,30 +125,6 @@ def _header_notes(text: str | None, header: Header, old_style: bool) -> Iterator
         yield "the sample was run fast, and the header has no RunFastFactor"
 
 
-def _dataset(
-    found: Bin,
-    rows: pl.DataFrame,
-    volume: tuple[float, str] | None,
-    place: Mapping[str, float],
-    note: str,
-) -> Dataset:
-    name = pl.lit(found.name)
-    volume_ml, source = volume or (None, None)
-    known = {"volume_ml": volume_ml, "volume_source": source, "note": note or None, **place}
-    samples = make_samples(
-        pl.select(sample=name, time=time_of(name)).with_columns(**_literals(known))
-    )
-    shared = {"reader": "ifcb", "path": found.roi, "sample": found.name, "time": samples["time"][0]}
-    items = rows.with_columns(
-        id=name + "_" + pl.col("roi").cast(pl.String).str.zfill(5), **_literals({**shared, **place})
-    )
-    return Dataset(make_items(items), samples, (f"{found.name}: {note}.",) if note else ())
-
-
-def _literals(values: Mapping[str, object]) -> dict[str, pl.Expr]:
-    return {column: pl.lit(value) for column, value in values.items()}
-
-
 def _size(path: str) -> int:
     """A file's size in bytes, or -1 if there is no such file."""
     try:
@@ -228,6 +136,6 @@ def _size(path: str) -> int:
 def _text(path: str) -> str | None:
     """None if the file is missing, unreadable or far larger than any instrument writes."""
     try:
-        return Path(path).read_bytes().decode("latin-1") if _size(path) <= MAX_TEXT_BYTES else None
+        return Path(path).read_bytes().decode("latin-1") if _size(path) <= _MAX_TEXT_BYTES else None
     except OSError:
         return None

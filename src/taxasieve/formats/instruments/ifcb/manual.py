@@ -1,15 +1,17 @@
 """Manual annotations: one MATLAB file a bin, named after it."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from taxasieve.core.errors import TaxasieveError
+from taxasieve.formats.instruments.ifcb.bins import roi_number
+from taxasieve.store.items import Dataset
 
 
-def read_labels(path: Path, unvalidated: bool) -> pl.DataFrame:
-    """`roi` and `label` of each annotated image.
+def with_labels(found: Dataset, path: Path, unvalidated: bool) -> Dataset:
+    """A bin with the labels of its annotation file, or with a problem if that cannot be read.
 
     Images that nobody touched sit in the file's default class, so that class is no label, nor is
     the automatic class. With `unvalidated`, both are.
@@ -29,12 +31,17 @@ def read_labels(path: Path, unvalidated: bool) -> pl.DataFrame:
             labels = [first or second for first, second in zip(labels, automatic, strict=True)]
         numbers = pl.Series(rows[:, 0]).cast(pl.UInt32)
     except Exception as error:  # A damaged file can fail anywhere in SciPy, with any type.
-        raise TaxasieveError(
+        problem = (
             f"{path} is not a readable annotation file ({error}). Its bin has no labels. "
             "It must be saved in MATLAB format 7 or older, with classlist and class2use_manual."
-        ) from error
+        )
+        return replace(found, problems=(*found.problems, problem))
     table = pl.DataFrame({"roi": numbers, "label": pl.Series(labels, dtype=pl.String)})
-    return table.drop_nulls().unique("roi", keep="last")
+    rois, names = table.drop_nulls().unique("roi", keep="last")
+    label = roi_number(pl.col("id")).replace_strict(
+        rois, names, default=None, return_dtype=pl.String
+    )
+    return replace(found, items=found.items.with_columns(label=label))
 
 
 def _names(cells: object) -> list[str]:

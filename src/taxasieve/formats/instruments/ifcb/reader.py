@@ -1,48 +1,101 @@
-"""Finds raw IFCB bins and their annotation files, from names alone."""
+"""Finds raw IFCB bins and their annotation files by their names, and reads them as samples."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from taxasieve.core.errors import TaxasieveError, listing
+from taxasieve.core import progress
+from taxasieve.core.errors import TaxasieveError, listing, log
+from taxasieve.core.files import digest
 from taxasieve.formats.exports import ifcb_features
-from taxasieve.formats.instruments.ifcb import bins
-from taxasieve.formats.instruments.ifcb.bins import SUFFIXES, Bin
+from taxasieve.formats.instruments.ifcb.bins import SUFFIXES, Bin, read_bin
+from taxasieve.formats.instruments.ifcb.header import states_position
+from taxasieve.formats.instruments.ifcb.manual import with_labels
 from taxasieve.formats.instruments.ifcb.names import BIN_NAME
 from taxasieve.formats.instruments.ifcb.roi import open_roi
-from taxasieve.formats.reader import Loader, Reader, Source
+from taxasieve.formats.instruments.samples import warn_of_unused_patterns
+from taxasieve.formats.naming import capture, name_items, no_match, patterns_in
+from taxasieve.formats.reader import Reader, Source, joined, once_per_source
+from taxasieve.formats.walking import file_stamp
 from taxasieve.store.items import Dataset, ReadOptions, Unit
 
 _SKIPPED_FOLDERS = {"skip", "bad", "beads"}
+_MAX_DATASET_IMAGES = 10_000_000
 _UNNAMED = "is not named as an IFCB names its bins, such as D20130526T095207_IFCB013"
 
 
 class Ifcb(Reader):
     names = ("ifcb",)
+    open = staticmethod(open_roi)
 
     def recognises(self, source: Source) -> bool:
         return bool(_find(source)[0])
 
     def read(self, source: Source, options: ReadOptions) -> Dataset:
+        """Read bins with their manual labels. Where some are annotated, only those are read."""
         found, annotations = _find(source)
-        return bins.read_dataset(bins.distinct(found), annotations, options)
+        bins, problems = _distinct(found), []
+        if orphans := sorted(annotations.keys() - bins.keys()):
+            problems.append(f"Annotation files without their bin are left out: {listing(orphans)}.")
+        if 0 < len(others := sorted(bins.keys() - annotations.keys())) < len(bins):
+            problems.append(f"Bins without an annotation file are left out: {listing(others)}.")
+            bins = {name: each for name, each in bins.items() if name in annotations}
+        whole = joined(_labelled(bins, annotations, options))
+        for role, pattern in patterns_in(options) if whole.items.height else ():
+            if not capture(whole.items["id"], pattern, role).count():
+                raise no_match(role, pattern, whole.items["id"][0])
+        items = name_items(whole.items, options)
+        return Dataset(items, whole.samples, (*problems, *whole.problems))
 
     def units(self, sources: Sequence[Source], options: ReadOptions) -> Iterator[Unit]:
-        found = (each for source in sources for each in _find(source)[0])
-        return bins.list_units(bins.distinct(found), options)
+        """One unit a bin. Its stamp is taken before it is read, so later growth is noticed."""
+        bins = _distinct(each for source in sources for each in _find(source)[0])
+        warn_of_unused_patterns(options, "IFCB bin")
+        for found in bins.values():
+            files = [*found.files, *filter(None, [found.features])]
+            stamps = list(map(file_stamp, files))
+            stamp = digest(*files, *stamps, *["position"] * states_position(found.hdr, stamps[1]))
+            yield Unit(found.name, stamp, partial(read_bin, found), path=found.adc)
 
-    def open(self, path: str) -> AbstractContextManager[Loader]:
-        return open_roi(path)
+
+def _distinct(bins: Iterable[Bin]) -> dict[str, Bin]:
+    """One copy of each bin, in order of name. The largest copy is the most complete."""
+    kept: dict[str, Bin] = {}
+    repeated: dict[str, None] = {}
+    for found in bins:
+        if (first := kept.setdefault(found.name, found)) != found:
+            repeated[found.name] = None
+            kept[found.name] = max(first, found, key=Bin.size)
+    if repeated:
+        log.warning(f"Found more than once, and read once: {listing(repeated)}.")
+    return {name: kept[name] for name in sorted(kept)}
 
 
+def _labelled(
+    bins: dict[str, Bin], annotations: dict[str, Path], options: ReadOptions
+) -> Iterator[Dataset]:
+    """Each bin, with its labels if it has an annotation file."""
+    total = 0
+    with progress.task("Reading bins", len(bins)) as advance:
+        for name, found in bins.items():
+            part = read_bin(found)
+            if (total := total + part.items.height) > _MAX_DATASET_IMAGES:
+                raise TaxasieveError(
+                    f"These bins hold more than the {_MAX_DATASET_IMAGES:,} images that `inspect` "
+                    "and `train` can take. Give a folder with some of them; `predict` takes all."
+                )
+            if name in annotations:
+                part = with_labels(part, annotations[name], options.unvalidated)
+            yield part
+            advance(1)
+
+
+@once_per_source
 def _find(source: Source) -> tuple[list[Bin], dict[str, Path]]:
     """The bins in a folder, or the bin of one file; and the annotation files by bin."""
-    path = source.path
-    if path.is_dir():
-        if _in_folder not in source.found:
-            source.found[_in_folder] = _in_folder(source)
-        return source.found[_in_folder]
+    if (path := source.path).is_dir():
+        return _in_folder(source)
     if path.suffix.lower() not in SUFFIXES:
         return [], {}
     if not BIN_NAME.fullmatch(path.stem):
