@@ -5,7 +5,6 @@ compared and returned as text, with 3.0 the same as 3. A ratio with a zero denom
 """
 
 from collections.abc import Collection, Iterable, Sequence
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -13,10 +12,10 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from taxasieve.core.errors import TaxasieveError, listing
-from taxasieve.core.files import StrPath
 from taxasieve.evaluation.scores import answers, confusion, curves, ranks
 from taxasieve.evaluation.scores.confusion import ConfusionCounts
 from taxasieve.formats.tables import cells
+from taxasieve.formats.tables.origins import Table
 from taxasieve.formats.tables.taxonomy_table import read_taxonomy
 from taxasieve.store.labels import class_codes
 from taxasieve.store.pooling import mean_scores
@@ -224,13 +223,13 @@ def roc_auc(truth: Labels, scores: ArrayLike, classes: Labels, *, average: str =
     return _area("roc_auc", truth, scores, classes, average)
 
 
-def lcse(truth: Labels, predicted: Labels, taxonomy: StrPath) -> float:
+def lcse(truth: Labels, predicted: Labels, taxonomy: Table) -> float:
     """The level-aware context-sensitive error, which charges less for naming a close relative.
 
     Args:
         truth: Each item's true label.
         predicted: Each item's predicted label.
-        taxonomy: A table file with `label` and a column for each rank, from the root down.
+        taxonomy: A table with `label` and a column for each rank, from the root down.
 
     Returns:
         The mean cost, from 0 to 1. A right answer costs 0. A wrong one costs max(1, H - d) / H,
@@ -239,13 +238,13 @@ def lcse(truth: Labels, predicted: Labels, taxonomy: StrPath) -> float:
     return float(ranks.lcse_costs(*_ranked(truth, predicted, taxonomy)).mean())
 
 
-def accuracy_by_rank(truth: Labels, predicted: Labels, taxonomy: StrPath) -> dict[str, float]:
+def accuracy_by_rank(truth: Labels, predicted: Labels, taxonomy: Table) -> dict[str, float]:
     """The accuracy at each rank of a taxonomy.
 
     Args:
         truth: Each item's true label.
         predicted: Each item's predicted label.
-        taxonomy: A table file with `label` and a column for each rank, from the root down.
+        taxonomy: A table with `label` and a column for each rank, from the root down.
 
     Returns:
         By rank, the share that is right among the items whose true label reaches that rank.
@@ -360,6 +359,6 @@ def _area(name: str, truth: Labels, scores: ArrayLike, classes: Labels, average:
     return float(np.array(areas, float).mean())
 
 
-def _ranked(truth: Labels, predicted: Labels, taxonomy: StrPath) -> tuple[Any, ...]:
+def _ranked(truth: Labels, predicted: Labels, taxonomy: Table) -> tuple[Any, ...]:
     coded = answers.encode(_table(label=truth, prediction=predicted))
-    return read_taxonomy(Path(taxonomy)), coded.classes, coded.truth, coded.predicted
+    return read_taxonomy(taxonomy), coded.classes, coded.truth, coded.predicted

@@ -1,27 +1,34 @@
 """Converts and checks the arguments that several functions share."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.core.files import StrPath
+from taxasieve.formats.tables.origins import Origin, Table, as_file, is_one, origin_of
 from taxasieve.store.results import Measuring
 
 
-def several(given: StrPath | Iterable[Any]) -> list[Any]:
-    """One name or path is a list of one, not of its letters."""
-    return [given] if isinstance(given, str | os.PathLike) else list(given)
+def several(given: Table | Iterable[Any]) -> list[Any]:
+    """One name, path or table is a list of one, not of its letters or columns."""
+    return list(cast(Iterable[Any], [given] if is_one(given) else given))
 
 
-def resolved(inputs: StrPath | Iterable[StrPath]) -> list[Path]:
+def resolved(inputs: Table | Iterable[Table], output: StrPath) -> list[Path]:
     """Each input once, as an absolute path, in the order given."""
-    return list(dict.fromkeys(Path(path).resolve() for path in several(inputs)))
+    paths = (as_file(each, "images", Path(output)) for each in several(inputs))
+    return list(dict.fromkeys(path.resolve() for path in paths))
 
 
-def optional_path(given: StrPath | None) -> Path | None:
-    return Path(given) if given else None
+def optional_tables(**given: Table | None) -> list[Origin | None]:
+    return [None if each is None else origin_of(each, name) for name, each in given.items()]
+
+
+def table_files(output: StrPath, **given: Table | None) -> dict[str, Path]:
+    """The path of each table that is given, for settings that are stored in the `output`."""
+    tables = {name: each for name, each in given.items() if each is not None}
+    return {name: as_file(each, name, Path(output)) for name, each in tables.items()}
 
 
 def measuring(sizes: bool, features: bool, pixel_size: float | None) -> Measuring:

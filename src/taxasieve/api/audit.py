@@ -6,13 +6,14 @@ from pathlib import Path
 
 import polars as pl
 
-from taxasieve.api.arguments import optional_path, several
+from taxasieve.api.arguments import optional_tables, several
 from taxasieve.core.errors import TaxasieveError, log
 from taxasieve.core.files import StrPath, write_csv
 from taxasieve.core.outputs import Output
 from taxasieve.counting.audits import check_tables, drawing
 from taxasieve.counting.audits.estimates import audit_table
 from taxasieve.counting.samples import describe_samples
+from taxasieve.formats.tables.origins import Table, origin_of
 from taxasieve.prediction.doubts import warn_if_outdated
 from taxasieve.reviewing.exports.decisions import refuse_own_files
 from taxasieve.store.review.decisions import Decisions, reviewer_name
@@ -29,8 +30,8 @@ def audit(
     site: str | None = None,
     first: date | None = None,
     last: date | None = None,
-    samples: StrPath | None = None,
-    answers: StrPath | None = None,
+    samples: Table | None = None,
+    answers: Table | None = None,
     abandon: str | None = None,
     within: float = 0.25,
     reviewer: str | None = None,
@@ -67,7 +68,7 @@ def audit(
     warn_if_outdated(opened)
     if draw and output:
         refuse_own_files(opened, path := Path(output))
-        chosen = pool.samples(describe_samples(opened, optional_path(samples)))
+        chosen = pool.samples(describe_samples(opened, *optional_tables(samples=samples)))
         with Output(path.parent, path.name).replacing(overwrite) as staging:
             name = pool.name([each.name for each in Decisions(opened.folder).audits()])
             number = drawing.start_audit(opened, name, chosen, who=who, blind=True, seed=seed)
@@ -76,8 +77,8 @@ def audit(
             )
         log.info(f"Drew {table.height:,} for the audit '{name}'.")
         return table
-    if answers:
-        check_tables.take_answers(opened, Path(answers), who, overwrite)
+    if answers is not None:
+        check_tables.take_answers(opened, origin_of(answers, "answers"), who, overwrite)
     if abandon:
         drawing.abandon_audit(opened, abandon, who)
         log.info(f"The audit '{abandon}' is no longer used. The labels given in it stay.")
@@ -87,7 +88,7 @@ def audit(
 def _check(
     draw: int | None,
     output: StrPath | None,
-    answers: StrPath | None,
+    answers: Table | None,
     abandon: str | None,
     within: float,
     pool: drawing.PoolChoice,

@@ -6,7 +6,7 @@ from typing import Literal
 
 import polars as pl
 
-from taxasieve.api.arguments import optional_path, several
+from taxasieve.api.arguments import optional_tables, several
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.core.files import StrPath, write_csv, write_text
 from taxasieve.core.outputs import written_as
@@ -25,6 +25,7 @@ from taxasieve.counting.outputs.files import (
 )
 from taxasieve.counting.outputs.occurrences import write_darwin_core
 from taxasieve.counting.outputs.size_tables import USUAL_EDGES, checked_edges
+from taxasieve.formats.tables.origins import Table
 from taxasieve.store.results import ResultsFolder
 
 
@@ -32,12 +33,12 @@ def count(
     results: StrPath | Sequence[StrPath],
     output: StrPath,
     *,
-    samples: StrPath | None = None,
-    taxa: StrPath | None = None,
+    samples: Table | None = None,
+    taxa: Table | None = None,
     by: Literal["sample", "day", "week", "month"] = "sample",
     method: str | None = None,
     rank: str | None = None,
-    taxonomy: StrPath | None = None,
+    taxonomy: Table | None = None,
     pool: bool = False,
     sizes: bool = False,
     size_classes: str | Sequence[float] | None = None,
@@ -82,7 +83,7 @@ def count(
     Returns:
         The table that was written.
     """
-    given = [optional_path(table) for table in (samples, taxa, taxonomy)]
+    given = optional_tables(samples=samples, taxa=taxa, taxonomy=taxonomy)
     edges = (
         checked_edges(size_classes) if size_classes is not None else USUAL_EDGES if sizes else None
     )
@@ -93,7 +94,8 @@ def count(
         raise TaxasieveError("--identified-by is for the archive. Add --darwin-core.")
     folders, path = several(results), Path(output)
     stores = [open_all([each])[0] for each in folders] if models and folders else open_all(folders)
-    inputs = [*filter(None, given), *(store.folder / "predictions.csv" for store in stores)]
+    inputs = [each for each in given if isinstance(each, Path)]
+    inputs += [store.folder / "predictions.csv" for store in stores]
     wanted = [end for end, on in ((WIDE, wide), (PAGE, page), (DARWIN_CORE, darwin_core)) if on]
     wanted += [SIZE_CLASSES, SPECTRUM] if edges else []
     with count_files(path, wanted, inputs, overwrite) as files:

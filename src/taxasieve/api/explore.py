@@ -20,6 +20,7 @@ from taxasieve.embeddings.exploring import NoModel, embed_missing
 from taxasieve.embeddings.grouping import GROUPS, Grouping
 from taxasieve.embeddings.groups import LIMIT
 from taxasieve.embeddings.space import in_chunks, unit
+from taxasieve.formats.tables.origins import Table
 from taxasieve.prediction.jobs.job import Job
 from taxasieve.prediction.jobs.listing import require_units_of
 from taxasieve.prediction.jobs.summary import SUMMARY, archived_images, report_archived
@@ -31,7 +32,7 @@ from taxasieve.store.review.reviewed import open_reviewed, report_set_aside
 
 
 def explore(
-    inputs: StrPath | Sequence[StrPath],
+    inputs: Table | Sequence[Table],
     output: StrPath,
     *,
     groups: int | None = None,
@@ -60,7 +61,7 @@ def explore(
     """
     if groups is not None and not 1 <= groups <= LIMIT:
         raise TaxasieveError(f"--groups is {groups}. Give a number from 1 to {LIMIT:,}.")
-    paths = resolved(inputs)
+    paths = resolved(inputs, output)
     options, threads = ReadOptions(specimen, sample, time=time), threads or allowed_cores()
     job = Job(Path(output).resolve(), NoModel(), list(map(str, paths)), options, 1, 1)
     job.require_suitable(overwrite)

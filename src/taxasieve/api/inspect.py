@@ -1,15 +1,14 @@
 """Describes a data set, and what is wrong with it, before any training."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from taxasieve.core.files import StrPath
 from taxasieve.core.threads import allowed_cores
 from taxasieve.evaluation.scores.assessment import ENOUGH_SPECIMENS
 from taxasieve.formats.sources import read_dataset
+from taxasieve.formats.tables.origins import Table
 from taxasieve.store.items import ReadOptions
 from taxasieve.store.pooling import SPECIMEN
 from taxasieve.training.data import label_checks
@@ -22,7 +21,7 @@ _SURE_OF_A_VERDICT = 5 * ENOUGH_SPECIMENS
 
 
 def inspect(
-    data: StrPath,
+    data: Table,
     *,
     specimen: str | None = None,
     sample: str | None = None,
@@ -47,7 +46,7 @@ def inspect(
         `specimen_rule` is their pattern.
     """
     options = ReadOptions(specimen, sample, unvalidated=unvalidated, nested=nested)
-    dataset = read_dataset(Path(data), options)
+    dataset = read_dataset(data, options)
     items = check_images(dataset.items, threads := threads or allowed_cores())
     views = find_repeated_views(items.filter(pl.col("error").is_null()), threads)
     readable = views.items

@@ -1,17 +1,15 @@
 """Any input as a table of images."""
 
-from pathlib import Path
-
 import polars as pl
 
 from taxasieve.core.errors import log
-from taxasieve.core.files import StrPath
 from taxasieve.formats.sources import read_dataset
+from taxasieve.formats.tables.origins import Table
 from taxasieve.store.items import ReadOptions
 
 
 def read(
-    path: StrPath,
+    path: Table,
     *,
     sample: str | None = None,
     specimen: str | None = None,
@@ -39,7 +37,7 @@ def read(
     >>> items.filter(label="needle")["id"][0]
     'needle/090.png'
     """
-    dataset = read_dataset(Path(path), ReadOptions(specimen, sample, 1, unvalidated, time, nested))
+    dataset = read_dataset(path, ReadOptions(specimen, sample, 1, unvalidated, time, nested))
     for problem in dataset.problems:
         log.warning(problem)
     first = "id", "label", "sample", "specimen", "time"

@@ -55,9 +55,9 @@ class Model:
         """Classify images.
 
         Args:
-            images: Arrays, Pillow images or paths, one or several; a folder, bin or archive; or
-                rows from `taxasieve.read`. An array is (height, width), or (height, width, 3) in
-                RGB order, or a stack of either.
+            images: Arrays, Pillow images or paths, one or several; a folder, bin or archive; a
+                table with the column `image`; or rows from `taxasieve.read`. An array is (height,
+                width), or (height, width, 3) in RGB order, or a stack of either.
             scores: Add each class's probability, as `score_<label>`.
 
         Returns:

@@ -9,6 +9,7 @@ from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.core.files import StrPath
 from taxasieve.core.locks import locked
 from taxasieve.core.threads import allowed_cores
+from taxasieve.formats.tables.origins import Table
 from taxasieve.networks.engine import require_device
 from taxasieve.prediction.jobs.instrument_outputs import IFCB_FEATURES, check_formats
 from taxasieve.prediction.jobs.job import Job, parse_shard
@@ -27,7 +28,7 @@ _WARNINGS_SHOWN = 20
 
 def predict(
     model: StrPath,
-    inputs: StrPath | Sequence[StrPath],
+    inputs: Table | Sequence[Table],
     output: StrPath,
     *,
     formats: Sequence[str] = (),
@@ -69,7 +70,7 @@ def predict(
         finished, also `images`, `unreadable`, `needs_review`, `samples`, `predictions`, `warnings`
         and `drift`, which lists the samples to audit or to retrain for.
     """
-    paths = resolved(inputs)
+    paths = resolved(inputs, output)
     formats = several(formats)
     if unknown := set(formats) - set(FORMATS):
         raise TaxasieveError(

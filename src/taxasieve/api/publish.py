@@ -9,6 +9,7 @@ from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.core.files import StrPath
 from taxasieve.core.manifests import MANIFEST
 from taxasieve.core.outputs import Output, report_output
+from taxasieve.formats.tables.origins import Table, origin_of
 from taxasieve.prediction.model_file import pack
 from taxasieve.prediction.model_folder import open_model
 from taxasieve.publishing import statement, worms
@@ -58,7 +59,7 @@ def publish(
 
 
 def names(
-    source: StrPath, output: StrPath, *, service: str = worms.SERVICE, overwrite: bool = False
+    source: Table, output: StrPath, *, service: str = worms.SERVICE, overwrite: bool = False
 ) -> pl.DataFrame:
     """Write a table of taxa with their accepted names in WoRMS.
 
@@ -74,7 +75,7 @@ def names(
     Returns:
         The table that was written.
     """
-    path, table = Path(output), taxa_of(Path(source))
+    path, table = Path(output), taxa_of(source := origin_of(source, "taxa"))
     (target := Output(path.parent, path.name)).require_free(overwrite)
     if table.height > _MOST_NAMES:
         raise TaxasieveError(f"{source} has over {_MOST_NAMES:,} rows. Give each taxon once.")

@@ -8,10 +8,11 @@ from typing import Literal, Self
 import numpy as np
 import polars as pl
 
-from taxasieve.api.arguments import optional_path
+from taxasieve.api.arguments import optional_tables
 from taxasieve.core.errors import ImageError, TaxasieveError
 from taxasieve.core.files import StrPath
 from taxasieve.formats.pixels import load_images
+from taxasieve.formats.tables.origins import Table
 from taxasieve.prediction.doubts import warn_if_outdated
 from taxasieve.prediction.jobs import tables
 from taxasieve.store.record import embeddings_of
@@ -62,12 +63,12 @@ class Results:
     def counts(
         self,
         *,
-        samples: StrPath | None = None,
-        taxa: StrPath | None = None,
+        samples: Table | None = None,
+        taxa: Table | None = None,
         by: Literal["sample", "day", "week", "month"] = "sample",
         method: str | None = None,
         rank: str | None = None,
-        taxonomy: StrPath | None = None,
+        taxonomy: Table | None = None,
         pool: bool = False,
     ) -> pl.DataFrame:
         """Count the taxa as `taxasieve.count` does, with every review and audit so far.
@@ -92,7 +93,7 @@ class Results:
         from taxasieve.counting.counts import CountOptions, count_results
         from taxasieve.counting.outputs.tables import long_form
 
-        given = map(optional_path, (samples, taxa, taxonomy))
+        given = optional_tables(samples=samples, taxa=taxa, taxonomy=taxonomy)
         options = CountOptions(by, method, rank, *given, pool=pool)
         return long_form(count_results([self._folder], options).rows)
 

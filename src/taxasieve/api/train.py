@@ -6,10 +6,11 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from taxasieve.api.arguments import several
+from taxasieve.api.arguments import several, table_files
 from taxasieve.core.errors import TaxasieveError, log
 from taxasieve.core.files import StrPath
 from taxasieve.core.threads import allowed_cores
+from taxasieve.formats.tables.origins import Table
 from taxasieve.imaging.image_set import ImageSet
 from taxasieve.training.config import SIEVENET, Config
 from taxasieve.training.data.labelled import Labelled, load_labelled
@@ -28,13 +29,13 @@ from taxasieve.training.sievenet.overlap import allow_for_pretraining
 
 
 def train(
-    data: StrPath | None,
+    data: Table | None,
     output: StrPath,
     *,
     recipe: str | None = None,
     config: StrPath | Mapping[str, Any] | None = None,
-    taxonomy: StrPath | None = None,
-    importance: StrPath | None = None,
+    taxonomy: Table | None = None,
+    importance: Table | None = None,
     specimen: str | None = None,
     sample: str | None = None,
     time: str | None = None,
@@ -53,7 +54,7 @@ def train(
     background_sampling: str | None = None,
     reviews: StrPath | Sequence[StrPath] = (),
     previous: StrPath | None = None,
-    classes: StrPath | None = None,
+    classes: Table | None = None,
     threads: int | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
@@ -103,10 +104,8 @@ def train(
     """
     start = monotonic()
     options = {
-        "data": data,
+        **table_files(output, data=data, taxonomy=taxonomy, importance=importance, classes=classes),
         "recipe": recipe,
-        "taxonomy": taxonomy,
-        "importance": importance,
         "specimen": specimen,
         "sample": sample,
         "time": time,
@@ -117,7 +116,6 @@ def train(
         "precision": precision,
         "minutes": minutes,
         "previous": previous,
-        "classes": classes,
         "network": {"backbone": backbone, "weights": weights},
         "detector": {
             "targets": several(targets) or None,

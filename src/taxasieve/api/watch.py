@@ -7,7 +7,7 @@ from contextvars import Context
 from pathlib import Path
 from typing import Any, Literal
 
-from taxasieve.api.arguments import measuring, optional_path, resolved, several
+from taxasieve.api.arguments import measuring, resolved, several, table_files
 from taxasieve.core import files
 from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.core.files import StrPath
@@ -15,6 +15,7 @@ from taxasieve.core.locks import locked
 from taxasieve.core.threads import allowed_cores
 from taxasieve.counting.counts import CountOptions
 from taxasieve.formats.tables.count_tables import read_samples, read_taxa
+from taxasieve.formats.tables.origins import Table
 from taxasieve.prediction.jobs.job import Job
 from taxasieve.prediction.jobs.tables import PREDICTIONS
 from taxasieve.prediction.model_folder import open_model
@@ -32,12 +33,12 @@ from taxasieve.store.results import ResultsFolder, ResultsManifest
 
 def watch(
     model: StrPath,
-    inputs: StrPath | Sequence[StrPath],
+    inputs: Table | Sequence[Table],
     output: StrPath,
     *,
     counts: StrPath | None = None,
-    taxa: StrPath | None = None,
-    samples: StrPath | None = None,
+    taxa: Table | None = None,
+    samples: Table | None = None,
     method: str | None = None,
     notify: str | Sequence[str] = (),
     command: str | None = None,
@@ -86,12 +87,13 @@ def watch(
         With `once`, the alerts that were raised. Otherwise an empty list.
     """
     _check(alert_when, every, settle, silence)
-    paths = [str(path) for path in resolved(inputs)]
+    paths = [str(path) for path in resolved(inputs, output)]
     folder, stored = Path(output).resolve(), open_model(model)
     options = ReadOptions(None, sample, time=time)
-    counting = CountOptions("sample", method, None, optional_path(samples), optional_path(taxa))
+    tables = table_files(output, samples=samples, taxa=taxa)
+    counting = CountOptions("sample", method, None, tables.get("samples"), tables.get("taxa"))
     target = Path(counts).resolve() if counts else None
-    _check_places(paths, folder, target, counting)
+    _check_places(paths, folder, target, list(tables.values()))
     if counting.taxa and not record.path_of(folder).exists():  # Reviews may add taxa later.
         read_taxa(counting.taxa, stored.manifest.classes)
     if counting.samples:
@@ -140,9 +142,7 @@ def _check(alert_when: str, every: float, settle: float, silence: float | None) 
         raise TaxasieveError(f"--silence is {silence}. Give a number of hours above 0.")
 
 
-def _check_places(
-    paths: list[str], folder: Path, target: Path | None, counting: CountOptions
-) -> None:
+def _check_places(paths: list[str], folder: Path, target: Path | None, tables: list[Path]) -> None:
     if any(map(folder.is_relative_to, paths)):
         raise TaxasieveError(f"{folder} is inside the input. Choose an output elsewhere.")
     # A station that has run before may well start before its share is back.
@@ -152,9 +152,7 @@ def _check_places(
         raise TaxasieveError(f"{absent[0]} does not exist. Check the path.")
     if target and (target.suffix.lower() != ".csv" or target.is_dir()):
         raise TaxasieveError(f"--counts is a CSV file, not '{target}'. Try counts.csv.")
-    if target in [
-        each.resolve() for each in (counting.taxa, counting.samples, folder / PREDICTIONS) if each
-    ]:
+    if target in [each.resolve() for each in (*tables, folder / PREDICTIONS)]:
         raise TaxasieveError(f"{target} is in use for something else. Choose another --counts.")
 
 

@@ -20,7 +20,7 @@ from taxasieve.core.files import CLOSE_IT, checksum, write_text
 from taxasieve.core.locks import locked
 from taxasieve.core.manifests import MANIFEST, stored_files
 
-_BOOKKEEPING = re.compile(r"\.(lock|unfinished|written)-")
+_BOOKKEEPING = re.compile(r"\.(lock|table|unfinished|written)-")
 _SPARE = re.compile(r"\.new\d*(?=(\.\w+)?$)")
 
 

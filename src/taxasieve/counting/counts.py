@@ -26,6 +26,7 @@ from taxasieve.counting.tallies import Draws, tally
 from taxasieve.counting.taxa import DROPPED, Taxa, list_taxa
 from taxasieve.counting.taxon_facts import TaxonFacts
 from taxasieve.formats.tables.count_tables import TAXON_FACTS, read_taxa
+from taxasieve.formats.tables.origins import Origin
 from taxasieve.prediction.doubts import doubts_about
 from taxasieve.prediction.jobs.tables import SAMPLES
 from taxasieve.store.results import UNFINISHED_ADDITION, ResultsFolder, open_results
@@ -40,9 +41,9 @@ class CountOptions:
     method: str | None = None
     rank: str | None = None
     # The user's tables.
-    samples: Path | None = None
-    taxa: Path | None = None
-    taxonomy: Path | None = None
+    samples: Origin | None = None
+    taxa: Origin | None = None
+    taxonomy: Origin | None = None
     _: KW_ONLY
     # Whether a period adds up samples from different places, depths and instruments.
     pool: bool = False

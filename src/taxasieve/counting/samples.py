@@ -1,7 +1,6 @@
 """What is known about each sample, and about the periods and audited pools that they add up to."""
 
 from collections import Counter
-from pathlib import Path
 
 import polars as pl
 
@@ -9,6 +8,7 @@ from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.counting.places import NEAR_DEGREES, qualifiers
 from taxasieve.formats.instruments.ifcb.names import bin_of
 from taxasieve.formats.tables.count_tables import EVERY, SAMPLE_FACTS, defaults, read_samples
+from taxasieve.formats.tables.origins import Origin
 from taxasieve.imaging.appearance import describe_unlike
 from taxasieve.prediction.doubts import Doubts
 from taxasieve.prediction.drift import RETRAIN
@@ -26,7 +26,7 @@ class NoSamplesError(TaxasieveError):
     """The results hold nothing that is a sample."""
 
 
-def describe_samples(results: ResultsFolder, table: Path | None) -> pl.DataFrame:
+def describe_samples(results: ResultsFolder, table: Origin | None) -> pl.DataFrame:
     """One row a sample, with `SAMPLE_FACTS`, `volume_source`, `note` and the sizes in `_sizes`.
 
     A sample's own row in the table comes first, then the instrument's files, then the row `*`.
@@ -135,7 +135,7 @@ def _sizes(results: ResultsFolder, period: pl.Expr) -> pl.DataFrame:
     return sizes.join(shares_of, "sample", "left").collect(engine="streaming")
 
 
-def _warn_of_gaps(facts: pl.DataFrame, given: pl.DataFrame, split: pl.Expr, table: Path) -> None:
+def _warn_of_gaps(facts: pl.DataFrame, given: pl.DataFrame, split: pl.Expr, table: Origin) -> None:
     def names(*conditions: pl.Expr) -> str:
         return listing(facts.filter(*conditions)["sample"].sort())
 

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from taxasieve.core.errors import TaxasieveError, listing
+from taxasieve.formats.tables.origins import Origin
 from taxasieve.formats.tables.taxonomy_table import read_taxonomy
 from taxasieve.store.results import ResultsManifest
 from taxasieve.store.review.class_changes import Changes
@@ -79,7 +79,7 @@ def list_taxa(
     manifest: ResultsManifest,
     decided: Sequence[str],
     rank: str | None,
-    table: Path | None,
+    table: Origin | None,
     changes: Changes,
 ) -> Taxa:
     """A class that was merged or renamed in a review is counted under its new name.

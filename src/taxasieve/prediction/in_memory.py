@@ -16,22 +16,26 @@ from taxasieve.formats.images.scale_bar import remove_scale_bar
 from taxasieve.formats.pixels import Loaded, load_identified
 from taxasieve.formats.reader import read_file
 from taxasieve.formats.sources import list_units
+from taxasieve.formats.tables import cells
+from taxasieve.formats.tables.origins import PandasTable, origin_of
+from taxasieve.formats.tables.reading import read_table
 from taxasieve.imaging.examining import Load
 from taxasieve.store.images import from_memory
 from taxasieve.store.items import ReadOptions, make_items
 
 OneImage = np.ndarray | Image.Image | str | os.PathLike[str]
-Images = OneImage | Iterable[OneImage] | pl.DataFrame
+Images = OneImage | Iterable[OneImage] | pl.DataFrame | pl.LazyFrame | PandasTable
 
 
 def as_items(images: Images) -> tuple[pl.DataFrame, Load]:
     """A table with one row an image, and what loads its rows."""
-    if isinstance(images, pl.DataFrame):
-        if not {"id", "path"} <= set(images.columns):
-            raise TaxasieveError(
-                "This table does not say where its images are. Use taxasieve.read."
-            )
-        return make_items(images), load_identified
+    if isinstance(images, pl.LazyFrame):
+        images = images.collect()
+    if isinstance(images, pl.DataFrame | PandasTable):
+        if {"id", "path"} <= set(images.columns):
+            return make_items(pl.DataFrame(images)), load_identified
+        origin = origin_of(images, "image")
+        images = cells.filled(read_table(origin, ["image"], []), "image", origin).to_list()
     if isinstance(images, str | os.PathLike):
         found = [unit.read() for unit in list_units([Path(images)], ReadOptions())]
         for problem in (problem for each in found for problem in each.problems):

@@ -7,6 +7,7 @@ import polars as pl
 
 from taxasieve.formats.tables import cells
 from taxasieve.formats.tables.count_tables import EVERY
+from taxasieve.formats.tables.origins import MemoryTable, Origin
 from taxasieve.formats.tables.reading import ROW, read_table
 from taxasieve.prediction.model_folder import open_model
 from taxasieve.publishing import worms
@@ -27,9 +28,9 @@ _FILLED = (
 )
 
 
-def taxa_of(source: Path) -> pl.DataFrame:
+def taxa_of(source: Origin) -> pl.DataFrame:
     """A table of taxa as text, or the `label` of each class of a run or a results folder."""
-    if source.is_file() and source.suffix.lower() != ".zip":
+    if isinstance(source, MemoryTable) or (source.is_file() and source.suffix.lower() != ".zip"):
         table = read_table(source, ["label"])
         return table.with_columns(cells.filled(table, "label", source)).drop(ROW).cast(pl.String)
     if not is_results(source):

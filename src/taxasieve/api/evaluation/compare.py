@@ -4,17 +4,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from taxasieve.api.arguments import several
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.core.files import StrPath
 from taxasieve.core.outputs import report_output
 from taxasieve.evaluation.comparing.comparison_report import write_comparison
 from taxasieve.evaluation.comparing.paired_runs import compare_runs
+from taxasieve.formats.tables.origins import Table, origin_of
 from taxasieve.formats.tables.prediction_tables import Columns
 from taxasieve.formats.tables.taxonomy_table import read_taxonomy
 
 
 def compare(
-    runs: Sequence[StrPath],
+    runs: Sequence[Table],
     output: StrPath,
     *,
     truth: str | None = None,
@@ -22,7 +24,7 @@ def compare(
     specimen: str | None = None,
     fold: str | None = None,
     scores: str | None = None,
-    taxonomy: StrPath | None = None,
+    taxonomy: Table | None = None,
     seed: int = 0,
     overwrite: bool = False,
 ) -> dict[str, Any]:
@@ -44,14 +46,15 @@ def compare(
     Returns:
         What comparison.json holds.
     """
-    if isinstance(runs, str | Path) or len(runs) < 2:
+    if len(runs := several(runs)) < 2:
         raise TaxasieveError("Name at least two runs to compare. The first is the reference.")
-    paths, folder = [Path(run) for run in runs], Path(output)
-    if folder.resolve() in [path.resolve() for path in paths]:
+    origins = [origin_of(run, f"run {number}") for number, run in enumerate(runs, 1)]
+    folder = Path(output)
+    if folder.resolve() in [each.resolve() for each in origins if isinstance(each, Path)]:
         raise TaxasieveError(f"{folder} is one of the runs. Choose another output.")
     (target := report_output(folder)).require_free(overwrite)
-    tree = read_taxonomy(Path(taxonomy)) if taxonomy else None
+    tree = None if taxonomy is None else read_taxonomy(taxonomy)
     columns = Columns(truth, predicted, specimen, fold, scores)
-    result, answers, warnings = compare_runs(paths, columns, tree, seed)
+    result, answers, warnings = compare_runs(origins, columns, tree, seed)
     with target.replacing(overwrite) as staging:
-        return write_comparison(staging, result, answers, paths[0], warnings)
+        return write_comparison(staging, result, answers, Path(str(origins[0])), warnings)

@@ -16,6 +16,7 @@ from taxasieve.evaluation.scores.assessment import Judging
 from taxasieve.formats.sources import read_dataset
 from taxasieve.formats.tables import prediction_tables
 from taxasieve.formats.tables.importance import read_importance
+from taxasieve.formats.tables.origins import Origin, Table, origin_of
 from taxasieve.formats.tables.prediction_tables import Columns
 from taxasieve.formats.tables.taxonomy_table import read_taxonomy
 from taxasieve.prediction.model_folder import StoredModel, open_model
@@ -27,7 +28,7 @@ from taxasieve.store.review.reviewed import is_results
 
 
 def evaluate(
-    table: StrPath,
+    table: Table,
     output: StrPath,
     *,
     model: StrPath | None = None,
@@ -36,8 +37,8 @@ def evaluate(
     specimen: str | None = None,
     fold: str | None = None,
     scores: str | None = None,
-    taxonomy: StrPath | None = None,
-    importance: StrPath | None = None,
+    taxonomy: Table | None = None,
+    importance: Table | None = None,
     trust_level: float = 0.8,
     beta: float = 1.0,
     pooling: Pooling | None = None,
@@ -69,25 +70,26 @@ def evaluate(
     Returns:
         What metrics.json holds.
     """
-    path, target = Path(table), report_output(Path(output))
+    origin = origin_of(table, "predictions" if model is None else "image")
+    target = report_output(Path(output))
     _check_choices(trust_level, beta, pooling)
     target.require_free(overwrite)
-    tree = read_taxonomy(Path(taxonomy)) if taxonomy else None
+    tree = None if taxonomy is None else read_taxonomy(taxonomy)
     columns = Columns(truth, predicted, specimen, fold, scores)
     if model is not None:
         stored = open_model(model)
-        rows, warnings = _classified(path, stored, columns, target.folder)
+        rows, warnings = _classified(origin, stored, columns, target.folder)
         counted, pooling = False, pooling or stored.manifest.pooling
     else:
-        counted = prediction_tables.holds_counts(path, columns)
+        counted = prediction_tables.holds_counts(origin, columns)
         read = prediction_tables.read_counts if counted else prediction_tables.read_predictions
-        rows, warnings = read(path, columns)
+        rows, warnings = read(origin, columns)
     labels = answers.in_order(rows["label"] if counted else answers.labels_in(rows))
     if tree:
         tree.require(labels)
     if pooling == "mean" and not answers.scored_labels(rows):
         raise TaxasieveError("--pooling mean needs score columns. Name them with --scores.")
-    weights = read_importance(Path(importance), labels) if importance else None
+    weights = None if importance is None else read_importance(importance, labels)
     with target.replacing(overwrite) as staging:
         if counted:
             how = Judging(tree, weights, trust_level, beta, seed)
@@ -112,13 +114,13 @@ def evaluate(
 
 
 def _classified(
-    data: Path, model: StoredModel, columns: Columns, output: Path
+    data: Origin, model: StoredModel, columns: Columns, output: Path
 ) -> tuple[pl.DataFrame, list[str]]:
     from taxasieve.evaluation.new_labels import answers_for  # This loads ONNX Runtime.
 
     if any((columns.truth, columns.predicted, columns.fold, columns.scores)):
         raise TaxasieveError("--truth, --predicted, --fold and --scores are not for --model.")
-    if output.resolve().is_relative_to(data.resolve()):
+    if isinstance(data, Path) and output.resolve().is_relative_to(data.resolve()):
         raise TaxasieveError(f"{output} is inside the data. Choose an output elsewhere.")
     classes = categories_of(model.manifest.classes, model.manifest.taxonomy)
     dataset = read_dataset(data, ReadOptions(columns.specimen, classes=classes))

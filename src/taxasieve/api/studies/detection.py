@@ -5,10 +5,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from taxasieve.api.arguments import optional_path, several
+from taxasieve.api.arguments import several, table_files
 from taxasieve.core.errors import TaxasieveError, listing
 from taxasieve.core.files import StrPath, digest
 from taxasieve.core.threads import allowed_cores
+from taxasieve.formats.tables.origins import Table
 from taxasieve.studies.detection.report import write_report
 from taxasieve.studies.detection.rounds import draw_rounds
 from taxasieve.studies.detection.trials import METHODS, plan_trials, worker
@@ -21,7 +22,7 @@ _USUAL_METHODS = ("default", "random", "balanced", "hard")
 
 
 def study_detection(
-    data: StrPath,
+    data: Table,
     output: StrPath,
     *,
     targets: Sequence[str] = (),
@@ -72,11 +73,12 @@ def study_detection(
         if not 1 <= number <= MAX_REPEATS:
             raise TaxasieveError(f"{option} is {number}. Give a number from 1 to {MAX_REPEATS}.")
     detector = {"targets": several(targets) or None, "recall": recall}
-    options = {"data": data, "recipe": recipe, "specimen": specimen, "sample": sample, "seed": seed}
+    options = {"recipe": recipe, "specimen": specimen, "sample": sample, "seed": seed}
+    tables = table_files(output, data=data)
     base = resolve(
-        config, {**options, "detector": detector}, usual_backbone(Path(output), overwrite)
+        config, {**options, **tables, "detector": detector}, usual_backbone(Path(output), overwrite)
     )
-    shared = optional_path(cache)
+    shared = Path(cache) if cache else None
     study = Study(base, Path(output), overwrite, shared, threads or allowed_cores(), ray)
     items = study.labelled.items
     design = draw_rounds(items, base, sets, seeds)

@@ -5,10 +5,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
-from taxasieve.api.arguments import optional_path
+from taxasieve.api.arguments import table_files
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.core.files import StrPath, digest
 from taxasieve.core.threads import allowed_cores
+from taxasieve.formats.tables.origins import Table
 from taxasieve.studies.imbalance import trials
 from taxasieve.studies.imbalance.methods import chosen, shortened
 from taxasieve.studies.imbalance.report import write_report
@@ -22,7 +23,7 @@ MAX_SPLITS = 100
 
 
 def study_imbalance(
-    data: StrPath,
+    data: Table,
     output: StrPath,
     *,
     splits: int = 4,
@@ -30,8 +31,8 @@ def study_imbalance(
     methods: Sequence[str] = (),
     recipe: str | None = None,
     config: StrPath | Mapping[str, Any] | None = None,
-    taxonomy: StrPath | None = None,
-    importance: StrPath | None = None,
+    taxonomy: Table | None = None,
+    importance: Table | None = None,
     specimen: str | None = None,
     sample: str | None = None,
     seed: int | None = None,
@@ -65,11 +66,11 @@ def study_imbalance(
         What study.json holds.
     """
     names = chosen(methods)
-    options = {"data": data, "recipe": recipe, "taxonomy": taxonomy, "importance": importance}
-    options |= {"specimen": specimen, "sample": sample}
-    base = resolve(config, {**options, "seed": seed}, usual_backbone(Path(output), overwrite))
+    options = {"recipe": recipe, "specimen": specimen, "sample": sample, "seed": seed}
+    tables = table_files(output, data=data, taxonomy=taxonomy, importance=importance)
+    base = resolve(config, {**options, **tables}, usual_backbone(Path(output), overwrite))
     _check(base, scheme, splits)
-    shared = optional_path(cache)
+    shared = Path(cache) if cache else None
     study = Study(base, Path(output), overwrite, shared, threads or allowed_cores(), ray)
     labelled = study.labelled
     drawn = make_splits(labelled.items, base, scheme, splits)

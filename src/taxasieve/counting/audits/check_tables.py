@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 import polars as pl
 
@@ -11,6 +10,7 @@ from taxasieve.core.errors import TaxasieveError, listing, log, nearest
 from taxasieve.counting.audits.estimates import audits_of
 from taxasieve.counting.audits.progress import AuditProgress
 from taxasieve.formats.tables import cells
+from taxasieve.formats.tables.origins import Origin
 from taxasieve.formats.tables.reading import read_header, read_table
 from taxasieve.formats.tables.sheets import ROW
 from taxasieve.store.individuals import answered
@@ -43,7 +43,7 @@ def table_of_checks(results: ResultsFolder, audit: int, count: int) -> pl.DataFr
     return table if table["specimen"].count() else table.drop("specimen")
 
 
-def take_answers(results: ResultsFolder, path: Path, who: str, overwrite: bool) -> None:
+def take_answers(results: ResultsFolder, path: Origin, who: str, overwrite: bool) -> None:
     """Save the labels of a table of checks as decisions, all or none, and say how many count.
 
     The order of the draws is the stored one, whatever the table's rows and its `order` say.
@@ -139,7 +139,7 @@ def _drawn_for(audits: Sequence[AuditProgress], ids: pl.Series) -> AuditProgress
     return best if best and fit(best)[0] else None
 
 
-def _explain(results: ResultsFolder, sheet: pl.DataFrame, path: Path) -> None:
+def _explain(results: ResultsFolder, sheet: pl.DataFrame, path: Origin) -> None:
     """Say how many of a table's answers count as random checks, and which to give next."""
     if (audit := _drawn_for(audits_of(results), sheet["id"])) is None:
         log.warning("No audit in use drew these images, so they are labels and no random checks.")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from taxasieve.core.errors import log
+from taxasieve.core.outputs import file_of
 from taxasieve.evaluation.comparing.comparison import NOISE, in_words
 from taxasieve.evaluation.comparing.comparison_plots import draw_all
 from taxasieve.evaluation.figures import Plot
@@ -26,7 +27,7 @@ _CAVEAT = (
 def _training_sizes(run: Path) -> dict[str, int]:
     """Each class's training images, where the run recorded them."""
     with suppress(OSError, ValueError, KeyError):
-        rows = json.loads((run / "metrics.json").read_bytes())["per_class"]
+        rows = json.loads(file_of(run, "metrics.json").read_bytes())["per_class"]
         return {label: row["training_images"] for label, row in rows.items()}
     return {}
 

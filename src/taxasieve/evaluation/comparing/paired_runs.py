@@ -8,10 +8,12 @@ import polars as pl
 
 from taxasieve.core.errors import TaxasieveError, listing
 from taxasieve.core.manifests import MANIFEST
+from taxasieve.core.outputs import file_of
 from taxasieve.evaluation.comparing.changed_classes import in_common
 from taxasieve.evaluation.comparing.comparison import compare_answers
 from taxasieve.evaluation.scores.answers import Answers, encode, labels_in
 from taxasieve.evaluation.scoring import ANSWERS
+from taxasieve.formats.tables.origins import Origin
 from taxasieve.formats.tables.prediction_tables import Columns, holds_counts, read_predictions
 from taxasieve.prediction.model_folder import open_model
 from taxasieve.store.pooling import Pooling
@@ -21,12 +23,14 @@ COMPARISON_VERSION = 1
 
 
 def compare_runs(
-    paths: Sequence[Path], columns: Columns, tree: Taxonomy | None, seed: int
+    runs: Sequence[Origin], columns: Columns, tree: Taxonomy | None, seed: int
 ) -> tuple[dict[str, Any], dict[str, Answers], list[str]]:
     """Each run's differences from the first, the runs' answers by name, and warnings."""
     tables, warnings = {}, []
-    for name, path in zip(_names(paths), paths, strict=True):
-        tables[name], notes = _read_run(path, columns)
+    # A table in memory has only a name, under which no folder is found.
+    paths = [Path(str(run)) for run in runs]
+    for name, run in zip(_names(paths), runs, strict=True):
+        tables[name], notes = _read_run(run, columns)
         warnings += [f"{name}: {note}" for note in notes]
     tables = _aligned(in_common(tables, paths, warnings), warnings)
     classes = set().union(*map(labels_in, tables.values()))
@@ -42,7 +46,7 @@ def compare_runs(
 
 def _pooling(path: Path) -> Pooling:
     """How a run's images vote: for a trained model, as they do when it counts."""
-    trained = (path / "predictions.csv").is_file() and (path / "model" / MANIFEST).is_file()
+    trained = file_of(path, "predictions.csv").is_file() and (path / "model" / MANIFEST).is_file()
     return open_model(path).manifest.pooling if trained else "majority"
 
 
@@ -54,11 +58,11 @@ def _names(paths: Sequence[Path]) -> list[str]:
     return [f"{path.name} ({place})" for place, path in enumerate(paths, 1)]
 
 
-def _read_run(path: Path, columns: Columns) -> tuple[pl.DataFrame, list[str]]:
-    if path.is_dir():
+def _read_run(path: Origin, columns: Columns) -> tuple[pl.DataFrame, list[str]]:
+    if isinstance(path, Path) and path.is_dir():
         for name in ("predictions.csv", ANSWERS):
-            if (path / name).is_file():
-                return read_predictions(path / name, Columns())
+            if (own := file_of(path, name)).is_file():
+                return read_predictions(own, Columns())
     elif not holds_counts(path, columns):
         return read_predictions(path, columns)
     raise TaxasieveError(

@@ -1,5 +1,6 @@
 """Where a table comes from: a file, or a Polars or pandas table in memory."""
 
+import io
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any, Protocol, runtime_checkable
 import polars as pl
 
 from taxasieve.core.errors import TaxasieveError
-from taxasieve.core.files import StrPath, atomic
+from taxasieve.core.files import StrPath, digest, write_bytes
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 # The key in a saved table's Parquet metadata for the folder that its image paths start from.
@@ -39,6 +40,11 @@ class MemoryTable:
 Origin = Path | MemoryTable
 # What a user may give for any table.
 Table = StrPath | pl.DataFrame | pl.LazyFrame | PandasTable | MemoryTable
+
+
+def is_one(given: object) -> bool:
+    """Whether this is a path or a table, and not a list of them."""
+    return isinstance(given, str | os.PathLike | pl.DataFrame | pl.LazyFrame | PandasTable)
 
 
 def origin_of(given: Table, name: str) -> Origin:
@@ -91,13 +97,20 @@ def _from_pandas(table: PandasTable) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def save_table(table: MemoryTable, path: Path) -> None:
-    """Write a Parquet file that reads as the table does, wherever it lies.
+def as_file(given: Table, name: str, output: Path) -> Path:
+    """A path for the commands that store their inputs as paths, to resume or repeat their work.
 
-    This is for the commands that store their inputs as paths.
+    A table in memory is saved in a hidden folder of the `output`. That is named after its content,
+    so another table is another input, and never takes the place of one that results refer to.
     """
-    with atomic(path) as temporary:
-        table.rows.write_parquet(temporary, metadata={_IMAGE_FOLDER: str(image_folder(table))})
+    if not isinstance(origin := origin_of(given, name), MemoryTable):
+        return origin
+    saved = io.BytesIO()
+    origin.rows.write_parquet(saved, metadata={_IMAGE_FOLDER: str(image_folder(origin))})
+    path = output.resolve() / f".table-{digest(saved.getvalue())}" / f"{name}.parquet"
+    if not path.exists():
+        write_bytes(path, saved.getvalue())
+    return path
 
 
 def image_folder(origin: Origin) -> Path:
