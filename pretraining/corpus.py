@@ -1,4 +1,4 @@
-"""Gathers the training images of PlanktonSet and LifeWatch into one file of lifted organisms.
+"""Gathers the training images of PlanktonSet and LifeWatch into one file of foregrounds.
 
     python pretraining/corpus.py PLANKTONSET LIFEWATCH LIFEWATCH_SPLIT WORK
 
@@ -33,7 +33,7 @@ class Corpus:
         points = table["outline"].explode().to_numpy().reshape(-1, 2)
         self._outlines = np.split(points, np.cumsum(table["outline"].list.len() // 2)[:-1])
 
-    def figure(self, row: int) -> Foreground:
+    def foreground(self, row: int) -> Foreground:
         start, height, width, angle, elongation = self._poses[row]
         pixels = self._pixels[start : start + height * width].reshape(height, width)
         return Foreground(pixels, self._outlines[row], angle, elongation)
@@ -59,20 +59,20 @@ def _listed(planktonset: Path, lifewatch: Path, split: Path) -> pl.DataFrame:
     )
 
 
-def _lifted(paths: list[str]) -> tuple[dict[str, object], bytes]:
+def _extracted(paths: list[str]) -> tuple[dict[str, object], bytes]:
     images = [decode(Path(path).read_bytes(), grey=True) for path in paths]
     particles = [prepare(pixels, colour=False) for pixels in images]
-    figures = list(map(extract_foreground, particles))
+    foregrounds = list(map(extract_foreground, particles))
     columns = {
         "hash": np.array([pixel_hash(pixels) for pixels in images], np.uint64),
         "sizes": measure(particles)[:, :SIZE_FEATURES].copy(),
-        "height": [each.pixels.shape[0] for each in figures],
-        "width": [each.pixels.shape[1] for each in figures],
-        "angle": [each.angle for each in figures],
-        "elongation": [each.elongation for each in figures],
-        "outline": [cv2.convexHull(each.outline).ravel() for each in figures],
+        "height": [each.pixels.shape[0] for each in foregrounds],
+        "width": [each.pixels.shape[1] for each in foregrounds],
+        "angle": [each.angle for each in foregrounds],
+        "elongation": [each.elongation for each in foregrounds],
+        "outline": [cv2.convexHull(each.outline).ravel() for each in foregrounds],
     }
-    return columns, b"".join(each.pixels.tobytes() for each in figures)
+    return columns, b"".join(each.pixels.tobytes() for each in foregrounds)
 
 
 def gather(planktonset: Path, lifewatch: Path, split: Path, work: Path) -> None:
@@ -80,7 +80,7 @@ def gather(planktonset: Path, lifewatch: Path, split: Path, work: Path) -> None:
     work.mkdir(parents=True, exist_ok=True)
     batches = [each["image"].to_list() for each in listed.iter_slices(1024)]
     with ProcessPoolExecutor() as pool, (work / PIXELS).open("wb") as file:
-        for columns, pixels in pool.map(_lifted, batches):
+        for columns, pixels in pool.map(_extracted, batches):
             parts.append(pl.DataFrame(columns))
             file.write(pixels)
     area = pl.col("height") * pl.col("width")

@@ -37,7 +37,7 @@ def describe(work: Path, per_class: int) -> None:
 
     @torch.inference_mode()
     def run(batch: np.ndarray) -> np.ndarray:
-        frames = np.stack([frame(corpus.figure(row), _SIZE, stretch=0.3) for row in batch])
+        frames = np.stack([frame(corpus.foreground(row), _SIZE, stretch=0.3) for row in batch])
         dark_on_light = 1.8 - 3.6 * (torch.from_numpy(frames).float() - ZERO) / (255 - ZERO)
         tokens = model(dark_on_light[:, None].expand(-1, 3, -1, -1).to(device)).last_hidden_state
         return torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1).half().cpu().numpy()

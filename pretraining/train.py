@@ -8,7 +8,6 @@ image, which makes one view answer like many and softens wrong labels.
 """
 
 import argparse
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -19,14 +18,14 @@ from corpus import Corpus
 from torch import nn
 from torch.nn import functional
 
-from taxasieve.core.files import atomic
 from taxasieve.core.threads import allowed_cores
-from taxasieve.imaging.distortion import degraded, posed
+from taxasieve.imaging.augmentation import degraded, posed
 from taxasieve.imaging.framing import frame
 from taxasieve.imaging.preprocessing import SIZE_FEATURES, reorient
+from taxasieve.networks.sievenet.module import SieveNetModule
+from taxasieve.networks.sievenet.weights import LAYERS
+from taxasieve.training.finetuning.loop import Learner, piece_pool, sum_gradients
 from taxasieve.training.finetuning.muon import Muon
-from taxasieve.training.finetuning.sievenet import SieveNet
-from taxasieve.training.sievenet.layers import LAYERS
 
 CHECKPOINT = "checkpoint.pt"
 _PIECES, _PIECE = 4, 64
@@ -39,7 +38,7 @@ _POWERS = {"planktonset": 0.75, "lifewatch": 0.45}
 # From each share of the time on, the frame sizes and how often each is drawn.
 SIZES = {0.0: {48: 0.8, 32: 0.2}, 0.35: {64: 0.75, 48: 0.15, 32: 0.1}}
 SIZES[0.85] = {64: 0.6, 80: 0.15, 48: 0.15, 32: 0.1}
-_REPORT_SECONDS = 360
+_REPORTS = 12
 
 
 class Student(nn.Module):
@@ -47,7 +46,7 @@ class Student(nn.Module):
 
     def __init__(self, classes: int) -> None:
         super().__init__()
-        self.trunk, width = SieveNet(), LAYERS[-1].width
+        self.trunk, width = SieveNetModule(), LAYERS[-1].width
         self.hidden = nn.Linear(width + SIZE_FEATURES, 512, bias=False)
         self.classes = nn.Sequential(
             nn.BatchNorm1d(512), nn.GELU(), nn.Dropout(0.2), nn.Linear(512, classes)
@@ -59,8 +58,8 @@ class Student(nn.Module):
         return self.classes(self.hidden(torch.cat([features, sizes], 1))), self.imitation(features)
 
 
-class Lessons:
-    """What the student is shown, and what it should answer."""
+class Examples:
+    """The corpus as training examples: frames, labels and the teacher's features."""
 
     def __init__(self, work: Path, device: str, without: list[str]) -> None:
         self.corpus, self.device = Corpus(work), device
@@ -82,11 +81,11 @@ class Lessons:
             pl.col("weight") / pl.col("weight").sum().over("source")
         )
         self._ladder = chances.to_series().to_numpy().cumsum()
-        self._teacher = self._taught(work, len(table))
+        self._teacher = self._teacher_features(work, len(table))
         self.answers = functional.one_hot(torch.from_numpy(self.labels)).half()
 
     @staticmethod
-    def _taught(work: Path, rows: int) -> torch.Tensor:
+    def _teacher_features(work: Path, rows: int) -> torch.Tensor:
         """The teacher's main directions, half whitened. An image that it never saw has zeros."""
         with np.load(work / "teacher.npz") as saved:
             features, described = torch.from_numpy(saved["features"]).float(), saved["rows"]
@@ -100,7 +99,9 @@ class Lessons:
     def draw(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, torch.Tensor]:
         """Rows, and a distorted frame of each."""
         rows = np.searchsorted(self._ladder, rng.random(_PIECE) * self._ladder[-1], "right")
-        frames = [degraded(posed(self.corpus.figure(r), size, rng), _HARSHNESS, rng) for r in rows]
+        frames = [
+            degraded(posed(self.corpus.foreground(r), size, rng), _HARSHNESS, rng) for r in rows
+        ]
         quarters = np.split(np.stack(frames)[..., None], 4)
         pixels = np.concatenate([reorient(each, flip) for flip, each in enumerate(quarters)])
         return rows, torch.from_numpy(pixels).to(self.device)
@@ -132,8 +133,10 @@ class Lessons:
         student.classes.eval()
         rows = np.random.default_rng(0).permutation(np.flatnonzero(self.table["split"] == "val"))
         right, rows = [], rows[:3072]
-        for piece in np.split(rows, 24):
-            frames = np.stack([frame(self.corpus.figure(row), size) for row in piece])[..., None]
+        for piece in np.array_split(rows, 24):
+            frames = np.stack([frame(self.corpus.foreground(row), size) for row in piece])[
+                ..., None
+            ]
             pixels = torch.from_numpy(frames).to(self.device)
             logits = self.answer(student, piece, pixels, self.sizes[piece])[0]
             right.append(logits.argmax(1).numpy() == self.labels[piece])
@@ -142,51 +145,59 @@ class Lessons:
         return {name: float(np.concatenate(right)[sources == name].mean()) for name in _POWERS}
 
 
+class Pretraining(Learner):
+    def __init__(self, examples: Examples, pool: ThreadPoolExecutor) -> None:
+        self.examples, self._pool, self._losses, self._reports = examples, pool, [], 0
+        student = Student(examples.classes).to(examples.device, memory_format=torch.channels_last)
+        kernels = [*student.trunk.convolutions.parameters(), student.hidden.weight]
+        rest = [each for each in student.parameters() if not any(each is k for k in kernels)]
+        adam = torch.optim.AdamW(rest, weight_decay=0.02, fused=True)
+        self.model, self.optimisers = student, [Muon(kernels, _MUON_RATE), adam]
+
+    @property
+    def _shares(self) -> dict[int, float]:
+        return SIZES[max(begin for begin in SIZES if begin <= self.done)]
+
+    def differentiate(self) -> None:
+        parameters, rng = list(self.model.parameters()), np.random.default_rng(self.step)
+
+        def piece(size: int, rng: np.random.Generator) -> tuple[torch.Tensor, ...]:
+            losses = self.examples.losses(self.model, size, rng)
+            self._losses.append(losses.numpy(force=True))
+            return torch.autograd.grad(losses[0] + _TEACHER_WEIGHT * losses[1], parameters)
+
+        sizes = rng.choice(list(self._shares), _PIECES, p=list(self._shares.values())).tolist()
+        largest_first = sorted(sizes, reverse=True)
+        sum_gradients(parameters, self._pool.map(piece, largest_first, rng.spawn(_PIECES)))
+
+    def rates(self) -> list[float]:
+        factor = min((self.step + 1) / 30, 1.005 - self.done)
+        return [_MUON_RATE * factor, _ADAM_RATE * factor]
+
+    def state(self) -> dict[str, torch.Tensor]:
+        learnt = (self.examples.table["split"] == "train").to_numpy()
+        return {"answers": self.examples.answers, "learnt": torch.tensor(learnt)}
+
+    def restore(self, state: dict[str, torch.Tensor]) -> None:
+        self.examples.answers = state["answers"]
+
+    def report(self, parts: int) -> None:
+        """Print the mean losses and the validation accuracy, a dozen times in all."""
+        if self._losses and int(self.done * _REPORTS) > self._reports:
+            scores = self.examples.validate(self.model, max(self._shares, key=self._shares.get))
+            frames = self.step * _PIECES * _PIECE
+            print(f"{frames:,} frames:", np.mean(self._losses, 0), scores, flush=True)
+            self._losses, self._reports = [], int(self.done * _REPORTS)
+
+
 def train(work: Path, minutes: float, without: list[str]) -> None:
     torch.manual_seed(0)
-    lessons = Lessons(work, "cuda" if torch.cuda.is_available() else "cpu", without)
-    student = Student(lessons.classes).to(lessons.device, memory_format=torch.channels_last)
-    kernels = [*student.trunk.convolutions.parameters(), student.hidden.weight]
-    rest = [each for each in student.parameters() if not any(each is k for k in kernels)]
-    optimisers = [Muon(kernels, _MUON_RATE), torch.optim.AdamW(rest, weight_decay=0.02, fused=True)]
-    parts = {"student": student, "muon": optimisers[0], "adam": optimisers[1]}
-    seconds, step = 0.0, 0
-    if (work / CHECKPOINT).exists():
-        state = torch.load(work / CHECKPOINT)
-        for name, part in parts.items():
-            part.load_state_dict(state[name])
-        seconds, step, lessons.answers = state["seconds"], state["step"], state["answers"]
-    # Each core takes whole pieces of a batch, which is faster than sharing every layer.
-    torch.set_num_threads(1)
-    pool = ThreadPoolExecutor(allowed_cores())
-
-    def learn(size: int, rng: np.random.Generator) -> tuple[torch.Tensor, ...]:
-        losses = lessons.losses(student, size, rng)
-        total = losses[0] + _TEACHER_WEIGHT * losses[1]
-        return losses.detach(), *torch.autograd.grad(total, kernels + rest)
-
-    start, reported, history = time.monotonic() - seconds, seconds - _REPORT_SECONDS + 40, []
-    while seconds < 60 * minutes:
-        done, rng = seconds / 60 / minutes, np.random.default_rng(step)
-        shares = SIZES[max(begin for begin in SIZES if begin <= done)]
-        sizes = sorted(rng.choice(list(shares), _PIECES, p=list(shares.values())).tolist())[::-1]
-        losses, *slopes = map(sum, zip(*pool.map(learn, sizes, rng.spawn(_PIECES)), strict=True))
-        for parameter, slope in zip(kernels + rest, slopes, strict=True):
-            parameter.grad = torch.empty_like(parameter).copy_(slope)
-        for optimiser, rate in zip(optimisers, (_MUON_RATE, _ADAM_RATE), strict=True):
-            optimiser.param_groups[0]["lr"] = rate * min((step + 1) / 30, 1.005 - done)
-            optimiser.step()
-        history.append(losses.numpy() / _PIECES)
-        seconds, step = time.monotonic() - start, step + 1
-        if seconds - reported > _REPORT_SECONDS or seconds >= 60 * minutes:
-            state = {name: part.state_dict() for name, part in parts.items()}
-            state |= {"seconds": seconds, "step": step, "answers": lessons.answers}
-            state |= {"without": without}
-            with atomic(work / CHECKPOINT) as temporary:
-                torch.save(state | {"images": step * _PIECES * _PIECE}, temporary)
-            scores = lessons.validate(student, max(shares, key=shares.get))
-            print(f"{seconds / 60:.1f} min, step {step}:", np.mean(history, 0), scores, flush=True)
-            reported, history = seconds, []
+    examples = Examples(work, "cuda" if torch.cuda.is_available() else "cpu", without)
+    with piece_pool(allowed_cores()) as pool:
+        pretraining = Pretraining(examples, pool)
+        pretraining.resume(work / CHECKPOINT)
+        seconds = 60 * minutes * (1 - pretraining.done)
+        pretraining.train(work / CHECKPOINT, pretraining.report, seconds)
 
 
 if __name__ == "__main__":

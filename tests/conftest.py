@@ -24,19 +24,19 @@ def user_cache(tmp_path_factory):
 @pytest.fixture(scope="session", autouse=True)
 def trunks_exported_once():
     """Exporting a trunk takes seconds, and most tests start from the same weights."""
-    from taxasieve.training.finetuning import freezing
+    from taxasieve.networks.timm import export
 
-    export, exported = freezing.to_onnx, {}
+    to_onnx, exported = export.to_onnx, {}
 
     def remembered(trunk, inputs, outputs):
         weights = (each.numpy().tobytes() for each in trunk.state_dict().values())
         key = hash((trunk.multilayer, trunk.width, trunk.example.shape, *weights))
         if key not in exported:
-            exported[key] = export(trunk, inputs, outputs)
+            exported[key] = to_onnx(trunk, inputs, outputs)
         return exported[key]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(freezing, "to_onnx", remembered)
+        patch.setattr(export, "to_onnx", remembered)
         yield
 
 

@@ -43,7 +43,7 @@ def inception_rate():
     import onnxruntime as ort
     import torch
 
-    from taxasieve.training.finetuning.export import to_onnx
+    from taxasieve.networks.timm.export import to_onnx
 
     pixels = torch.rand(8, 3, 299, 299)
     options = ort.SessionOptions()
@@ -66,24 +66,25 @@ def bare_engine_rate(model_folder, images):
     """The model's first trunk and head, on one view of `images`, already framed in memory."""
     from taxasieve.imaging.preprocessing import SIZE_FEATURES, measure, prepare
     from taxasieve.imaging.viewing import Viewer
-    from taxasieve.networks.engine import Engine
+    from taxasieve.networks.engine import Engine, Extractor
     from taxasieve.prediction.model_folder import open_model
 
     model = open_model(model_folder)
     member, cores = model.manifest.members[0], allowed_cores()
-    trunk, head = Engine(model.folder / member.trunk), Engine(model.folder / member.head)
+    trunk = Extractor(model.folder / member.trunk, member.framing, member.size)
+    head = Engine(model.folder / member.head)
     particles = [prepare(pixels, model.manifest.colour) for pixels in images]
     groups = [particles[start : start + 128] for start in range(0, len(particles), 128)]
     batches = [
         (
-            Viewer(g).view(np.arange(len(g)), member.framing, member.size),
+            trunk.frames(Viewer(g), np.arange(len(g))),
             measure(g)[:, :SIZE_FEATURES].copy(),
         )
         for g in groups
     ]
 
     def classify(batch):
-        return head(features=trunk.features(batch[0]), sizes=batch[1])
+        return head(features=trunk.of_frames(batch[0]), sizes=batch[1])
 
     with ThreadPoolExecutor(cores) as pool:
         return _rate(lambda: list(pool.map(classify, batches)), len(particles))

@@ -25,8 +25,8 @@ from taxasieve.training.data import sampling
 from taxasieve.training.data.labelled import load_labelled
 from taxasieve.training.data.splits import TEST, TRAIN, UNUSED, VAL
 from taxasieve.training.data.subsets import choose_subsets, grouping
+from taxasieve.training.overlap import pretrained_on
 from taxasieve.training.recipes import resolve
-from taxasieve.training.sievenet.overlap import pretrained_on
 from taxasieve.training.trainer import Trainer
 from taxasieve.training.trunks import trunk_name
 

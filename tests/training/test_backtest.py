@@ -8,11 +8,14 @@ import pytest
 import taxasieve
 from taxasieve.evaluation.label_next import label_next
 from taxasieve.evaluation.scores.further_tests import add_further_tests
-from taxasieve.imaging.synthetic import SEASON_TIME, write_season
+from taxasieve.imaging.synthetic import write_season
 from taxasieve.store.items import make_items
 from taxasieve.training.calibration.backtests import accuracy_range, summarise
 from taxasieve.training.data.folds import forward_cuts, plan_folds
 from taxasieve.training.data.splits import TEST, TRAIN, UNUSED, VAL
+
+# Picks the date out of the file names of `write_season`.
+SEASON_TIME = r"(\d{8})_"
 
 
 @pytest.fixture(scope="module")

@@ -43,6 +43,10 @@ def test_one_weights_file_serves_the_whole_ensemble(tmp_path):
         ({"precision": 90}, "precision = 90"),
         ({"recipe": "slow"}, "Choose from 'quick'"),
         ({"recipe": "inception-reference", "network": {"backbone": SIEVENET}}, "Name a timm"),
+        ({"network": {"pretrained": False}}, "change 'pretrained'.*--backbone resnet18"),
+        ({"network": {"cut": 2, "backbone": None}}, "change 'cut'"),
+        ({"network": {"fine_tuning": {"frozen_stages": 1}}}, "change 'frozen_stages'"),
+        ({"network": {"backbone": "sievenet"}}, "nearest are 'sievenet-1'"),
         ({"minutes": 0}, "minutes = 0"),
     ],
 )
@@ -69,10 +73,20 @@ def test_weights_reach_the_companion_of_a_saved_configuration(tmp_path):
 @pytest.mark.parametrize("recipe", ["quick", "accurate"])
 @pytest.mark.parametrize(
     "network",
-    [{"backbone": RESNET}, {"weights": "w"}, {"cut": 1}, {"fine_tuning": {"processes": 0}}],
+    [{"pretrained": True}, {"cut": 1}, {"design": "multilayer"}, {"fine_tuning": {"processes": 0}}],
 )
-def test_settings_for_resnet_mean_what_they_did_in_version_1(recipe, network):
-    config = resolve({"network": network}, {"recipe": recipe})
+def test_restating_a_default_changes_nothing(recipe, network):
+    assert resolve({"network": network}, {"recipe": recipe}) == resolve(None, {"recipe": recipe})
+
+
+def test_a_saved_file_reruns_with_settings_that_its_backbone_ignored():
+    assert resolve({"network": {"backbone": SIEVENET, "cut": 2}}, {}).network.cut == 2
+
+
+@pytest.mark.parametrize("recipe", ["quick", "accurate"])
+@pytest.mark.parametrize(("named", "usual"), [(RESNET, SIEVENET), (None, RESNET)])
+def test_settings_for_resnet_mean_what_they_did_in_version_1(recipe, named, usual):
+    config = resolve({"network": {"backbone": named}}, {"recipe": recipe}, usual)
     sizes, views = {"quick": ([80], 1), "accurate": ([64, 80], 8)}[recipe]
     assert [(each.backbone, each.size) for each in config.networks] == [(RESNET, s) for s in sizes]
     assert config.views == views

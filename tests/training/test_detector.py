@@ -111,7 +111,7 @@ def test_interrupted_mining_resumes_to_the_same_weights(lab, monkeypatch):
 def test_one_step_of_ascent_moves_the_weights_as_worked_by_hand():
     answers = np.array([0, BACKGROUND, BACKGROUND])
     task = WeightLearning(rows=np.arange(3), answers=answers, outputs=1, originals=3, alpha=0.5)
-    task.slopes(np.array([[0.0], [1.0], [-1.0]]), np.arange(3))
+    task.gradient(np.array([[0.0], [1.0], [-1.0]]), np.arange(3))
     # The penalties differ by 1. d term / d u = (±1/2) / (2 sqrt(w)) x sigmoid(0) / (2 sqrt(w)).
     u = 100 * 0.5 * 0.5 * 0.5 / (4 * np.log(2))
     assert task.weights == pytest.approx(np.log1p(np.exp([u, -u])), rel=1e-4)

@@ -8,11 +8,11 @@ from torch.nn import functional
 from taxasieve.networks.engine import Engine
 from taxasieve.networks.graphs import Graph
 from taxasieve.training import config
-from taxasieve.training.finetuning import networks
-from taxasieve.training.heads.distance import Distance
+from taxasieve.training.finetuning.tuning import TunedHead
 from taxasieve.training.heads.fitting import AdamW
-from taxasieve.training.heads.gradients import ClassLoss
 from taxasieve.training.heads.head import Head
+from taxasieve.training.heads.losses import ClassLoss
+from taxasieve.training.heads.novelty import Distance
 from taxasieve.training.heads.outputs import WeightedHead, as_they_are, output_network
 
 RNG = np.random.default_rng(0)
@@ -29,7 +29,7 @@ def new_head(plain, hidden):
 
 
 def gradients(head):
-    return head.gradients(BATCH, lambda logits: ClassLoss().slopes(logits, TRUTH), 0, RNG)
+    return head.gradients(BATCH, lambda logits: ClassLoss().gradient(logits, TRUTH), 0, RNG)
 
 
 @every_head
@@ -55,10 +55,10 @@ def test_adamw_takes_pytorchs_steps():
     twins = [torch.tensor(value, requires_grad=True) for value in learnt.values()]
     ours, theirs = AdamW(learnt, 0.3), torch.optim.AdamW(twins, 0.1, weight_decay=0.3)
     for _ in range(5):
-        slopes = {name: RNG.standard_normal(x.shape, np.float32) for name, x in learnt.items()}
-        for twin, slope in zip(twins, slopes.values(), strict=True):
-            twin.grad = torch.tensor(slope)
-        ours.step(slopes, 0.1)
+        drawn = {name: RNG.standard_normal(x.shape, np.float32) for name, x in learnt.items()}
+        for twin, each in zip(twins, drawn.values(), strict=True):
+            twin.grad = torch.tensor(each)
+        ours.step(drawn, 0.1)
         theirs.step()
     for twin, value in zip(twins, learnt.values(), strict=True):
         assert value == pytest.approx(twin.numpy(force=True), abs=1e-5)
@@ -83,7 +83,7 @@ def test_the_saved_head_gives_the_same_logits_and_the_documented_novelty(plain, 
 
 @pytest.mark.parametrize("hidden", [0, 5])
 def test_a_plain_head_leaves_pytorch_unchanged(hidden):
-    tuned = networks.Head(6, 3, config.HeadSettings(hidden=hidden), plain=True).eval()
+    tuned = TunedHead(6, 3, config.HeadSettings(hidden=hidden), plain=True).eval()
     head, wanted = tuned.in_numpy(), tuned(*map(torch.tensor, BATCH)).numpy(force=True)
     assert head.logits(head.embed(*BATCH)) == pytest.approx(wanted, abs=1e-5)
 

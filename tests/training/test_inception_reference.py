@@ -8,8 +8,8 @@ import torch
 from torch import nn
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-from taxasieve.training.finetuning.loop import Job
-from taxasieve.training.finetuning.networks import Head, Trunk, Whole
+from taxasieve.training.finetuning.by_epochs import EpochTuning, TrunkWithHead
+from taxasieve.training.finetuning.tuning import TunedHead
 from taxasieve.training.heads.tasks import TrainingTask
 from taxasieve.training.recipes import resolve
 
@@ -17,10 +17,10 @@ CONFIG = resolve({"network": {"pretrained": False}}, {"recipe": "inception-refer
 
 
 def test_the_architecture():
-    trunk = Trunk(CONFIG.network, colour=True)
+    trunk = CONFIG.network.trunk(colour=True).module
     trunk.freeze(CONFIG.network.fine_tuning.frozen_stages)
-    head = Head(trunk.width, 39, CONFIG.head, CONFIG.network.design == "plain")
-    whole = Whole(trunk, head).eval()
+    head = TunedHead(trunk.width, 39, CONFIG.head, CONFIG.network.design == "plain")
+    whole = TrunkWithHead(trunk, head).eval()
     # InceptionV3 has 94 convolutions before its classifier.
     assert sum(isinstance(each, nn.Conv2d) for each in trunk.modules()) == 94
     assert all(each.requires_grad for each in whole.parameters())
@@ -43,17 +43,21 @@ def test_nothing_is_done_about_imbalance():
     assert (CONFIG.head.dropout, CONFIG.network.fine_tuning.cpu_images) == (0, 0)
 
 
-def test_the_training_loop_follows_the_schedule():
+def test_the_training_loop_follows_the_schedule(tmp_path, monkeypatch):
     steps, sizes = [], set()
 
-    def load(batches, rng):
+    def load(tuning, batches, rng):
         sizes.update(map(len, batches))
-        return ((torch.ones(len(batch), 1),) for batch in batches)
+        return ((batch, torch.ones(len(batch), 1), torch.ones(0)) for batch in batches)
 
     task = TrainingTask(rows=np.arange(64), answers=np.arange(64) % 2, outputs=2, originals=64)
-    job = Job(nn.Linear(1, 2), task, SimpleNamespace(load=load), CONFIG.network.fine_tuning, 0)
+    module = nn.Identity()
+    module.width, module.freeze = 1, lambda stages: None
+    trunk = SimpleNamespace(module=module, settings=CONFIG.network)
+    monkeypatch.setattr(EpochTuning, "_load", load)
+    tuning = EpochTuning(trunk, CONFIG.network.fine_tuning, None, task, CONFIG)
     with register_optimizer_step_pre_hook(lambda adam, *_: steps.append({**adam.param_groups[0]})):
-        job.run(lambda _: None)
+        tuning.run(tmp_path / "checkpoint.pt", np.inf)
     # Equation 4.1: ten epochs at 0.001, and then 0.0001 exp(-0.1 e) from e = 1.
     rates = [1e-3] * 10 + [9.0484e-5, 8.1873e-5, 7.4082e-5, 6.7032e-5, 6.0653e-5]
     assert [step["lr"] for step in steps] == pytest.approx(np.repeat(rates, 2), rel=1e-4)

@@ -5,14 +5,16 @@ from itertools import product
 from math import log
 from typing import get_args
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.integrate import quad
 
 from taxasieve import losses
 from taxasieve.training.config import Loss
-from taxasieve.training.heads import class_weights, gradients
+from taxasieve.training.heads import losses as training
 
 COUNTS = [6, 3, 1]
 # Their softmax is (1/2, 1/4, 1/4) and (1/10, 7/10, 2/10), so q is 1/2 and 1/5.
@@ -34,9 +36,7 @@ def configured(settings, counts, importance=None):
         "logit-adjusted": partial(losses.logit_adjusted, counts=counts, tau=settings.tau),
         "balanced-softmax": partial(losses.balanced_softmax, counts=counts),
     }[settings.name]
-    return partial(
-        loss, weights=torch.tensor(class_weights.configured(settings, counts, importance))
-    )
+    return partial(loss, weights=torch.tensor(training.class_weights(settings, counts, importance)))
 
 
 def batch(seed):
@@ -143,8 +143,28 @@ def test_a_loss_has_the_true_gradient_which_raises_the_true_class(settings):
     assert torch.autograd.gradcheck(lambda x: loss(x, target), logits.requires_grad_())
     loss(logits, target).backward()
     assert torch.equal(logits.grad < 0, torch.eye(3, dtype=torch.bool)[target])
-    used = gradients.ClassLoss.of(settings, COUNTS).slopes(logits.numpy(force=True), target.numpy())
+    used = training.ClassLoss.of(settings, COUNTS).gradient(
+        logits.numpy(force=True), target.numpy()
+    )
     assert used == pytest.approx(logits.grad.numpy(), rel=1e-5)
+
+
+@every_loss
+def test_training_minimises_the_public_loss(settings):
+    """Its value is the integral of training's gradient, from logits at which the loss is 0."""
+    (logits, target), used = batch(3), training.ClassLoss.of(settings, COUNTS, [1, 2, 5])
+    sure = 40 * np.eye(3)[target]
+    path = logits.numpy() - sure
+    value, _ = quad(lambda t: (used.gradient(sure + t * path, target.numpy()) * path).sum(), 0, 1)
+    public = configured(settings, COUNTS, [1, 2, 5])(logits, target)
+    assert value == pytest.approx(public.item(), rel=1e-5)
+
+
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_training_weighs_the_background_by_the_public_penalty(outputs):
+    logits, sure = batch(4)[0][:, :outputs], 99 * torch.eye(outputs, dtype=torch.float64)[:1]
+    public = [losses.outlier_exposure(sure, TARGET[:1], row[None], alpha=1) for row in logits]
+    assert training.background_penalty(logits.numpy()) == pytest.approx(np.array(public))
 
 
 @pytest.mark.parametrize("outputs", [1, 3])
@@ -156,7 +176,7 @@ def test_training_follows_the_gradient_of_outlier_exposure(outputs):
     )
     weights = torch.tensor([1.0, 2, 5])
     losses.outlier_exposure(logits[:5], truth[:5], logits[5:], weights, alpha=0.7).backward()
-    used = gradients.outlier_exposure(
+    used = training.outlier_exposure_gradient(
         logits.numpy(force=True), truth.numpy(), 0.7 * weights.numpy() / 8
     )
     assert used == pytest.approx(logits.grad.numpy(), rel=1e-5)
@@ -171,6 +191,6 @@ def test_a_loss_stays_finite_when_sure_and_with_an_empty_class(settings, dtype):
     loss(logits, TARGET).backward()
     assert logits.grad.isfinite().all()
     assert logits.grad[1, 2] < 0
-    used = gradients.ClassLoss.of(settings, [6, 0, 1])
-    found = used.slopes(logits.float().numpy(force=True), TARGET.numpy())
+    used = training.ClassLoss.of(settings, [6, 0, 1])
+    found = used.gradient(logits.float().numpy(force=True), TARGET.numpy())
     assert found == pytest.approx(logits.grad.float().numpy(), rel=0.02, abs=1e-5)

@@ -10,9 +10,9 @@ from review_data import decide, decide_in_page
 import taxasieve
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.imaging.synthetic import write_classes
+from taxasieve.networks.features import FeatureCache
 from taxasieve.reviewing.session import Session
 from taxasieve.store.review.reviewed import open_reviewed
-from taxasieve.training.features import Features
 
 
 def split_of(run):
@@ -34,13 +34,13 @@ def test_decisions_teach_a_new_taxon_from_cached_features(run, shapes, tmp_path,
         for taxon in ("ciliate", "needle"):
             decide_in_page(session.results, [i for i in ids if i.startswith(taxon)], taxon)
 
-    looked_at, extract = set(), Features._extract
+    looked_at, extract = set(), FeatureCache._extract
 
     def watched(self, rows, *rest):
         looked_at.update(self.image_set.items["id"][rows])
         return extract(self, rows, *rest)
 
-    monkeypatch.setattr(Features, "_extract", watched)
+    monkeypatch.setattr(FeatureCache, "_extract", watched)
     taxasieve.train(shapes, second, reviews=out, previous=run, threads=1)
     added = split_of(second).join(split_of(run), "id", "anti")
     assert set(added["id"]) == looked_at == {f"out/{name}" for name in ids}

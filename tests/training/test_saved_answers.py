@@ -17,11 +17,11 @@ from taxasieve.embeddings import store
 from taxasieve.evaluation import score_plots, scoring
 from taxasieve.imaging import synthetic, viewing
 from taxasieve.imaging.preprocessing import MEASURES, measure, prepare
+from taxasieve.networks.features import FeatureCache
 from taxasieve.prediction.model_folder import open_model
 from taxasieve.store.images import decode, from_memory
 from taxasieve.store.individuals import individuals
 from taxasieve.store.results import open_results
-from taxasieve.training.features import Features
 from taxasieve.training.recipes import RECIPES
 from taxasieve.training.run.writer import RunWriter
 
@@ -190,7 +190,7 @@ def test_training_stops_if_the_saved_model_answers_otherwise(run, tmp_path, monk
         patch.setattr(RunWriter, "write_model", write_and_spoil)
         taxasieve.train(None, copy, **again)
     assert (copy / "metrics.json").read_bytes() == before
-    monkeypatch.setattr(Features, "_extract", lambda *arguments: pytest.fail("work was lost"))
+    monkeypatch.setattr(FeatureCache, "_extract", lambda *arguments: pytest.fail("work was lost"))
     taxasieve.train(None, copy, **again)
     assert open_model(copy).fingerprint == open_model(run).fingerprint
 

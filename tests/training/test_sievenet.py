@@ -1,8 +1,7 @@
-"""Our own trunk: its export, its fine-tuning, and what `train` says about its limits."""
+"""Training on SieveNet: its fine-tuning, and what `train` says about its limits."""
 
 import subprocess
 import sys
-import zipfile
 from contextlib import contextmanager
 from contextvars import Context
 from types import SimpleNamespace
@@ -11,16 +10,12 @@ import numpy as np
 import polars as pl
 import pytest
 import safetensors.numpy
-import torch
 
 import taxasieve
 from taxasieve.core import progress
 from taxasieve.core.errors import TaxasieveError
-from taxasieve.imaging import synthetic
 from taxasieve.imaging.image_set import ImageSet
-from taxasieve.imaging.preprocessing import prepare
-from taxasieve.imaging.viewing import Viewer
-from taxasieve.networks.engine import Engine
+from taxasieve.networks.sievenet import weights
 from taxasieve.prediction.model_folder import open_model
 from taxasieve.store.images import decode, pixel_hash
 from taxasieve.training import second_opinion
@@ -28,47 +23,12 @@ from taxasieve.training.budget import Budget
 from taxasieve.training.config import SIEVENET, Network
 from taxasieve.training.data.labelled import load_labelled
 from taxasieve.training.data.subsets import choose_subsets
-from taxasieve.training.finetuning import tuning
-from taxasieve.training.finetuning.sievenet import SieveNet
+from taxasieve.training.finetuning import loop
+from taxasieve.training.finetuning.timed import TimedTuning
 from taxasieve.training.recipes import resolve
-from taxasieve.training.sievenet import export, weights
 from taxasieve.training.trainer import Trainer
 
-SHIPPED = weights.load(Network(backbone=SIEVENET))
-
-
-def frames(size, colour=False):
-    rng = np.random.default_rng(0)
-    drawn = [prepare(synthetic.draw(taxon, rng), colour) for taxon in list(synthetic.TAXA) * 4]
-    return Viewer(drawn).view(np.arange(len(drawn)), "aligned", size)
-
-
-def test_the_shipped_weights_are_small():
-    assert weights.SHIPPED.stat().st_size < 8e6
-
-
-@pytest.mark.parametrize("size", [32, 50, 64])
-def test_the_written_network_equals_the_pytorch_one_and_int8_is_close(size):
-    trunk, pixels = SieveNet().eval(), frames(size)
-    trunk.take(SHIPPED, size)
-    last = trunk(torch.from_numpy(pixels))[-1].numpy(force=True)
-    roomy = {name: 100 * x if "ceiling" in name else x for name, x in SHIPPED.items()}
-    unclipped, exact, rounded = (
-        Engine(export.network(own, size, False, int8))(pixels=pixels)[0]
-        for own, int8 in ((roomy, False), (SHIPPED, False), (SHIPPED, True))
-    )
-    ceiling = roomy[f"ceiling.9.{weights.nearest_size(SHIPPED, size)}"]
-    assert unclipped[:, -512:] * ceiling == pytest.approx(last.mean((2, 3)), abs=1e-3)
-    assert 0 < (rounded - exact).std() < 0.1 * (exact - exact.mean(0)).std()
-
-
-def test_a_colour_network_adds_to_the_grey_features():
-    grey, colour = (
-        Engine(export.network(SHIPPED, 32, each, False))(pixels=frames(32, each))[0]
-        for each in (False, True)
-    )
-    assert colour.shape[1] == grey.shape[1] + 120
-    assert colour[:, :-120] == pytest.approx(grey, abs=0.03)
+SHIPPED = weights.load(weights.SHIPPED)
 
 
 @pytest.mark.parametrize("targets", [[], ["needle"]])
@@ -95,8 +55,8 @@ assert not {{"torch", "timm", "onnxscript", "huggingface_hub"}} & sys.modules.ke
 
 def test_other_weights_are_named(shapes, tmp_path):
     (tmp_path / "w").write_bytes(safetensors.numpy.save({"conv1.weight": np.zeros(3)}))
-    with pytest.raises(TaxasieveError, match="as weights of sievenet-1"):
-        taxasieve.train(shapes, tmp_path / "run", backbone=SIEVENET, weights=tmp_path / "w")
+    with pytest.raises(TaxasieveError, match=r"as weights of sievenet-1.*--backbone resnet18"):
+        taxasieve.train(shapes, tmp_path / "run", weights=tmp_path / "w")
 
 
 def test_images_from_pretraining_neither_test_nor_calibrate_unnoticed(shapes, tiny, tmp_path):
@@ -111,23 +71,17 @@ def test_images_from_pretraining_neither_test_nor_calibrate_unnoticed(shapes, ti
     assert (held.count("needle"), held.count("round cell")) == (6, 48)
 
 
-def test_no_held_out_image_of_the_public_sets_was_pretrained_on(real_data):
-    for name in ("planktonset", "lifewatch-sample"):
-        with zipfile.ZipFile(real_data / f"{name}.zip") as archive:
-            table = pl.read_csv(archive.read(f"{name}/labels.csv")).gather_every(5)
-            files = (archive.read(f"{name}/{each}") for each in table["image"])
-            hashes = np.array([pixel_hash(decode(each, True)) for each in files], np.uint64)
-        seen, learnt = np.isin(hashes, SHIPPED["seen"]), (table["split"] == "train").to_numpy()
-        assert seen[learnt].mean() > 0.99 and not seen[~learnt].any()
-
-
 @pytest.mark.parametrize(
     ("scores", "advice"), [((), "may do better"), ((0.5, 0.6), "suits these"), ((0.5, 0.51), None)]
 )
 def test_colour_images_get_a_second_opinion(fishcam, tiny, tmp_path, monkeypatch, scores, advice):
     found = dict(zip((True, False), scores, strict=False))
     monkeypatch.setattr(second_opinion, "_resnet_at_hand", lambda: "file" if scores else None)
-    monkeypatch.setattr(second_opinion, "_tried", lambda _, network, *rest: found[network.ours])
+    monkeypatch.setattr(
+        second_opinion,
+        "_cross_validated",
+        lambda _, network, *rest: found[network.backbone == SIEVENET],
+    )
     options = {"config": tiny, "specimen": r"(\d{8}_\d{6})", "threads": 1}
     said = taxasieve.train(fishcam / "images", tmp_path / "run", **options)["warnings"]
     said = [each for each in said if "--backbone resnet18.a1_in1k" in each]
@@ -145,7 +99,7 @@ def test_the_second_opinion_tells_a_good_trunk_from_a_poor_one(shapes, tmp_path)
     blind = {name: 0 * x if "kernel" in name else x for name, x in SHIPPED.items()}
     safetensors.numpy.save_file(blind, tmp_path / "blind")
     good, poor = (
-        second_opinion._tried(
+        second_opinion._cross_validated(
             trainer, Network(backbone=SIEVENET, weights=file, size=32), config, subsets
         )
         for file in (None, str(tmp_path / "blind"))
@@ -165,16 +119,16 @@ def trunks(run):
 
 def test_fine_tuning_resumes_to_the_same_end(shapes, tiny, tmp_path, monkeypatch):
     assert tune(shapes, tiny, tmp_path / "unbroken")["accuracy"] > 0.8
-    differentiate, steps = tuning.Tuning._differentiate, []
+    differentiate, steps = TimedTuning.differentiate, []
 
-    def die_once(self, pool, entries, step, learnt):
-        steps.append(step)
+    def die_once(self):
+        steps.append(self.step + 1)
         if len(steps) == 5:
             raise KeyboardInterrupt
-        differentiate(self, pool, entries, step, learnt)
+        differentiate(self)
 
-    monkeypatch.setattr(tuning, "_SAVE_SECONDS", 0)
-    monkeypatch.setattr(tuning.Tuning, "_differentiate", die_once)
+    monkeypatch.setattr(loop, "_SAVE_SECONDS", -1)
+    monkeypatch.setattr(TimedTuning, "differentiate", die_once)
     with pytest.raises(KeyboardInterrupt):
         tune(shapes, tiny, tmp_path / "broken")
     tune(shapes, tiny, tmp_path / "broken")
@@ -190,8 +144,8 @@ def test_fine_tuning_ends_with_its_time_and_its_bar_ends_full(shapes, tiny, tmp_
     def display(description, total):
         yield (lambda parts: shown.append(parts / total)) if "tuning" in description else bool
 
-    monkeypatch.setattr(tuning, "time", SimpleNamespace(monotonic=lambda: next(clock)))
-    monkeypatch.setattr(Budget, "for_tuning", lambda *arguments: 5)
+    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: next(clock)))
+    monkeypatch.setattr(Budget, "for_tuning", lambda *arguments: 4)
     context = Context()
     context.run(progress.display.set, display)
     context.run(tune, shapes, tiny, tmp_path / "run", targets=["needle"])
@@ -218,10 +172,12 @@ def test_a_companion_from_timm_joins_where_it_can(
     assert len(open_model(tmp_path / "run").manifest.members) == members and said in caplog.text
 
 
+@pytest.mark.parametrize("targets", [[], ["needle"]])
 @pytest.mark.parametrize(("learnt", "used"), [(4, 4), (5, 8)])
 def test_a_model_takes_no_view_of_a_frame_that_it_never_learnt(
-    shapes, tiny, tmp_path, learnt, used
+    shapes, tiny, tmp_path, learnt, used, targets
 ):
     config = tiny | {"views": 8, "head": tiny["head"] | {"views": learnt}}
+    config["detector"] = {"targets": targets, "views": 8}
     taxasieve.train(shapes, tmp_path / "run", config=config, threads=1)
     assert open_model(tmp_path / "run").manifest.cascade.views == used

@@ -11,12 +11,12 @@ import pytest
 import taxasieve
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.imaging.synthetic import write_classes
+from taxasieve.networks.features import FeatureCache
 from taxasieve.prediction.model_folder import open_model
 from taxasieve.reviewing.session import Session
 from taxasieve.store.results import open_results
 from taxasieve.store.review.reviewed import open_reviewed
 from taxasieve.training import cross_fitting
-from taxasieve.training.features import Features
 from taxasieve.training.heads.tasks import TrainingTask
 
 
@@ -45,7 +45,7 @@ def test_an_interrupted_run_resumes_from_its_features_to_the_same_model(run, tmp
         patch.setattr("taxasieve.training.run.writer.RunWriter.write_report", interrupt)
         taxasieve.train(None, tmp_path / "again", config=run / "config.toml", threads=1)
     assert not (tmp_path / "again" / "model").exists()
-    monkeypatch.setattr(Features, "_extract", interrupt)
+    monkeypatch.setattr(FeatureCache, "_extract", interrupt)
     taxasieve.train(None, tmp_path / "again", config=run / "config.toml", threads=1)
     assert fingerprint(tmp_path / "again") == fingerprint(run)
 

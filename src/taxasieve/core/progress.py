@@ -19,3 +19,13 @@ display: ContextVar[Display] = ContextVar("display", default=_silent)
 def task(description: str, total: int | None) -> AbstractContextManager[Advance]:
     """Open a step of `total` parts. Call the result with the number of parts just finished."""
     return display.get()(description, total)
+
+
+@contextmanager
+def hidden() -> Iterator[None]:
+    """Show none of the steps that are opened within."""
+    token = display.set(_silent)
+    try:
+        yield
+    finally:
+        display.reset(token)

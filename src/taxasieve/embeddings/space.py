@@ -9,7 +9,7 @@ benchmarks/reviewing/look_alikes.py reports on them.
 import io
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,22 +21,17 @@ from taxasieve.core.files import digest, write_bytes
 from taxasieve.core.threads import threaded
 from taxasieve.formats.pixels import load_images
 from taxasieve.imaging.examining import Decoding, examine
-from taxasieve.imaging.viewing import VIEWS
-from taxasieve.networks.engine import Engine
+from taxasieve.networks.features import untrained
 from taxasieve.store.images import BLANK, has_colour
-from taxasieve.training.config import SIEVENET, Network
-from taxasieve.training.sievenet import export, weights
 
 DIMENSIONS = 192
 # A vector has length 1 and is stored as int8 in steps of one over this.
 SCALE = 254
 # The space is fitted on up to this many images.
 SAMPLE = 3000
-_SIDE, _VIEWS, _BATCH = 64, 2, 128
-# The width and weight of each block of features: an early, a middle and two late layers' means
-# and maxima; colour; size; and polarity, background and contrast.
-_TRUNK = ((48, 0.4), (48, 0.4), (96, 1.0), (96, 0.7), (224, 1.5), (512, 2.0))
-_COLOUR, _MEASURES = ((120, 1.0),), ((4, 1.0), (3, 0.4))
+_VIEWS, _BATCH = 2, 128
+# The width and weight of the measures' two blocks: size; and polarity, background and contrast.
+_MEASURES = ((4, 1.0), (3, 0.4))
 _WHITENING = 0.2
 
 
@@ -48,23 +43,18 @@ class Looked(NamedTuple):
     features: np.ndarray
 
 
-@cache
-def _engine(colour: bool) -> Engine:
-    shipped = weights.load(Network(backbone=SIEVENET))
-    return Engine(export.network(shipped, _SIDE, colour, int8=True))
-
-
-def _blocks(colour: bool) -> tuple[tuple[int, float], ...]:
-    return (*_TRUNK, *_COLOUR * colour, *_MEASURES)
+def _blocks(colour: bool) -> list[tuple[int, float]]:
+    trunk, extractor = untrained(colour)
+    return [*(trunk.blocks() or [(extractor.width, 1.0)]), *_MEASURES]
 
 
 def look_at(items: pl.DataFrame, decoding: Decoding) -> Looked:
     (errors, identities, viewer), colour = examine(items, decoding), decoding.colour
     if not identities:
         return Looked(errors, [], np.zeros((0, sum(n for n, _ in _blocks(colour))), np.float32))
-    rows = np.arange(len(identities))
-    frames = (viewer.view(rows, "aligned", _SIDE, each) for each in VIEWS["aligned"][:_VIEWS])
-    mean = np.mean([_engine(colour).features(each) for each in frames], axis=0, dtype=np.float32)
+    rows, (_, extractor) = np.arange(len(identities)), untrained(colour)
+    views = [extractor.features(viewer, rows, view) for view in range(_VIEWS)]
+    mean = np.mean(views, axis=0, dtype=np.float32)
     return Looked(errors, identities, np.c_[np.sqrt(np.abs(mean)), viewer.measures])
 
 

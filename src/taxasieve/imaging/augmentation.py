@@ -1,13 +1,13 @@
 """Random changes to an image that leave its taxon the same."""
 
 from collections.abc import Collection
+from functools import cache
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from taxasieve.imaging.distortion import posed
-from taxasieve.imaging.framing import FLIPS
+from taxasieve.imaging.framing import FLIPS, STRETCH, ZERO, Foreground, frame
 from taxasieve.imaging.preprocessing import INK_LEVEL, SYMMETRIES, Particle, reorient, squares
 from taxasieve.imaging.viewing import VIEWS, Framing, Viewer
 from taxasieve.store.images import Pixels
@@ -15,6 +15,8 @@ from taxasieve.store.images import Pixels
 _CONTINUOUS = ("rotation", "brightness", "saturation")
 _BRIGHTNESS = 32
 _SATURATION = (0.5, 1.5)
+_LEVELS = (np.arange(256, dtype=np.float32) - ZERO) / (255 - ZERO)
+_NOISE_SIDE = 1536
 
 
 class View(NamedTuple):
@@ -47,6 +49,15 @@ def plan_views(augment: Collection[str], count: int, framing: Framing = "square"
     return [View()] + [View(symmetries[k % len(symmetries)], changes, k) for k in range(1, count)]
 
 
+def usable_views(augment: Collection[str], learnt: int, framing: Framing) -> int:
+    """How many views prediction may average, for a head that was fitted on `learnt` of them.
+
+    The later aligned views show another kind of frame, which the head must have met.
+    """
+    only_flips = all(view.symmetry in FLIPS for view in plan_views(augment, learnt, framing))
+    return len(FLIPS) if framing == "aligned" and only_flips else len(VIEWS[framing])
+
+
 def render(
     viewer: Viewer, rows: np.ndarray, keys: np.ndarray, view: View, size: int, framing: Framing
 ) -> Pixels:
@@ -62,7 +73,7 @@ def render(
     )
     if not posing:
         return altered.view(np.arange(len(rows)), framing, size, view.symmetry)
-    frames = [posed(altered.figure(row), size, rng) for row, rng in enumerate(rngs)]
+    frames = [posed(altered.foreground(row), size, rng) for row, rng in enumerate(rngs)]
     return reorient(np.array(frames).reshape(len(rows), size, size, -1), view.symmetry)
 
 
@@ -118,3 +129,44 @@ def rotate(particle: Particle, angle: float) -> Particle:
         pixels, np.c_[turn, -low], shape, flags=cv2.INTER_CUBIC, borderValue=particle.fill
     )
     return particle._replace(pixels=np.asarray(rotated))
+
+
+def posed(foreground: Foreground, size: int, rng: np.random.Generator) -> Pixels:
+    """A frame with its turn, zoom, stretch and place changed a little: (size, size).
+
+    The rounder an organism is, the less its long axis can be relied on, and the more it is turned.
+    """
+    turn, zoom, stretch, x, y = rng.standard_normal(5).clip(-2, 2).tolist()
+    turn *= 0.02 + 0.3 * (1 - foreground.elongation) + 0.02 / (foreground.elongation**2 + 0.01)
+    shift = 0.025 * x, 0.025 * y
+    return frame(foreground, size, turn, 1.08**zoom, STRETCH + 0.1 * stretch, shift)
+
+
+def degraded(pixels: Pixels, strength: float, rng: np.random.Generator) -> Pixels:
+    """Change a frame's contrast, and with the probability `strength` its focus and its noise."""
+    gain, gamma, level = rng.standard_normal(3).clip(-2, 2).tolist()
+    harsh, blur, noise, amount, spread = rng.random(5).tolist()
+    reach = 1.0 if harsh < strength else 0.4
+    curve = np.sign(_LEVELS) * np.abs(_LEVELS) ** (1.3 ** (reach * gamma))
+    table = ZERO + (255 - ZERO) * 1.2 ** (reach * gain) * curve + 3 * reach * level + 0.5
+    pixels = np.asarray(cv2.LUT(pixels, table.clip(0, 255).astype(np.uint8)))
+    if blur < strength / 2:
+        pixels = np.asarray(cv2.GaussianBlur(pixels, (5, 5), (0.4 + amount) * len(pixels) / 64))
+    elif blur > 1 - strength / 4:
+        soft = cv2.GaussianBlur(pixels, (5, 5), 1)
+        pixels = np.asarray(cv2.addWeighted(pixels, 1 + amount, soft, -amount, 0))
+    if noise < strength:
+        top, left = rng.integers(_NOISE_SIDE - len(pixels), size=2).tolist()
+        grain = _noise()[top : top + len(pixels), left : left + len(pixels)]
+        weight = 0.02 + 0.25 * spread**2
+        pixels = np.asarray(cv2.addWeighted(pixels, 1, grain, weight, -128 * weight))
+    return pixels
+
+
+@cache
+def _noise() -> Pixels:
+    """Around 128, with a standard deviation of 32: fine grain above, and coarse below."""
+    fine = np.random.default_rng(0).standard_normal((_NOISE_SIDE, _NOISE_SIDE), np.float32)
+    coarse = cv2.GaussianBlur(fine[_NOISE_SIDE // 2 :], (0, 0), 1.0)
+    fine[_NOISE_SIDE // 2 :] = coarse / coarse.std()
+    return np.asarray((128 + 32 * fine).clip(0, 255), np.uint8)

@@ -1,4 +1,4 @@
-"""Frames an organism for our own network, so that instrument and pose matter little.
+"""The aligned framing: shows an organism so that instrument and pose matter little.
 
 The background becomes one level, the organism is brighter than it at full contrast, and it lies
 along the frame's width. A thin organism is widened, so that its detail is not lost.
@@ -68,11 +68,11 @@ def extract_foreground(particle: Particle) -> Foreground:
     gain = (255 - ZERO) / max(1.15 * peak, _FAINTEST) * (1 if light_on_dark else -1)
     if pixels.ndim == 3:
         mix = gain * _CHANNELS
-        lifted = cv2.transform(pixels, np.c_[mix, BACKGROUND - mix @ particle.fill])
+        levelled = cv2.transform(pixels, np.c_[mix, BACKGROUND - mix @ particle.fill])
     else:
-        lifted = cv2.addWeighted(grey, gain, grey, 0, ZERO - gain * background)
+        levelled = cv2.addWeighted(grey, gain, grey, 0, ZERO - gain * background)
     return Foreground(
-        np.asarray(lifted),
+        np.asarray(levelled),
         outline,
         math.atan2(across, along) / 2,
         math.hypot(along, across) / (moments["mu20"] + moments["mu02"] + 1e-9),
@@ -91,7 +91,7 @@ def _shrunk(pixels: Pixels, longest: int) -> Pixels:
 
 
 def frame(
-    figure: Foreground,
+    foreground: Foreground,
     size: int,
     turn: float = 0.0,
     zoom: float = 1.0,
@@ -102,8 +102,8 @@ def frame(
 
     `turn` is in radians from the long axis, and `shift` in frames.
     """
-    cos, sin = math.cos(figure.angle + turn), math.sin(figure.angle + turn)
-    turned = np.array([[cos, sin], [-sin, cos]], np.float32) @ figure.outline.T
+    cos, sin = math.cos(foreground.angle + turn), math.sin(foreground.angle + turn)
+    turned = np.array([[cos, sin], [-sin, cos]], np.float32) @ foreground.outline.T
     (left, top), (right, bottom) = turned.min(1).tolist(), turned.max(1).tolist()
     length, width = right - left + 3, bottom - top + 3
     longest = max(length, width) * _MARGIN / zoom
@@ -118,7 +118,7 @@ def frame(
         [sin * step_x, cos * step_y, sin * x + cos * y],
     ]
     pixels = cv2.warpAffine(
-        figure.pixels,
+        foreground.pixels,
         np.array(source),
         (columns, rows),
         flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,

@@ -1,4 +1,4 @@
-"""From an image to what a network sees. examining.py is the one way in."""
+"""Prepares decoded images: their channels, their background, their measures and squares."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

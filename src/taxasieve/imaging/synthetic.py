@@ -15,8 +15,6 @@ Random = np.random.Generator
 _SIDE = 200
 _MIDDLE = _SIDE // 2
 _WATER = 205
-# Picks the date out of the file names of `write_season`.
-SEASON_TIME = r"(\d{8})_"
 
 
 def _cell(ink: Pixels, x: float, half_length: float, half_width: float, shade: float) -> None:

@@ -1,11 +1,14 @@
-"""Runs one ONNX network."""
+"""Runs ONNX networks: any graph, and a trunk on the views of particles."""
 
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import onnxruntime as ort
 
 from taxasieve.core.errors import TaxasieveError
+from taxasieve.imaging.viewing import VIEWS, Framing, Viewer
+from taxasieve.store.images import Pixels
 
 DEVICES = ("cpu", "cuda")
 _CUDA = "CUDAExecutionProvider"
@@ -44,18 +47,35 @@ class Engine:
         self._session = ort.InferenceSession(data, options, providers=providers)
         if device == "cuda" and _CUDA not in self._session.get_providers():
             raise TaxasieveError("CUDA did not start. Check the driver, or leave out --device.")
-        self._device = device
-        self._inputs = [each.name for each in self._session.get_inputs()]
+        self.input_shapes = {each.name: each.shape for each in self._session.get_inputs()}
 
     def __call__(self, **inputs: np.ndarray) -> list[np.ndarray]:
         """Run the network on those of the inputs that it takes."""
-        return list(self._session.run(None, {name: inputs[name] for name in self._inputs}))
+        return list(self._session.run(None, {name: inputs[name] for name in self.input_shapes}))
 
-    def features(self, squares: np.ndarray) -> np.ndarray:
-        """Run a trunk on (n, size, size, channels) uint8 and return (n, features) float16.
 
-        Training caches features in float16, so prediction rounds them in the same way.
-        """
-        step = max(1, _CALL_PIXELS[self._device] // squares.shape[1] ** 2)
-        pieces = [self(pixels=squares[i : i + step])[0] for i in range(0, len(squares), step)]
-        return np.concatenate(pieces, dtype=np.float16)
+class Extractor:
+    """The one way from particles to features, for training, prediction and look-alikes."""
+
+    def __init__(
+        self, graph: Path | bytes, framing: Framing, size: int, device: str = "cpu"
+    ) -> None:
+        self.framing, self.size = framing, size
+        self._engine = Engine(graph, device)
+        self._batch = max(1, _CALL_PIXELS[device] // size**2)
+
+    @cached_property
+    def width(self) -> int:
+        blank = np.zeros((1, *self._engine.input_shapes["pixels"][1:]), np.uint8)
+        return int(self.of_frames(blank).shape[1])
+
+    def frames(self, viewer: Viewer, rows: np.ndarray, view: int = 0) -> Pixels:
+        return viewer.view(rows, self.framing, self.size, VIEWS[self.framing][view])
+
+    def of_frames(self, frames: Pixels) -> np.ndarray:
+        """(n, width) float16. Training caches that type, so prediction rounds in the same way."""
+        batches = np.split(frames, range(self._batch, len(frames), self._batch))
+        return np.concatenate([self._engine(pixels=each)[0] for each in batches], dtype=np.float16)
+
+    def features(self, viewer: Viewer, rows: np.ndarray, view: int = 0) -> np.ndarray:
+        return self.of_frames(self.frames(viewer, rows, view))

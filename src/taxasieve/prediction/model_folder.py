@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.core.files import StrPath, write_bytes, write_parquet, write_text
 from taxasieve.core.manifests import MANIFEST, read_manifest
-from taxasieve.imaging.viewing import Framing
+from taxasieve.imaging.viewing import FRAMING_VERSIONS, Framing
 from taxasieve.prediction.model_file import unpacked
 from taxasieve.store.pooling import Pooling, pooling_of
 from taxasieve.store.results import EXAMPLES, VALIDATION, CountingPlan, ResultsManifest
@@ -29,6 +29,7 @@ class Member(BaseModel):
 
     size: int
     framing: Framing = "square"
+    framing_version: int = 1
     # The trunk that a CPU runs: int8, unless that cost too much. A GPU runs the float one.
     trunk: str
     float_trunk: str
@@ -90,11 +91,10 @@ class ModelManifest(BaseModel):
 
     @property
     def was_mismeasured(self) -> bool:
-        """Whether the releases that wrote results of format 3 or earlier gave this model's head
-        other measures than it learnt from, so that what they predicted with it must be redone.
+        """Whether results of format 3 or earlier that this model predicted must be redone.
 
-        They took the mean of the channels for the background's grey level. A run's own `results`
-        came from training's measures, and are right.
+        For a colour model, those releases took the background's grey level as the mean of the
+        channels, unlike training. A run's own `results` came from training, and are right.
         """
         return self.colour and self.format_version < 4
 
@@ -119,7 +119,23 @@ class StoredModel:
         return self.manifest.precision
 
     def begin_results(self, folder: Path, inputs: Sequence[str]) -> ResultsManifest:
-        return begin_results(folder, self, inputs)
+        """Copy what counting and review need to `folder`. The manifest is still to be saved."""
+        write_bytes(folder / VALIDATION, (self.folder / VALIDATION).read_bytes())
+        if (examples := self.folder / EXAMPLES).exists():
+            write_bytes(folder / EXAMPLES, examples.read_bytes())
+        else:
+            write_parquet(folder / EXAMPLES, EXAMPLE_SCHEMA.to_frame())
+        return ResultsManifest(
+            model_fingerprint=self.fingerprint,
+            model_path=str(self.folder),
+            kind=self.manifest.kind,
+            classes=self.manifest.classes,
+            thresholds=self.manifest.rule.thresholds,
+            taxonomy=self.manifest.taxonomy,
+            precision=self.precision,
+            counting=self.manifest.counting,
+            inputs=list(inputs),
+        )
 
 
 def _sha256(data: bytes) -> str:
@@ -159,6 +175,13 @@ def open_model(path: StrPath) -> StoredModel:
             raise _damaged(folder, f"{name} is missing")
         if _sha256((folder / name).read_bytes()) != checksum:
             raise _damaged(folder, f"{name} does not match its checksum")
+    for member in filter(None, [*manifest.members, manifest.gate]):
+        if member.framing_version != (known := FRAMING_VERSIONS[member.framing]):
+            raise TaxasieveError(
+                f"{folder} needs version {member.framing_version} of the '{member.framing}' "
+                f"framing of images, and this taxasieve has version {known}. Use the release that "
+                "trained it, or train again."
+            )
     if manifest.format_version < 4:
         manifest = _with_specimens(manifest, folder)
     return StoredModel(folder, manifest, source)
@@ -181,24 +204,4 @@ def _with_specimens(manifest: ModelManifest, folder: Path) -> ModelManifest:
 def _damaged(folder: Path, how: str) -> TaxasieveError:
     return TaxasieveError(
         f"The model folder {folder} is damaged: {how}. Restore it from a copy, or train again."
-    )
-
-
-def begin_results(folder: Path, model: StoredModel, inputs: Sequence[str]) -> ResultsManifest:
-    """Copy what counting and review need from a model. The manifest is still to be saved."""
-    write_bytes(folder / VALIDATION, (model.folder / VALIDATION).read_bytes())
-    if (examples := model.folder / EXAMPLES).exists():
-        write_bytes(folder / EXAMPLES, examples.read_bytes())
-    else:
-        write_parquet(folder / EXAMPLES, EXAMPLE_SCHEMA.to_frame())
-    return ResultsManifest(
-        model_fingerprint=model.manifest.fingerprint,
-        model_path=str(model.folder),
-        kind=model.manifest.kind,
-        classes=model.manifest.classes,
-        thresholds=model.manifest.rule.thresholds,
-        taxonomy=model.manifest.taxonomy,
-        precision=model.manifest.precision,
-        counting=model.manifest.counting,
-        inputs=list(inputs),
     )

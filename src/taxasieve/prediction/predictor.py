@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,18 +13,15 @@ from taxasieve.core.errors import ImageError, PassingImageError
 from taxasieve.formats.pixels import load_identified
 from taxasieve.imaging.appearance import count_unlike
 from taxasieve.imaging.examining import Decoding, Load, examine
-from taxasieve.imaging.preprocessing import SIZE_FEATURES, prepare
-from taxasieve.imaging.viewing import VIEWS, Viewer
-from taxasieve.networks.engine import Engine
+from taxasieve.imaging.preprocessing import SIZE_FEATURES
+from taxasieve.imaging.viewing import Viewer
+from taxasieve.networks.engine import Engine, Extractor
 from taxasieve.prediction.cascade import Evidence, Predictions, Scorer, decide, gather, pool
 from taxasieve.prediction.model_folder import Member, StoredModel
 from taxasieve.store.items import conform
 from taxasieve.store.labels import numbered
 from taxasieve.store.record import IDENTITY_SCHEMA, part_schema
 from taxasieve.store.results import Measuring
-
-if TYPE_CHECKING:
-    from taxasieve.imaging.measuring.sizes import Ruler
 
 # Images that one thread decodes and then classifies.
 _BATCH = 128
@@ -33,13 +30,8 @@ _BATCH = 128
 class _Network:
     def __init__(self, model: StoredModel, member: Member, device: str) -> None:
         trunk = member.trunk if device == "cpu" else member.float_trunk
-        self._trunk = Engine(model.folder / trunk, device)
+        self.trunk = Extractor(model.folder / trunk, member.framing, member.size, device)
         self._head = Engine(model.folder / member.head)
-        self._framing, self._size = member.framing, member.size
-
-    def features(self, viewer: Viewer, rows: np.ndarray, view: int = 0) -> np.ndarray:
-        symmetry = VIEWS[self._framing][view]
-        return self._trunk.features(viewer.view(rows, self._framing, self._size, symmetry))
 
     def scorer(self, viewer: Viewer, first: np.ndarray | None = None) -> Scorer:
         """`first` holds the features of the first view, if they are known already."""
@@ -48,7 +40,7 @@ class _Network:
             if view == 0 and first is not None:
                 features = first[rows]
             else:
-                features = self.features(viewer, rows, view)
+                features = self.trunk.features(viewer, rows, view)
             sizes = viewer.measures[rows, :SIZE_FEATURES]
             evidence, novelty = self._head(features=features, sizes=sizes)
             return evidence, novelty
@@ -79,18 +71,13 @@ class Classified(NamedTuple):
 
 
 class Predictor:
-    """While one thread decodes its next batch, the others keep their cores in the network."""
+    """Each thread decodes and classifies whole batches of its own."""
 
     def __init__(self, model: StoredModel, threads: int, device: str = "cpu") -> None:
         self.manifest = manifest = model.manifest
         self._members = [_Network(model, member, device) for member in manifest.members]
         self._gate = _Network(model, manifest.gate, device) if manifest.gate else None
         self._pool = ThreadPoolExecutor(threads)
-
-    @cached_property
-    def _width(self) -> int:
-        blank = prepare(np.zeros((8, 8), np.uint8), self.manifest.colour)
-        return int(self._members[0].features(Viewer([blank]), np.arange(1)).shape[1])
 
     def classify(
         self,
@@ -106,7 +93,7 @@ class Predictor:
         """
         schema = part_schema(len(self.manifest.classes))
         if embed:
-            schema["embedding"] = pl.Array(pl.Float16, self._width)
+            schema["embedding"] = pl.Array(pl.Float16, self._members[0].trunk.width)
         # A single image is not worth the trip to another thread.
         spread = self._pool.map if items.height > 1 else map
         run = partial(self._run, load, embed, measuring, blanks)
@@ -146,25 +133,24 @@ class Predictor:
         items: pl.DataFrame,
     ) -> _Batch:
         decoding = Decoding(self.manifest.colour, self.manifest.white)
-        ruler = _ruler(items, measuring) if measuring else None
+        ruler = None
+        if measuring:
+            # Imported only now, since it is slow to load.
+            from taxasieve.imaging.measuring.sizes import Ruler
+
+            ruler = Ruler(items, measuring)
         also = ruler.measure if ruler else None
         errors, identities, viewer = examine(items, decoding, load, blanks, also)
         items = ruler.items() if ruler else items
         if not identities:
             return _Batch(items, errors, [])
         (first, *others), rows = self._members, np.arange(len(identities))
-        features = first.features(viewer, rows) if embed else None
+        features = first.trunk.features(viewer, rows) if embed else None
         scorers = [first.scorer(viewer, features), *(member.scorer(viewer) for member in others)]
         gate = self._gate.scorer(viewer) if self._gate else None
         evidence = gather(rows, scorers, gate, self.manifest.cascade)
         unlike = count_unlike(viewer.measures, self.manifest.appearance)
         return _Batch(items, errors, identities, evidence, features, unlike)
-
-
-def _ruler(items: pl.DataFrame, measuring: Measuring) -> "Ruler":
-    from taxasieve.imaging.measuring.sizes import Ruler
-
-    return Ruler(items, measuring)
 
 
 def readable_view_first(items: pl.DataFrame) -> pl.DataFrame:

@@ -6,15 +6,15 @@ import time
 import numpy as np
 
 from taxasieve.core.errors import log
+from taxasieve.networks.features import FeatureCache
 from taxasieve.training.config import Config, Network
 from taxasieve.training.data.splits import TRAIN
-from taxasieve.training.features import Features
 from taxasieve.training.heads.fitting import affordable_views, head_schedule
 from taxasieve.training.heads.tasks import TrainingTask
 
 # Costs, as multiples of SieveNet's time for one view at 64 px: a step of a head, an image's share
-# of the report, the rest of the report, a view by ResNet-18 at that size, and exporting it.
-_STEP, _REPORTED, _REPORT, _TIMM_VIEW, _TIMM_EXPORT = 120, 2, 200_000, 3, 400_000
+# of the report, and the rest of the report.
+_STEP, _REPORTED, _REPORT = 120, 2, 200_000
 # The folds' heads together take about this many times the steps of the model's own.
 _FOLDS = 1
 # A validation or test image is read this often, and gets this many views, on average. That
@@ -32,34 +32,38 @@ class Budget:
         teams = len(config.detector.targets) if config.detector.per_target else 1
         self._tunings = teams * sum(each.fine_tuning.epochs > 0 for each in config.networks)
 
-    def affordable(self, features: Features, subsets: np.ndarray) -> Config:
-        """The settings without companions from timm, if those would crowd out the fine-tuning."""
-        config, (read, view) = self._config, _costs(features, np.flatnonzero(subsets == TRAIN))
+    def affordable(self, features: FeatureCache, subsets: np.ndarray) -> Config:
+        """The settings without other kinds of network, if those would crowd out fine-tuning."""
+        config = self._config
+        others = [each for each in config.companions if each.entry is not config.network.entry]
+        if config.minutes is None or not others:
+            return config
+        read, view = _costs(features, np.flatnonzero(subsets == TRAIN))
         seconds = sum(
-            self._looking(each, subsets, read, view) + _TIMM_EXPORT * view
-            for each in config.companions
-            if not each.ours
+            self._feature_seconds(each, subsets, read, view) + each.entry.export_cost * view
+            for each in others
         )
         minutes = seconds / 60 / _COMPANIONS_SHARE
-        if config.minutes is None or minutes <= config.minutes:
+        if minutes <= config.minutes:
             return config
         needed = math.ceil(1.2 * minutes)
         log.info(f"With --minutes {needed} or more, a second kind of network joins in.")
         return self.alone()
 
     def alone(self) -> Config:
-        """Go on with our own networks only."""
-        ours = tuple(each for each in self._config.companions if each.ours)
-        self._config = self._config.model_copy(update={"companions": ours})
+        """Go on with only the companions of the main network's kind."""
+        main = self._config.network.entry
+        alike = [each for each in self._config.companions if each.entry is main]
+        self._config = self._config.model_copy(update={"companions": tuple(alike)})
         return self._config
 
-    def for_tuning(self, features: Features, task: TrainingTask, subsets: np.ndarray) -> float:
+    def for_tuning(self, features: FeatureCache, task: TrainingTask, subsets: np.ndarray) -> float:
         """The seconds that the next fine-tuning may take, or 0 if too few are left."""
         config, (read, view) = self._config, _costs(features, task.rows)
         steps = head_schedule(config, task).epochs * task.steps(config.head.batch)
         heads = _STEP * steps * (len(config.networks) + _FOLDS)
         rest = view * (heads + _REPORTED * len(subsets) + _REPORT)
-        rest += sum(self._looking(each, subsets, read, view) for each in config.networks)
+        rest += sum(self._feature_seconds(each, subsets, read, view) for each in config.networks)
         seconds = (self._end - time.monotonic() - rest) / max(1, self._tunings)
         self._tunings -= 1
         if seconds >= _LEAST_SECONDS:
@@ -71,15 +75,17 @@ class Budget:
         )
         return 0.0
 
-    def _looking(self, network: Network, subsets: np.ndarray, read: float, view: float) -> float:
+    def _feature_seconds(
+        self, network: Network, subsets: np.ndarray, read: float, view: float
+    ) -> float:
         """The seconds that one trunk takes for all images."""
         learnt, held = int((subsets == TRAIN).sum()), int((subsets != TRAIN).sum())
         views = learnt * affordable_views(learnt, self._config.head.views) + held * _HELD_OUT_VIEWS
-        view *= (network.size / 64) ** 2 * (1 if network.ours else _TIMM_VIEW)
+        view *= (network.size / 64) ** 2 * network.entry.view_cost
         # Turning and storing a view adds about a third to the trunk's own time.
         return read * (learnt + held * _HELD_OUT_READS) + 1.3 * view * views
 
 
-def _costs(features: Features, rows: np.ndarray) -> tuple[float, float]:
+def _costs(features: FeatureCache, rows: np.ndarray) -> tuple[float, float]:
     read, view = features.costs(rows)
     return read, view / (features.size / 64) ** 2

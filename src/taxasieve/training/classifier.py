@@ -5,16 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from taxasieve.imaging.augmentation import plan_views
-from taxasieve.imaging.framing import FLIPS
 from taxasieve.prediction.cascade import lead_of
 from taxasieve.prediction.model_folder import Cascade
 from taxasieve.training.calibration.probabilities import fit_scale
 from taxasieve.training.config import THESIS_AUGMENTATION, Config, Schedule
 from taxasieve.training.data import sampling
 from taxasieve.training.data.splits import TRAIN, VAL
-from taxasieve.training.heads.fitting import affordable_views
-from taxasieve.training.heads.gradients import ClassLoss
+from taxasieve.training.heads.losses import ClassLoss
 from taxasieve.training.heads.outputs import WeightedHead, as_they_are
 from taxasieve.training.heads.tasks import TrainingTask
 from taxasieve.training.model import (
@@ -23,8 +20,10 @@ from taxasieve.training.model import (
     TrainedModel,
     TrainedNetwork,
     complete_rule,
+    fit_networks,
+    views_for,
 )
-from taxasieve.training.trainer import Trainer, TrunkAndHead
+from taxasieve.training.trainer import Trainer
 
 # Of the validation answers that all views together would change, this share gets further views.
 _CHANGES_CAUGHT = 0.97
@@ -50,11 +49,7 @@ def fit_classifier(
     task = _task(
         train, truth, len(classes), worth, config, "none" if continued else config.sampling
     )
-    if like:
-        trunk = like.trunk
-        learnt = [TrunkAndHead(trunk, trainer.train_head(trunk, task, config))]
-    else:
-        learnt = [trainer.learn(each, task, config, subsets) for each in config.networks]
+    learnt = fit_networks(trainer, task, config, subsets, like)
     members = []
     for trunk, head in learnt:
         if continued:
@@ -64,25 +59,15 @@ def fit_classifier(
         weighted = WeightedHead(head, as_they_are, np.eye(len(classes)) / len(learnt))
         familiar = task.rows[:: trainer.familiar_stride]
         members.append(TrainedNetwork(trunk, [weighted], familiar, config.seed))
-    networks = Networks(members, Cascade(views=_views(config, task)))
-    if config.network.ours:
+    networks = Networks(members, Cascade(views=views_for(config, task.originals, config.views)))
+    if config.network.entry.spares_views:
         networks = _sparing_views(networks, val)
     evidence = networks.evidence(val)
-    lift = -config.prior_strength * np.log(
-        np.bincount(truth[train], minlength=len(classes)).clip(1)
-    )
-    scale = fit_scale(evidence.scores + lift, truth[val])
-    rule = complete_rule(evidence, truth[val], config.precision, scale, scale * lift)
+    sizes = np.bincount(truth[train], minlength=len(classes)).clip(1)
+    offsets = -config.prior_strength * np.log(sizes)
+    scale = fit_scale(evidence.scores + offsets, truth[val])
+    rule = complete_rule(evidence, truth[val], config.precision, scale, scale * offsets)
     return TrainedModel(classes, networks, rule)
-
-
-def _views(config: Config, task: TrainingTask) -> int:
-    """SieveNet's last four views are of another frame, which a head must have learnt from."""
-    count = affordable_views(task.originals, config.head.views)
-    learnt = plan_views(config.augment, count, "aligned")
-    if config.network.ours and all(view.symmetry in FLIPS for view in learnt):
-        return min(config.views, len(FLIPS))
-    return config.views
 
 
 def _sparing_views(networks: Networks, val: np.ndarray) -> Networks:

@@ -2,25 +2,23 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from taxasieve.core.errors import require_extra
-from taxasieve.imaging.viewing import Framing
+from taxasieve.networks.registry import entry_of
+from taxasieve.networks.sievenet.trunk import SieveNet
+from taxasieve.networks.timm.trunk import Timm
+from taxasieve.networks.trunk import Settings, Trunk, TrunkSettings
 from taxasieve.store.items import ReadOptions
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 Augmentation = Literal["flips", "turns", "rotation", "brightness", "saturation"]
 Views = Annotated[int, Field(ge=1, le=8)]
 # A setting that is not saved where it is unset, since stored studies are named after the others.
-Later = Annotated[float | None, Field(exclude_if=lambda value: value is None)]
+Omissible = Annotated[float | None, Field(exclude_if=lambda value: value is None)]
 
-# Our own trunk, and the timm model that its settings default to.
-SIEVENET, RESNET = "sievenet-1", "resnet18.a1_in1k"
+SIEVENET, RESNET = SieveNet.name, Timm.name
 THESIS_AUGMENTATION: tuple[Augmentation, ...] = ("flips", "brightness", "saturation")
-
-
-class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class Schedule(Settings):
@@ -52,31 +50,20 @@ class FineTuning(Schedule):
     processes: int = Field(default=0, ge=0, le=64)
 
 
-class Network(Settings):
-    """The defaults are ResNet-18's. It is the recipes that name our own trunk."""
-
-    backbone: str = RESNET
-    weights: str | None = None
-    pretrained: bool = True
-    size: int = Field(default=80, ge=16, le=1024)
-    cut: int = Field(default=1, ge=0, le=3)
-    # "plain" is the papers' design: the mean of the last layer only, and no size features.
-    design: Literal["multilayer", "plain"] = "multilayer"
-    int8: bool = True
+class Network(TrunkSettings):
     fine_tuning: FineTuning = FineTuning()
 
     @property
-    def ours(self) -> bool:
-        return self.backbone == SIEVENET
+    def entry(self) -> type[Trunk]:
+        return entry_of(self.backbone)
+
+    def trunk(self, colour: bool = False, seed: int = 0, threads: int = 1) -> Trunk:
+        return self.entry(self, colour, seed, threads)
 
     @property
-    def framing(self) -> Framing:
-        return "aligned" if self.ours else "square"
-
-    @property
-    def side(self) -> int:
-        """SieveNet reads blocks of 2 x 2 pixels, so an odd size is rounded up."""
-        return self.size + self.size % 2 * self.ours
+    def timed(self) -> bool:
+        """Whether it is fine-tuned within the run's `minutes`."""
+        return self.fine_tuning.epochs > 0 and self.entry.tuning == "timed"
 
     def frozen(self) -> Self:
         """The same network without fine-tuning."""
@@ -106,7 +93,7 @@ class Detector(Settings):
     mining_epochs: int = Field(default=15, ge=1, le=10_000)
     gate_size: int = Field(default=32, ge=0, le=1024)
     views: Views = 4
-    distance: Later = Field(default=None, ge=0)
+    distance: Omissible = Field(default=None, ge=0)
 
 
 class Split(Settings):
@@ -133,7 +120,7 @@ class Config(Settings):
     precision: Share = 0.9
     trust_level: Share = 0.8
     views: Views = 1
-    minutes: Later = Field(default=None, gt=0, le=14_400)
+    minutes: Omissible = Field(default=None, gt=0, le=14_400)
     prior_adjustment: float | None = Field(default=None, ge=0, le=1)
     sampling: Literal["none", "oversample", "undersample", "oversample-continued"] = "none"
     augment: tuple[Augmentation, ...] = ("flips", "turns")
@@ -156,18 +143,11 @@ class Config(Settings):
     def networks(self) -> tuple[Network, ...]:
         return self.network, *self.companions
 
-    @property
-    def fine_tunes(self) -> bool:
-        return any(each.fine_tuning.epochs for each in self.networks)
-
     def require_libraries(self) -> None:
-        """Only fine-tuning and timm's trunks need PyTorch."""
-        if self.fine_tunes:
-            require_extra("train", f"Fine-tuning (the recipe {self.recipe})", "torch", "timm")
         for network in self.networks:
-            if not network.ours:
-                modules = "torch", "timm", "accelerate", "onnxscript"
-                require_extra("train", f"The backbone {network.backbone}", *modules)
+            if network.fine_tuning.epochs:
+                require_extra("train", f"Fine-tuning (the recipe {self.recipe})", "torch")
+            require_extra("train", f"The backbone {network.backbone}", *network.entry.libraries)
 
     @property
     def read_options(self) -> ReadOptions:

@@ -1,7 +1,6 @@
 """Trains a classifier or a detector, and the further heads that answer held-out images."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextvars import Context
 from dataclasses import replace
 
 import numpy as np
@@ -18,9 +17,9 @@ from taxasieve.training.data.subsets import flagged
 from taxasieve.training.detectors.fitting import fit_detector
 from taxasieve.training.detectors.unseen import withhold_in_turn
 from taxasieve.training.model import Template, TrainedModel
+from taxasieve.training.overlap import pretrained_on
 from taxasieve.training.recipes import changed
 from taxasieve.training.second_opinion import second_opinion
-from taxasieve.training.sievenet.overlap import pretrained_on
 from taxasieve.training.trainer import Trainer
 
 # On a large data set, the heads of the folds get this fraction of the schedule, within reason.
@@ -45,7 +44,7 @@ def fit_and_test(
     """The model, and the held-out answers that calibrate and judge it."""
     images, model = trainer.image_set, fit(trainer, config, subsets, importance)
     networks = [*model.networks.members, *filter(None, [model.networks.gate])]
-    said = [warning for each in networks for warning in each.trunk.warnings]
+    said = [warning for each in networks for warning in each.trunk.warnings()]
     said += [*model.warnings, *second_opinion(trainer, config, subsets)]
     model = replace(model, warnings=list(dict.fromkeys(said)))
     for warning in model.warnings:
@@ -69,12 +68,12 @@ def fit_and_test(
 
 
 def _brief(config: Config) -> Config:
-    """The settings of the further heads."""
+    """The shortened settings of the folds' heads."""
     shorter = {n: max(1, getattr(config.head, n) // _SHORTENING) for n in ("epochs", "max_steps")}
     shorter["epochs"] = max(shorter["epochs"], min(config.head.epochs, _FEWEST_EPOCHS))
     shorter["min_steps"] = max(1, config.head.min_steps // 2)
     # They answer as the model does, if its views are cached already.
-    views = min(config.views, config.head.views) if config.network.ours else 1
+    views = min(config.views, config.head.views) if config.network.entry.spares_views else 1
     return changed(config, {"views": views, "head": shorter})
 
 
@@ -97,15 +96,12 @@ def _answer_folds(
     if not folds:
         return
     is_target = images.codes(targets) >= 0
-
-    def answer(fold: Fold) -> FoldAnswers:
-        rows = np.flatnonzero(np.isin(fold.subsets, (VAL, TEST)))
-        return FoldAnswers(fold, rows, fit_head(fold.subsets).answers(rows))
-
     with progress.task("Testing on held-out images", len(folds)) as advance:
         for fold in folds:
             learnt = is_target[fold.subsets == TRAIN]
             if not targets or 0 < learnt.sum() < len(learnt):
-                # An empty context has no progress display.
-                yield Context().run(answer, fold)
+                rows = np.flatnonzero(np.isin(fold.subsets, (VAL, TEST)))
+                with progress.hidden():
+                    answers = fit_head(fold.subsets).answers(rows)
+                yield FoldAnswers(fold, rows, answers)
             advance(1)

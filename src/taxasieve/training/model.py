@@ -7,12 +7,18 @@ import numpy as np
 import polars as pl
 import safetensors.numpy
 
+from taxasieve.imaging.augmentation import usable_views
+from taxasieve.imaging.viewing import FRAMING_VERSIONS
 from taxasieve.networks.engine import Engine
 from taxasieve.prediction.cascade import Evidence, Predictions, decide, gather, pool
 from taxasieve.prediction.model_folder import Cascade, DecisionRule, Member
 from taxasieve.training.calibration.thresholds import thresholds_for
-from taxasieve.training.heads.distance import Distance
+from taxasieve.training.config import Config
+from taxasieve.training.heads.fitting import affordable_views
+from taxasieve.training.heads.novelty import Distance
 from taxasieve.training.heads.outputs import WeightedHead, output_network
+from taxasieve.training.heads.tasks import TrainingTask
+from taxasieve.training.trainer import Trainer, TrunkAndHead
 from taxasieve.training.trunks import FLOAT, WEIGHTS, FrozenTrunk
 
 _FAMILIAR_IMAGES = 20_000
@@ -49,7 +55,7 @@ class TrainedNetwork:
         return features.get(rows, [features.view(view)])[0], features.image_set.sizes[rows]
 
     def __call__(self, rows: np.ndarray, view: int) -> tuple[np.ndarray, np.ndarray]:
-        """A `Scorer`."""
+        """The evidence and the raw novelty of one view of some images."""
         outputs = []
         for start in range(0, max(1, len(rows)), _SCORED_AT_ONCE):
             features, sizes = self._inputs(rows[start : start + _SCORED_AT_ONCE], view)
@@ -65,7 +71,8 @@ class TrainedNetwork:
         member = Member(
             size=features.size,
             framing=features.framing,
-            trunk=f"{name}-trunk-{features.network.name}",
+            framing_version=FRAMING_VERSIONS[features.framing],
+            trunk=f"{name}-trunk-{features.graph.name}",
             float_trunk=f"{name}-trunk-{FLOAT}",
             head=f"{name}-head.onnx",
         )
@@ -75,7 +82,7 @@ class TrainedNetwork:
             for part, value in (each.head.learnt | each.head.measured).items()
         }
         return member, {
-            member.trunk: features.network.read_bytes(),
+            member.trunk: features.graph.read_bytes(),
             member.float_trunk: (self.trunk.folder / FLOAT).read_bytes(),
             member.head: self._network,
             f"{name}-trunk.safetensors": (self.trunk.folder / WEIGHTS).read_bytes(),
@@ -119,11 +126,27 @@ class TrainedModel:
 
 @dataclass(frozen=True)
 class Template:
-    """What the head of a fold takes over from the real model."""
+    """The parts of the real model that a fold reuses, so that it fits only a head."""
 
     classes: list[str]
     trunk: FrozenTrunk
     background: pl.DataFrame | None
+
+
+def fit_networks(
+    trainer: Trainer, task: TrainingTask, config: Config, subsets: np.ndarray, like: Template | None
+) -> list[TrunkAndHead]:
+    """Fit each of the configuration's networks, or with `like` only a head on its trunk."""
+    if like:
+        return [TrunkAndHead(like.trunk, trainer.train_head(like.trunk, task, config))]
+    return [trainer.learn(network, task, config, subsets) for network in config.networks]
+
+
+def views_for(config: Config, images: int, wanted: int) -> int:
+    """Of the `wanted` views, as many as suit heads that are fitted on this many images."""
+    learnt = affordable_views(images, config.head.views)
+    framings = {each.entry.framing for each in config.networks}
+    return min(wanted, *(usable_views(config.augment, learnt, each) for each in framings))
 
 
 def complete_rule(

@@ -1,4 +1,4 @@
-"""Judges a trunk's features on validation images, without the luck of training a head."""
+"""Scores a trunk's features on validation images, to compare its int8 and float graphs."""
 
 import warnings
 
@@ -6,10 +6,12 @@ import numpy as np
 from scipy.special import softmax
 
 from taxasieve.imaging.image_set import ImageSet
+from taxasieve.networks.features import FeatureCache, standardiser
 from taxasieve.store.labels import numbered
 from taxasieve.training.calibration.probabilities import fit_scale
 from taxasieve.training.data.splits import TRAIN, VAL
-from taxasieve.training.features import Features, standardiser
+from taxasieve.training.heads.head import Head
+from taxasieve.training.heads.tasks import TrainingTask
 
 _CHECK_IMAGES = 3000
 _SHRINKAGE, _DIRECTIONS = 0.3, 384
@@ -21,8 +23,8 @@ def check_rows(image_set: ImageSet, subsets: np.ndarray, subset: int) -> np.ndar
     return np.sort(rows[np.argsort(image_set.keys[rows])[:_CHECK_IMAGES]])
 
 
-def probe(subsets: np.ndarray, features: Features) -> float | None:
-    """The validation macro F1 of a linear discriminant."""
+def probe(subsets: np.ndarray, features: FeatureCache) -> float | None:
+    """The validation macro F1 of a linear discriminant, which unlike a head is not random."""
     labels = numbered(features.image_set.items["label"])
     train, val = (check_rows(features.image_set, subsets, each) for each in (TRAIN, VAL))
     classes, truth = np.unique(labels[train], return_inverse=True)
@@ -30,30 +32,42 @@ def probe(subsets: np.ndarray, features: Features) -> float | None:
     if len(val) == 0 or not 1 < len(classes) < len(train):
         return None
     known, new = (features.get(rows)[0].astype(np.float32) for rows in (train, val))
-    answers = np.searchsorted(classes, labels[val])
-    return expected_macro_f1(discriminant_probabilities(known, truth, new, answers), answers)
-
-
-def discriminant_probabilities(
-    known: np.ndarray, labels: np.ndarray, new: np.ndarray, truth: np.ndarray
-) -> np.ndarray:
-    """A linear discriminant's answers for the features `new`, calibrated on their `truth`."""
     # scikit-learn takes a second to load, and most runs do without it.
     from sklearn.decomposition import PCA
     from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
     from sklearn.pipeline import make_pipeline
 
-    scaled, classes = standardiser(known), labels.max() + 1
+    scaled, count = standardiser(known), len(classes)
     model = make_pipeline(
         PCA(min(_DIRECTIONS, *known.shape), svd_solver="randomized", random_state=0),
-        LinearDiscriminantAnalysis("lsqr", _SHRINKAGE, np.full(classes, 1 / classes)),
+        LinearDiscriminantAnalysis("lsqr", _SHRINKAGE, np.full(count, 1 / count)),
     )
     # It warns of classes with a single image.
     with warnings.catch_warnings(action="ignore"):
-        logits = model.fit(scaled(known), labels).decision_function(scaled(new))
+        logits = model.fit(scaled(known), truth).decision_function(scaled(new))
     # A discriminant in this many dimensions is far too sure of itself.
-    logits = (logits if classes > 2 else np.c_[0 * logits, logits]) / 4
-    return softmax(logits * fit_scale(logits, truth), axis=1)
+    logits = (logits if count > 2 else np.c_[0 * logits, logits]) / 4
+    answers = np.searchsorted(classes, labels[val])
+    return expected_macro_f1(softmax(logits * fit_scale(logits, answers), axis=1), answers)
+
+
+def score_head(
+    head: Head, task: TrainingTask, subsets: np.ndarray, features: FeatureCache
+) -> float | None:
+    """The validation macro F1 of a head that was trained with the float trunk."""
+    images = features.image_set
+    labels = images.items["label"].fill_null("").to_numpy()
+    answer = dict(zip(labels[task.rows], task.answers.tolist(), strict=True))
+    val = check_rows(images, subsets, VAL)
+    val = val[[label in answer for label in labels[val]]] if len(val) else val
+    if len(val) == 0:
+        return None
+    logits = head.logits(head.embed(features.get(val)[0], images.sizes[val]))
+    if task.answers.min() < 0:
+        # Outlier Exposure has no output for background; it gets one here, at the mean or at 0.
+        logits = np.c_[logits, logits.mean(1) * (task.outputs > 1) + 1]
+    truth = np.array([answer[label] for label in labels[val]]) % logits.shape[1]
+    return expected_macro_f1(softmax(logits, 1), truth)
 
 
 def expected_macro_f1(probabilities: np.ndarray, truth: np.ndarray) -> float:

@@ -3,6 +3,7 @@
 import os
 import tomllib
 from collections.abc import Callable, Mapping
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -11,51 +12,16 @@ from pydantic import ValidationError
 
 from taxasieve.core.errors import TaxasieveError, listing
 from taxasieve.core.files import StrPath
+from taxasieve.networks.registry import entry_of
 from taxasieve.training.config import RESNET, SIEVENET, Config, Network
 
 _PAPER = {"prior_adjustment": 0.0, "augment": []}
 _PAPER_NETWORK = {"cut": 0, "design": "plain"}
-_TRUNK = {"backbone": SIEVENET, "size": 64}
-# Its features suit plankton already, so a head needs less training and overfits sooner.
-_HEAD = {"epochs": 10, "dropout": 0.5}
-_DETECTOR = {"distance": 1.5}
-_QUICK = {"views": 8, "network": _TRUNK, "head": _HEAD, "detector": _DETECTOR}
-# The recipes as they are on our own trunk.
-_OWN_RECIPES: dict[str, dict[str, Any]] = {
-    "quick": _QUICK,
-    "fast": {
-        "network": _TRUNK | {"size": 48},
-        "head": _HEAD | {"hidden": 256, "dropout": 0.3, "views": 4},
-        "detector": _DETECTOR | {"views": 2},
-    },
-    "accurate": {
-        **_QUICK,
-        "minutes": 55,
-        "network": _TRUNK | {"size": 80, "fine_tuning": {"epochs": 40, "batch": 256, "rate": 6e-3}},
-        "companions": [_TRUNK, {"backbone": RESNET}],
-    },
-}
-# A network that has one of these settings but names no backbone is ResNet-18.
-_OF_TIMM = {"weights", "pretrained", "cut", "design"}
-_OF_TIMM_TUNING = {"frozen_stages", "augment", "cpu_images", "processes", "decay"}
-# The recipes as they are on a trunk from timm.
+# A trunk's entry adds its own settings to these. The papers' recipes name their backbones.
 RECIPES: dict[str, dict[str, Any]] = {
     "quick": {},
-    "fast": {"network": {"size": 48}, "detector": {"views": 2}},
-    "accurate": {
-        "views": 8,
-        "network": {
-            "size": 64,
-            "fine_tuning": {
-                "epochs": 40,
-                "rate": 2e-3,
-                "frozen_stages": 1,
-                "augment": ["rotation"],
-                "cpu_images": 340_000,
-            },
-        },
-        "companions": [{"size": 80}],
-    },
+    "fast": {"detector": {"views": 2}},
+    "accurate": {"views": 8},
     "inception-reference": {
         **_PAPER,
         "detector": {"gate_size": 0},
@@ -79,6 +45,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "head": {"hidden": 0, "dropout": 0.0},
         "network": {
             **_PAPER_NETWORK,
+            "backbone": RESNET,
             "size": 224,
             "fine_tuning": {
                 "epochs": 50,
@@ -98,6 +65,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         },
     },
 }
+_FOLLOWED_BY_ALL = {"backbone", "weights", "size", "int8"}
 _PATHS = {
     "data",
     "taxonomy",
@@ -115,76 +83,80 @@ def resolve(
 ) -> Config:
     """Options win over the file, and the file over its recipe. An option of None is not given.
 
-    `usual` is the backbone of the everyday recipes where none is named.
+    `usual` is the backbone where neither they nor the recipe name one.
     """
     if file is None or isinstance(file, Mapping):
         written = _absolute(file or {}, Path.cwd())
     else:
         written = _absolute(_read(Path(file)), Path(file).parent)
     options = _merge({}, _absolute(options, Path.cwd()))
-    kept = _without_spelt_out_recipe(written, options)
-    given = _merge(kept, options)
-    config = _validate(_merge(_recipe(given, usual), given))
+    given = _merge(_without_spelt_out_recipe(written, options), options)
+    config = _with_recipe(given, usual, _network(written).get("weights"))
+    _require_followed(config.network, named=bool(_network(given).get("backbone")))
+    for companion in config.companions:
+        _require_followed(companion, named=True)
+    return config
+
+
+def _with_recipe(given: Mapping[str, Any], usual: str, replaced: str | None = None) -> Config:
+    """The given settings over their recipe's. `replaced` is the weights file that a file named."""
+    recipe = _recipe(name := str(given.get("recipe", "quick")))
+    backbone = _network(given).get("backbone") or _network(recipe).get("backbone", usual)
+    entry = entry_of(str(backbone))
+    layers = {"network": {"backbone": entry.name}}, recipe, entry.recipes.get(name, {}), given
+    config = _validate(reduce(_merge, layers, {}))
     # Without this, an ensemble would still download when it is given a weights file.
     source = config.network.model_dump(include={"backbone", "weights", "pretrained"})
-    replaced = {None, _network(written).get("weights")}
 
     def follows(each: Network) -> bool:
-        same = each.backbone == config.network.backbone and each.weights in replaced
+        same = each.backbone == config.network.backbone and each.weights in (None, replaced)
         return "backbone" not in each.model_fields_set or (same and bool(source["weights"]))
 
     companions = [n.model_copy(update=source) if follows(n) else n for n in config.companions]
-    return _checked(config.model_copy(update={"companions": tuple(companions)}))
+    return config.model_copy(update={"companions": tuple(companions)})
 
 
 def _without_spelt_out_recipe(
     written: dict[str, Any], options: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """A run's saved file spells out its whole recipe, which would leave nothing of another one."""
-    own, asked = _network(written), _network(options)
-    if own.get("backbone") == SIEVENET and "weights" in asked and "weights" not in own:
-        asked = {"backbone": RESNET} | asked
-    ours = _is_ours(own, SIEVENET)
-    other_trunk = "backbone" in asked and (asked["backbone"] == SIEVENET) != ours
-    name = written.get("recipe")
-    if name is None or (options.get("recipe", name) == name and not other_trunk):
-        return _merge(written, {"network": {"backbone": asked.get("backbone")}} if asked else {})
-    kept = _differences(written, _saved(_validate(_recipe(written, SIEVENET)))) | {"recipe": name}
-    # Between the everyday recipes, the choice of a trunk stays.
-    everyday = {name, options.get("recipe", name)} <= _OWN_RECIPES.keys()
-    backbone = asked.get("backbone", own.get("backbone") if everyday else None)
-    return _merge(kept, {"network": {"backbone": backbone}})
+    """A saved file spells out its whole recipe, which would override another recipe or trunk."""
+    if (name := written.get("recipe")) is None:
+        return written
+    own, asked = _network(written).get("backbone"), _network(options).get("backbone")
+    names = name, options.get("recipe", name)
+    recipes = [_network(_recipe(str(each))).get("backbone") for each in names]
+    entry = entry_of(str(own or recipes[0] or SIEVENET))
+    if names[0] == names[1] and (asked is None or entry_of(asked) is entry):
+        return written
+    kept = _differences(written, _saved(_with_recipe({"recipe": name}, entry.name)))
+    # The choice of a trunk stays, unless one of the two recipes makes it.
+    return _merge(kept, {"recipe": name, "network": {"backbone": None if any(recipes) else own}})
 
 
-def _network(settings: Mapping[str, Any]) -> dict[str, Any]:
+def _network(settings: Mapping[str, Any]) -> Mapping[str, Any]:
     network = settings.get("network")
-    return dict(network) if isinstance(network, Mapping) else {}
+    return network if isinstance(network, Mapping) else {}
 
 
-def _is_ours(network: Mapping[str, Any], usual: str) -> bool:
-    tuning = network.get("fine_tuning")
-    of_timm = any(network.get(name) is not None for name in _OF_TIMM) or (
-        isinstance(tuning, Mapping) and _OF_TIMM_TUNING & tuning.keys()
-    )
-    return (network.get("backbone") or (RESNET if of_timm else usual)) == SIEVENET
-
-
-def _recipe(settings: Mapping[str, Any], usual: str) -> dict[str, Any]:
-    name = str(settings.get("recipe", "quick"))
+def _recipe(name: str) -> dict[str, Any]:
     if name not in RECIPES:
         raise TaxasieveError(f"There is no recipe '{name}'. Choose from {listing(RECIPES)}.")
-    ours = name in _OWN_RECIPES and _is_ours(_network(settings), usual)
-    return (_OWN_RECIPES if ours else RECIPES)[name]
+    return RECIPES[name]
 
 
-def _checked(config: Config) -> Config:
-    for network in (each for each in config.networks if each.ours):
-        if network.design == "plain" or not network.pretrained:
-            raise TaxasieveError(
-                f"{SIEVENET} is always pretrained and has no plain design, so it does not fit "
-                "these settings or the papers' recipes. Name a timm model with --backbone."
-            )
-    return config
+def _require_followed(network: Network, named: bool) -> None:
+    """Refuse settings that the trunk would ignore, since they were meant for another one.
+
+    Where the backbone was `named`, only those are refused that would make the report untrue.
+    """
+    settings = network.model_dump(exclude_defaults=True, exclude=_FOLLOWED_BY_ALL)
+    tuning = settings.pop("fine_tuning", {})
+    ignored = (settings.keys() | tuning.keys()) - set(network.entry.options)
+    if refused := ignored & {"pretrained", "design", "epochs"} if named else ignored:
+        raise TaxasieveError(
+            f"These settings or their recipe change {listing(sorted(refused))}, which the network "
+            f"{network.backbone} does not allow. Name a timm model, as in --backbone {RESNET}."
+        )
 
 
 def _differences(settings: Mapping[str, Any], usual: Mapping[str, Any]) -> dict[str, Any]:

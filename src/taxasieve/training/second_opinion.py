@@ -1,19 +1,18 @@
 """Checks whether ResNet-18 would do better, on images unlike those that SieveNet is made for."""
 
-from contextvars import Context
-from importlib.util import find_spec
-
 import numpy as np
 
 from taxasieve.core import progress
 from taxasieve.core.errors import TaxasieveError, log
+from taxasieve.evaluation.scores.confusion import ConfusionCounts, f_beta, macro
 from taxasieve.imaging.image_set import ImageSet
 from taxasieve.imaging.preprocessing import INK_LEVEL
+from taxasieve.networks.timm.trunk import Timm
 from taxasieve.training.config import RESNET, Config, HeadSettings, Network
 from taxasieve.training.data.splits import TEST, TRAIN, VAL
 from taxasieve.training.data.subsets import grouping
 from taxasieve.training.heads.tasks import TrainingTask
-from taxasieve.training.probes import check_rows, expected_macro_f1
+from taxasieve.training.probes import check_rows
 from taxasieve.training.trainer import Trainer
 
 _LOOKED_AT, _FOLDS = 200, 4
@@ -27,25 +26,25 @@ _HOW = f"train again with --backbone {RESNET}, and compare the two runs."
 
 
 def second_opinion(trainer: Trainer, config: Config, subsets: np.ndarray) -> list[str]:
-    """A warning if it would. It is tried only where that needs no download."""
-    if not all(each.ours for each in config.networks):
+    """Warn if ResNet-18 may do better. It is tried only where that needs no download."""
+    if not all(each.entry.for_grey_particles for each in config.networks):
         return []
     if (unlike := _unlike(trainer.image_set, subsets)) is None:
         return []
     ours = theirs = None
     if (file := _resnet_at_hand()) is not None:
-        resnet = Network(weights=file, int8=False)
+        resnet = Network(backbone=RESNET, weights=file, int8=False)
         try:
             with progress.task("Trying ResNet-18", 2) as advance:
-                # An empty context has no progress display.
-                ours = Context().run(_tried, trainer, config.network, config, subsets)
-                advance(1)
-                theirs = Context().run(_tried, trainer, resnet, config, subsets)
+                with progress.hidden():
+                    ours = _cross_validated(trainer, config.network, config, subsets)
+                    advance(1)
+                    theirs = _cross_validated(trainer, resnet, config, subsets)
                 advance(1)
         except TaxasieveError as error:
             log.info(f"ResNet-18 could not be tried: {error}")
     if ours is None or theirs is None:
-        install = "" if find_spec("timm") else "install the 'train' extra, "
+        install = "" if Timm.installed() else "install the 'train' extra, "
         return [
             f"These images {unlike}, and the network was pretrained on grey particles on a plain "
             "background. ResNet-18, which was pretrained on photographs, may do better. To find "
@@ -58,7 +57,9 @@ def second_opinion(trainer: Trainer, config: Config, subsets: np.ndarray) -> lis
     return [f"ResNet-18 suits these images better: {found}. To use it, {_HOW}"]
 
 
-def _tried(trainer: Trainer, network: Network, config: Config, subsets: np.ndarray) -> float | None:
+def _cross_validated(
+    trainer: Trainer, network: Network, config: Config, subsets: np.ndarray
+) -> float | None:
     """The macro F1 of small heads on the trunk, over folds of training and validation images.
 
     The validation images alone are often too few to tell two trunks apart.
@@ -69,10 +70,8 @@ def _tried(trainer: Trainer, network: Network, config: Config, subsets: np.ndarr
     classes, codes = np.unique(images.items["label"][rows].to_numpy(), return_inverse=True)
     if len(classes) < 2:
         return None
-    trunk, brief = (
-        trainer.pretrained(network, config, subsets),
-        Config(seed=config.seed, head=_HEAD),
-    )
+    trunk = trainer.pretrained(network, config, subsets)
+    brief = Config(seed=config.seed, head=_HEAD)
     truth, said = [], []
     for fold in grouping(images.items[rows]).folds(_FOLDS, 0, config.seed):
         learnt, held = fold == TRAIN, fold == TEST
@@ -83,7 +82,9 @@ def _tried(trainer: Trainer, network: Network, config: Config, subsets: np.ndarr
         inputs = trunk.features.get(rows[held])[0], images.sizes[rows[held]]
         said += head.logits(head.embed(*inputs)).argmax(1).tolist()
         truth += codes[held].tolist()
-    return expected_macro_f1(np.eye(len(classes))[said], np.array(truth)) if truth else None
+    if not truth:
+        return None
+    return float(macro(f_beta, ConfusionCounts.of(np.array(truth), np.array(said), len(classes))))
 
 
 def _unlike(images: ImageSet, subsets: np.ndarray) -> str | None:
@@ -99,7 +100,7 @@ def _unlike(images: ImageSet, subsets: np.ndarray) -> str | None:
 
 def _resnet_at_hand() -> str | None:
     """The file of ResNet-18's weights, if this computer has it and can run it."""
-    if any(find_spec(name) is None for name in ("torch", "timm", "accelerate", "onnxscript")):
+    if not Timm.installed():
         return None
     from huggingface_hub import try_to_load_from_cache
 

@@ -1,7 +1,9 @@
 """Trains networks on one set of images, sharing trunks and features through a cache folder."""
 
 import copy
-from functools import cached_property
+import json
+import math
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,17 +12,30 @@ from threadpoolctl import threadpool_limits
 
 from taxasieve.core import progress
 from taxasieve.core.errors import TaxasieveError, log
+from taxasieve.core.files import digest
 from taxasieve.imaging.image_set import ImageSet
+from taxasieve.networks.trunk import Trunk
 from taxasieve.training.budget import Budget
 from taxasieve.training.config import Config, Network, Schedule
+from taxasieve.training.data.splits import TRAIN, VAL
 from taxasieve.training.heads.fitting import FeatureInputs, fit, head_schedule
 from taxasieve.training.heads.head import Head
 from taxasieve.training.heads.tasks import TrainingTask
-from taxasieve.training.sievenet import export, weights
-from taxasieve.training.trunks import RECORD, FrozenTrunk, lesson_name, trunk_name
+from taxasieve.training.probes import check_rows, probe, score_head
+from taxasieve.training.trunks import (
+    CALIBRATION_KEYS,
+    RECORD,
+    FrozenTrunk,
+    Judge,
+    freeze,
+    trunk_name,
+)
 
 if TYPE_CHECKING:
-    from taxasieve.training.finetuning.timm_trunks import TimmTrunks
+    from taxasieve.training.finetuning.tuning import Tuning
+
+# The share of an int8 trunk's calibration images that must be present for it to be reused.
+_SAME_DATA = 0.5
 
 
 class TrunkAndHead(NamedTuple):
@@ -29,8 +44,6 @@ class TrunkAndHead(NamedTuple):
 
 
 class Trainer:
-    """PyTorch is loaded only for fine-tuning and for timm's trunks."""
-
     # One in this many training images goes into a classifier's measure of novelty.
     familiar_stride = 1
     # Without one for the whole run, each fine-tuning starts its own clock.
@@ -40,81 +53,108 @@ class Trainer:
         """With `reuse`, an int8 trunk that was made for other splits of these images will do."""
         self._reuse = reuse
         self.image_set, self.cache, self.threads = image_set, cache, threads
-        self._trunks: dict[str, FrozenTrunk] = {}
-
-    @cached_property
-    def timm(self) -> "TimmTrunks":
-        from taxasieve.training.finetuning.timm_trunks import TimmTrunks
-
-        return TimmTrunks(self.image_set, self.cache, self.threads, self._reuse)
+        self._pretrained: dict[tuple[Network, int | None], FrozenTrunk] = {}
 
     def begin(self, config: Config, subsets: np.ndarray, start: float) -> Config:
         """Start a whole run's budget. Return the settings, less companions that it cannot have.
 
-        Beside SieveNet's fine-tuning, one from timm is left out if it is too slow or cannot load.
+        Beside a timed fine-tuning, another kind of network is left out if it is too slow or cannot
+        be loaded.
         """
         self.budget = Budget(config, start)
-        if not (config.network.ours and config.network.fine_tuning.epochs):
+        if not config.network.timed:
             return config
-        config = self.budget.affordable(
-            self.pretrained(config.network, config, subsets).features, subsets
-        )
-        try:
-            for network in config.companions:
+        features = self.pretrained(config.network, config, subsets).features
+        config = self.budget.affordable(features, subsets)
+        for network in config.companions:
+            try:
                 self.pretrained(network, config, subsets)
-        except TaxasieveError as error:
-            reason = str(error).partition(" Check the")[0]
-            log.warning(f"{reason} The model is made without that network, and is less accurate.")
-            return self.budget.alone()
+            except TaxasieveError as error:
+                log.warning(
+                    f"The model is made without {network.backbone}, and is less accurate. {error}"
+                )
+                return self.budget.alone()
         return config
 
     def learn(
         self, network: Network, task: TrainingTask, config: Config, subsets: np.ndarray
     ) -> TrunkAndHead:
-        """Teach a task to a network: to its head, or first to all of it if it is fine-tuned."""
-        head = None
-        if not network.fine_tuning.epochs:
-            trunk = self.pretrained(network, config, subsets)
-        elif network.ours:
-            trunk = self._tuned(network, task, config, subsets)
+        """Fit a network to a task: its head, or first all of it if it is fine-tuned."""
+        if network.fine_tuning.epochs:
+            trunk, head = self._tuned(network, task, config, subsets)
         else:
-            trunk, head = self.timm.tuned(network, task, config, subsets)
+            trunk, head = self.pretrained(network, config, subsets), None
+        # A new head on the int8 features makes up for what quantising changes.
         return TrunkAndHead(trunk, head or self.train_head(trunk, task, config))
 
     def pretrained(self, network: Network, config: Config, subsets: np.ndarray) -> FrozenTrunk:
-        """The network's trunk as it comes."""
-        network = network.frozen()
-        name = trunk_name(network, config.seed, self.image_set.colour)
-        if name not in self._trunks and network.ours:
-            if not (self.cache / "trunks" / name / RECORD).exists():
-                self._export(name, network, weights.load(network))
-            self._trunks[name] = self._open(name, network)
-        elif name not in self._trunks:
-            self._trunks[name] = self.timm.pretrained(network, config.seed, subsets)
-        return self._trunks[name]
+        """The network's trunk without fine-tuning."""
+        network, colour = network.frozen(), self.image_set.colour
+        key = network, None if network.pretrained else config.seed
+        if key not in self._pretrained:
+            folder = self._folder(trunk_name(network, config.seed, colour), network, subsets)
+            trunk = network.trunk(colour, config.seed, self.threads)
+            judge = partial(probe, subsets)
+            self._pretrained[key] = self._frozen(trunk, network, folder, subsets, judge)
+        return self._pretrained[key]
+
+    def tuning(self, network: Network, task: TrainingTask, config: Config) -> tuple["Tuning", Path]:
+        """A fine-tuning that is ready to `run`, and its checkpoint. This loads PyTorch."""
+        method: type[Tuning]
+        if network.timed:
+            from taxasieve.training.finetuning.timed import TimedTuning as method
+        else:
+            from taxasieve.training.finetuning.by_epochs import EpochTuning as method
+        images = self.image_set
+        start = trunk_name(network, config.seed, images.colour)
+        trunk = network.trunk(images.colour, config.seed, self.threads)
+        tuning = method(trunk, network.fine_tuning, images, task, config)
+        return tuning, self._checkpoint(start, task, config, tuning.schedule).with_suffix(".pt")
 
     def _tuned(
         self, network: Network, task: TrainingTask, config: Config, subsets: np.ndarray
-    ) -> FrozenTrunk:
-        from taxasieve.training.finetuning.tuning import Tuning
-
-        start, images = self.pretrained(network, config, subsets), self.image_set
-        name = lesson_name(start.folder.name, task.name(images.keys), config, network.fine_tuning)
-        if not (self.cache / "trunks" / name / RECORD).exists():
-            tuning = Tuning(images, network, task, config, self.threads)
+    ) -> tuple[FrozenTrunk, Head | None]:
+        tuning, checkpoint = self.tuning(network, task, config)
+        folder, seconds = self._folder(checkpoint.stem, network, subsets), math.inf
+        if (folder / RECORD).exists() and network.design != "plain":
+            return FrozenTrunk(folder, network, self.image_set, self.threads), None
+        if network.timed:
+            start = self.pretrained(network, config, subsets)
             seconds = (self.budget or Budget(config)).for_tuning(start.features, task, subsets)
             if seconds <= 0:
-                return start
-            checkpoint = self.cache / "checkpoints" / f"{name}.pt"
-            self._export(name, network, tuning.run(seconds, checkpoint))
-            checkpoint.unlink(missing_ok=True)
-        return self._open(name, network)
+                return start, None
+        head = tuning.run(checkpoint, seconds)
+        judge = partial(score_head, head, task, subsets) if head else partial(probe, subsets)
+        return self._frozen(tuning.trunk, network, folder, subsets, judge), head
 
-    def _export(self, name: str, network: Network, own: weights.Weights) -> None:
-        export.freeze(own, self.cache / "trunks" / name, network, self.image_set.colour)
+    def _frozen(
+        self, trunk: Trunk, network: Network, folder: Path, subsets: np.ndarray, judge: Judge
+    ) -> FrozenTrunk:
+        if not (folder / RECORD).exists():
+            freeze(trunk, folder, self.image_set, np.flatnonzero(subsets == TRAIN), judge)
+        return FrozenTrunk(folder, network, self.image_set, self.threads)
 
-    def _open(self, name: str, network: Network) -> FrozenTrunk:
-        return FrozenTrunk.open(self.cache / "trunks" / name, network, self.image_set, self.threads)
+    def _folder(self, name: str, network: Network, subsets: np.ndarray) -> Path:
+        """A checked int8 graph depends on the images, so its folder is named by them too."""
+        home, keys = self.cache / "trunks", self.image_set.keys
+        if not (network.int8 and network.entry.checks_int8):
+            return home / name
+        for record in sorted(home.glob(f"{name}-*/{RECORD}")) if self._reuse else ():
+            used = np.array(json.loads(record.with_name(CALIBRATION_KEYS).read_bytes()), np.uint64)
+            if np.isin(used, keys).mean() >= _SAME_DATA:
+                return record.parent
+        rows = np.concatenate([check_rows(self.image_set, subsets, s) for s in (TRAIN, VAL)])
+        labels = self.image_set.items["label"][rows].to_list()
+        return home / f"{name}-{digest(keys[rows].tobytes(), subsets[rows].tobytes(), labels)}"
+
+    def _checkpoint(
+        self, trunk: str, task: TrainingTask, config: Config, schedule: Schedule
+    ) -> Path:
+        """Named by a hash of all that decides how a training ends. It has no suffix yet."""
+        settings = config.model_dump(include={"seed", "augment", "head", "loss", "minutes"})
+        shown = task.name(self.image_set.keys)
+        name = digest(trunk, shown, settings, config.detector.alpha, schedule)
+        return self.cache / "checkpoints" / name
 
     def train_head(
         self,
@@ -132,8 +172,8 @@ class Trainer:
         )
         schedule, checkpoint = schedule or head_schedule(config, task), None
         if task.open_ended:
-            name = lesson_name(trunk.folder.name, task.name(self.image_set.keys), config, schedule)
-            checkpoint = self.cache / "checkpoints" / f"{name}.safetensors"
+            checkpoint = self._checkpoint(trunk.folder.name, task, config, schedule)
+            checkpoint = checkpoint.with_suffix(".safetensors")
         steps = schedule.epochs * task.steps(schedule.batch)
         with (
             threadpool_limits(self.threads, "blas"),

@@ -1,12 +1,15 @@
 """The backtests' answers as one table, and what they say to expect of the model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 from scipy.special import expit, logit, stdtrit
 
+from taxasieve.evaluation.figures import BLUE, GREEN, GREY, Plot, plain_axes, plot
 from taxasieve.evaluation.scores.resampling import exact_bounds
 from taxasieve.prediction.predictor import answer_table
 from taxasieve.training.calibration.held_out import FoldAnswers
@@ -121,3 +124,31 @@ def accuracy_range(right: np.ndarray, images: np.ndarray) -> list[float]:
         reach = stdtrit(len(odds) - 1, 0.975) * odds.std(ddof=1) * np.sqrt(1 + 1 / len(odds))
         low, high = min(low, expit(odds.mean() - reach)), max(high, expit(odds.mean() + reach))
     return [float(low), float(high)]
+
+
+def decay_plots(metrics: Mapping[str, Any]) -> dict[str, Plot]:
+    if "decay" not in (test := metrics["backtest"] or {}):
+        return {}
+    return {"accuracy-over-time": _decay(test, metrics["accuracy"], metrics["asked_precision"])}
+
+
+@plot
+def _decay(backtest: Mapping[str, Any], same_period: float, promise: float) -> Figure:
+    """How the accuracy falls with the time since training. `backtest` is from `summarise`."""
+    figure, axes = plain_axes(7.5, 3.4)
+
+    def line(key: str, name: str) -> tuple[list[Any], list[Any]]:
+        return [row["days_later"] for row in backtest[key]], [row[name] for row in backtest[key]]
+
+    axes.plot(*line("blocks", "accuracy"), ".", color=BLUE, alpha=0.35, label="one stretch of days")
+    axes.plot(*line("decay", "accuracy"), "o-", color=BLUE, label="all answers")
+    unmarked = line("decay", "precision_not_reviewed")
+    axes.plot(*unmarked, "s-", color=GREEN, ms=4, label="answers not marked for review")
+    axes.axhline(same_period, color=GREY, linestyle="--", label="all answers, in the same period")
+    axes.axhline(promise, color=GREEN, linestyle=":", label="asked of unmarked answers")
+    axes.set(
+        xlabel="Days after the last training image", ylabel="Right", ylim=(0, 1.03), xlim=(0, None)
+    )
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(loc="outside upper center", ncols=3)
+    return figure

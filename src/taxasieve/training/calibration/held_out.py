@@ -1,4 +1,4 @@
-"""Answers for labelled images from heads that did not learn them, and what they calibrate."""
+"""Held-out answers, from heads that were not fitted on those images, and calibration by them."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -74,8 +74,9 @@ def collect(
 def calibrate(held: HeldOut, truth: np.ndarray, subsets: np.ndarray, precision: float) -> HeldOut:
     """Fit the confidence and the review thresholds to the most demanding answers that there are.
 
-    Each head was calibrated on validation images like its training images. What a backtest's heads
-    then still lack on new conditions is made up in the real model too. No prediction changes.
+    Each head was calibrated on validation images like its training images. The further correction
+    that a backtest's heads need under new conditions is applied to the real model too. No predicted
+    class changes.
     """
     rule, power, offsets = held.rule, 1.0, np.zeros(len(held.rule.bias))
     detector = rule.acceptance is not None

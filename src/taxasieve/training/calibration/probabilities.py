@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy.optimize import minimize, minimize_scalar
-from scipy.special import expit, log_softmax, logit
+from scipy.special import log_softmax
 
 
 def fit_scale(scores: np.ndarray, truth: np.ndarray) -> float:
@@ -12,7 +12,8 @@ def fit_scale(scores: np.ndarray, truth: np.ndarray) -> float:
     """
     if len(truth) == 0:
         return 1.0
-    right = _smoothed(scores.argmax(1) == truth)
+    # One imagined error is added, so that a few flawless rows prove no certainty.
+    right = np.where(scores.argmax(1) == truth, (len(truth) + 1) / (len(truth) + 2), 0.0)
     below_top = scores - scores.max(1, keepdims=True)
 
     def loss(log_scale: float) -> float:
@@ -21,11 +22,6 @@ def fit_scale(scores: np.ndarray, truth: np.ndarray) -> float:
         return float(fit + log_scale**2)
 
     return float(np.exp(minimize_scalar(loss, bounds=(-3, 2), method="bounded").x))
-
-
-def _smoothed(right: np.ndarray) -> np.ndarray:
-    """Outcomes pulled in by one imagined error, so that a few flawless rows prove no certainty."""
-    return np.where(right, (len(right) + 1) / (len(right) + 2), 0.0)
 
 
 def fit_detector(evidence: np.ndarray, truth: np.ndarray) -> tuple[float, np.ndarray]:
@@ -45,14 +41,9 @@ def fit_detector(evidence: np.ndarray, truth: np.ndarray) -> tuple[float, np.nda
         logs = log_softmax(np.c_[scale * evidence + level + offsets, np.zeros(rows)], axis=1)
         residual = (np.exp(logs) - wanted)[:, :targets]
         prior = np.r_[1.0, 0.01, np.ones(targets)] * values
-        slope = np.r_[scale * (residual * evidence).sum(), residual.sum(), residual.sum(0)]
-        return float(-(wanted * logs).sum() + prior @ values / 2), slope + prior
+        gradient = np.r_[scale * (residual * evidence).sum(), residual.sum(), residual.sum(0)]
+        return float(-(wanted * logs).sum() + prior @ values / 2), gradient + prior
 
     bounds = [(-4, 3)] + [(None, None)] * (targets + 1)
     best = minimize(loss, np.zeros(targets + 2), jac=True, method="L-BFGS-B", bounds=bounds).x
     return float(np.exp(best[0])), best[1] + best[2:]
-
-
-def shift(confidence: np.ndarray, by: float) -> np.ndarray:
-    """Move probabilities by a constant on the log-odds scale."""
-    return expit(logit(confidence) + by)

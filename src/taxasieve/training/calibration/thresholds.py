@@ -3,10 +3,10 @@
 import math
 
 import numpy as np
+from scipy.special import expit, logit
 
 from taxasieve.prediction.cascade import Predictions
 from taxasieve.prediction.model_folder import DecisionRule
-from taxasieve.training.calibration.probabilities import shift
 
 # A class's own threshold gets half the say once it has this many validation predictions.
 _SHRINKAGE = 30
@@ -45,7 +45,7 @@ def review_thresholds(
         thresholds[label] += (own - common) * rows.sum() / (rows.sum() + _SHRINKAGE)
     thresholds = np.clip(thresholds, 1e-6, 1 - 1e-6)
     for step in np.arange(-0.3, 8, 0.02):
-        moved = shift(thresholds, float(step))
+        moved = expit(logit(thresholds) + float(step))
         accepted = confidence >= moved[predicted]
         if (right[accepted].sum() + 0.5) / (accepted.sum() + 1) >= precision:
             return moved

@@ -1,15 +1,17 @@
 """Which background images a detector learns from, and how they fall into classes."""
 
+import math
 import warnings
 from typing import NamedTuple
 
 import numpy as np
 
 from taxasieve.imaging.augmentation import View
+from taxasieve.networks.features import FeatureCache, standardiser
 from taxasieve.store.labels import numbered
 from taxasieve.training.config import Config, Schedule
-from taxasieve.training.features import Features, standardiser
 from taxasieve.training.heads.tasks import WeightLearning
+from taxasieve.training.recipes import changed
 from taxasieve.training.trainer import Trainer
 
 _MOST_CLUSTERS = 100
@@ -36,7 +38,7 @@ def classes_of(
     return np.unique(classes, return_inverse=True)[1]
 
 
-def _clusters(features: Features, rows: np.ndarray, seed: int) -> np.ndarray:
+def _clusters(features: FeatureCache, rows: np.ndarray, seed: int) -> np.ndarray:
     """k-means on the directions of the standardised features."""
     # scikit-learn takes a second to load, and a labelled background does without it.
     from sklearn.cluster import KMeans
@@ -64,13 +66,13 @@ def learn_weights(
 ) -> np.ndarray:
     """Phase 1 of Background Resampling. Its network is thrown away; a checkpoint resumes it."""
     network, epochs = config.network, config.detector.mining_epochs
-    if network.fine_tuning.epochs and not network.ours:
-        longer = network.fine_tuning.model_copy(update={"epochs": epochs})
-        trainer.timm.fine_tune(network.model_copy(update={"fine_tuning": longer}), task, config)
+    if network.fine_tuning.epochs and not network.timed:
+        longer = changed(config, {"network": {"fine_tuning": {"epochs": epochs}}}).network
+        tuning, checkpoint = trainer.tuning(longer, task, config)
+        tuning.run(checkpoint, math.inf)
     else:
         head = config.head
         schedule = Schedule(epochs=epochs, rate=head.rate, weight_decay=head.weight_decay)
-        trainer.train_head(
-            trainer.pretrained(network, config, subsets), task, config, None, schedule
-        )
+        trunk = trainer.pretrained(network, config, subsets)
+        trainer.train_head(trunk, task, config, schedule=schedule)
     return task.weights

@@ -34,8 +34,10 @@ from taxasieve.training.model import (
     TrainedModel,
     TrainedNetwork,
     complete_rule,
+    fit_networks,
+    views_for,
 )
-from taxasieve.training.trainer import Trainer, TrunkAndHead
+from taxasieve.training.trainer import Trainer
 from taxasieve.training.trunks import FrozenTrunk
 
 # Beside the whole background, each target is repeated until it is this large a share of it.
@@ -67,12 +69,14 @@ def fit_detector(
         judged = problem.examples
     networks = Networks(members, Cascade())
     if like is None:
-        networks = levels.add_views(networks, config.detector, judged, problem.truth)
+        images = len(problem.examples) + max(choice.kept.sum() for choice in choices)
+        views = views_for(config, images, config.detector.views)
+        networks = levels.add_views(networks, views, config.detector, judged, problem.truth)
         if 0 < config.detector.gate_size < config.network.size:
             gate = _train_gate(problem)
             networks = levels.add_gate(networks, gate, config.detector, judged, val, problem.truth)
             # Making up for what the gate loses moves the threshold, and the band must follow it.
-            networks = levels.add_views(networks, config.detector, judged, problem.truth)
+            networks = levels.add_views(networks, views, config.detector, judged, problem.truth)
     acceptance, reachable = levels.acceptance(networks, config.detector, judged, problem.truth)
     if not reachable:
         warnings.append(
@@ -190,12 +194,11 @@ class _Problem:
     ) -> dict[str, Any]:
         """The negatives, the team's images, and copies that bring each target up to `each`."""
         own = self.examples[np.isin(self.truth[self.examples], team)]
+        positives = own
         if len(own):
             size = max(round(each), np.bincount(self.truth[own]).max())
             copies = own[sampling.duplicates_up_to(self.truth[own], size, self._rng(*team))]
-        else:
-            copies = own
-        positives = np.r_[own, copies]
+            positives = np.r_[own, copies]
         return {
             "rows": np.r_[negatives, positives],
             "answers": np.r_[
@@ -215,26 +218,22 @@ def _train(
 ) -> list[TrainedNetwork]:
     """One head for each team and network. Heads on a frozen trunk share it."""
     trainer, config = problem.trainer, problem.config
-    heard: dict[str, tuple[FrozenTrunk, list[WeightedHead], list[np.ndarray]]] = {}
+    by_trunk: dict[str, tuple[FrozenTrunk, list[WeightedHead], list[np.ndarray]]] = {}
     for team, choice in zip(teams, choices, strict=True):
         task, evidence = problem.task(team, choice.kept, config.detector.method)
-        if like:
-            trunk = like.trunk
-            learnt = [TrunkAndHead(trunk, trainer.train_head(trunk, task, config))]
-        else:
-            learnt = [trainer.learn(n, task, config, problem.subsets) for n in config.networks]
+        learnt = fit_networks(trainer, task, config, problem.subsets, like)
         share = np.eye(len(problem.targets))[team] / len(learnt)
         for trunk, head in learnt:
-            _, heads, rows = heard.setdefault(trunk.folder.name, (trunk, [], []))
+            _, heads, rows = by_trunk.setdefault(trunk.folder.name, (trunk, [], []))
             heads.append(WeightedHead(head, evidence, share))
             rows.append(task.rows)
     own = problem.truth[problem.examples]
     examples = [problem.examples[own == number] for number in range(len(problem.targets))]
     papers = config.detector.method == "outlier-exposure"
-    weight = 0.0 if papers else (config.detector.distance or 0.0) / len(heard)
+    weight = 0.0 if papers else (config.detector.distance or 0.0) / len(by_trunk)
     return [
         TrainedNetwork(trunk, heads, np.concatenate(rows), config.seed, examples, weight)
-        for trunk, heads, rows in heard.values()
+        for trunk, heads, rows in by_trunk.values()
     ]
 
 

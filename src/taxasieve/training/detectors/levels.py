@@ -37,7 +37,7 @@ def acceptance(
 ) -> tuple[float, bool]:
     """The threshold for the asked recall on the rows `targets`, and whether that is in reach.
 
-    What the gate loses is made up for behind it.
+    The recall asked of the later networks is raised by what the gate loses.
     """
     if len(targets) == 0:
         return 0.0, True
@@ -48,15 +48,15 @@ def acceptance(
 
 
 def add_views(
-    networks: Networks, detector: Detector, targets: np.ndarray, truth: np.ndarray
+    networks: Networks, views: int, detector: Detector, targets: np.ndarray, truth: np.ndarray
 ) -> Networks:
     """Average several views, but only where they could carry an image across the threshold."""
-    if detector.views == 1:
+    if views == 1:
         return networks
     gate_level = networks.cascade.gate_level
     hasty, thorough = (
-        replace(networks, cascade=Cascade(views=views, gate_level=gate_level))
-        for views in (1, detector.views)
+        replace(networks, cascade=Cascade(views=count, gate_level=gate_level))
+        for count in (1, views)
     )
     level = acceptance(thorough, detector, targets, truth)[0]
     first, mean = (each.evidence(targets).scores.max(1) for each in (hasty, thorough))

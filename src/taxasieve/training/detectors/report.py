@@ -8,14 +8,11 @@ import polars as pl
 from markupsafe import Markup
 
 from taxasieve.core import files
-from taxasieve.core.errors import ImageError
 from taxasieve.evaluation.figures import Plot, save_plots
 from taxasieve.evaluation.pages import render
 from taxasieve.evaluation.scores.detection import operating_point
-from taxasieve.formats.pixels import load_images
 from taxasieve.imaging.image_set import ImageSet
 from taxasieve.prediction.cascade import Predictions
-from taxasieve.store.images import encode_png
 from taxasieve.store.labels import numbered
 from taxasieve.store.pooling import INDIVIDUAL
 from taxasieve.training.config import Config
@@ -23,11 +20,11 @@ from taxasieve.training.detectors import plots as detector_plots
 from taxasieve.training.detectors import unseen
 from taxasieve.training.detectors.background_sampling import at_random, balanced, by_weight
 from taxasieve.training.model import TrainedModel
+from taxasieve.training.run.model_contents import with_pictures
 
 WEIGHTS, SUSPECTS = "background-weights.csv", "probable-targets.csv"
 _UNLABELLED = "(unlabelled)"
 _EXAMPLES, _NEGATIVES, _SUSPECTS_SHOWN, _CLASSES_SHOWN, _PANELS = 3, 9, 24, 12, 4
-_PICTURE_SIDE = 160
 # A background image is a probable target from this probability up.
 _PROBABLE = 0.5
 
@@ -75,8 +72,8 @@ def describe(
     hardest = weights.sort("weight", descending=True, maintain_order=True)
     galleries = {
         name: (
-            _pictures(items[rng.permutation(np.flatnonzero(truth == number))[:_EXAMPLES]]),
-            _pictures(items[hardest.filter(target=name)["row"].head(_NEGATIVES)]),
+            with_pictures(items[rng.permutation(np.flatnonzero(truth == number))[:_EXAMPLES]]),
+            with_pictures(items[hardest.filter(target=name)["row"].head(_NEGATIVES)]),
         )
         for number, name in enumerate(targets)
     }
@@ -90,7 +87,9 @@ def describe(
         by_class=by_class.head(_CLASSES_SHOWN).to_dicts() if by_class.height > 1 else [],
         plots=plots,
         suspects=suspects.height,
-        pictures=_pictures(items[shown["row"]].with_columns(shown.select("target", "probability"))),
+        pictures=with_pictures(
+            items[shown["row"]].with_columns(shown.select("target", "probability"))
+        ),
     )
     return {"detection": metrics}, [
         ("What the threshold means in practice", render("detector_threshold.html", point=metrics)),
@@ -169,12 +168,3 @@ def _downsampled(
         subsets.pop(used, None)
         subsets[f"{used} (this run)"] = labels[weights["kept"].to_numpy()]
     return subsets
-
-
-def _pictures(items: pl.DataFrame) -> list[dict[str, Any]]:
-    """The items that can still be read, each with a `png`."""
-    return [
-        {**item, "png": encode_png(pixels, _PICTURE_SIDE)}
-        for item, pixels in zip(items.to_dicts(), load_images(items), strict=True)
-        if not isinstance(pixels, ImageError)
-    ]

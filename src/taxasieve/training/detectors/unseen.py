@@ -1,7 +1,6 @@
 """What a detector does with kinds that it never saw, judged by withholding background labels."""
 
 from collections.abc import Callable
-from contextvars import Context
 from typing import Any
 
 import numpy as np
@@ -28,8 +27,8 @@ def withhold_in_turn(
 ) -> pl.DataFrame | None:
     """For each background label, the `images` tried and those `accepted` by a head without it.
 
-    `fit` trains a detector on other subsets. Clusters of unlabelled images are no kinds: their
-    neighbours would stay behind.
+    `fit` trains a detector on other subsets. Clusters of unlabelled images are not withheld, since
+    like images would remain in the neighbouring clusters.
     """
     rng, labels = np.random.default_rng(seed), numbered(images.items["label"])
     usable = np.isin(subsets, (TRAIN, VAL)) & (images.codes(targets) < 0)
@@ -44,9 +43,8 @@ def withhold_in_turn(
             if (usable & ~withheld & (subsets == TRAIN)).any():
                 rows = np.flatnonzero(withheld & usable)
                 rows = rows[sampling.capped(labels[rows], _MOST_IMAGES, rng)]
-                # An empty context has no progress display.
-                model = Context().run(fit, np.where(withheld, UNUSED, subsets))
-                accepted = ~Context().run(model.answers, rows).rejected
+                with progress.hidden():
+                    accepted = ~fit(np.where(withheld, UNUSED, subsets)).answers(rows).rejected
                 tables.append(images.items[rows].select("label", accepted=accepted))
             advance(1)
     table = pl.concat(tables).group_by("label").agg(pl.col("accepted").sum(), images=pl.len())

@@ -1,1 +1,1 @@
-"""The only code that imports PyTorch: networks, losses, the loop and export."""
+"""Fine-tuning in PyTorch: one loop, and a module for each way of using it."""

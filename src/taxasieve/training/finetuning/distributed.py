@@ -3,6 +3,9 @@
 import os
 import pickle
 import socket
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -10,17 +13,21 @@ from torch.multiprocessing.spawn import ProcessException, start_processes
 
 from taxasieve.core import progress
 from taxasieve.core.errors import TaxasieveError
-from taxasieve.training.finetuning.loop import Job
+
+Work = Callable[[Path, progress.Advance], None]
 
 
-def run_in_processes(job: Job, processes: int, threads: int, advance: progress.Advance) -> None:
-    """Train `job.model` in place. The result comes back through the job's checkpoint."""
+def run_in_processes(
+    work: Work, checkpoint: Path, processes: int, threads: int, advance: progress.Advance
+) -> None:
+    """Each runs a copy of `work`. This process then resumes from their finished checkpoint."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     steps = torch.multiprocessing.get_context("spawn").Value("q", 0)
     # Pickled here, since torch would otherwise give all processes one shared copy of the weights.
-    arguments = (pickle.dumps(job), processes, max(1, threads // processes), port, steps)
+    job = pickle.dumps(partial(work, checkpoint))
+    arguments = job, processes, max(1, threads // processes), port, steps
     group = start_processes(_work, arguments, processes, join=False)
     shown = 0
     try:
@@ -33,8 +40,8 @@ def run_in_processes(job: Job, processes: int, threads: int, advance: progress.A
         raise TaxasieveError(
             f"A training process failed: {reason}. Run the command again to resume."
         ) from error
-    job.run(lambda _: None)
-    advance(job.steps - shown)
+    work(checkpoint, lambda _: None)
+    advance(steps.value - shown)
 
 
 def _work(rank: int, job: bytes, processes: int, threads: int, port: int, steps: Any) -> None:
@@ -53,4 +60,4 @@ def _work(rank: int, job: bytes, processes: int, threads: int, port: int, steps:
         if rank == 0:
             steps.value += count
 
-    pickle.loads(job).run(advance)
+    pickle.loads(job)(advance)

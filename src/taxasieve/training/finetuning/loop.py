@@ -1,109 +1,129 @@
-"""The training loop of timm networks: on CPUs or GPUs, resumable by epoch."""
+"""The one loop that trains a PyTorch network, for fine-tuning and for pretraining."""
 
-import io
-import logging
-from dataclasses import dataclass
+import math
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
 import torch
-from accelerate import Accelerator
+from torch import Tensor, nn
 
 from taxasieve.core import progress
-from taxasieve.core.files import write_bytes
-from taxasieve.training.config import Schedule
-from taxasieve.training.finetuning.devices import best_device
-from taxasieve.training.finetuning.inputs import Inputs
-from taxasieve.training.heads.fitting import learning_rate, require_finite
-from taxasieve.training.heads.tasks import TrainingTask
+from taxasieve.core.files import atomic
 
-logging.getLogger("accelerate").setLevel(logging.ERROR)
+# Progress is reported in this many parts.
+PARTS = 1000
+_SAVE_SECONDS = 60
 
 
-def _accelerator() -> Accelerator:
-    if torch.cuda.is_available():
-        torch.backends.cudnn.deterministic = True
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-        return Accelerator(mixed_precision="bf16" if native else "fp16")
-    if best_device() == "mps":
-        return Accelerator(mixed_precision="no")
-    # Without matrix units, bfloat16 is slower than float32: by 1.4x on a Xeon with AVX-512 BF16.
-    abilities = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
-    native = abilities.get("amx_bf16", False)
-    return Accelerator(cpu=True, mixed_precision="bf16" if native else "no")
+class Learner(ABC):
+    """A model with its optimisers, and what one step of its training does.
 
+    `step` counts the steps taken, and `done` runs from 0 to 1. A learner seeds its random draws
+    from `step`, so that resuming changes nothing.
+    """
 
-@dataclass
-class Job:
-    """Training one model. Each epoch has its own seed, so resuming changes nothing."""
+    model: nn.Module
+    optimisers: Sequence[torch.optim.Optimizer]
+    steps: float = math.inf
+    # Training can stop early, or be saved, only after a multiple of this many steps.
+    period = 1
+    step, done = 0, 0.0
 
-    model: torch.nn.Module
-    task: TrainingTask
-    inputs: Inputs
-    schedule: Schedule
-    seed: int
-    checkpoint: Path | None = None
+    @abstractmethod
+    def differentiate(self) -> None:
+        """Give each parameter its gradient on the next batch."""
 
-    @property
-    def steps(self) -> int:
-        return self.schedule.epochs * self.task.steps(self.schedule.batch)
+    @abstractmethod
+    def rates(self) -> Sequence[float]:
+        """Each optimiser's learning rate for the next step."""
 
-    def run(self, advance: progress.Advance) -> None:
-        """Train `model` in place. In a group of processes, each takes its share of every batch."""
-        accelerator = _accelerator()
-        schedule, rank = self.schedule, accelerator.process_index
-        self.model.to(accelerator.device)
-        trainable = [each for each in self.model.parameters() if each.requires_grad]
-        adam = torch.optim.AdamW(trainable, weight_decay=schedule.weight_decay, fused=True)
-        start = self._resume(adam)
-        advance(start * self.task.steps(schedule.batch))
-        model, optimiser = accelerator.prepare(self.model.train(), adam)
-        for epoch in range(start, schedule.epochs):
-            batches = self.task.batches(schedule.batch, np.random.default_rng([self.seed, epoch]))
-            batches = [entries[rank :: accelerator.num_processes] for entries in batches]
-            rng = np.random.default_rng([self.seed, epoch, rank + 1])
-            torch.manual_seed(int(rng.integers(2**62)))
-            for step, tensors in enumerate(self.inputs.load(batches, rng)):
-                rate = learning_rate(schedule, epoch + step / len(batches))
-                optimiser.param_groups[0]["lr"] = schedule.rate if self.task.open_ended else rate
-                logits = model(*(tensor.to(accelerator.device) for tensor in tensors))
-                slopes = self.task.slopes(logits.float().numpy(force=True), batches[step])
-                require_finite(slopes)
-                optimiser.zero_grad()
-                accelerator.backward(
-                    (logits * torch.from_numpy(slopes).float().to(logits.device)).sum()
-                )
+    def end_period(self) -> bool:
+        """True to stop early."""
+        return False
+
+    def state(self) -> dict[str, Tensor]:
+        """What a checkpoint must hold beside the model and the optimisers."""
+        return {}
+
+    def restore(self, state: dict[str, Tensor]) -> None:  # noqa: B027
+        """Take back what `state` gave."""
+
+    def train(
+        self,
+        checkpoint: Path,
+        advance: progress.Advance,
+        seconds: float = math.inf,
+        saves: bool = True,
+    ) -> None:
+        """Go on from `checkpoint` until the steps or the seconds are used up."""
+        self.resume(checkpoint)
+        start = saved = time.monotonic()
+        before = self.done
+        advance(int(before * PARTS))
+        while self.done < 1:
+            self.differentiate()
+            for optimiser, rate in zip(self.optimisers, self.rates(), strict=True):
+                optimiser.param_groups[0]["lr"] = rate
                 optimiser.step()
-                advance(1)
-            stop = self.task.end_epoch()
-            if rank == 0:
-                self._save(adam, schedule.epochs if stop else epoch + 1)
-            if stop:
-                break
-        accelerator.unwrap_model(model, keep_fp32_wrapper=False).cpu().eval()
-        accelerator.end_training()
+            self.step += 1
+            now, shown = time.monotonic(), int(self.done * PARTS)
+            spent = before + (1 - before) * (now - start) / seconds
+            pause = self.step % self.period == 0
+            stop = pause and self.end_period()
+            self.done = 1.0 if stop else min(1.0, max(self.step / self.steps, spent))
+            if saves and (self.done == 1 or (pause and now - saved > _SAVE_SECONDS)):
+                self._save(checkpoint)
+                saved = now
+            advance(int(self.done * PARTS) - shown)
 
-    def _save(self, adam: torch.optim.Optimizer, epochs_done: int) -> None:
-        if self.checkpoint is not None:
-            state = {
-                "epochs": epochs_done,
-                "model": self.model.state_dict(),
-                "adam": adam.state_dict() if epochs_done < self.schedule.epochs else None,
-                "task": {name: torch.tensor(each) for name, each in self.task.state().items()},
-            }
-            buffer = io.BytesIO()
-            torch.save(state, buffer)
-            write_bytes(self.checkpoint, buffer.getvalue())
+    def _save(self, checkpoint: Path) -> None:
+        saved = {
+            "step": self.step,
+            "done": self.done,
+            "model": self.model.state_dict(),
+            "optimisers": [each.state_dict() for each in self.optimisers if self.done < 1],
+            "learner": self.state(),
+        }
+        with atomic(checkpoint) as temporary, temporary.open("wb") as file:
+            torch.save(saved, file)
 
-    def _resume(self, adam: torch.optim.Optimizer) -> int:
-        if self.checkpoint is None or not self.checkpoint.exists():
-            return 0
-        state = torch.load(self.checkpoint, map_location="cpu", weights_only=True)
-        self.model.load_state_dict(state["model"])
-        self.task.restore({name: np.asarray(each) for name, each in state["task"].items()})
-        if state["adam"] is not None:
-            adam.load_state_dict(state["adam"])
-        return int(state["epochs"])
+    def resume(self, checkpoint: Path) -> None:
+        if checkpoint.exists():
+            saved = torch.load(checkpoint, map_location="cpu", weights_only=True)
+            self.step, self.done = saved["step"], saved["done"]
+            self.model.load_state_dict(saved["model"])
+            for optimiser, state in zip(self.optimisers, saved["optimisers"], strict=False):
+                optimiser.load_state_dict(state)
+            self.restore(saved["learner"])
+
+
+@contextmanager
+def piece_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
+    """Threads that take whole pieces of a batch, which is faster than sharing every layer."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with ThreadPoolExecutor(threads) as pool:
+            yield pool
+    finally:
+        torch.set_num_threads(before)
+
+
+def sum_gradients(parameters: Sequence[Tensor], pieces: Iterable[Sequence[Tensor]]) -> None:
+    """Give each parameter the sum of its gradients on the pieces of a batch."""
+    for parameter, parts in zip(parameters, zip(*pieces, strict=True), strict=True):
+        parameter.grad = torch.empty_like(parameter).copy_(sum(parts[1:], parts[0]))
+
+
+def best_device() -> str:
+    """An NVIDIA GPU, an Apple one, or else the CPU."""
+    if has_gpu():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
 
 
 def has_gpu() -> bool:

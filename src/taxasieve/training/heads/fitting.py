@@ -13,8 +13,8 @@ from taxasieve.core import progress
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.core.files import write_bytes
 from taxasieve.imaging.augmentation import plan_views
+from taxasieve.networks.features import FeatureCache
 from taxasieve.training.config import Config, Schedule
-from taxasieve.training.features import Features
 from taxasieve.training.heads.head import Arrays, Head
 from taxasieve.training.heads.tasks import TrainingTask
 
@@ -56,7 +56,7 @@ class FeatureInputs:
     """Draws one of a fixed number of views each time an entry is shown."""
 
     def __init__(
-        self, features: Features, task: TrainingTask, augment: Sequence[str], views: int
+        self, features: FeatureCache, task: TrainingTask, augment: Sequence[str], views: int
     ) -> None:
         self._sizes = features.image_set.sizes[task.rows]
         self._is_copy = np.arange(len(task.rows)) >= task.originals
@@ -93,7 +93,7 @@ class AdamW:
             self.state |= {f"{moment} of {name}": np.zeros_like(value) for moment in (1, 2)}
 
     def step(self, gradients: Arrays, rate: float) -> None:
-        """Uses up `gradients`."""
+        """Update the parameters. The arrays of `gradients` are overwritten."""
         self.state["steps"] += 1
         early, late = (1 - beta ** self.state["steps"].item() for beta in _BETAS)
         for name, gradient in gradients.items():
@@ -130,9 +130,11 @@ def fit(
     for epoch in range(start, schedule.epochs):
         rng = np.random.default_rng([config.seed, epoch])
         for step, entries in enumerate(batches := task.batches(schedule.batch, rng)):
-            slopes = partial(task.slopes, entries=entries)
+            gradient = partial(task.gradient, entries=entries)
             with np.errstate(all="ignore"):
-                found = head.gradients(inputs.draw(entries, rng), slopes, config.head.dropout, rng)
+                found = head.gradients(
+                    inputs.draw(entries, rng), gradient, config.head.dropout, rng
+                )
                 rate = learning_rate(schedule, epoch + step / len(batches))
                 adam.step(found, schedule.rate if task.open_ended else rate)
             advance(1)

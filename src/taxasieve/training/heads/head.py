@@ -28,7 +28,7 @@ def input_scale(features: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np
 
 @dataclass
 class Head:
-    """Its hidden layer has batch normalisation and GELU.
+    """A NumPy network of at most two layers. Its hidden layer has batch normalisation and GELU.
 
     A `plain` head is the papers': it gets the features as they are, without sizes, and has a ReLU.
     """
@@ -112,11 +112,11 @@ class Head:
     def gradients(
         self,
         batch: tuple[np.ndarray, np.ndarray],
-        slopes: Callable[[np.ndarray], np.ndarray],
+        gradient: Callable[[np.ndarray], np.ndarray],
         dropout: float,
         rng: np.random.Generator,
     ) -> Arrays:
-        """Of everything `learnt`. `slopes` gives the loss's gradient for the batch's logits."""
+        """Backpropagate to everything `learnt`. `gradient` gives the loss's for the logits."""
         learnt, inputs = self.learnt, self._scaled(*batch)
         embedding = inputs
         if "hidden" in learnt:
@@ -129,7 +129,7 @@ class Head:
             embedding = units * gate
         kept = (rng.random(embedding.shape, np.float32) >= dropout) * np.float32(1 / (1 - dropout))
         shown = embedding * kept
-        above = slopes(self.logits(shown))
+        above = gradient(self.logits(shown))
         found = {"output": shown.T @ above, "bias": above.sum(0)}
         if "hidden" not in learnt:
             return found

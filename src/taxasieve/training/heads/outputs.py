@@ -7,9 +7,8 @@ import numpy as np
 
 from taxasieve.imaging.preprocessing import SIZE_FEATURES
 from taxasieve.networks.graphs import Graph
-from taxasieve.training.heads.distance import Distance
 from taxasieve.training.heads.head import Head
-from taxasieve.training.heads.novelty import Novelty
+from taxasieve.training.heads.novelty import Distance, Novelty
 
 # Writes into a graph how a head's logits become evidence for its first so many classes.
 Reading = Callable[[Graph, str, int], str]

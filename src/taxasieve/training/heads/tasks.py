@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from taxasieve.core.files import digest
-from taxasieve.training.heads.gradients import ClassLoss, background_penalty, outlier_exposure
+from taxasieve.training.heads.losses import ClassLoss, background_penalty, outlier_exposure_gradient
 
 BACKGROUND = -1
 _ASCENT_RATE, _ASCENT_MOMENTUM = 100, 0.9
@@ -30,7 +30,7 @@ class TrainingTask:
     open_ended = False
 
     def description(self, usual: str) -> str:
-        """For a progress bar."""
+        """The title of its progress bar."""
         return "Weighing the background" if self.open_ended else usual
 
     def steps(self, batch: int) -> int:
@@ -40,9 +40,9 @@ class TrainingTask:
         """One epoch, as arrays of entry numbers."""
         return np.array_split(rng.permutation(len(self.rows)), self.steps(batch))
 
-    def slopes(self, logits: np.ndarray, entries: np.ndarray) -> np.ndarray:
+    def gradient(self, logits: np.ndarray, entries: np.ndarray) -> np.ndarray:
         """The gradient of a batch's loss with respect to its logits."""
-        return self.loss.slopes(logits, self.answers[entries])
+        return self.loss.gradient(logits, self.answers[entries])
 
     def end_epoch(self) -> bool:
         """True to stop early."""
@@ -56,7 +56,7 @@ class TrainingTask:
         pass
 
     def name(self, keys: np.ndarray) -> str:
-        """Differs between tasks that would teach something different."""
+        """A hash of the images, their answers and how they are shown."""
         shown = keys[self.rows].tobytes(), self.answers.tobytes(), self.importance
         return digest(type(self).__name__, *shown, self.outputs, self.originals, self.copy_augment)
 
@@ -83,11 +83,11 @@ class OutlierExposure(TrainingTask):
     def _draw_background(self, shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
         return np.resize(rng.permutation(self.background), shape)
 
-    def slopes(self, logits: np.ndarray, entries: np.ndarray) -> np.ndarray:
+    def gradient(self, logits: np.ndarray, entries: np.ndarray) -> np.ndarray:
         answers = self.answers[entries]
         other = answers == BACKGROUND
         weights = self._weigh(logits[other], entries[other])
-        return outlier_exposure(logits, answers, self.alpha * weights / weights.sum())
+        return outlier_exposure_gradient(logits, answers, self.alpha * weights / weights.sum())
 
     def _weigh(self, logits: np.ndarray, entries: np.ndarray) -> np.ndarray:
         return np.ones(len(entries))
@@ -124,9 +124,9 @@ class WeightLearning(OutlierExposure):
         u, penalty = self._u[places], background_penalty(logits)
         roots = np.sqrt(np.logaddexp(0, u) + 1e-12)
         term = float(roots @ penalty / roots.sum())
-        slope = self.alpha * (penalty - term) / roots.sum() * expit(u) / (2 * roots)
+        gradient = self.alpha * (penalty - term) / roots.sum() * expit(u) / (2 * roots)
         self._velocity *= _ASCENT_MOMENTUM
-        np.add.at(self._velocity, places, slope)
+        np.add.at(self._velocity, places, gradient)
         self._u += _ASCENT_RATE * self._velocity
         self._terms.append(term)
         return roots
@@ -141,6 +141,5 @@ class WeightLearning(OutlierExposure):
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         self._u = state["u"].astype(float)
-        # The first release's checkpoints have none.
-        self._velocity = state.get("velocity", np.zeros_like(self._u))
+        self._velocity = state["velocity"]
         self.history = state["history"].tolist()

@@ -1,7 +1,6 @@
 """The tables that a model carries for counting and review: held-out answers, and examples."""
 
 import io
-from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
@@ -20,8 +19,9 @@ _ENOUGH, _BARELY_ENOUGH = 100, 5
 def validation_rows(rows: pl.DataFrame, faithful: bool, seed: int) -> pl.DataFrame:
     """The validation images, and cross-fitted ones for the taxa that have few.
 
-    Folds whose heads are not `faithful` to the model err in other ways, so they add only the barest
-    number. `weight` restores the mix of taxa.
+    `faithful` says that the folds' heads have the model's own trunk and task. If not, they make
+    other mistakes than the model, so very few of their answers are added. `weight` restores the mix
+    of taxa.
     """
     val = pl.col("split") == "val"
     unseen = rows.filter(val | pl.col("cross_fitted")).with_columns(label="truth")
@@ -47,21 +47,20 @@ def parquet_bytes(table: pl.DataFrame) -> bytes:
     return buffer.getvalue()
 
 
-def pictures(items: pl.DataFrame, side: int) -> Iterator[tuple[dict[str, Any], bytes]]:
-    rows = items.select("id", "label", "width", "height").iter_rows(named=True)
-    for row, pixels in zip(rows, load_images(items), strict=True):
-        if not isinstance(pixels, ImageError):
-            yield row, encode_png(pixels, side)
+def with_pictures(items: pl.DataFrame, side: int = 160) -> list[dict[str, Any]]:
+    """The items that can still be read, each with a `png` of at most `side` pixels a side."""
+    return [
+        {**item, "png": encode_png(pixels, side)}
+        for item, pixels in zip(items.to_dicts(), load_images(items), strict=True)
+        if not isinstance(pixels, ImageError)
+    ]
 
 
 def example_rows(training: pl.DataFrame, seed: int) -> pl.DataFrame:
     """A few images of each label, of different specimens, that the model agrees with if it can."""
     shuffled = training.drop_nulls("label").sample(fraction=1, shuffle=True, seed=seed)
-    repeat = pl.int_range(pl.len()).over("label", pl.coalesce("specimen", "id"))
+    repeat = pl.int_range(pl.len()).over("label", INDIVIDUAL)
     ranked = shuffled.sort(pl.col("prediction") != pl.col("truth"), repeat, maintain_order=True)
     chosen = ranked.filter(pl.int_range(pl.len()).over("label") < _EXAMPLES)
-    rows = [
-        (row["label"], png, row["width"], row["height"])
-        for row, png in pictures(chosen.sort("label", maintain_order=True), _EXAMPLE_SIDE)
-    ]
-    return pl.DataFrame(rows, EXAMPLE_SCHEMA, orient="row")
+    rows = with_pictures(chosen.sort("label", maintain_order=True), _EXAMPLE_SIDE)
+    return pl.DataFrame(rows, EXAMPLE_SCHEMA)

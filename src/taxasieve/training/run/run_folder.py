@@ -16,8 +16,6 @@ from taxasieve.store.review.reviewed import match_decisions, report_set_aside
 from taxasieve.training.config import Config
 
 CACHE, RESULTS, CONFIG = "cache", "results", "config.toml"
-# The first release staged here, and took this folder as the mark of a run that may be resumed.
-_OLD_STAGING = ".unfinished-run"
 
 
 def require_outside_data(folder: Path, config: Config) -> None:
@@ -46,8 +44,7 @@ class RunFolder:
         if (folder / MANIFEST).exists():
             raise TaxasieveError(f"{folder} is in use for something else. Choose another output.")
         self.path = folder.resolve()
-        resumed = (folder / _OLD_STAGING).is_dir() and not (folder / "model").exists()
-        self._overwrite = overwrite or resumed
+        self._overwrite = overwrite
         self._output = Output(folder)
         self._output.require_free(self._overwrite)
 
@@ -55,7 +52,6 @@ class RunFolder:
     def staged(self) -> Iterator[Path]:
         """Yield an empty folder whose contents become the run's. Review decisions stay."""
         with self._output.replacing(self._overwrite, fixed=("model/", f"{RESULTS}/")) as staging:
-            shutil.rmtree(self.path / _OLD_STAGING, ignore_errors=True)
             remove_unfinished(self.path, f"{CACHE}/**")
             yield staging
             with suppress(TaxasieveError, pl.exceptions.PolarsError):  # There may be none.

@@ -1,6 +1,6 @@
 """What a finished training writes: the model folder, its own results folder, and the report."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,18 +11,16 @@ import polars as pl
 
 import taxasieve
 from taxasieve.core import files
-from taxasieve.evaluation.figures import Plot
 from taxasieve.evaluation.report import Training
 from taxasieve.evaluation.scores.further_tests import BACKTEST, CROSS_FITTED
 from taxasieve.evaluation.scoring import write_assessment
 from taxasieve.formats.naming import samples_of
 from taxasieve.imaging.appearance import training_ranges
 from taxasieve.imaging.image_set import ImageSet
-from taxasieve.prediction.jobs.tables import with_scores
+from taxasieve.prediction.jobs.tables import COLUMNS, with_scores
 from taxasieve.prediction.model_folder import (
     ModelManifest,
     StoredModel,
-    begin_results,
     save_model,
     specimen_rule,
 )
@@ -34,7 +32,7 @@ from taxasieve.store.record import part_schema, write_part
 from taxasieve.store.results import CountingPlan
 from taxasieve.store.taxonomy import Taxonomy
 from taxasieve.training.calibration import backtests
-from taxasieve.training.calibration.backtest_plot import decay
+from taxasieve.training.calibration.backtests import decay_plots
 from taxasieve.training.calibration.held_out import HeldOut, take
 from taxasieve.training.config import Config
 from taxasieve.training.data import label_checks
@@ -48,8 +46,8 @@ from taxasieve.training.run import run_folder
 from taxasieve.training.run.model_contents import (
     example_rows,
     parquet_bytes,
-    pictures,
     validation_rows,
+    with_pictures,
 )
 from taxasieve.training.run.saved_answers import with_saved_answers
 
@@ -142,15 +140,7 @@ class RunWriter:
                 "training_images": training.height,
                 "training_pixels": files.digest(np.sort(training["pixels"].to_numpy()).tobytes()),
                 "split": self.split.kind,
-                # Without the timing, which would give equal models different fingerprints.
-                "int8_checks": [
-                    {
-                        key: value
-                        for key, value in each.trunk.record.items()
-                        if key != "times_slower"
-                    }
-                    for each in networks.members
-                ],
+                "int8_checks": [each.trunk.record for each in networks.members],
             },
         )
         return save_model(staging / "model", manifest, contents)
@@ -165,7 +155,7 @@ class RunWriter:
         """Write results/ into `staging`, which is to become `run`."""
         folder, final = staging / run_folder.RESULTS, run / "model"
         schema = part_schema(len(self.model.classes))
-        manifest = begin_results(folder, model, [str(self.config.data)])
+        manifest = model.begin_results(folder, [str(self.config.data)])
         # A decision in review is for a whole specimen, which a guess must not define.
         named = pl.when(pl.Series(~flagged(self.rows, GUESSED))).then("specimen")
         for index, rows in enumerate(self.rows.with_columns(named).iter_slices(_PART_ROWS)):
@@ -179,8 +169,8 @@ class RunWriter:
     ) -> dict[str, Any]:
         chosen = np.flatnonzero(self.split.subsets == self._scored)
         scored = self.rows[chosen].with_columns(label="truth")
-        columns = ["id", "sample", "prediction", "confidence", "needs_review", "rejected", "error"]
-        columns += ["label", "novelty", *(["specimen"] if scored["specimen"].count() else [])]
+        columns = [*COLUMNS, "label", "novelty"]
+        columns += ["specimen"] if scored["specimen"].count() else []
         predictions = with_scores(scored.select(*columns, "probabilities"), self.model.classes)
         files.write_csv(folder / "predictions.csv", predictions.iter_slices(_PART_ROWS))
         metrics: dict[str, Any] = {}
@@ -208,8 +198,8 @@ class RunWriter:
             further=self._further(),
             guessed_specimens=bool(flagged(scored, GUESSED).any()),
             pictures=lambda ids: {
-                row["id"]: png
-                for row, png in pictures(scored.filter(pl.col("id").is_in(ids)), _PICTURE_SIDE)
+                row["id"]: row["png"]
+                for row in with_pictures(scored.filter(pl.col("id").is_in(ids)), _PICTURE_SIDE)
             },
         )
         return write_assessment(
@@ -227,7 +217,7 @@ class RunWriter:
                 **self._outlook(counting),
             },
             sections=sections,
-            extra_plots=_decay_plot,
+            extra_plots=decay_plots,
         )
 
     def write_tables(self, folder: Path) -> None:
@@ -281,9 +271,3 @@ class RunWriter:
             ("Precision asked of answers not marked for review", f"{self.config.precision:.0%}"),
             ("Seed", self.config.seed),
         ]
-
-
-def _decay_plot(metrics: Mapping[str, Any]) -> dict[str, Plot]:
-    if "decay" not in (test := metrics["backtest"] or {}):
-        return {}
-    return {"accuracy-over-time": decay(test, metrics["accuracy"], metrics["asked_precision"])}

@@ -1,6 +1,6 @@
 """How alike two images of one class are, beside two that are drawn at random."""
 
-from functools import cache, cached_property
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -10,22 +10,14 @@ from taxasieve.imaging.framing import ZERO
 from taxasieve.imaging.image_set import ImageSet
 from taxasieve.imaging.preprocessing import MEASURES
 from taxasieve.imaging.viewing import Viewer
-from taxasieve.networks.engine import Engine
+from taxasieve.networks.features import standardiser, untrained
 from taxasieve.store.images import Pixels
 from taxasieve.store.pooling import mean_scores
-from taxasieve.training.config import SIEVENET, Network
-from taxasieve.training.features import standardiser
-from taxasieve.training.sievenet import export, weights
 
-_SIDE, _BATCH, _AT_ONCE = 64, 64, 8192
+_BATCH, _AT_ONCE = 64, 8192
 _DIMENSIONS, _WHITENING, _MEASURES_WEIGHT = 128, 0.4, 0.6
 # At this many pixels a side, an organism keeps its form and shows nothing of the focus.
 _FORM_SIDE, _FORM_CONTRAST = 12, 160
-
-
-@cache
-def _engine(colour: bool) -> Engine:
-    return Engine(export.network(weights.load(Network(backbone=SIEVENET)), _SIDE, colour, True))
 
 
 class Likeness:
@@ -42,7 +34,7 @@ class Likeness:
         """`classes` are numbered from 0, and the rows of `sample` include some of each."""
         self._images, self._classes, self._threads = images, classes, threads
         self._sample = sample
-        self._engine = _engine(images.colour and self._IN_COLOUR)
+        _, self._extractor = untrained(images.colour and self._IN_COLOUR)
         features = self._features(sample)
         self._means = mean_scores(classes[sample], features)
         centred = features - self._means[classes[sample]]
@@ -69,7 +61,7 @@ class Likeness:
     def _features(self, rows: np.ndarray) -> np.ndarray:
         def look(some: np.ndarray) -> np.ndarray:
             viewer = Viewer(self._images.particles(some))
-            frames = viewer.view(np.arange(len(some)), "aligned", _SIDE)
+            frames = self._extractor.frames(viewer, np.arange(len(some)))
             trunk, measures = self._describe(frames, viewer.measures)
             return np.c_[np.sqrt(np.abs(trunk, dtype=np.float32)), measures]
 
@@ -77,7 +69,7 @@ class Likeness:
         return np.concatenate(list(threaded(look, batches, self._threads)))
 
     def _describe(self, frames: Pixels, measures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self._engine.features(frames), measures
+        return self._extractor.of_frames(frames), measures
 
     def _keep(self, rows: np.ndarray, features: np.ndarray) -> None:
         trunk, measures = _blocks(features - self._means[self._classes[rows]])
@@ -110,12 +102,13 @@ class _FormLikeness(Likeness):
 
     def _describe(self, frames: Pixels, measures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         forms = np.array([_form(frame[..., 0]) for frame in frames])
-        return self._engine.features(forms[..., None]), np.zeros_like(measures)
+        return self._extractor.of_frames(forms[..., None]), np.zeros_like(measures)
 
 
 def _form(frame: Pixels) -> Pixels:
     small = cv2.resize(frame, (_FORM_SIDE, _FORM_SIDE), interpolation=cv2.INTER_AREA)
-    ink = cv2.resize(small, (_SIDE, _SIDE), interpolation=cv2.INTER_CUBIC).astype(np.float32) - ZERO
+    blurred = cv2.resize(small, frame.shape[::-1], interpolation=cv2.INTER_CUBIC)
+    ink = blurred.astype(np.float32) - ZERO
     return np.asarray((ZERO + ink * _FORM_CONTRAST / max(ink.max(), 1)).clip(0, 255), np.uint8)
 
 

@@ -1,6 +1,10 @@
-"""SieveNet's weights file, and the arithmetic that it stands for at one frame size."""
+"""SieveNet's layers, its weights file, and the convolutions that these stand for.
+
+The layers are plain convolutions, each followed by a ReLU, which is what int8 runs best.
+"""
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,15 +13,33 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from taxasieve.core.errors import TaxasieveError
-from taxasieve.training.config import SIEVENET, Network
-from taxasieve.training.sievenet.layers import LAYERS
+
+
+class Layer(NamedTuple):
+    width: int
+    kernel: int = 3
+    stride: int = 1
+
+
+# The first layer reads blocks of 2 x 2 pixels, since int8 kernels want channels in fours.
+BLOCK = 2
+# A frame's levels above its background are divided by this.
+INPUT_SCALE = 64.0
+# 43 million multiplications at 64 px.
+LAYERS = (
+    Layer(32),
+    *(Layer(48, stride=2), Layer(48)),
+    *(Layer(96, stride=2), Layer(96), Layer(96)),
+    *(Layer(224, stride=2), Layer(224), Layer(224)),
+    Layer(512, kernel=1),
+)
 
 # Layer i has `kernel.i`, and its normalisation `scale.i` and `shift.i`. For each frame size s that
 # was measured, it has that normalisation's `mean.i.s` and `variance.i.s`, and `ceiling.i.s`, the
 # highest output of each channel that int8 must hold. `seen` has the hashes of pretraining images.
 Weights = Mapping[str, np.ndarray]
-SHIPPED = Path(__file__).with_name(f"{SIEVENET}.safetensors")
-NORM_FLOOR = 1e-5
+SHIPPED = Path(__file__).with_name("sievenet-1.safetensors")
+_NORM_FLOOR = 1e-5
 
 
 class Convolution(NamedTuple):
@@ -27,22 +49,23 @@ class Convolution(NamedTuple):
     bias: np.ndarray
 
 
-def path_of(network: Network) -> Path:
-    return SHIPPED if network.weights is None else Path(network.weights)
-
-
-def load(network: Network) -> Weights:
-    path = path_of(network)
+def load(path: Path) -> Weights:
+    """The file is read again only if it has changed."""
     try:
-        weights = safetensors.numpy.load_file(path)
+        weights = _read(path, path.stat().st_mtime_ns)
     except (OSError, SafetensorError, TypeError):
         weights = {}
     if not any(name.startswith(f"ceiling.{len(LAYERS) - 1}.") for name in weights):
         raise TaxasieveError(
-            f"Cannot load {path} as weights of {SIEVENET}. Name the backbone that the file "
-            "belongs to with --backbone."
+            f"Cannot load {path} as weights of {SHIPPED.stem}. Name the backbone that the file "
+            "belongs to, as in --backbone resnet18.a1_in1k."
         )
     return weights
+
+
+@lru_cache(maxsize=2)
+def _read(path: Path, modified: int) -> Weights:
+    return safetensors.numpy.load_file(path)
 
 
 def nearest_size(weights: Weights, size: int) -> int:
@@ -57,7 +80,7 @@ def convolutions(weights: Weights, size: int) -> Iterator[Convolution]:
         mean, variance, ceiling = (
             weights[f"{name}.{i}.{size}"] for name in ("mean", "variance", "ceiling")
         )
-        factor = weights[f"scale.{i}"] / np.sqrt(variance + NORM_FLOOR)
+        factor = weights[f"scale.{i}"] / np.sqrt(variance + _NORM_FLOOR)
         kernel = weights[f"kernel.{i}"] * np.outer(factor / ceiling, below)[..., None, None]
         yield Convolution(kernel, (weights[f"shift.{i}"] - mean * factor) / ceiling)
         below = ceiling

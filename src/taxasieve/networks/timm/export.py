@@ -14,7 +14,7 @@ import torch
 from onnx import helper, numpy_helper
 from onnxruntime import quantization
 
-from taxasieve.training.finetuning.int8_accuracy import compensate, narrow_ranges
+from taxasieve.networks.timm.int8_accuracy import compensate, narrow_ranges
 
 # Not Concat: the pooled layers differ widely in range, and must not share one scale.
 _QUANTISED = ["Conv", "Add", "Relu", "Clip", "MaxPool", "GlobalAveragePool", "MatMul"]

@@ -9,15 +9,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from taxasieve.imaging.framing import ZERO
-from taxasieve.training.sievenet.layers import BLOCK, INPUT_SCALE, LAYERS
-from taxasieve.training.sievenet.weights import Weights, nearest_size
+from taxasieve.networks.sievenet.weights import BLOCK, INPUT_SCALE, LAYERS, Weights, nearest_size
 
 # A channel's ceiling is a multiple of what this share of the sample images stays below, since
 # other instruments' images go higher.
 _USUAL, _HEADROOM = 0.998, 1.5
 
 
-class SieveNet(nn.Module):
+class SieveNetModule(nn.Module):
     """From frames, (n, size, size, 1) uint8, to the output of every layer."""
 
     def __init__(self) -> None:
@@ -38,7 +37,7 @@ class SieveNet(nn.Module):
             maps.append(norm(convolution(maps[-1])).relu_())
         return maps[1:]
 
-    def take(self, weights: Weights, size: int) -> None:
+    def load_weights(self, weights: Weights, size: int) -> None:
         """Start from a weights file."""
         size = nearest_size(weights, size)
         for i, layer in enumerate(zip(self.convolutions, self.norms, strict=True)):

@@ -1,21 +1,40 @@
-"""Writes SieveNet as ONNX, in float and in int8, from its weights alone."""
+"""SieveNet as a trunk. Its ONNX graphs are written from its weights alone, without PyTorch."""
 
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-import safetensors.numpy
 
-from taxasieve.core.files import write_bytes, write_json
 from taxasieve.imaging.framing import BACKGROUND, ZERO
-from taxasieve.networks.graphs import Graph
-from taxasieve.training.config import Network
-from taxasieve.training.sievenet.layers import BLOCK, INPUT_SCALE, LAYERS, Layer
-from taxasieve.training.sievenet.weights import Convolution, Weights, convolutions
-from taxasieve.training.trunks import FLOAT, INT8, RECORD, WEIGHTS
+from taxasieve.networks.sievenet.weights import (
+    BLOCK,
+    INPUT_SCALE,
+    LAYERS,
+    SHIPPED,
+    Convolution,
+    Layer,
+    Weights,
+    convolutions,
+    load,
+)
+from taxasieve.networks.timm.trunk import Timm
+from taxasieve.networks.trunk import Trunk
+from taxasieve.store.images import Pixels
 
-# The layers whose mean, and whose maximum, over the frame are features. Early layers keep the
-# texture that an instrument unlike the pretraining ones needs.
-_MEANS, _MAXIMA = (2, 5, 8, 9), (2, 5)
+if TYPE_CHECKING:
+    from taxasieve.networks.graphs import Graph
+
+# The features are the mean or the maximum over the frame of these layers, in this order, each with
+# its weight for look-alikes. Early layers keep the texture that an unfamiliar instrument needs.
+_POOLED = {
+    (2, "mean"): 0.4,
+    (2, "maximum"): 0.4,
+    (5, "mean"): 1.0,
+    (5, "maximum"): 0.7,
+    (8, "mean"): 1.5,
+    (9, "mean"): 2.0,
+}
 _STEP, _NOUGHT = np.float32(1 / 255), np.uint8(0)
 # A mean lies far below its channel's ceiling, so it gets finer levels.
 _MEAN_STEP = _STEP / 2
@@ -23,19 +42,70 @@ _MEAN_STEP = _STEP / 2
 _LEVELS = 63
 # A colour feature counts how far pixels go towards one hue, beyond a multiple of their contrast.
 _HUES, _SATURATIONS = 12, (-0.1, 0.0, 0.1, 0.25, 0.5)
+_COLOUR_FEATURES = 2 * _HUES * len(_SATURATIONS)
+
+# Its features suit plankton already, so a head needs less training and overfits sooner.
+_QUICK = {
+    "views": 8,
+    "network": {"size": 64},
+    "head": {"epochs": 10, "dropout": 0.5},
+    "detector": {"distance": 1.5},
+}
 
 
-def freeze(weights: Weights, folder: Path, settings: Network, colour: bool) -> None:
-    """Fill a trunk's folder. The head learns from the int8 features, so those need no check."""
-    for name, int8 in ((FLOAT, False), (INT8, True)):
-        write_bytes(folder / name, network(weights, settings.side, colour, int8))
-    own = {name: value for name, value in weights.items() if name != "seen"}
-    write_bytes(folder / WEIGHTS, safetensors.numpy.save(own))
-    write_json(folder / RECORD, {"int8": settings.int8})
+class SieveNet(Trunk):
+    name = SHIPPED.stem
+    framing = "aligned"
+    patch = BLOCK
+    recipes: ClassVar[dict[str, Any]] = {
+        "quick": _QUICK,
+        "fast": {
+            "network": {"size": 48},
+            "head": {"epochs": 10, "hidden": 256, "views": 4},
+            "detector": _QUICK["detector"],
+        },
+        "accurate": {
+            **_QUICK,
+            "minutes": 55,
+            "network": {"size": 80, "fine_tuning": {"epochs": 40, "batch": 256, "rate": 6e-3}},
+            "companions": [{"backbone": name, "size": 64}, {"backbone": Timm.name}],
+        },
+    }
+    options = ("epochs", "batch", "rate", "weight_decay")
+    tuning = "timed"
+    for_grey_particles = True
+
+    @cached_property
+    def tensors(self) -> Weights:
+        """Those of its weights file, until fine-tuning replaces them."""
+        return load(self.weights_file())
+
+    def weights_file(self) -> Path:
+        return super().weights_file() or SHIPPED
+
+    def float_graph(self) -> bytes:
+        return write_graph(self.tensors, self.side, self.colour, int8=False)
+
+    def int8_graph(self, frames: Pixels | None) -> bytes:
+        """Its ranges come with its weights."""
+        return write_graph(self.tensors, self.side, self.colour, int8=True)
+
+    def weights(self) -> Weights:
+        return {name: value for name, value in self.tensors.items() if name != "seen"}
+
+    def blocks(self) -> list[tuple[int, float]]:
+        pooled = [(LAYERS[i].width, weight) for (i, _), weight in _POOLED.items()]
+        return [*pooled, (_COLOUR_FEATURES, 1.0)] if self.colour else pooled
+
+    def pretraining_hashes(self) -> np.ndarray:
+        return self.tensors.get("seen", super().pretraining_hashes())
 
 
-def network(weights: Weights, size: int, colour: bool, int8: bool) -> bytes:
+def write_graph(weights: Weights, size: int, colour: bool, int8: bool) -> bytes:
     """From frames, (n, size, size, channels) uint8, to (n, features)."""
+    # Imported only now, since onnx is slow to load and every configuration loads this module.
+    from taxasieve.networks.graphs import Graph
+
     graph = Graph(pixels=(np.uint8, ["n", size, size, 3 if colour else 1]))
     grey, side = graph.Slice("pixels", [0], [1], [3]) if colour else "pixels", size // BLOCK
     blocks = graph.Transpose(
@@ -45,22 +115,21 @@ def network(weights: Weights, size: int, colour: bool, int8: bool) -> bytes:
     levels = np.float32(1 / INPUT_SCALE), np.uint8(ZERO)
     if not int8:
         maps = graph.DequantizeLinear(maps, *levels)
-    pooled, width = [], 0
+    pooled, width = [], sum(LAYERS[i].width for i, _ in _POOLED)
     for i, (layer, folded) in enumerate(zip(LAYERS, convolutions(weights, size), strict=True)):
         if int8:
             maps, levels = _rounded(graph, maps, levels, layer, folded), (_STEP, _NOUGHT)
         else:
             maps = graph.Clip(graph.Conv(maps, *folded, **_shape(layer)), 0.0, 1.0)
         side = -(-side // layer.stride)
-        if i in _MEANS:
+        if (i, "mean") in _POOLED:
             pooled.append(_mean(graph, maps, int8))
-        if i in _MAXIMA:
+        if (i, "maximum") in _POOLED:
             highest = graph.MaxPool(maps, kernel_shape=[side, side])
             pooled.append(graph.DequantizeLinear(highest, *levels) if int8 else highest)
-        width += layer.width * ((i in _MEANS) + (i in _MAXIMA))
     if colour:
         pooled += _hues(graph)
-        width += 2 * _HUES * len(_SATURATIONS)
+        width += _COLOUR_FEATURES
     features = graph.Concat(*map(graph.Flatten, pooled), axis=1)
     return graph.finished({"features": (features, ["n", width])})
 
@@ -70,9 +139,13 @@ def _shape(layer: Layer) -> dict[str, list[int]]:
 
 
 def _rounded(
-    graph: Graph, maps: str, levels: tuple[np.float32, np.uint8], layer: Layer, folded: Convolution
+    graph: "Graph",
+    maps: str,
+    levels: tuple[np.float32, np.uint8],
+    layer: Layer,
+    folded: Convolution,
 ) -> str:
-    """An int8 layer. Holding its output to 256 levels is its ReLU."""
+    """An int8 layer. Clipping its output to 0-255 does the work of its ReLU."""
     steps = np.maximum(np.abs(folded.kernel).max((1, 2, 3)), 1e-6) / _LEVELS
     exact = (folded.kernel / steps[:, None, None, None]).reshape(len(steps), -1, layer.kernel**2)
     # Neighbouring pixels are alike, so each weight passes its rounding error on to the next.
@@ -82,7 +155,7 @@ def _rounded(
     return str(graph.QLinearConv(maps, *levels, *weight, _STEP, _NOUGHT, bias, **_shape(layer)))
 
 
-def _mean(graph: Graph, maps: str, int8: bool) -> str:
+def _mean(graph: "Graph", maps: str, int8: bool) -> str:
     if not int8:
         return str(graph.Min(graph.GlobalAveragePool(maps), 255 * _MEAN_STEP))
     # ONNX Runtime turns this into one int8 operation.
@@ -91,7 +164,7 @@ def _mean(graph: Graph, maps: str, int8: bool) -> str:
     return str(graph.DequantizeLinear(rounded, _MEAN_STEP, _NOUGHT))
 
 
-def _hues(graph: Graph) -> list[str]:
+def _hues(graph: "Graph") -> list[str]:
     """SieveNet itself is grey, as its pretraining images were. These features are not learnt."""
     angles = 2 * np.pi * np.arange(_HUES) / _HUES
     units = [(-beyond, np.cos(each), np.sin(each)) for each in angles for beyond in _SATURATIONS]

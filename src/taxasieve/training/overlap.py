@@ -1,4 +1,4 @@
-"""Images that SieveNet was pretrained on. It knows their labels, so they test nothing."""
+"""Images that a trunk was pretrained on. It knows their labels, so they test nothing."""
 
 import numpy as np
 import polars as pl
@@ -6,7 +6,6 @@ import polars as pl
 from taxasieve.training.config import Config
 from taxasieve.training.data.splits import TEST, TRAIN, VAL
 from taxasieve.training.data.subsets import Subsets, grouping
-from taxasieve.training.sievenet import weights
 
 _FEWEST_TO_CALIBRATE = 100
 _SOURCE = "are public PlanktonSet or LifeWatch images that the network was pretrained on"
@@ -14,10 +13,9 @@ _SOURCE = "are public PlanktonSet or LifeWatch images that the network was pretr
 
 def pretrained_on(items: pl.DataFrame, config: Config) -> np.ndarray:
     """Marks the items that have the very pixels of a pretraining image."""
-    seen = np.zeros(items.height, bool)
-    for network in (each for each in config.networks if each.ours):
-        seen |= np.isin(items["pixel_hash"].to_numpy(), weights.load(network).get("seen", ()))
-    return seen
+    distinct = {(each.backbone, each.weights): each for each in config.networks}
+    hashes = [each.trunk().pretraining_hashes() for each in distinct.values()]
+    return np.isin(items["pixel_hash"].to_numpy(), np.concatenate(hashes))
 
 
 def allow_for_pretraining(items: pl.DataFrame, split: Subsets, config: Config) -> Subsets:

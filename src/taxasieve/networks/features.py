@@ -1,9 +1,9 @@
-"""A trunk's features of every view of every image, computed once and kept on disk."""
+"""The feature cache: a trunk's features of each view of each image, computed once."""
 
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -14,59 +14,62 @@ from taxasieve.core.threads import threaded
 from taxasieve.imaging.augmentation import View, render
 from taxasieve.imaging.image_set import ImageSet
 from taxasieve.imaging.viewing import VIEWS, Viewer
-from taxasieve.networks.engine import Engine
-from taxasieve.training.config import Network
+from taxasieve.networks.engine import Extractor
+from taxasieve.networks.registry import entry_of
+from taxasieve.networks.trunk import Trunk, TrunkSettings
 
 _BATCH = 64
 _CHUNK_IMAGES = 1024
 _MOST_BYTES_IN_MEMORY = 2**30
+# Stored embeddings and the splits of repeated views depend on this.
+_UNTRAINED = TrunkSettings(size=64)
 
 
-class Features:
-    """Files are keyed by the images' pixels, so they serve any split, label or later run."""
+@cache
+def untrained(colour: bool) -> tuple[Trunk, Extractor]:
+    """The trunk that compares images where there is no model, held in memory."""
+    trunk = entry_of(_UNTRAINED.backbone)(_UNTRAINED, colour)
+    graph = trunk.int8_graph(None) or trunk.float_graph()
+    return trunk, Extractor(graph, trunk.framing, trunk.side)
 
-    def __init__(self, network: Path, settings: Network, image_set: ImageSet, threads: int) -> None:
-        self.network, self.image_set = network, image_set
-        self.size, self.framing = settings.side, settings.framing
-        self._threads = threads
+
+class FeatureCache:
+    """Files beside the graph, keyed by the images' pixels, so they serve any split or later run."""
+
+    def __init__(self, graph: Path, trunk: Trunk, image_set: ImageSet) -> None:
+        self.graph, self.image_set = graph, image_set
+        self.size, self.framing, self._threads = trunk.side, trunk.framing, trunk.threads
+        self._extractor = Extractor(graph, self.framing, self.size)
         self._keys: dict[Path, np.ndarray] = {}
 
-    @cached_property
-    def _engine(self) -> Engine:
-        return Engine(self.network)
-
-    @cached_property
-    def width(self) -> int:
-        blank = np.zeros((1, self.size, self.size, 3 if self.image_set.colour else 1), np.uint8)
-        return int(self._engine.features(blank).shape[1])
-
     def view(self, number: int) -> View:
-        """As prediction numbers them."""
+        """The view that prediction takes as its `number`th."""
         return View(VIEWS[self.framing][number])
 
     def costs(self, rows: np.ndarray) -> tuple[float, float]:
         """The seconds to read and frame one such image, and to run the trunk on one view."""
 
         def framed(batch: np.ndarray) -> np.ndarray:
-            viewer = Viewer(self.image_set.particles(batch))
-            return viewer.view(np.arange(len(batch)), self.framing, self.size)
+            return self._extractor.frames(
+                Viewer(self.image_set.particles(batch)), np.arange(_BATCH)
+            )
 
         batches = np.random.default_rng(0).choice(rows, (4 * self._threads, _BATCH))
-        self._engine.features(framed(batches[0]))
+        self._extractor.of_frames(framed(batches[0]))
         start = time.perf_counter()
         frames = list(threaded(framed, batches, self._threads))
         middle = time.perf_counter()
-        list(threaded(self._engine.features, frames, self._threads))
+        list(threaded(self._extractor.of_frames, frames, self._threads))
         return (middle - start) / batches.size, (time.perf_counter() - middle) / batches.size
 
     def get(self, rows: np.ndarray, views: Sequence[View] = (View(),)) -> np.ndarray:
         """(views, rows, width) float16."""
         self.compute(rows, views)
-        shape = (len(views), len(rows), self.width)
+        shape = (len(views), len(rows), self._extractor.width)
         if 2 * np.prod(shape) <= _MOST_BYTES_IN_MEMORY:
             features = np.empty(shape, np.float16)
         else:
-            with tempfile.TemporaryFile(dir=self.network.parent) as spill:
+            with tempfile.TemporaryFile(dir=self.graph.parent) as spill:
                 features = np.memmap(spill, np.float16, "w+", shape=shape)
         order = np.argsort(self.image_set.keys[rows])
         wanted = self.image_set.keys[rows][order]
@@ -119,13 +122,13 @@ class Features:
         for view, lacking in zip(views, missing, strict=True):
             if len(chosen := np.flatnonzero(lacking)):
                 pixels = render(viewer, chosen, keys[chosen], view, self.size, self.framing)
-                features.append(self._engine.features(pixels))
+                features.append(self._extractor.of_frames(pixels))
             else:
-                features.append(np.empty((0, self.width), np.float16))
+                features.append(np.empty((0, self._extractor.width), np.float16))
         return features
 
     def _folder(self, view: View) -> Path:
-        return self.network.with_suffix("") / view.name
+        return self.graph.with_suffix("") / view.name
 
     def _store(self, view: View, rows: np.ndarray, features: np.ndarray) -> None:
         if len(rows):

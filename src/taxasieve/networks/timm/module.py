@@ -1,26 +1,19 @@
-"""A timm trunk, which turns pixels into features, and the head that it is fine-tuned with."""
+"""A timm model as a PyTorch module from frames to features."""
 
 from typing import Any, Self
 
-import numpy as np
 import timm
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from taxasieve.core.errors import TaxasieveError, nearest
-from taxasieve.imaging.preprocessing import SIZE_FEATURES
-from taxasieve.training import config
-from taxasieve.training.heads import head
+from taxasieve.core.errors import TaxasieveError
+from taxasieve.networks.trunk import TrunkSettings
 
 
-def _backbone(settings: config.Network, channels: int) -> Any:
+def _backbone(settings: TrunkSettings, channels: int) -> Any:
     """The timm model as a feature extractor: its last four stages, less those that are cut."""
     name = settings.backbone
-    if not timm.is_model(name):
-        raise TaxasieveError(
-            f"timm has no backbone '{name}'. The nearest are {nearest(name, timm.list_models())}."
-        )
     options: dict[str, Any] = {"features_only": True, "in_chans": channels}
     try:
         if getattr(timm.models.get_pretrained_cfg(name), "fixed_input_size", False):
@@ -38,7 +31,7 @@ def _backbone(settings: config.Network, channels: int) -> Any:
         raise TaxasieveError(_cannot_load(settings, error)) from error
 
 
-def _cannot_load(settings: config.Network, error: Exception) -> str:
+def _cannot_load(settings: TrunkSettings, error: Exception) -> str:
     reason = str(error).strip().partition("\n")[0][:200]
     if settings.weights is not None:
         return (
@@ -48,11 +41,12 @@ def _cannot_load(settings: config.Network, error: Exception) -> str:
     return (
         f"Cannot download the pretrained weights of {settings.backbone} ({reason}). Check the "
         "network connection. Without one, fetch model.safetensors from "
-        f"https://huggingface.co/timm/{settings.backbone} elsewhere and pass it with --weights."
+        f"https://huggingface.co/timm/{settings.backbone} elsewhere, and pass it with --weights, "
+        "or for a companion network as its `weights` in --config."
     )
 
 
-class Trunk(nn.Module):
+class TimmModule(nn.Module):
     """(n, size, size, channels) uint8 to (n, width) features.
 
     The multilayer design takes the mean and the maximum over the image of the last two blocks of
@@ -60,7 +54,7 @@ class Trunk(nn.Module):
     classifier's last layer has learnt to ignore.
     """
 
-    def __init__(self, settings: config.Network, colour: bool) -> None:
+    def __init__(self, settings: TrunkSettings, colour: bool) -> None:
         super().__init__()
         channels = 3 if colour else 1
         self.backbone = _backbone(settings, channels)
@@ -80,10 +74,8 @@ class Trunk(nn.Module):
             ) from error
 
     def stages(self, pixels: Tensor) -> list[Tensor]:
-        scaled = (pixels.permute(0, 3, 1, 2).float() - self.get_buffer("mean")) / self.get_buffer(
-            "std"
-        )
-        maps = self.backbone(scaled)
+        centred = pixels.permute(0, 3, 1, 2).float() - self.get_buffer("mean")
+        maps = self.backbone(centred / self.get_buffer("std"))
         if getattr(self.backbone, "output_fmt", None) == "NHWC":
             return [each.permute(0, 3, 1, 2) for each in maps]
         return list(maps)
@@ -115,9 +107,9 @@ class Trunk(nn.Module):
         outputs = self.eval().stages(self.example)[:stages]
         if outputs:
             parameters = list(self.parameters())
-            slopes = torch.autograd.grad(outputs[-1].sum(), parameters, allow_unused=True)
-            for parameter, slope in zip(parameters, slopes, strict=True):
-                parameter.requires_grad_(slope is None)
+            gradients = torch.autograd.grad(outputs[-1].sum(), parameters, allow_unused=True)
+            for parameter, gradient in zip(parameters, gradients, strict=True):
+                parameter.requires_grad_(gradient is None)
 
     def train(self, mode: bool = True) -> Self:
         """Frozen layers keep their pretrained statistics too."""
@@ -126,54 +118,3 @@ class Trunk(nn.Module):
             if isinstance(module, nn.BatchNorm2d) and not module.weight.requires_grad:
                 module.eval()
         return self
-
-
-class Head(nn.Module):
-    """The head that a trunk is fine-tuned with. It has the shape of `heads.head.Head`."""
-
-    def __init__(
-        self, width: int, outputs: int, settings: config.HeadSettings, plain: bool
-    ) -> None:
-        super().__init__()
-        self.plain = plain
-        width += 0 if plain else SIZE_FEATURES
-        self.register_buffer("centre", torch.zeros(width))
-        self.register_buffer("gain", torch.ones(width))
-        layers: list[nn.Module] = []
-        if settings.hidden:
-            layers.append(nn.Linear(width, settings.hidden))
-            layers += [nn.ReLU()] if plain else [nn.BatchNorm1d(settings.hidden), nn.GELU()]
-        self.hidden = nn.Sequential(*layers)
-        self.dropout = nn.Dropout(settings.dropout)
-        self.output = nn.Linear(settings.hidden or width, outputs)
-
-    def standardise(self, features: Tensor, sizes: Tensor) -> None:
-        """Take the inputs' scale from a sample of them."""
-        centre, gain = head.input_scale(features.numpy(force=True), sizes.numpy(force=True))
-        self.get_buffer("centre").copy_(torch.from_numpy(centre))
-        self.get_buffer("gain").copy_(torch.from_numpy(gain))
-
-    def in_numpy(self) -> head.Head:
-        """Of a plain head."""
-        matrices, biases = (
-            [getattr(each, part).numpy(force=True).T for each in (self.output, *self.hidden[:1])]
-            for part in ("weight", "bias")
-        )
-        learnt = dict(zip(("output", "hidden"), map(np.ascontiguousarray, matrices), strict=False))
-        return head.Head(True, learnt | dict(zip(("bias", "shift"), biases, strict=False)), {})
-
-    def forward(self, features: Tensor, sizes: Tensor) -> Tensor:
-        inputs = features.float() if self.plain else torch.cat([features.float(), sizes], 1)
-        scaled = (inputs - self.get_buffer("centre")) * self.get_buffer("gain")
-        return self.output(self.dropout(self.hidden(scaled)))
-
-
-class Whole(nn.Module):
-    """A trunk and a head that are trained together."""
-
-    def __init__(self, trunk: Trunk, head: Head) -> None:
-        super().__init__()
-        self.trunk, self.head = trunk, head
-
-    def forward(self, pixels: Tensor, sizes: Tensor) -> Tensor:
-        return self.head(self.trunk(pixels), sizes)

@@ -70,11 +70,8 @@ def compensate(exact: onnx.ModelProto, rounded: onnx.ModelProto, squares: np.nda
     for values in _tensors(exact, list(dict.fromkeys(n.input[0] for n in layers)), squares):
         for node, kept in zip(layers, patches, strict=True):
             found = _patches(torch.from_numpy(values[node.input[0]]), _settings(node))
-            kept.append(
-                found[
-                    torch.randperm(len(found), generator=generator)[: 8 * _PATCHES // len(squares)]
-                ]
-            )
+            order = torch.randperm(len(found), generator=generator)
+            kept.append(found[order[: 8 * _PATCHES // len(squares)]])
     for node, kept in zip(layers, patches, strict=True):
         name = node.input[1]
         kernel = torch.tensor(numpy_helper.to_array(weights[name]))

@@ -1,0 +1,1 @@
+"""Trunks from the timm library: their PyTorch modules, and their ONNX graphs."""
