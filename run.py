@@ -5,6 +5,7 @@ python run.py test      the tests; further arguments go to pytest
 python run.py setup     only install what the tests need
 """
 
+import argparse
 import hashlib
 import os
 import subprocess
@@ -15,6 +16,18 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 HOME = ROOT / ".venv"
 PYTHON = HOME / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+# Asks the installed taxasieve whether some settings lack a library. It reports other faults later.
+ASK = """
+import sys
+from taxasieve.core.errors import TaxasieveError
+from taxasieve.training.recipes import resolve
+file, recipe, backbone = (each or None for each in sys.argv[1:])
+try:
+    config = resolve(file, {"recipe": recipe, "network": {"backbone": backbone}})
+except TaxasieveError:
+    sys.exit()
+config.require_libraries()
+"""
 
 
 def install(extras: str) -> None:
@@ -32,25 +45,31 @@ def install(extras: str) -> None:
     done.write_text(requirements)
 
 
-def extras_for(arguments: list[str]) -> str:
-    """PyTorch is several gigabytes, so it is installed only for a command that may need it."""
-    if arguments[:1] in (["test"], ["setup"]):
-        return "train,ray,dev"
-    options = ("--recipe", "--backbone", "--weights", "--config", "--previous")
-    return "train" if any(each.startswith(options) for each in arguments) else ""
+def lacks_pytorch(arguments: list[str]) -> bool:
+    """PyTorch is several gigabytes, so it is installed only for settings that need it."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    for option in ("--config", "--previous", "--recipe", "--backbone"):
+        parser.add_argument(option, nargs="?", const="", default="")
+    given = parser.parse_known_args(arguments)[0]
+    file = given.config or (given.previous and str(Path(given.previous, "config.toml")))
+    if not any(settings := [file, given.recipe, given.backbone]):
+        return False
+    return subprocess.run([PYTHON, "-c", ASK, *settings], capture_output=True).returncode != 0
 
 
 def main(arguments: list[str]) -> int:
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("taxasieve needs Python 3.11 or newer.")
     command = arguments[0] if arguments else "--help"
-    install(extras_for(arguments))
+    install("train,ray,dev" if command in ("test", "setup") else "")
     # Modules are compiled on first use, which is far quicker than compiling all of PyTorch.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     if command == "setup":
         return 0
     if command == "test":
         return subprocess.run([PYTHON, "-m", "pytest", *arguments[1:]], cwd=ROOT).returncode
+    if lacks_pytorch(arguments):
+        install("train")
     return subprocess.run([PYTHON, "-m", "taxasieve", command, *arguments[1:]]).returncode
 
 
