@@ -14,6 +14,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import safetensors.numpy
+
+import taxasieve
+from taxasieve.counting.audits.drawing import start_audit
 from taxasieve.data import synthetic
 from taxasieve.data.class_changes import change_class
 from taxasieve.data.decisions import Decisions
@@ -21,9 +24,6 @@ from taxasieve.data.group_labels import save_marks
 from taxasieve.data.images import encode_png
 from taxasieve.data.results import open_results
 from taxasieve.data.reviewed import identities
-
-import taxasieve
-from taxasieve.counting.audits.drawing import start_audit
 from taxasieve.training.sievenet.weights import SHIPPED
 
 sys.path.append(str(Path(__file__).parents[1]))

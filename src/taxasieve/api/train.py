@@ -16,6 +16,7 @@ from taxasieve.training.config import SIEVENET, Config
 from taxasieve.training.data.labelled import Labelled, load_labelled
 from taxasieve.training.data.previous_split import with_previous_split
 from taxasieve.training.data.subsets import Subsets, choose_subsets, require_scored
+from taxasieve.training.overlap import allow_for_pretraining
 from taxasieve.training.recipes import changed, resolve
 from taxasieve.training.run.run_folder import (
     CACHE,
@@ -25,7 +26,6 @@ from taxasieve.training.run.run_folder import (
     inherit_cache,
     require_outside_data,
 )
-from taxasieve.training.sievenet.overlap import allow_for_pretraining
 
 
 def train(
@@ -133,10 +133,10 @@ def train(
             "--recall, --detector and --background-sampling are for a detector. "
             "Name what to detect with --target."
         )
-    if minutes is not None and not any(n.ours and n.fine_tuning.epochs for n in settings.networks):
+    if minutes is not None and not any(each.timed for each in settings.networks):
         raise TaxasieveError(
             f"--minutes limits the fine-tuning of {SIEVENET}, and these settings have none. "
-            "Use it with --recipe accurate, and without --backbone or --weights."
+            "Use it with --recipe accurate, and without --backbone."
         )
     settings.require_libraries()
     folder = RunFolder(Path(output), overwrite)

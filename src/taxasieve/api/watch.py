@@ -3,12 +3,11 @@
 import time as clock
 from collections.abc import Sequence
 from contextlib import suppress
-from contextvars import Context
 from pathlib import Path
 from typing import Any, Literal
 
 from taxasieve.api.arguments import measuring, resolved, several, table_files
-from taxasieve.core import files
+from taxasieve.core import files, progress
 from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.core.files import StrPath
 from taxasieve.core.locks import locked
@@ -121,8 +120,8 @@ def watch(
                 log.warning(
                     f"`watch` leaves {PREDICTIONS} as it is. `predict` brings it up to date."
                 )
-            # An empty context has no progress display.
-            return Context().run(_once if once else _until_stopped, watcher, every, settle)
+            with progress.hidden():
+                return (_once if once else _until_stopped)(watcher, every, settle)
 
 
 def _predecessor(after: StrPath | None, folder: Path) -> ResultsFolder | None:

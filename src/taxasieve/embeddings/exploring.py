@@ -12,6 +12,7 @@ from taxasieve.core.errors import PassingImageError, TaxasieveError
 from taxasieve.core.files import write_parquet
 from taxasieve.embeddings import store
 from taxasieve.embeddings.space import DIMENSIONS, SAMPLE, Space, batches, look_at
+from taxasieve.networks.sievenet.weights import SHIPPED
 from taxasieve.prediction.jobs.job import Job, part_name
 from taxasieve.prediction.jobs.running import do_missing
 from taxasieve.prediction.model_folder import EXAMPLE_SCHEMA
@@ -20,7 +21,6 @@ from taxasieve.store.items import Unit, conform, make_items
 from taxasieve.store.record import IDENTITY_SCHEMA, part_schema, write_part
 from taxasieve.store.results import EXAMPLES, VALIDATION, ResultsManifest
 from taxasieve.training.config import SIEVENET
-from taxasieve.training.sievenet.weights import SHIPPED
 
 UNLABELLED = "unlabelled"
 _UNITS_SAMPLED = 300

@@ -12,8 +12,8 @@ from taxasieve.prediction.jobs import workers
 from taxasieve.studies.store import Arrays, Trials
 from taxasieve.training.config import Config
 from taxasieve.training.data.labelled import Labelled, load_labelled
+from taxasieve.training.overlap import study_warnings
 from taxasieve.training.run.run_folder import require_outside_data
-from taxasieve.training.sievenet.overlap import study_warnings
 
 # Part of every trial's name. It changes only when stored trials must no longer be reused.
 TRIALS_VERSION = "0.1.0"

@@ -1,13 +1,14 @@
 """Trains one method on one split, exactly as `train` would, and keeps only its answers."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextvars import Context
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from taxasieve.core import progress
 from taxasieve.core.files import digest
 from taxasieve.evaluation.scores.answers import Answers
 from taxasieve.imaging.image_set import ImageSet
@@ -106,9 +107,10 @@ def worker(shared_data: SharedData, threads: int) -> Callable[[Sequence[Trial]],
         return {trial.name: _run(trainer, shared_data, trial) for trial in group}
 
     def quietly(group: Sequence[Trial]) -> dict[str, Arrays]:
-        """Hide the progress bars of heads, which take seconds: an empty context has no display."""
+        """Heads take seconds, and need no progress bars."""
         slow = group[0].config.network.fine_tuning.epochs or not shared_data.cache.exists()
-        return run(group) if slow else Context().run(run, group)
+        with nullcontext() if slow else progress.hidden():
+            return run(group)
 
     return quietly
 
