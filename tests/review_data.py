@@ -106,7 +106,7 @@ def decide(results, labels, who="Ann"):
     """Save id -> label, whatever was decided before."""
     store = Decisions(results.folder)
     for label in dict.fromkeys(labels.values()):
-        store.decide({i: 2**40 for i in labels if labels[i] == label}, label, who=who)
+        store.decide_all({label: {i: 2**40 for i in labels if labels[i] == label}}, who=who)
 
 
 def decide_in_page(results, ids, label, who="Ann"):

@@ -35,7 +35,7 @@ def main(bins):
             streams.write_bins(inputs, images[first * streams.ROIS :], range(first, bins, 6))
         explored = harness.measure("explore", inputs, "-o", out, "--overwrite")
         predicted = harness.measure("predict", model, inputs, "-o", Path(scratch, "predicted"))
-        vectors = store.looks_of(open_results(out), 1).vectors
+        vectors = store.embeddings_of(open_results(out), 1).vectors
     size = sum(path.stat().st_size for path in (out / store.FOLDER).iterdir())
     figures = {
         "images": len(vectors),

@@ -36,7 +36,7 @@ def explored(name, items):
     if not (table := FOLDER / f"{name}.csv").exists():
         items.select(image="path").write_csv(table)
     taxasieve.explore(table, FOLDER / name)
-    looks = store.looks_of(open_results(FOLDER / name), 2)
+    looks = store.embeddings_of(open_results(FOLDER / name), 2)
     return looks.vectors[items["path"].replace_strict(*looks.members["id", "number"]).to_numpy()]
 
 

@@ -16,7 +16,7 @@ from benchmarks.reviewing import look_alikes
 from benchmarks.training import instruments
 from taxasieve import metrics
 from taxasieve.embeddings import groups
-from taxasieve.embeddings.suggestions import Suggester, held_out_answers, teaching_order
+from taxasieve.embeddings.suggestions import Suggester, held_out_answers, labelling_order
 from taxasieve.imaging.image_set import ImageSet
 from taxasieve.training.classifier import fit_classifier
 from taxasieve.training.data.splits import TEST, TRAIN, UNUSED, VAL, SplitUnits
@@ -69,7 +69,7 @@ def guided(truth, vectors):
         known, left = np.flatnonzero(labeller.given >= 0), np.flatnonzero(labeller.given < 0)
         if len(left):
             said, _, chance = Suggester.fit(vectors, known, labeller.given[known])(vectors[left])
-            order = teaching_order(said, chance, np.bincount(labeller.given[known]))[: 3 * SCREEN]
+            order = labelling_order(said, chance, np.bincount(labeller.given[known]))[: 3 * SCREEN]
             order = order[np.argsort(said[order], kind="stable")]
             for screen in np.array_split(order, 3):
                 labeller.label(left[screen], said[screen])

@@ -42,7 +42,7 @@ def prepare(folder: Path, labels: str) -> tuple[Path, Path, Path]:
             pool["path", "label"], "path"
         )
         for (label,), rows in items.filter(pl.col("id").is_in(ids)).group_by("label"):
-            store.decide(dict.fromkeys(rows["id"], 0), label, who="simulated")
+            store.decide_all({label: dict.fromkeys(rows["id"], 0)}, who="simulated")
     assert store.states().height == DECISIONS
     return data, run, out
 

@@ -185,7 +185,7 @@ def test_an_import_spares_peoples_work_and_keeps_ranks_and_scores(run, shapes, t
     taxasieve.predict(run, source, tmp_path / "out", formats=["ecotaxa"], sample="(.*)ed")
     written = pl.read_csv(tmp_path / "out" / "ecotaxa_predictions.tsv", separator="\t")[1:]
     assert written["object_id", "img_rank", "sample_id"].rows() == [("predicted", "2", "s1")]
-    Decisions(tmp_path / "out").decide({"dubious": 0}, "chain", who="Ann")
+    Decisions(tmp_path / "out").decide_all({"chain": {"dubious": 0}}, who="Ann")
     taxasieve.export(tmp_path / "out", path := tmp_path / "ecotaxa_mine.tsv", format="ecotaxa")
     header, _, row = path.read_text("utf-8-sig").splitlines()
     assert "confidence" not in header and row.startswith("dubious\ta.png\t2\ts1\tchain\tvalidated")

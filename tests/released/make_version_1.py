@@ -13,13 +13,13 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+
+import taxasieve
 from taxasieve.core.images import encode_png
 from taxasieve.stores.decisions import Decisions
 from taxasieve.stores.results import open_results
 from taxasieve.workflows import synthetic
 from taxasieve.workflows.audits import start_audit
-
-import taxasieve
 
 SIZES = {"detritus": 90, "needle": 60, "round cell": 40, "oval cell": 40}
 NETWORK = {"backbone": "test_resnet", "pretrained": False, "size": 32, "cut": 2, "int8": False}

@@ -29,7 +29,7 @@ from starlette.testclient import TestClient
 
 import taxasieve
 from taxasieve.embeddings.grouping import Grouping
-from taxasieve.embeddings.store import looks_of
+from taxasieve.embeddings.store import embeddings_of
 from taxasieve.reviewing.server.app import make_app
 from taxasieve.reviewing.session import Session
 from taxasieve.store.images import encode_png
@@ -76,7 +76,7 @@ def make_template(root):
 
     results, _ = make_results(root / "results", PARTS, size=5, edit=edit)
     results.manifest.model_copy(update={"parts": results.manifest.parts[:2]}).save(results.folder)
-    Grouping(results.folder, looks_of(open_results(results.folder), 1), 3)
+    Grouping(results.folder, embeddings_of(open_results(results.folder), 1), 3)
     return root
 
 
@@ -140,7 +140,7 @@ class TwoTabs(RuleBasedStateMachine):
         self.individuals = sorted(set(map(individual, self.ids)))
         self.review.came = {name: CAME[name] for name in self.ids if name in CAME}
         # What k-means and the classifier say is taken as given.
-        members = looks_of(results := open_results(self.folder), 1).members
+        members = embeddings_of(results := open_results(self.folder), 1).members
         with np.load(self.folder / "embeddings" / "groups.npz") as saved:
             formed = saved["groups"].tolist()
         self.formed = {

@@ -11,7 +11,7 @@ from review_data import current_decisions, decide, make_results
 from review_server import admitted, serving
 from starlette.testclient import TestClient
 
-from taxasieve.embeddings.suggestions import teaching_order
+from taxasieve.embeddings.suggestions import labelling_order
 from taxasieve.reviewing.queues.indexing import runner_up
 from taxasieve.reviewing.server.app import make_app
 from taxasieve.reviewing.server.guard import Guard
@@ -59,7 +59,7 @@ def ids_of(page):
 def test_taxa_take_turns_with_their_least_confident_items():
     second = runner_up(np.array([[0.5, 0.2, 0.3], [0.4, 0.6, 0.0]]), np.array([0, 0]))
     assert second.tolist() == [2, 1]
-    order = teaching_order(np.array([0, 0, 0, 2]), np.array([0.2, 0.1, 0.3, 0.9]), np.zeros(3))
+    order = labelling_order(np.array([0, 0, 0, 2]), np.array([0.2, 0.1, 0.3, 0.9]), np.zeros(3))
     assert order.tolist() == [1, 3, 0, 2]
 
 

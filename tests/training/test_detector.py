@@ -8,10 +8,10 @@ from taxasieve.imaging.image_set import ImageSet
 from taxasieve.networks.engine import Engine
 from taxasieve.networks.graphs import Graph
 from taxasieve.training.config import Detector
+from taxasieve.training.data.label_checks import require_targets
 from taxasieve.training.data.labelled import load_labelled
 from taxasieve.training.data.splits import TEST, TRAIN, UNUSED, VAL
 from taxasieve.training.data.subsets import choose_subsets
-from taxasieve.training.data.targets import require_targets
 from taxasieve.training.detectors import unseen
 from taxasieve.training.detectors.fitting import fit_detector
 from taxasieve.training.detectors.report import describe

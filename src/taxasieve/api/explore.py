@@ -15,10 +15,10 @@ from taxasieve.core.locks import locked
 from taxasieve.core.outputs import Output
 from taxasieve.core.threads import allowed_cores
 from taxasieve.embeddings import search, store
-from taxasieve.embeddings.examples import vectors_of
 from taxasieve.embeddings.exploring import NoModel, embed_missing
 from taxasieve.embeddings.grouping import GROUPS, Grouping
 from taxasieve.embeddings.groups import LIMIT
+from taxasieve.embeddings.search import vectors_of
 from taxasieve.embeddings.space import in_chunks, unit
 from taxasieve.formats.tables.origins import Table
 from taxasieve.prediction.jobs.job import Job
@@ -26,7 +26,6 @@ from taxasieve.prediction.jobs.listing import require_units_of
 from taxasieve.prediction.jobs.summary import SUMMARY, archived_images, report_archived
 from taxasieve.reviewing.exports.decisions import refuse_own_files
 from taxasieve.store.items import ReadOptions
-from taxasieve.store.record import wants_retry
 from taxasieve.store.results import open_results
 from taxasieve.store.review.reviewed import open_reviewed, report_set_aside
 
@@ -74,12 +73,13 @@ def explore(
         with (written := job.output()).writing(wait=True) as staging:
             job.finish(listed)
             results = open_results(job.folder)
-            table = Grouping(job.folder, store.looks_of(results, threads), groups).table()
+            table = Grouping(job.folder, store.embeddings_of(results, threads), groups).table()
             failed = (
                 results.scan().filter(view=0).drop_nulls("error").select("id", "error").collect()
             )
             files.write_csv(staging / GROUPS, pl.concat([table, failed], how="diagonal"))
-            retry = [part.name for part in results.parts if failed.height and wants_retry(part)]
+            parts = zip(results.parts, results.notes, strict=True)
+            retry = [part.name for part, notes in parts if failed.height and notes["retry"]]
             files.write_json(staging / SUMMARY, {"retry": retry})
             written.publish(whole=False)
     report_set_aside(results)
@@ -124,7 +124,7 @@ def similar(
     if path:
         refuse_own_files(opened, path)
         (target := Output(path.parent, path.name)).require_free(overwrite)
-    looks = store.looks_of(opened, threads or allowed_cores())
+    looks = store.embeddings_of(opened, threads or allowed_cores())
     (yes, given), (no, refused) = (vectors_of(several(e), looks) for e in (examples, unlike))
     scored = search.scores(looks.vectors, yes, no)
     scored[[*given, *refused]] = scored[~looks.vectors.any(1)] = -np.inf

@@ -9,6 +9,7 @@ from typing import Any
 from taxasieve.api.arguments import several, table_files
 from taxasieve.core.errors import TaxasieveError, log
 from taxasieve.core.files import StrPath
+from taxasieve.core.outputs import file_of
 from taxasieve.core.threads import allowed_cores
 from taxasieve.formats.tables.origins import Table
 from taxasieve.imaging.image_set import ImageSet
@@ -22,7 +23,6 @@ from taxasieve.training.run.run_folder import (
     CACHE,
     CONFIG,
     RunFolder,
-    file_of,
     inherit_cache,
     require_outside_data,
 )
@@ -83,7 +83,7 @@ def train(
         precision: How often the answers that are not marked for review must be right. Default: 0.9.
         minutes: How long the recipe accurate may take. Default: 55.
         backbone: The network: sievenet-1 (the default), or a timm model such as resnet18.a1_in1k.
-        weights: A file with the network's weights. Without `backbone`, they are ResNet-18's.
+        weights: A file with the weights of the network that `backbone` names.
         targets: A taxon to detect. Naming any trains a detector in place of a classifier.
         background: For a detector: unlabelled images or bins of what is not a target.
         recall: For a detector: the share of targets to find. Default: 0.95.
@@ -168,7 +168,7 @@ def train(
 
 
 def _config_of(previous: StrPath | None) -> Path | None:
-    if previous is not None and not Path(previous, CONFIG).is_file():
+    if previous is not None and not file_of(Path(previous), CONFIG).is_file():
         raise TaxasieveError(f"{previous} is not a finished training run. Check --previous.")
     return None if previous is None else file_of(Path(previous), CONFIG)
 

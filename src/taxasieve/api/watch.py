@@ -27,7 +27,7 @@ from taxasieve.station.log_file import logging_to
 from taxasieve.station.predecessors import take_over
 from taxasieve.station.watcher import Watcher
 from taxasieve.store.items import ReadOptions
-from taxasieve.store.results import ResultsFolder, ResultsManifest
+from taxasieve.store.results import ResultsFolder
 
 
 def watch(
@@ -128,8 +128,8 @@ def _predecessor(after: StrPath | None, folder: Path) -> ResultsFolder | None:
     """The results that `after` names. Once a station has run, they may have been deleted."""
     if not after or (not Path(after).exists() and record.path_of(folder).exists()):
         return None
-    manifest = ResultsManifest.load(place := Path(after).resolve())
-    return ResultsFolder(place, manifest, []).named(manifest.parts)
+    results = ResultsFolder.unlisted(Path(after).resolve())
+    return results.named(results.manifest.parts)
 
 
 def _check(alert_when: str, every: float, settle: float, silence: float | None) -> None:

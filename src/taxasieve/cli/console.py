@@ -37,11 +37,11 @@ def _bar(description: str, total: int | None) -> Iterator[progress.Advance]:
         yield lambda steps: bars.advance(task, steps)
 
 
-def written(output: Path) -> Path:
-    """The file that was written, which lies beside `output` if that is a file of the user's."""
-    from taxasieve.core.outputs import written_as  # This loads Polars.
+def written(output: Path, name: str | None = None) -> Path:
+    """The file `output`, or `name` in that folder; or ours beside it, if that is the user's."""
+    from taxasieve.core.outputs import file_of, written_as  # This loads Polars.
 
-    return written_as(output)
+    return file_of(output, name) if name else written_as(output)
 
 
 def attach() -> None:

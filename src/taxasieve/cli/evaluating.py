@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import taxasieve
-from taxasieve.cli.console import out
+from taxasieve.cli.console import out, written
 from taxasieve.cli.options import ColumnName, Output, Overwrite, Seed, given
 
 
@@ -44,7 +44,7 @@ def show_verdicts(metrics: Mapping[str, Any], output: Path) -> None:
     verdicts = Counter(row["verdict"] for row in metrics["per_class"].values())
     tally = (f"{verdicts[name]} {name}" for name in ("trust", "check", "not enough data"))
     out.print(f"Taxa: {', '.join(tally)}")
-    out.print(f"Report: {output / 'report.html'}")
+    out.print(f"Report: {written(output, 'report.html')}")
 
 
 def compare(
@@ -63,4 +63,4 @@ def compare(
     result = taxasieve.compare(**given(locals()))
     for sentence in (*result["sentences"].values(), result["caveat"]):
         out.print(sentence)
-    out.print(f"Report: {output / 'report.html'}")
+    out.print(f"Report: {written(output, 'report.html')}")

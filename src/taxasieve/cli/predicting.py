@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from typer import Option
 
 import taxasieve
-from taxasieve.cli.console import out
+from taxasieve.cli.console import out, written
 from taxasieve.cli.options import (
     Address,
     ColumnOrRegex,
@@ -57,9 +57,9 @@ def show_summary(summary: Mapping[str, Any], output: Path) -> None:
     audit, retrain = (len(summary["drift"][advice]) for advice in ("audit", "retrain"))
     out.print(
         f"Drift: {summary['samples'] - audit - retrain:,} sample(s) fine, {audit:,} to audit, "
-        f"{retrain:,} to retrain for. Each is in {output / 'samples.csv'}"
+        f"{retrain:,} to retrain for. Each is in {written(output, 'samples.csv')}"
     )
-    out.print(f"Predictions: {output / 'predictions.csv'}")
+    out.print(f"Predictions: {written(output, 'predictions.csv')}")
 
 
 def watch(

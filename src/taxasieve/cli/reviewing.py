@@ -45,7 +45,7 @@ def explore(
     """Sort unlabelled images into groups of look-alikes. It needs no model."""
     found = taxasieve.explore(**given(locals()))
     out.print("{images:,} images in {groups:,} groups, {unreadable:,} unreadable".format(**found))
-    out.print(f"Groups: {output / 'groups.csv'}")
+    out.print(f"Groups: {written(output, 'groups.csv')}")
     out.print(f"To name them: taxasieve review {output}")
 
 

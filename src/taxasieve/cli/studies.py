@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 import taxasieve
-from taxasieve.cli.console import out
+from taxasieve.cli.console import out, written
 from taxasieve.cli.options import (
     Address,
     ColumnOrRegex,
@@ -42,8 +42,8 @@ def study_imbalance(
     """Find which method against class imbalance helps your rare taxa. Rerun it to resume."""
     result = taxasieve.study_imbalance(**given(locals()))
     out.print(result["sentence"])
-    out.print(f"To use it, train with --config {output / 'recommended.toml'}")
-    out.print(f"Report: {output / 'report.html'}")
+    out.print(f"To use it, train with --config {written(output, 'recommended.toml')}")
+    out.print(f"Report: {written(output, 'report.html')}")
 
 
 def study_detection(
@@ -72,4 +72,4 @@ def study_detection(
             f"{name}: recall {tests['1:1']['recall']['mean']:.3f}; false alarms per 1,000: "
             f"{novel:.0f} on novel taxa, {known:.0f} on known background"
         )
-    out.print(f"Report: {output / 'report.html'}")
+    out.print(f"Report: {written(output, 'report.html')}")

@@ -11,7 +11,7 @@ import polars as pl
 
 from taxasieve.counting.estimators.label_shift import UNDECIDED
 from taxasieve.counting.samples import period_of
-from taxasieve.store.individuals import individuals
+from taxasieve.store.individuals import has_pooled, individuals
 from taxasieve.store.labels import class_codes
 from taxasieve.store.results import ResultsFolder, probabilities_of
 from taxasieve.store.validation import drift_features
@@ -53,7 +53,7 @@ class Piece:
 
     @cached_property
     def per_specimen(self) -> bool:
-        return bool(self.rows["several"].any())
+        return has_pooled(self.rows)
 
 
 def read_pieces(
@@ -86,7 +86,6 @@ def read_pieces(
         table = table.with_columns(
             predicted=class_codes(table["prediction"], labels),
             decided=class_codes(table["decision"], labels, UNDECIDED),
-            several=pl.col("ids").list.len() > 1,
         )
         for (unit, *kind), alike in table.partition_by(*_KIND, as_dict=True).items():
             held[unit][tuple(kind)].append(alike)

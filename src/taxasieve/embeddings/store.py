@@ -119,9 +119,6 @@ def embeddings_of(results: ResultsFolder, threads: int) -> Embeddings:
     return Embeddings(space, _pooled(vectors, images), members, stamp)
 
 
-looks_of = embeddings_of
-
-
 def _pooled(vectors: np.ndarray, images: pl.DataFrame) -> np.ndarray:
     """One row an individual: the mean of its images'."""
     alone = pl.col("number").is_unique()

@@ -83,6 +83,3 @@ def labelling_order(
     turn = np.empty(len(predicted))
     turn[by_class] = np.arange(len(predicted)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     return np.lexsort((confidence, turn if labelled is None else turn + labelled[predicted]))
-
-
-teaching_order = labelling_order

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -33,7 +33,7 @@ def as_items(images: Images) -> tuple[pl.DataFrame, Load]:
         images = images.collect()
     if isinstance(images, pl.DataFrame | PandasTable):
         if {"id", "path"} <= set(images.columns):
-            return make_items(pl.DataFrame(images)), load_identified
+            return make_items(pl.DataFrame(cast(Any, images))), load_identified
         origin = origin_of(images, "image")
         images = cells.filled(read_table(origin, ["image"], []), "image", origin).to_list()
     if isinstance(images, str | os.PathLike):

@@ -10,6 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 import taxasieve
 from taxasieve.core.errors import TaxasieveError
+from taxasieve.core.outputs import file_of
 from taxasieve.counting.audits.estimates import confirmed_labels, valid_audits
 from taxasieve.evaluation.pages import environment
 from taxasieve.prediction.doubts import outdated_warnings
@@ -18,7 +19,6 @@ from taxasieve.prediction.model_folder import StoredModel
 from taxasieve.store.pooling import SPECIMEN
 from taxasieve.store.results import ResultsFolder
 from taxasieve.training.config import SIEVENET
-from taxasieve.training.run.run_folder import file_of
 
 METHODS, CARD = "methods.md", "MODEL_CARD.md"
 _QUOTED = r"(?<!\w)'[^']*'(?!\w)"

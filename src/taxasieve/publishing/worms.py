@@ -13,10 +13,10 @@ from pydantic import BaseModel, TypeAdapter
 
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.core.files import write_bytes
+from taxasieve.formats.tables.count_tables import WORMS_LSID
 
 SERVICE = "https://www.marinespecies.org/rest"
 _AT_ONCE, _SECONDS, _MOST_BYTES = 50, 120, 2**25
-_LSID = "urn:lsid:marinespecies.org:taxname:"
 _EXACT = ("exact", "exact_subgenus")
 _CONNECTORS = ("f.", "forma", "ssp.", "subsp.", "var.")
 
@@ -113,7 +113,7 @@ def verdict(name: str, answer: Answer) -> dict[str, str | None]:
     meant = {(each.valid_AphiaID, each.valid_name) for each in exact}
     found: dict[str, str | None] = {"worms_asked": str(answer.asked)}
     if len(meant) == 1 and all(only := meant.pop()):
-        found |= {"scientific_name": only[1], "scientific_name_id": f"{_LSID}{only[0]}"}
+        found |= {"scientific_name": only[1], "scientific_name_id": f"{WORMS_LSID}{only[0]}"}
         if same := [each for each in exact if each.AphiaID == only[0]]:
             return found | _placing(same[0]) | {"worms_match": "exact"}
         # A synonym's rank is its accepted name's only if both are of one form, and below family.
@@ -130,7 +130,9 @@ def verdict(name: str, answer: Answer) -> dict[str, str | None]:
 
 def placing(identifier: str, answer: Answer) -> dict[str, str | None]:
     """The `kingdom` and `taxon_rank` of the record with this LSID or AphiaID, if there is one."""
-    own = (each for each in answer.records if str(each.AphiaID) == identifier.removeprefix(_LSID))
+    own = (
+        each for each in answer.records if str(each.AphiaID) == identifier.removeprefix(WORMS_LSID)
+    )
     return next(map(_placing, own), {})
 
 

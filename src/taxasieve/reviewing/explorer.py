@@ -17,7 +17,7 @@ from taxasieve.embeddings.suggestions import (
     FEWEST_CHECKS,
     Suggester,
     held_out_answers,
-    teaching_order,
+    labelling_order,
 )
 from taxasieve.evaluation.scores.resampling import exact_bounds
 from taxasieve.reviewing.queues.catalogue import Queue
@@ -33,7 +33,7 @@ _FEW = 10
 
 class LoadedGroups(NamedTuple):
     grouping: Grouping
-    # As `Looks.members`.
+    # As `Embeddings.members`.
     members: pl.DataFrame
     # The individuals in the order of the random checks.
     shuffled: np.ndarray
@@ -83,7 +83,7 @@ class Explorer:
         progress.display.set(self._counting)
         results = self.session.results
         try:
-            looks = store.looks_of(results, allowed_cores())
+            looks = store.embeddings_of(results, allowed_cores())
             if len(looks.vectors) != len(self.session.archived):
                 raise TaxasieveError("The results have changed. Start `taxasieve review` again.")
             grouping = Grouping(results.folder, looks)
@@ -151,7 +151,7 @@ class Explorer:
             raise TaxasieveError("Suggestions need two taxa. Name some groups or images first.")
         vectors, left = self.loaded.grouping.vectors, np.flatnonzero(self.unnamed(labels))
         first, second, chance = (x[left] for x in Suggester.fit(vectors, numbers, codes)(vectors))
-        order = teaching_order(first, chance, np.bincount(codes))
+        order = labelling_order(first, chance, np.bincount(codes))
         rows = self.rows(left[order]).with_columns(
             taxon=names.gather(first[order]), alternative=names.gather(second[order])
         )

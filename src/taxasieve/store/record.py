@@ -125,16 +125,6 @@ def group_of(part: str) -> str:
     return part.partition("-")[0]
 
 
-def wants_retry(path: Path) -> bool:
-    return bool(notes_of(path)["retry"])
-
-
-def read_part_notes(path: Path) -> tuple[pl.DataFrame, list[str]]:
-    """The samples and problems that were saved with a part."""
-    notes = notes_of(path)
-    return samples_in([notes]), notes["problems"]
-
-
 def samples_in(notes: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
     """The samples that the notes of some parts state, in `SAMPLE_SCHEMA`."""
     rows = [row for each in notes for row in each["samples"]]

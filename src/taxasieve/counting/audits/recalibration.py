@@ -35,7 +35,7 @@ _REACH = 1.4
 
 
 class Cases(NamedTuple):
-    """Individuals: (N, C) scores, (N, `LOOKS`), days since 1970 (NaN if unknown), and their sample.
+    """Individuals: (N, C) scores, `drift_features`, days since 1970 or NaN, and their sample.
 
     `context` (N, 2, C) holds the log of the factor by which the correction changes each class in
     the individual's sample, and the log of the class's share there.

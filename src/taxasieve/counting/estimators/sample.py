@@ -20,11 +20,12 @@ _LEAST_SPREAD, _SPREAD_PER_DRIFT, _SPREAD_PER_RISE, _MOST_FOR_A_RISE = 0.5, 3.0,
 
 @dataclass(frozen=True)
 class Sample:
-    """N individuals: (N, classes) `scores`, `predicted` and `decided` labels, and (N, `LOOKS`).
+    """N individuals: (N, classes) `scores`, `predicted` and `decided` labels.
 
     Labels are numbered with the model's classes first. `decided` is a person's label, or
     `UNDECIDED`. `members` (rows, labels) has a 1 where a label belongs to a row of the result. Its
-    first rows are the labels themselves, and any others are groups of them.
+    first rows are the labels themselves, and any others are groups of them. `looks` are the
+    individuals' `drift_features`.
     """
 
     scores: np.ndarray

@@ -54,7 +54,7 @@ _ANSWERS = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(
 # Those of the samples.csv that `predict` writes, which users fill in and give back.
 _OUR_COLUMNS = ["volume_source", "note", "images", "unreadable", "familiar", "drift", "advice"]
 _OUR_COLUMNS += ["instrument", "station", "worms_match", "worms_candidates", "worms_asked"]
-_WORMS = "urn:lsid:marinespecies.org:taxname:"
+WORMS_LSID = "urn:lsid:marinespecies.org:taxname:"
 
 
 def read_samples(given: Table, samples: Collection[str], others: bool = False) -> pl.DataFrame:
@@ -91,7 +91,7 @@ def read_taxa(given: Table, labels: Collection[str]) -> pl.DataFrame:
         *(_positive(table, name, origin, or_zero=True) for name in numeric),
         cells.choices(table, "carbon_equation", origin, _EQUATIONS, equations),
         cells.choices(table, "living", origin, _ANSWERS, "must be one of 'no', 'yes'."),
-        pl.col("scientific_name_id").str.replace(r"^(\d+)$", _WORMS + "${1}"),
+        pl.col("scientific_name_id").str.replace(r"^(\d+)$", WORMS_LSID + "${1}"),
     )
     return facts.select(TAXON_FACTS.names()).cast(TAXON_FACTS).drop_nulls("label")
 

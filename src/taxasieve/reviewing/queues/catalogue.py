@@ -8,7 +8,7 @@ import polars as pl
 
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.core.files import unguard_formulas
-from taxasieve.embeddings.suggestions import teaching_order
+from taxasieve.embeddings.suggestions import labelling_order
 from taxasieve.reviewing.queues.index import Index
 from taxasieve.store.results import ResultsFolder
 from taxasieve.store.review.class_changes import Changes, changed
@@ -89,7 +89,7 @@ def _of_a_model(results: ResultsFolder, index: Index, every: pl.DataFrame) -> di
     codes = index.individuals["prediction"].gather(marked["number"]).to_physical().to_numpy()
     # The taxa take turns. By confidence alone the commonest would fill the queue, and gain least.
     no_labels = np.zeros(len(results.manifest.classes))
-    in_turn = marked[teaching_order(codes, marked["confidence"].to_numpy(), no_labels)]
+    in_turn = marked[labelling_order(codes, marked["confidence"].to_numpy(), no_labels)]
     surest = every.sort("confidence", descending=True, maintain_order=True)
     # Correcting test labels only where the model disagrees would flatter the next test score.
     outside_test = pl.col("split").ne_missing("test")

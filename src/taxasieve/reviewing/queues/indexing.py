@@ -14,6 +14,7 @@ from taxasieve.core.errors import TaxasieveError
 from taxasieve.core.files import atomic, digest
 from taxasieve.core.locks import locked
 from taxasieve.counting.samples import describe_samples
+from taxasieve.embeddings.suggestions import runner_up
 from taxasieve.formats.walking import file_stamp
 from taxasieve.store.individuals import answered, individuals
 from taxasieve.store.labels import class_codes
@@ -166,13 +167,6 @@ def _summarise(table: pl.DataFrame, results: ResultsFolder) -> pl.DataFrame:
         # How far the model prefers its own answer to the label that the item came with.
         dispute=pl.Series(np.where(disputed, lead, np.nan), nan_to_null=True),
     )
-
-
-def runner_up(probabilities: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """Each item's most probable class other than the predicted one."""
-    others = probabilities.copy()
-    others[np.arange(len(predicted)), predicted] = -1
-    return np.asarray(others.argmax(1))
 
 
 def _packed(table: pl.DataFrame) -> bytes:

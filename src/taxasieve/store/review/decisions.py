@@ -145,18 +145,6 @@ class Decisions:
             rows = db.execute(query, [json.dumps(list(ids))])
             return table_of(rows, {"label": pl.String, "action": pl.Int64})
 
-    def decide(
-        self,
-        seen: Mapping[str, int],
-        label: str | None,
-        *,
-        who: str,
-        queue: str = "",
-        images: Mapping[str, Identity] | None = None,
-    ) -> int:
-        """`decide_all` for one label."""
-        return self.decide_all({label: seen}, who=who, queue=queue, images=images)[0]
-
     def decide_all(
         self,
         labels: Mapping[str | None, Mapping[str, int]],

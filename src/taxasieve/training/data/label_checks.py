@@ -1,9 +1,13 @@
 """What is wrong or doubtful in a checked table of labelled images."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
-from taxasieve.core.errors import listing
+from taxasieve.core.errors import TaxasieveError, listing, nearest
+from taxasieve.store.items import OTHER
 from taxasieve.store.pooling import SPECIMEN
+from taxasieve.training.config import Detector
 
 # Why an image is left out. These are the `error` of its row in split.csv.
 NO_LABEL = "it has no label"
@@ -74,3 +78,24 @@ def specimen_warnings(items: pl.DataFrame) -> list[str]:
             "Each counts as a specimen of its own."
         )
     return found
+
+
+def require_targets(detector: Detector, labels: Sequence[str]) -> None:
+    if not detector.targets:
+        raise TaxasieveError("--background is for a detector. Name what to detect with --target.")
+    for target in detector.targets:
+        if target not in labels:
+            raise TaxasieveError(
+                f"There are no images of the target '{target}'. "
+                f"The nearest labels are {nearest(target, labels)}."
+            )
+    if OTHER in detector.targets:
+        raise TaxasieveError(
+            f"A detector answers '{OTHER}' for whatever is not a target, so a target cannot have "
+            "that name. Rename the class."
+        )
+    if set(labels) <= set(detector.targets) and not detector.background:
+        raise TaxasieveError(
+            "A detector must also see what is not a target. Add folders of other taxa to the data, "
+            "or give ordinary unlabelled images or bins with --background PATH."
+        )

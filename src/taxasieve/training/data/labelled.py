@@ -19,9 +19,9 @@ from taxasieve.training.config import Config
 from taxasieve.training.data import label_checks
 from taxasieve.training.data.further_labels import add_background, add_reviews, relabel
 from taxasieve.training.data.image_checks import as_the_model_sees, check_images
+from taxasieve.training.data.label_checks import require_targets
 from taxasieve.training.data.page_labels import page_dataset
 from taxasieve.training.data.repeated_views.finding import RepeatedViews, find_repeated_views
-from taxasieve.training.data.targets import require_targets
 
 MAX_CLASSES = 2000
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.core.files import atomic, remove_unfinished, unguard_formulas
-from taxasieve.core.outputs import Output
+from taxasieve.core.outputs import Output, file_of
 from taxasieve.store.results import MANIFEST, open_results
 from taxasieve.store.review.reviewed import match_decisions, report_set_aside
 from taxasieve.training.config import Config
@@ -24,12 +24,6 @@ def require_outside_data(folder: Path, config: Config) -> None:
             f"{folder} is inside the data, where its plots would count as a taxon. "
             "Choose an output elsewhere."
         )
-
-
-def file_of(run: Path, name: str) -> Path:
-    """A run's own file, which has another name where one of the user's was in the way."""
-    beside = Output(run).place(name)
-    return beside if beside.is_file() else run / name
 
 
 def split_of(run: Path) -> pl.DataFrame:
