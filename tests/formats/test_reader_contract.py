@@ -18,7 +18,7 @@ from taxasieve.core.errors import ImageError
 from taxasieve.formats import sources
 from taxasieve.formats.pixels import load_images
 from taxasieve.formats.reader import Source
-from taxasieve.reviewing.server.app import Calls
+from taxasieve.reviewing.calls import Calls
 from taxasieve.reviewing.session import Session
 from taxasieve.store.images import decode
 from taxasieve.store.items import ITEM_SCHEMA, SAMPLE_SCHEMA, ReadOptions
