@@ -15,11 +15,11 @@ import numpy as np
 import polars as pl
 
 from benchmarks.harness import publish, quick_run
+from taxasieve.counting.estimators.interval import with_counting_error
 from taxasieve.counting.estimators.label_shift import UNDECIDED
 from taxasieve.counting.estimators.quantifiers import CORRECTED, Guard
 from taxasieve.counting.estimators.reference import ModelErrors
 from taxasieve.counting.estimators.sample import ModelSample
-from taxasieve.counting.quantities.poisson import with_counting_error
 from taxasieve.store.results import open_results
 from taxasieve.store.validation import Validation
 

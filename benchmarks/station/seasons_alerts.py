@@ -17,8 +17,7 @@ import polars as pl
 import taxasieve
 from benchmarks import harness
 from taxasieve.station import record
-from taxasieve.station.alerts.episodes import Hysteresis
-from taxasieve.station.alerts.standing import TRIGGERS, Policy, subjects_of
+from taxasieve.station.alerts.standing import TRIGGERS, Hysteresis, Policy, subjects_of
 from taxasieve.station.series import every_series
 
 FOLDER, SUMMER = harness.WORK / "alerts", datetime(2016, 6, 12, tzinfo=UTC)

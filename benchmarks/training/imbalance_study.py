@@ -34,7 +34,7 @@ def spent():
 
 
 def print_table(study):
-    """The rows of the table in docs/imbalance.md."""
+    """A row of a Markdown table for each method."""
     for name in study["ranking"]:
         row = study["test"][name]
         cells = [f"`{name}`", f"{study['validation'][name]['macro_f1']['mean']:.3f}"]

@@ -17,8 +17,7 @@ from taxasieve.evaluation.scores.confusion import ConfusionCounts
 from taxasieve.formats.tables import cells
 from taxasieve.formats.tables.origins import Table
 from taxasieve.formats.tables.taxonomy_table import read_taxonomy
-from taxasieve.store.labels import class_codes
-from taxasieve.store.pooling import mean_scores
+from taxasieve.store.pooling import class_codes, mean_scores
 from taxasieve.store.pooling import vote as pooled_vote
 
 __all__ = [

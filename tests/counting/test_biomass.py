@@ -9,7 +9,7 @@ from scipy.stats import chi2
 
 import taxasieve
 from taxasieve import TaxasieveError
-from taxasieve.counting.quantities.carbon import picograms
+from taxasieve.counting.quantities.biomass import picograms
 
 approx = pytest.approx
 SIDES = ("", "_low", "_high")

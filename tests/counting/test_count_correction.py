@@ -4,7 +4,12 @@ from scipy.special import softmax
 from scipy.stats import chi2
 
 from taxasieve.counting.estimators.backtest import needed_spread, winner
-from taxasieve.counting.estimators.interval import Interval, count_limits, log_odds
+from taxasieve.counting.estimators.interval import (
+    Interval,
+    count_limits,
+    log_odds,
+    with_counting_error,
+)
 from taxasieve.counting.estimators.label_shift import UNDECIDED, correct_counts
 from taxasieve.counting.estimators.quantifiers import CORRECTED, QUANTIFIERS, Guard
 from taxasieve.counting.estimators.reference import (
@@ -13,7 +18,6 @@ from taxasieve.counting.estimators.reference import (
     detector_reference,
 )
 from taxasieve.counting.estimators.sample import ModelSample
-from taxasieve.counting.quantities.poisson import with_counting_error
 from taxasieve.store.validation import Validation
 
 CLASSES, METHODS = 8, list(QUANTIFIERS)

@@ -10,7 +10,7 @@ from taxasieve.embeddings import groups, layout, search
 from taxasieve.embeddings.space import stored, unit
 from taxasieve.embeddings.suggestions import held_out_answers, labelling_order
 from taxasieve.imaging.synthetic import write_classes
-from taxasieve.store.review.random_checks import unbroken_run
+from taxasieve.store.review.reviewed import unbroken_run
 
 
 def taxa(ids):

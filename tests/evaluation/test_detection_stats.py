@@ -6,7 +6,7 @@ from sklearn.metrics import accuracy_score, f1_score
 from taxasieve.evaluation.scores.detection import lower_tail, operating_point, precision_at
 from taxasieve.studies.detection import protocol as protocol
 from taxasieve.training.data.splits import TEST, TRAIN, UNUSED, VAL
-from taxasieve.training.detectors.background_sampling import at_random, balanced, by_weight
+from taxasieve.training.detectors.background import at_random, balanced, by_weight
 
 
 @pytest.fixture

@@ -23,7 +23,7 @@ import taxasieve
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.reviewing.station_calls import StationCalls
 from taxasieve.station import record, watcher
-from taxasieve.station.alerts.episodes import Hysteresis
+from taxasieve.station.alerts.standing import Hysteresis
 from taxasieve.station.clock import in_order
 from taxasieve.store.review.class_changes import change_class
 from taxasieve.store.review.decisions import Decisions

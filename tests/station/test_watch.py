@@ -16,7 +16,7 @@ from taxasieve.core.errors import TaxasieveError
 from taxasieve.imaging.synthetic import write_sample
 from taxasieve.reviewing.session import Session
 from taxasieve.station import arrivals, record, table
-from taxasieve.station.alerts.episodes import Hysteresis
+from taxasieve.station.alerts.standing import Hysteresis
 from taxasieve.store.review.reviewed import open_reviewed
 
 

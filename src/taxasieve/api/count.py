@@ -10,9 +10,8 @@ from taxasieve.api.arguments import optional_tables, several
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.core.files import StrPath, write_csv, write_text
 from taxasieve.core.outputs import written_as
-from taxasieve.counting.counts import CountOptions, count_results, open_all
+from taxasieve.counting.counts import CountOptions, count_results, model_name, open_all, together
 from taxasieve.counting.credits import with_credits
-from taxasieve.counting.models import model_name, together
 from taxasieve.counting.outputs import tables
 from taxasieve.counting.outputs.files import (
     AUDITS,

@@ -1,10 +1,11 @@
 """From results folders and the user's tables to counts and concentrations, in memory."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, field, replace
 from logging import LogRecord
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import polars as pl
 
@@ -29,7 +30,12 @@ from taxasieve.formats.tables.count_tables import TAXON_FACTS, read_taxa
 from taxasieve.formats.tables.origins import Origin
 from taxasieve.prediction.doubts import doubts_about
 from taxasieve.prediction.jobs.tables import SAMPLES
-from taxasieve.store.results import UNFINISHED_ADDITION, ResultsFolder, open_results
+from taxasieve.store.results import (
+    UNFINISHED_ADDITION,
+    ResultsFolder,
+    ResultsManifest,
+    open_results,
+)
 from taxasieve.store.review.decisions import DROPPED_MARK
 from taxasieve.store.review.reviewed import open_reviewed
 from taxasieve.store.sizes import SIZES
@@ -206,3 +212,29 @@ def open_all(folders: Sequence[StrPath]) -> list[ResultsFolder]:
                 "twice. Count them one at a time, or give all inputs to one `predict`."
             )
     return [replace(results, folder=path) for path in paths]
+
+
+def model_name(manifest: ResultsManifest) -> str:
+    """Its run's folder and the start of its fingerprint, in characters that are safe anywhere."""
+    place = PureWindowsPath(manifest.model_path)  # This takes the separators of every system.
+    run = place.parent.name if place.name == "model" else place.stem
+    return re.sub(r"^\W+|[^\w.-]", "_", f"{run}-{manifest.model_fingerprint[:8]}")
+
+
+def together(each: Sequence[Counts], names: Sequence[str], only_last: bool) -> Counts:
+    """Several models' counts, with a column `model`. `only_last` keeps one model a sample."""
+    own = (counts.rows.with_columns(model=pl.lit(n)) for counts, n in zip(each, names, strict=True))
+    rows = pl.concat(own, how="diagonal_relaxed")
+    if only_last:
+        rows = rows.filter(pl.col("model") == pl.col("model").last().over("unit"))
+    hidden = [
+        counts.members.with_columns(model=pl.lit(name)).join(rows, ["unit", "model"], "semi")
+        for counts, name in zip(each, names, strict=True)
+        if counts.members is not None
+    ]
+    members = pl.concat(hidden, how="diagonal_relaxed") if hidden else None
+    rows = rows.sort("time", "unit", nulls_last=True, maintain_order=True)
+    warnings = dict.fromkeys(warning for counts in each for warning in counts.warnings)
+    return replace(
+        each[-1], rows=rows, warnings=list(warnings), pools=None, spectrum=None, members=members
+    )

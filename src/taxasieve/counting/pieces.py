@@ -12,7 +12,7 @@ import polars as pl
 from taxasieve.counting.estimators.label_shift import UNDECIDED
 from taxasieve.counting.samples import period_of
 from taxasieve.store.individuals import has_pooled, individuals
-from taxasieve.store.labels import class_codes
+from taxasieve.store.pooling import class_codes
 from taxasieve.store.results import ResultsFolder, probabilities_of
 from taxasieve.store.validation import drift_features
 

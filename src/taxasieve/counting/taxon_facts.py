@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from taxasieve.core.errors import TaxasieveError, listing, log
-from taxasieve.counting.outputs.page_units import MILLILITRES
+from taxasieve.counting.outputs.tables import MILLILITRES
 from taxasieve.counting.taxa import DROPPED, Taxa
 from taxasieve.formats.tables.count_tables import ALERTS, EVERY, TAXON_FACTS
 

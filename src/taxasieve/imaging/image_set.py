@@ -10,7 +10,7 @@ from taxasieve.core.errors import TaxasieveError
 from taxasieve.formats.pixels import load_unidentified
 from taxasieve.imaging.examining import Decoding, examine
 from taxasieve.imaging.preprocessing import SIZE_FEATURES, Particle
-from taxasieve.store.labels import class_codes
+from taxasieve.store.pooling import class_codes
 
 
 @dataclass(frozen=True)

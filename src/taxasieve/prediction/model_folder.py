@@ -14,6 +14,7 @@ from taxasieve.core.files import StrPath, write_bytes, write_parquet, write_text
 from taxasieve.core.manifests import MANIFEST, read_manifest
 from taxasieve.imaging.viewing import FRAMING_VERSIONS, Framing
 from taxasieve.prediction.model_file import unpacked
+from taxasieve.store.migrations import learnt_from_specimens
 from taxasieve.store.pooling import Pooling, pooling_of
 from taxasieve.store.results import EXAMPLES, VALIDATION, CountingPlan, ResultsManifest
 from taxasieve.store.taxonomy import Taxonomy
@@ -182,23 +183,15 @@ def open_model(path: StrPath) -> StoredModel:
                 f"framing of images, and this taxasieve has version {known}. Use the release that "
                 "trained it, or train again."
             )
-    if manifest.format_version < 4:
-        manifest = _with_specimens(manifest, folder)
+    if manifest.format_version < 4 and learnt_from_specimens(folder / VALIDATION):
+        rule = specimen_rule(manifest.provenance.get("settings", {}).get("specimen"))
+        manifest = manifest.model_copy(update={"has_specimens": True, "specimen": rule})
     return StoredModel(folder, manifest, source)
 
 
 def specimen_rule(option: str | None) -> str | None:
     """What a model keeps of --specimen. A column called `specimen` is read without being named."""
     return None if option is None or option.lower() == "specimen" else option
-
-
-def _with_specimens(manifest: ModelManifest, folder: Path) -> ModelManifest:
-    """Up to version 3, only the settings and the validation answers tell of specimens."""
-    named = pl.read_parquet(folder / VALIDATION, columns=["specimen"], glob=False)["specimen"]
-    if not named.count():
-        return manifest
-    rule = specimen_rule(manifest.provenance.get("settings", {}).get("specimen"))
-    return manifest.model_copy(update={"has_specimens": True, "specimen": rule})
 
 
 def _damaged(folder: Path, how: str) -> TaxasieveError:

@@ -19,7 +19,7 @@ from taxasieve.networks.engine import Engine, Extractor
 from taxasieve.prediction.cascade import Evidence, Predictions, Scorer, decide, gather, pool
 from taxasieve.prediction.model_folder import Member, StoredModel
 from taxasieve.store.items import conform
-from taxasieve.store.labels import numbered
+from taxasieve.store.pooling import numbered
 from taxasieve.store.record import IDENTITY_SCHEMA, part_schema
 from taxasieve.store.results import Measuring
 

@@ -23,9 +23,9 @@ from taxasieve.evaluation.scores.resampling import exact_bounds
 from taxasieve.reviewing.queues.catalogue import Queue
 from taxasieve.reviewing.queues.ledger import Json, Labels
 from taxasieve.reviewing.session import Session
-from taxasieve.store.labels import numbered
+from taxasieve.store.pooling import numbered
 from taxasieve.store.review.image_labels import BY_A_PERSON, GIVEN
-from taxasieve.store.review.random_checks import random_order, unbroken_run
+from taxasieve.store.review.reviewed import random_order, unbroken_run
 
 SUGGESTED = "suggested"
 _FEW = 10

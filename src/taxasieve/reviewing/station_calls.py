@@ -8,7 +8,7 @@ import polars as pl
 from pydantic import Field
 
 from taxasieve.core.errors import TaxasieveError, listing
-from taxasieve.counting.outputs.page_units import volume_text
+from taxasieve.counting.outputs.tables import volume_text
 from taxasieve.reviewing.queues.ledger import Json
 from taxasieve.reviewing.server.arguments import Text
 from taxasieve.reviewing.station_page.headline import headline, is_stale

@@ -9,7 +9,7 @@ from pathlib import Path
 from taxasieve.core.errors import TaxasieveError, log
 from taxasieve.core.files import atomic
 from taxasieve.core.manifests import MANIFEST
-from taxasieve.counting.models import model_name
+from taxasieve.counting.counts import model_name
 from taxasieve.station import record
 from taxasieve.store.record import group_of
 from taxasieve.store.results import ResultsFolder, ResultsManifest

@@ -15,8 +15,7 @@ import polars as pl
 from taxasieve import __version__
 from taxasieve.core.errors import log
 from taxasieve.core.files import TIME_FORMAT, digest, guard_formulas
-from taxasieve.counting.counts import CountOptions, count_results
-from taxasieve.counting.models import model_name
+from taxasieve.counting.counts import CountOptions, count_results, model_name
 from taxasieve.counting.outputs import tables
 from taxasieve.counting.quantities import levels
 from taxasieve.counting.quantities.concentrations import SIDES

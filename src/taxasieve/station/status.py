@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from taxasieve.core.files import utc_text
-from taxasieve.counting.outputs.page_units import volume_text
+from taxasieve.counting.outputs.tables import volume_text
 from taxasieve.counting.quantities.levels import STATES
 from taxasieve.station import record
 from taxasieve.station.alerts import delivery

@@ -5,8 +5,7 @@ from collections.abc import Collection, Iterator
 import numpy as np
 import polars as pl
 
-from taxasieve.store.labels import class_codes
-from taxasieve.store.pooling import add_scores, pooling_of, vote
+from taxasieve.store.pooling import add_scores, class_codes, pooling_of, vote
 from taxasieve.store.results import ResultsFolder, probabilities_of
 from taxasieve.store.sizes import SIZES
 

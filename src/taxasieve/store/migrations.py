@@ -6,6 +6,7 @@ Parquet files are converted as they are read. An SQLite file is rewritten when i
 import json
 import sqlite3
 from collections import defaultdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 # Results of version 1 do not say what precision was asked for.
 USUAL_PRECISION = 0.9
+# Nor do its studies say which backbone was the default.
+FIRST_BACKBONE = "resnet18.a1_in1k"
 # Records of version 1 have no `status`, and kept only the validated ones of EcoTaxa's labels.
 VALIDATED_WITHOUT_STATUS = (
     pl.col("reader").is_in(["ecotaxa", "ecotaxa-zip"]) & pl.col("split").is_null()
@@ -40,6 +43,11 @@ def migrate_validation(rows: pl.DataFrame) -> pl.DataFrame:
     """A model's validation answers, with the columns that version 1 lacked."""
     absent = {n: pl.lit(x, pl.Float32) for n, x in _VALIDATION_DEFAULTS.items() if n not in rows}
     return rows.with_columns(**absent)
+
+
+def learnt_from_specimens(validation: Path) -> bool:
+    """Up to version 3, a model's manifest does not say so, but its validation answers do."""
+    return bool(pl.read_parquet(validation, columns=["specimen"], glob=False)["specimen"].count())
 
 
 def mismeasured(results: "ResultsFolder") -> "ResultsFolder":

@@ -1,5 +1,6 @@
-"""What an individual is, and the one way in which the answers for its images become one."""
+"""Numbers labels and individuals, and pools the answers for an individual's images into one."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -58,3 +59,14 @@ def vote(
 def pooling_of(kind: str) -> Pooling:
     """How a specimen's images give one answer. A detector answers by thresholds, so they vote."""
     return "majority" if kind == "detector" else "mean"
+
+
+def class_codes(labels: pl.Series, classes: Sequence[str], otherwise: int = -1) -> np.ndarray:
+    """Each label's position among the classes; `otherwise` for any other label, and for none."""
+    known = labels.cast(pl.String).cast(pl.Enum(classes), strict=False)
+    return known.to_physical().cast(pl.Int64).fill_null(otherwise).to_numpy(writable=True)
+
+
+def numbered(values: pl.Series) -> np.ndarray:
+    """Number the distinct values from 0, in sorted order; null is -1."""
+    return values.rank("dense").cast(pl.Int64).fill_null(0).to_numpy() - 1

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from taxasieve.store.labels import class_codes, numbered
-from taxasieve.store.pooling import SPECIMEN, mean_scores
+from taxasieve.store.pooling import SPECIMEN, class_codes, mean_scores, numbered
 from taxasieve.store.results import probabilities_of
 
 

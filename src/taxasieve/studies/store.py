@@ -13,7 +13,8 @@ from taxasieve.core import files
 from taxasieve.core.errors import TaxasieveError, log
 from taxasieve.core.manifests import read_manifest
 from taxasieve.core.outputs import report_output
-from taxasieve.training.config import RESNET, SIEVENET
+from taxasieve.store.migrations import FIRST_BACKBONE
+from taxasieve.training.config import SIEVENET
 
 VERSION = 1
 _PLAN = "plan.json"
@@ -25,7 +26,7 @@ class _Plan(BaseModel):
     format_version: int = VERSION
     fingerprint: str
     # The backbone that the study's settings mean if they name none.
-    usual_backbone: str = RESNET
+    usual_backbone: str = FIRST_BACKBONE
 
 
 def usual_backbone(folder: Path, overwrite: bool) -> str:

@@ -7,7 +7,7 @@ from scipy.special import softmax
 
 from taxasieve.imaging.image_set import ImageSet
 from taxasieve.networks.features import FeatureCache, standardiser
-from taxasieve.store.labels import numbered
+from taxasieve.store.pooling import numbered
 from taxasieve.training.calibration.probabilities import fit_scale
 from taxasieve.training.data.splits import TRAIN, VAL
 from taxasieve.training.heads.head import Head

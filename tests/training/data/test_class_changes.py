@@ -12,8 +12,7 @@ from taxasieve.formats.tables.class_table import read_class_table
 from taxasieve.store.review.class_changes import change_class
 from taxasieve.store.review.decisions import Decisions
 from taxasieve.store.review.group_labels import save_marks
-from taxasieve.store.review.random_checks import random_order
-from taxasieve.store.review.reviewed import open_reviewed
+from taxasieve.store.review.reviewed import open_reviewed, random_order
 from taxasieve.store.taxonomy import Taxonomy
 from taxasieve.training.data.labelled import load_labelled
 from taxasieve.training.recipes import resolve

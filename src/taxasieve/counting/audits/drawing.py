@@ -12,7 +12,7 @@ import polars as pl
 from taxasieve.core.errors import TaxasieveError, listing, nearest
 from taxasieve.counting.audits import design as stats
 from taxasieve.store.individuals import individuals
-from taxasieve.store.labels import class_codes
+from taxasieve.store.pooling import class_codes
 from taxasieve.store.results import ResultsFolder, probabilities_of
 from taxasieve.store.review.decisions import TALLIED, Decisions
 

@@ -12,8 +12,7 @@ from taxasieve.counting.audits import design
 from taxasieve.counting.audits.progress import AuditProgress, grouped
 from taxasieve.counting.audits.survey import RandomSample
 from taxasieve.store.individuals import answered
-from taxasieve.store.labels import class_codes
-from taxasieve.store.pooling import INDIVIDUAL
+from taxasieve.store.pooling import INDIVIDUAL, class_codes
 from taxasieve.store.results import ResultsFolder
 from taxasieve.store.review.class_changes import Changes, class_changes
 from taxasieve.store.review.decisions import DROPPED_MARK, TALLIED, Audit, Decisions

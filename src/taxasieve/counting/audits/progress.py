@@ -9,7 +9,7 @@ import polars as pl
 from taxasieve.core.errors import listing
 from taxasieve.counting.audits import design as stats
 from taxasieve.counting.audits.survey import RandomSample
-from taxasieve.store.labels import class_codes
+from taxasieve.store.pooling import class_codes
 from taxasieve.store.review.decisions import Audit, Decisions
 
 

@@ -9,8 +9,7 @@ from taxasieve.counting.estimators.label_shift import UNDECIDED
 from taxasieve.counting.estimators.quantifiers import QUANTIFIERS, RAW
 from taxasieve.counting.estimators.reference import ModelErrors
 from taxasieve.counting.estimators.sample import ModelSample
-from taxasieve.store.labels import class_codes, numbered
-from taxasieve.store.pooling import INDIVIDUAL, mean_scores, vote
+from taxasieve.store.pooling import INDIVIDUAL, class_codes, mean_scores, numbered, vote
 from taxasieve.store.results import CountingPlan, probabilities_of
 from taxasieve.store.validation import Validation, drift_features
 

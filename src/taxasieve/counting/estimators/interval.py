@@ -1,9 +1,9 @@
-"""Estimates with their 95% limits."""
+"""Estimates with 95% limits, and how drift and the chance of the catch widen those."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, gammaincinv, logit
 
 # The chance of lying beyond one limit, and its distance in standard deviations.
 TAIL, Z = 0.025, 1.96
@@ -38,3 +38,20 @@ def count_limits(
         return np.clip(np.round(q.sum(0, dtype=float) + side * Z * chance), 0, len(odds))
 
     return limit(down, -1), limit(up, 1)
+
+
+def with_counting_error(total: Interval, usual: np.ndarray, heaviest: np.ndarray) -> Interval:
+    """Add Poisson error to totals in which an item stands for 1 / (its subsample fraction).
+
+    `usual` is the mean weight of the items in each total, itself weighted, and `heaviest` the most
+    that an unseen item could weigh. With equal weights and an exact count, the limits are the exact
+    Poisson ones; with unequal weights they are gamma limits with the same mean and variance (Fay
+    and Feuer 1997). Each side adds to the classifier's error in quadrature, taken at the
+    classifier's own limit.
+    """
+    fewest = usual * gammaincinv(np.maximum(total.low / usual, 1e-9), TAIL)
+    mean, variance = total.high + heaviest, total.high * usual + heaviest**2
+    most = gammaincinv(mean**2 / variance, 1 - TAIL) * variance / mean
+    below = np.hypot(total.estimate - total.low, total.low - fewest)
+    above = np.hypot(total.high - total.estimate, most - total.high)
+    return Interval(total.estimate, np.maximum(total.estimate - below, 0), total.estimate + above)

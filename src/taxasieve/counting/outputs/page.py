@@ -10,9 +10,8 @@ from taxasieve.counting.estimators.checked import AUDIT, RECALIBRATED
 from taxasieve.counting.estimators.quantifiers import QUANTIFIERS
 from taxasieve.counting.evidence import AT_LEAST, REVIEWED
 from taxasieve.counting.experts import WANTED
-from taxasieve.counting.outputs.page_units import common_unit, volume_text
 from taxasieve.counting.outputs.plots import familiarity, series, size_spectrum
-from taxasieve.counting.outputs.tables import UNITS, number
+from taxasieve.counting.outputs.tables import UNITS, common_unit, number, volume_text
 from taxasieve.counting.quantities.levels import (
     ABOVE,
     CERTAINLY,

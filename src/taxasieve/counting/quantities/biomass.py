@@ -8,12 +8,10 @@ import numpy as np
 import polars as pl
 
 from taxasieve.core.errors import listing, log
-from taxasieve.counting.estimators.interval import Interval
+from taxasieve.counting.estimators.interval import Interval, with_counting_error
 from taxasieve.counting.estimators.label_shift import UNDECIDED
 from taxasieve.counting.evidence import PieceCounts
 from taxasieve.counting.pieces import Piece
-from taxasieve.counting.quantities.carbon import picograms
-from taxasieve.counting.quantities.poisson import with_counting_error
 from taxasieve.counting.quantities.posteriors import SUMS, Posteriors
 from taxasieve.counting.taxa import DROPPED, Taxa
 
@@ -187,3 +185,23 @@ def with_biomass(tallies: pl.DataFrame, counted: pl.DataFrame, biomass: Biomass)
             high.clip(now).alias(f"{name}_high"),
         )
     return tallies.drop("^first_.*$")
+
+
+# For one cell, log10(pg C) = a + b log10(cubic micrometres) (Menden-Deuer and Lessard 2000).
+_NON_DIATOM, _DIATOM, _LARGE_DIATOM = (-0.665, 0.939), (-0.541, 0.811), (-0.933, 0.881)
+_EQUATIONS = {"non-diatom": _NON_DIATOM, "diatom": _DIATOM, "large-diatom": _LARGE_DIATOM}
+
+
+def picograms(
+    volumes: np.ndarray, equations: Sequence[str | None], cells: np.ndarray | float = 1.0
+) -> np.ndarray:
+    """Carbon, (individuals, equations). NaN for an equation that is None or `none`.
+
+    `cells` goes with the equations. A chain of n equal cells has n times the carbon of V / n,
+    which is n^(1 - b) times that of one cell of the whole volume V.
+    """
+    own = {name: 10**a * volumes**b for name, (a, b) in _EQUATIONS.items() if name in equations}
+    unknown = np.full(len(volumes), np.nan)
+    slopes = np.array([_EQUATIONS.get(name or "", (0, 1))[1] for name in equations])
+    whole = np.column_stack([own.get(name or "", unknown) for name in equations])
+    return whole * np.power(cells, 1 - slopes)

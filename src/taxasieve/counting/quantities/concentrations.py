@@ -3,10 +3,9 @@
 import polars as pl
 
 from taxasieve.counting.estimators.checked import AUDIT
-from taxasieve.counting.estimators.interval import Interval
+from taxasieve.counting.estimators.interval import Interval, with_counting_error
 from taxasieve.counting.quantities import levels
 from taxasieve.counting.quantities.biomass import in_water
-from taxasieve.counting.quantities.poisson import with_counting_error
 
 SIDES = ("", "_low", "_high")
 # Each is a concentration, times a column of the taxon table, times a change of unit.

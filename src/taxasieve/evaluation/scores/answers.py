@@ -8,8 +8,7 @@ import polars as pl
 
 from taxasieve.evaluation.scores.confusion import ConfusionCounts
 from taxasieve.formats.tables.prediction_tables import SCORE
-from taxasieve.store.labels import class_codes
-from taxasieve.store.pooling import SPECIMEN, Pooling, mean_scores, vote
+from taxasieve.store.pooling import SPECIMEN, Pooling, class_codes, mean_scores, vote
 
 
 @dataclass(frozen=True)

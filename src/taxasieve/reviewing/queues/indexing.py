@@ -17,7 +17,7 @@ from taxasieve.counting.samples import describe_samples
 from taxasieve.embeddings.suggestions import runner_up
 from taxasieve.formats.walking import file_stamp
 from taxasieve.store.individuals import answered, individuals
-from taxasieve.store.labels import class_codes
+from taxasieve.store.pooling import class_codes
 from taxasieve.store.record import IDENTITY_SCHEMA
 from taxasieve.store.results import ResultsFolder, probabilities_of
 from taxasieve.store.review.decisions import REVIEW_FOLDER

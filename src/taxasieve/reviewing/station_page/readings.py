@@ -7,8 +7,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from taxasieve.counting.outputs.page_units import MILLILITRES, common_unit, fitting_unit
-from taxasieve.counting.outputs.tables import UNITS
+from taxasieve.counting.outputs.tables import MILLILITRES, UNITS, common_unit, fitting_unit
 from taxasieve.counting.quantities.levels import STATES, TOO_FEW, UNKNOWN
 from taxasieve.station import record
 from taxasieve.station.clock import usual_gap

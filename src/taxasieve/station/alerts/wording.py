@@ -6,8 +6,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from taxasieve.core.files import utc_text
-from taxasieve.counting.outputs.page_units import volume_text
-from taxasieve.counting.outputs.tables import UNITS, number
+from taxasieve.counting.outputs.tables import UNITS, number, volume_text
 from taxasieve.counting.quantities.levels import CERTAINLY, POSSIBLY, PROBABLY, UNKNOWN
 from taxasieve.station import record
 from taxasieve.station.alerts.standing import CLOCK, DRIFT, INSTRUMENT, LEVEL, SILENCE, Subject

@@ -1,8 +1,10 @@
 """What counting, training and export take from an expert's review."""
 
 from collections.abc import Iterable
+from hashlib import blake2b
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from taxasieve.core.errors import TaxasieveError, listing, log
@@ -180,3 +182,14 @@ def report_set_aside(results: ResultsFolder) -> None:
             f"their ids ({listing(changed, 3)}). They are kept but not applied, and apply again if "
             "those images come back. Review the new images afresh."
         )
+
+
+def random_order(ids: Iterable[str]) -> np.ndarray:
+    """Positions in `ids`. The order depends on the ids alone, so that it outlives a rerun."""
+    digests = b"".join(blake2b(name.encode(), digest_size=8).digest() for name in ids)
+    return np.argsort(np.frombuffer(digests, "<u8"), kind="stable")
+
+
+def unbroken_run(order: np.ndarray, answered: np.ndarray) -> np.ndarray:
+    """The beginning of `order`, up to the first gap in the answers. Only that is a fair sample."""
+    return order[: np.argmin(np.r_[answered[order], False])]

@@ -7,7 +7,7 @@ import polars as pl
 
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.store.items import OTHER
-from taxasieve.store.labels import numbered
+from taxasieve.store.pooling import numbered
 from taxasieve.studies.detection.protocol import Layout, Periods, lay_out, periods
 from taxasieve.studies.runner import seeded
 from taxasieve.training.config import Config

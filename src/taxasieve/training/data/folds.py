@@ -9,7 +9,7 @@ from datetime import date
 import numpy as np
 import polars as pl
 
-from taxasieve.store.labels import numbered
+from taxasieve.store.pooling import numbered
 from taxasieve.training.data.splits import TEST, TRAIN, UNUSED, VAL, SplitUnits
 from taxasieve.training.data.subsets import grouping
 

@@ -8,11 +8,17 @@ import polars as pl
 from taxasieve.core.errors import TaxasieveError, log
 from taxasieve.store.individuals import individuals
 from taxasieve.store.items import OTHER
-from taxasieve.store.labels import numbered
+from taxasieve.store.pooling import numbered
 from taxasieve.store.results import ResultsFolder
 from taxasieve.store.review.image_labels import ANSWERED, BY_A_PERSON, DECIDED
-from taxasieve.store.review.random_checks import random_order, unbroken_run
-from taxasieve.store.review.reviewed import archived_ids, items_with, marked_items, reported_labels
+from taxasieve.store.review.reviewed import (
+    archived_ids,
+    items_with,
+    marked_items,
+    random_order,
+    reported_labels,
+    unbroken_run,
+)
 from taxasieve.training.data.sampling import capped
 
 # More labels of one class that nobody has seen add time, and next to nothing else.

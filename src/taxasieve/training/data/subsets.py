@@ -7,8 +7,7 @@ import polars as pl
 
 from taxasieve.core.errors import TaxasieveError, listing
 from taxasieve.store.items import SPLITS
-from taxasieve.store.labels import numbered
-from taxasieve.store.pooling import SPECIMEN
+from taxasieve.store.pooling import SPECIMEN, numbered
 from taxasieve.training.config import Config
 from taxasieve.training.data.splits import (
     FEWEST_TO_JUDGE,

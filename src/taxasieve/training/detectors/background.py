@@ -8,8 +8,9 @@ import numpy as np
 
 from taxasieve.imaging.augmentation import View
 from taxasieve.networks.features import FeatureCache, standardiser
-from taxasieve.store.labels import numbered
+from taxasieve.store.pooling import numbered
 from taxasieve.training.config import Config, Schedule
+from taxasieve.training.data import sampling
 from taxasieve.training.heads.tasks import WeightLearning
 from taxasieve.training.recipes import changed
 from taxasieve.training.trainer import Trainer
@@ -76,3 +77,21 @@ def learn_weights(
         trunk = trainer.pretrained(network, config, subsets)
         trainer.train_head(trunk, task, config, schedule=schedule)
     return task.weights
+
+
+def at_random(count: int, gamma: float, rng: np.random.Generator) -> np.ndarray:
+    """Mark gamma of `count` images, and at least one."""
+    return rng.permutation(count) < max(1, round(gamma * count))
+
+
+def balanced(classes: np.ndarray, gamma: float, rng: np.random.Generator) -> np.ndarray:
+    """Mark about gamma of the images, by one cap on every class."""
+    cap = sampling.balancing_cap(classes, gamma * len(classes))
+    return np.isin(np.arange(len(classes)), sampling.capped(classes, cap, rng))
+
+
+def by_weight(weights: np.ndarray, gamma: float, rng: np.random.Generator) -> np.ndarray:
+    """Phase 2: mark each image with probability min(1, gamma N w / sum(w)), and the heaviest."""
+    kept = rng.random(len(weights)) < sampling.keep_probabilities(weights, gamma)
+    kept[weights.argmax()] = True
+    return kept

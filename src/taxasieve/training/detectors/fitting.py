@@ -18,8 +18,7 @@ from taxasieve.training.data import sampling
 from taxasieve.training.data.splits import TRAIN, UNUSED, VAL
 from taxasieve.training.data.subsets import flagged
 from taxasieve.training.detectors import background, levels
-from taxasieve.training.detectors.background import BackgroundChoice
-from taxasieve.training.detectors.background_sampling import at_random, balanced, by_weight
+from taxasieve.training.detectors.background import BackgroundChoice, at_random, balanced, by_weight
 from taxasieve.training.heads.outputs import (
     Reading,
     WeightedHead,

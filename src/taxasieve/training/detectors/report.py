@@ -13,12 +13,11 @@ from taxasieve.evaluation.pages import render
 from taxasieve.evaluation.scores.detection import operating_point
 from taxasieve.imaging.image_set import ImageSet
 from taxasieve.prediction.cascade import Predictions
-from taxasieve.store.labels import numbered
-from taxasieve.store.pooling import INDIVIDUAL
+from taxasieve.store.pooling import INDIVIDUAL, numbered
 from taxasieve.training.config import Config
 from taxasieve.training.detectors import plots as detector_plots
 from taxasieve.training.detectors import unseen
-from taxasieve.training.detectors.background_sampling import at_random, balanced, by_weight
+from taxasieve.training.detectors.background import at_random, balanced, by_weight
 from taxasieve.training.model import TrainedModel
 from taxasieve.training.run.model_contents import with_pictures
 

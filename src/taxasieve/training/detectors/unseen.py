@@ -9,7 +9,7 @@ from scipy.special import betaincinv
 
 from taxasieve.core import progress
 from taxasieve.imaging.image_set import ImageSet
-from taxasieve.store.labels import numbered
+from taxasieve.store.pooling import numbered
 from taxasieve.training.data import sampling
 from taxasieve.training.data.splits import TRAIN, UNUSED, VAL
 from taxasieve.training.model import TrainedModel

@@ -14,7 +14,7 @@ from taxasieve.prediction.cascade import Predictions
 from taxasieve.prediction.model_folder import open_model
 from taxasieve.prediction.predictor import Predictor
 from taxasieve.store.items import make_items
-from taxasieve.store.labels import class_codes
+from taxasieve.store.pooling import class_codes
 from taxasieve.store.results import probabilities_of
 from taxasieve.training.calibration.held_out import HeldOut, take
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from taxasieve.formats.naming import capture
-from taxasieve.store.labels import numbered
+from taxasieve.store.pooling import numbered
 from taxasieve.training.data.repeated_views.likeness import Likeness, is_nearer, random_partners
 from taxasieve.training.data.repeated_views.patterns import FOLDER, patterns_for, with_folder
 from taxasieve.training.data.splits import FEWEST_TO_JUDGE

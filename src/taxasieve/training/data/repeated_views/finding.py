@@ -9,8 +9,7 @@ from threadpoolctl import threadpool_limits
 from taxasieve.core import progress
 from taxasieve.formats.naming import capture
 from taxasieve.imaging.image_set import ImageSet
-from taxasieve.store.labels import numbered
-from taxasieve.store.pooling import SPECIMEN
+from taxasieve.store.pooling import SPECIMEN, numbered
 from taxasieve.training.data.repeated_views.by_name import find_namings
 from taxasieve.training.data.repeated_views.by_order import Order, glance
 from taxasieve.training.data.repeated_views.likeness import Likeness
