@@ -1,0 +1,97 @@
+"""Each function gives the same result for a table in memory as for that table in a file."""
+
+import pandas as pd
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import taxasieve
+from taxasieve import TaxasieveError, metrics
+
+
+@pytest.fixture(params=["polars", "pandas"])
+def given(request):
+    return pl.DataFrame.to_pandas if request.param == "pandas" else pl.DataFrame.clone
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(table):
+        table.write_csv(path := tmp_path / f"{len(list(tmp_path.glob('*.csv')))}.csv")
+        return path
+
+    return save
+
+
+@pytest.fixture(scope="module")
+def images(shapes):
+    items = taxasieve.read(shapes).filter(pl.col("label") != "star").gather_every(2)
+    return items.select("label", image="path", sample=pl.format("s{}", pl.int_range(pl.len()) % 2))
+
+
+TAXONOMY = pl.DataFrame(
+    {
+        "label": ["detritus", "needle", "round cell", "chain", "star"],
+        "kind": ["dead", "long", "round", "long", "round"],
+    }
+)
+
+
+def test_a_run_from_tables_can_be_repeated_elsewhere(images, tiny, saved, tmp_path, monkeypatch):
+    expected = taxasieve.train(saved(images), tmp_path / "a", config=tiny, taxonomy=saved(TAXONOMY))
+    run = tmp_path / "b"
+    found = taxasieve.train(images.to_pandas(), run, config=tiny, taxonomy=TAXONOMY)
+    with pytest.raises(TaxasieveError, match="already exists"):
+        taxasieve.train(images.head(50), run, config=tiny)
+    monkeypatch.chdir(tmp_path)
+    again = taxasieve.train(None, "c", config=run / "config.toml")
+    assert found["per_class"] == again["per_class"] == expected["per_class"]
+    assert found["lcse"] == expected["lcse"]
+
+
+def test_predicting_auditing_and_counting(run, images, given, saved, tmp_path):
+    samples = pl.DataFrame({"sample": ["s0", "s1"], "volume_ml": [2.0, 4.0]})
+    taxa = pl.DataFrame({"label": ["long"], "alert_per_ml": [5]})
+    tables = []
+    for name, form in (("file", saved), ("memory", given)):
+        out = tmp_path / name
+        taxasieve.predict(run, form(images.drop("label")), out)
+        drawn = taxasieve.audit(out, out / "checks.csv", draw=40, seed=0, samples=form(samples))
+        answers = drawn.select("id").join(images, left_on="id", right_on="image")["id", "label"]
+        taxasieve.audit(out, answers=form(answers))
+        facts = {"samples": form(samples), "taxa": form(taxa), "taxonomy": form(TAXONOMY)}
+        tables.append(taxasieve.count(out, out / "counts.csv", rank="kind", **facts))
+        assert_frame_equal(taxasieve.Results.open(out).counts(rank="kind", **facts), tables[-1])
+    assert_frame_equal(*tables)
+    assert tables[0]["alert"].count() == 2 and tables[0]["per_ml"].null_count() == 0
+    assert isinstance(tables[0].to_pandas(), pd.DataFrame)
+
+
+def test_the_same_table_resumes_and_another_loses_no_results(run, images, given, tmp_path):
+    first, second = images.head(20), images.tail(10)
+    assert taxasieve.predict(run, given(first), tmp_path)["classified"] == 20
+    assert taxasieve.predict(run, given(first), tmp_path)["classified"] == 0
+    with pytest.raises(TaxasieveError, match="for other inputs"):
+        taxasieve.predict(run, given(second), tmp_path)
+    both = taxasieve.predict(run, [given(first), given(second)], tmp_path)
+    assert (both["classified"], both["images"]) == (10, 30)
+
+
+def test_a_model_keeps_the_rows_of_a_table(run, shapes, images, given):
+    model, twice = taxasieve.Model.load(run), images[[3, 90, 3]]
+    assert_frame_equal(model.predict(given(twice)), model.predict(twice["image"].to_list()))
+    items = taxasieve.read(shapes).head(5)
+    assert_frame_equal(model.predict(given(items)), model.predict(items))
+
+
+def test_reading_scoring_and_comparing(run, images, given, saved, tmp_path):
+    assert taxasieve.read(given(images))["id"].to_list() == images["image"].to_list()
+    assert taxasieve.inspect(given(images)) == taxasieve.inspect(saved(images))
+    table = pl.read_csv(run / "predictions.csv")["id", "label", "prediction"]
+    scores = taxasieve.evaluate(given(table), tmp_path / "a", taxonomy=given(TAXONOMY))
+    assert scores["accuracy"] == pytest.approx((table["label"] == table["prediction"]).mean())
+    lcse = metrics.lcse(table["label"], table["prediction"], given(TAXONOMY))
+    assert scores["lcse"] == pytest.approx(lcse)
+    result = taxasieve.compare([run, given(table.with_columns(prediction="label"))], tmp_path / "b")
+    assert result["reference"] == "run"
+    assert "&lt;run 2 table&gt;" in (tmp_path / "b" / "report.html").read_text()
