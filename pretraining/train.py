@@ -8,6 +8,7 @@ image, which makes one view answer like many and softens wrong labels.
 """
 
 import argparse
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -113,7 +114,7 @@ class Examples:
         return logits.cpu() + self._foreign[self.labels[rows]], imitation.cpu()
 
     def losses(self, student: Student, size: int, rng: np.random.Generator) -> torch.Tensor:
-        """Of the labels and of the teacher, on one piece of a batch."""
+        """The losses on the labels and on the teacher's features, for one piece of a batch."""
         rows, pixels = self.draw(size, rng)
         sizes = self.sizes[rows] + rng.normal(0, 0.12, (len(rows), 1))
         logits, imitation = self.answer(student, rows, pixels, sizes)
@@ -196,6 +197,8 @@ def train(work: Path, minutes: float, without: list[str]) -> None:
     with piece_pool(allowed_cores()) as pool:
         pretraining = Pretraining(examples, pool)
         pretraining.resume(work / CHECKPOINT)
+        if pretraining.done == 1 or minutes <= 0:
+            sys.exit(f"Nothing is left to do. For a longer training, remove {work / CHECKPOINT}.")
         seconds = 60 * minutes * (1 - pretraining.done)
         pretraining.train(work / CHECKPOINT, pretraining.report, seconds)
 

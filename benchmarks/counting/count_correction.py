@@ -17,7 +17,7 @@ import polars as pl
 from benchmarks.harness import publish, quick_run
 from taxasieve.counting.estimators.interval import with_counting_error
 from taxasieve.counting.estimators.label_shift import UNDECIDED
-from taxasieve.counting.estimators.quantifiers import CORRECTED, Guard
+from taxasieve.counting.estimators.quantifiers import CORRECTED, DriftGuard
 from taxasieve.counting.estimators.reference import ModelErrors
 from taxasieve.counting.estimators.sample import ModelSample
 from taxasieve.store.results import open_results
@@ -49,7 +49,7 @@ def simulate(model, pool, factors, size, rng):
         sample = ModelSample(
             seen, seen.argmax(1), undecided, pool.looks[rows], np.eye(classes), model
         )
-        found = Guard(CORRECTED).estimate(sample).interval
+        found = DriftGuard(CORRECTED).estimate(sample).interval
         water = with_counting_error(found, np.ones(classes), np.ones(classes))
         columns = {
             "true": np.bincount(truth[rows], minlength=classes),

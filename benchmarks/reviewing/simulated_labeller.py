@@ -56,7 +56,7 @@ def guided(truth, vectors):
     """In turn: a group's card, a screen of outliers, and three screens of suggestions."""
     labeller, found = Labeller(truth), groups.form_groups(vectors, groups.usual_count(len(truth)))
     sizes, centres = np.bincount(found), groups.centres_of(vectors, found)
-    waiting = list(np.argsort(groups.promise(sizes, groups.tightness(sizes, centres))))
+    waiting = list(np.argsort(groups.priority(sizes, groups.tightness(sizes, centres))))
     typical = np.argsort(-groups.typicality(vectors, found, centres))
     strange = np.argsort(-groups.strangeness(vectors))
     while (labeller.given < 0).any():

@@ -2,7 +2,9 @@
 
 `logits` is (n, classes), `target` holds n class numbers, and `counts` is the number of training
 images in each class. q is softmax(logits) at the true class c. Every loss is the plain mean over
-the batch: it is not divided by the sum of the weights.
+the batch: it is not divided by the sum of the weights. `weights` holds a factor w_c for each class,
+as the functions here give them, and is 1 if left out. `scaling` is "mean-one" for weights whose
+mean is 1, or "published" for the scale that their paper has.
 """
 
 import math
@@ -80,7 +82,10 @@ def focal(
     gamma: float = 2.0,
     alpha: float = 1.0,
 ) -> Tensor:
-    """-alpha w_c (1 - q)^gamma log q (Lin and others 2017)."""
+    """-alpha w_c (1 - q)^gamma log q (Lin and others 2017).
+
+    A larger `gamma` gives the easy images less weight, and `alpha` scales the whole loss.
+    """
     surprise = functional.cross_entropy(logits, target, reduction="none")
     # The floor keeps the gradient finite at q = 1 when gamma is below 1.
     doubt = (-torch.expm1(-surprise)).clamp(min=1e-12)
@@ -95,7 +100,10 @@ def logit_adjusted(
     counts: ArrayLike,
     tau: float = 1.0,
 ) -> Tensor:
-    """Cross-entropy of logits + tau log(n / sum(n)) (Menon and others 2021)."""
+    """Cross-entropy of logits + tau log(n / sum(n)) (Menon and others 2021).
+
+    `tau` is the strength of the adjustment: 0 is none, and 1 treats all classes as equally common.
+    """
     sizes = torch.from_numpy(_numpy.sizes_of(_plain(counts)))
     return cross_entropy(logits + tau * (sizes / sizes.sum()).log().to(logits), target, weights)
 
@@ -124,7 +132,9 @@ def outlier_exposure(
 ) -> Tensor:
     """Cross-entropy on targets + alpha x the weighted mean of KL(uniform ‖ softmax) on background.
 
-    One output is a sigmoid, pushed to 1 on targets and to 0 on background.
+    `background_logits` is (m, classes), and `background_weights` has a weight for each of those m
+    images, or is None for equal ones. One output is a sigmoid, pushed to 1 on targets and to 0 on
+    background.
     """
     penalty = _background_penalty(background_logits)
     weights = torch.ones_like(penalty) if background_weights is None else background_weights

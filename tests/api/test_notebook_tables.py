@@ -67,19 +67,27 @@ def test_predicting_auditing_and_counting(run, images, given, saved, tmp_path):
     assert isinstance(tables[0].to_pandas(), pd.DataFrame)
 
 
-def test_the_same_table_resumes_and_another_loses_no_results(run, images, given, tmp_path):
-    first, second = images.head(20), images.tail(10)
-    assert taxasieve.predict(run, given(first), tmp_path)["classified"] == 20
-    assert taxasieve.predict(run, given(first), tmp_path)["classified"] == 0
-    with pytest.raises(TaxasieveError, match="for other inputs"):
-        taxasieve.predict(run, given(second), tmp_path)
-    both = taxasieve.predict(run, [given(first), given(second)], tmp_path)
-    assert (both["classified"], both["images"]) == (10, 30)
+def test_a_table_may_grow_but_loses_no_results_unasked(run, images, given, tmp_path):
+    assert taxasieve.predict(run, given(images.head(20)), tmp_path)["classified"] == 20
+    assert taxasieve.predict(run, given(images.head(20)), tmp_path)["classified"] == 0
+    assert taxasieve.predict(run, given(images.head(30)), tmp_path)["images"] == 30
+    with pytest.raises(TaxasieveError, match=r"30 image\(s\) that this table lacks"):
+        taxasieve.predict(run, given(images.tail(10)), tmp_path)
+    assert len(taxasieve.Results.open(tmp_path)) == 30
+    assert taxasieve.predict(run, given(images.tail(10)), tmp_path, overwrite=True)["images"] == 10
+
+
+def test_a_table_is_exported_and_its_unused_columns_do_no_harm(images, given, tmp_path):
+    table = given(images.head(4).with_columns(exposure=pl.duration(seconds=1)))
+    assert taxasieve.export(table, tmp_path / "folders", format="folders").height == 4
+    assert len(list(tmp_path.rglob("*.png"))) == 4
 
 
 def test_a_model_keeps_the_rows_of_a_table(run, shapes, images, given):
     model, twice = taxasieve.Model.load(run), images[[3, 90, 3]]
     assert_frame_equal(model.predict(given(twice)), model.predict(twice["image"].to_list()))
+    with pytest.raises(TaxasieveError, match="is no image"):
+        model.predict(given(pl.DataFrame({"image": [twice["image"][0], None]})))
     items = taxasieve.read(shapes).head(5)
     assert_frame_equal(model.predict(given(items)), model.predict(items))
 

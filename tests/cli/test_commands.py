@@ -80,6 +80,6 @@ def test_help_speaks_of_options_and_not_of_python():
     command = COMMANDS["train"]
     command.get_help(typer.Context(command))
     helps = {each.name: each.help for each in command.params}
-    assert "Without --backbone," in helps["weights"]
+    assert "that --backbone names" in helps["weights"]
     assert helps["targets"].endswith(" Repeatable.")
     assert "mapping" in taxasieve.train.__doc__ and "mapping" not in helps["config"]

@@ -11,7 +11,7 @@ from taxasieve.counting.estimators.interval import (
     with_counting_error,
 )
 from taxasieve.counting.estimators.label_shift import UNDECIDED, correct_counts
-from taxasieve.counting.estimators.quantifiers import CORRECTED, QUANTIFIERS, Guard
+from taxasieve.counting.estimators.quantifiers import CORRECTED, QUANTIFIERS, DriftGuard
 from taxasieve.counting.estimators.reference import (
     ModelErrors,
     classifier_reference,
@@ -57,7 +57,7 @@ def sample_of(truth, rng, examples=300, shift=0.0):
 
 
 def guarded(sample):
-    found = Guard(CORRECTED).estimate(sample)
+    found = DriftGuard(CORRECTED).estimate(sample)
     return found.interval.estimate, found.method
 
 

@@ -18,7 +18,7 @@ from taxasieve.counting.estimators.checked import Recalibrated, Survey
 from taxasieve.counting.estimators.draws import joint_draws
 from taxasieve.counting.estimators.interval import Interval
 from taxasieve.counting.estimators.label_shift import UNDECIDED
-from taxasieve.counting.estimators.quantifiers import CORRECTED, QUANTIFIERS, Guard
+from taxasieve.counting.estimators.quantifiers import CORRECTED, QUANTIFIERS, DriftGuard
 from taxasieve.counting.estimators.reference import ModelErrors
 from taxasieve.counting.estimators.sample import ModelSample
 from taxasieve.store.validation import Validation
@@ -83,7 +83,7 @@ def survey(sample):
     return Survey(checks, recalibrated(sample))
 
 
-FIXED = {**QUANTIFIERS, "guard": Guard(CORRECTED), "toy": toy()}
+FIXED = {**QUANTIFIERS, "guard": DriftGuard(CORRECTED), "toy": toy()}
 FITTED = {"recalibrated": recalibrated, "survey": survey}
 
 
@@ -143,6 +143,28 @@ def test_a_taxon_that_is_probably_absent_is_absent_from_most_draws():
     counts = Interval(np.array([99.6, 0.4]), np.array([95.0, 0]), np.array([100.0, 5]))
     drawn = joint_draws(counts, np.tile([0.996, 0.004], (100, 1)), 4000, np.random.default_rng(0))
     assert (drawn[:, 1] == 0).mean() > 0.8 and np.quantile(drawn[:, 1], 0.975) in (4, 5, 6)
+
+
+def long_tail(common, rare):
+    """Draws of the common taxon, in a sample of 1,000 that has a hundred rare ones too."""
+    counts = Interval(*np.array([common, *[rare] * 100], float).T)
+    posteriors = np.tile([0.9, *[0.001] * 100], (1000, 1))
+    return joint_draws(counts, posteriors, 4000, np.random.default_rng(0))[:, 0]
+
+
+def test_many_absent_taxa_take_few_individuals_from_the_common_one():
+    # Each is 5 in 2.5% of the draws, which takes 12.5 in all.
+    assert long_tail((1000, 850, 1000), (0, 0, 5)).mean() >= 985
+
+
+def test_false_alarms_come_and_go_together_as_the_common_taxon_needs():
+    low, high = np.quantile(long_tail((900, 800, 1000), (1, 0, 6)), [0.025, 0.975])
+    assert low <= 840 and high >= 960
+
+
+def test_one_class_has_every_individual():
+    counts = Interval(*np.full((3, 1), 7.0))
+    assert (joint_draws(counts, np.ones((7, 1)), 5, np.random.default_rng(0)) == 7).all()
 
 
 def test_a_count_gives_draws_only_where_it_gives_limits(tmp_path):

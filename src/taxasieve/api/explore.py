@@ -60,7 +60,7 @@ def explore(
     """
     if groups is not None and not 1 <= groups <= LIMIT:
         raise TaxasieveError(f"--groups is {groups}. Give a number from 1 to {LIMIT:,}.")
-    paths = resolved(inputs, output)
+    paths = resolved(inputs, output, overwrite)
     options, threads = ReadOptions(specimen, sample, time=time), threads or allowed_cores()
     job = Job(Path(output).resolve(), NoModel(), list(map(str, paths)), options, 1, 1)
     job.require_suitable(overwrite)
@@ -124,16 +124,16 @@ def similar(
     if path:
         refuse_own_files(opened, path)
         (target := Output(path.parent, path.name)).require_free(overwrite)
-    looks = store.embeddings_of(opened, threads or allowed_cores())
-    (yes, given), (no, refused) = (vectors_of(several(e), looks) for e in (examples, unlike))
-    scored = search.scores(looks.vectors, yes, no)
-    scored[[*given, *refused]] = scored[~looks.vectors.any(1)] = -np.inf
+    found = store.embeddings_of(opened, threads or allowed_cores())
+    (yes, given), (no, refused) = (vectors_of(several(e), found) for e in (examples, unlike))
+    scored = search.scores(found.vectors, yes, no)
+    scored[[*given, *refused]] = scored[~found.vectors.any(1)] = -np.inf
     order, shown = search.best(scored, top or len(scored)), unit(yes[:64])
-    nearest = in_chunks(looks.vectors, lambda some: (some @ shown.T).max(1))
+    nearest = in_chunks(found.vectors, lambda some: (some @ shown.T).max(1))
     ranked = pl.DataFrame(
         {"number": order.astype(np.uint32), "similarity": nearest[order].round(3)}
     )
-    table = ranked.join(looks.members, "number", maintain_order="left_right")["id", "similarity"]
+    table = ranked.join(found.members, "number", maintain_order="left_right")["id", "similarity"]
     if path:
         with target.replacing(overwrite) as staging:
             files.write_csv(staging / path.name, table)

@@ -70,7 +70,7 @@ def predict(
         finished, also `images`, `unreadable`, `needs_review`, `samples`, `predictions`, `warnings`
         and `drift`, which lists the samples to audit or to retrain for.
     """
-    paths = resolved(inputs, output)
+    paths = resolved(inputs, output, overwrite)
     formats = several(formats)
     if unknown := set(formats) - set(FORMATS):
         raise TaxasieveError(

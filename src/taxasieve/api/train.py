@@ -48,7 +48,7 @@ def train(
     backbone: str | None = None,
     weights: StrPath | None = None,
     targets: Sequence[str] = (),
-    background: StrPath | None = None,
+    background: Table | None = None,
     recall: float | None = None,
     detector: str | None = None,
     background_sampling: str | None = None,
@@ -119,7 +119,7 @@ def train(
         "network": {"backbone": backbone, "weights": weights},
         "detector": {
             "targets": several(targets) or None,
-            "background": background,
+            **table_files(output, background=background),
             "recall": recall,
             "method": detector,
             "sampling": background_sampling,

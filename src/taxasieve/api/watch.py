@@ -86,7 +86,7 @@ def watch(
         With `once`, the alerts that were raised. Otherwise an empty list.
     """
     _check(alert_when, every, settle, silence)
-    paths = [str(path) for path in resolved(inputs, output)]
+    paths = [str(path) for path in resolved(inputs, output, overwrite=False)]
     folder, stored = Path(output).resolve(), open_model(model)
     options = ReadOptions(None, sample, time=time)
     tables = table_files(output, samples=samples, taxa=taxa)

@@ -1,7 +1,7 @@
 """Transactions on the SQLite files that have format versions."""
 
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,14 +13,16 @@ from taxasieve.core.errors import TaxasieveError
 class DatabaseFormat:
     """The present format of an SQLite file. `what` names its contents in messages.
 
-    `migrate(db)` converts a file of an earlier version, once its missing tables exist.
+    `migrations` gives, for some versions, what converts a file from before it once its missing
+    tables exist. `rewrites(db)` says whether they would change a table that the file has.
     """
 
     what: str
     version: int
     tables: Sequence[str]
     indexes: Sequence[str]
-    migrate: Callable[[sqlite3.Connection], None]
+    migrations: Mapping[int, Callable[[sqlite3.Connection], None]]
+    rewrites: Callable[[sqlite3.Connection], bool] = lambda db: True
 
     @contextmanager
     def transaction(self, path: Path, write: bool) -> Iterator[sqlite3.Connection]:
@@ -41,11 +43,13 @@ class DatabaseFormat:
                         f"reads up to version {self.version}. Upgrade taxasieve to a newer release."
                     )
                 if version < self.version:
-                    if not write:
+                    self._add_tables(db, temporary=not write)
+                    if version and not write and self.rewrites(db):
                         stored, db = db, stack.enter_context(_connected(":memory:"))
                         stored.backup(db)
                         db.execute("BEGIN")
-                    self._upgrade(db, version, indexed=write)
+                        self._add_tables(db, temporary=False)
+                    self._migrate(db, version, write)
                 yield db
                 db.execute("COMMIT")
         except sqlite3.Error as error:
@@ -54,15 +58,21 @@ class DatabaseFormat:
                 "your permissions; if the file is damaged, restore it from a copy."
             ) from error
 
-    def _upgrade(self, db: sqlite3.Connection, version: int, indexed: bool) -> None:
-        """A new file has version 0."""
+    def _add_tables(self, db: sqlite3.Connection, temporary: bool) -> None:
+        present = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
         for table in self.tables:
-            db.execute(f"CREATE TABLE IF NOT EXISTS {table}")
-        if version:
-            self.migrate(db)
-        for index in self.indexes if indexed else ():
-            db.execute(f"CREATE INDEX IF NOT EXISTS {index}")
-        db.execute(f"PRAGMA user_version = {self.version}")
+            if table.partition("(")[0].strip() not in present:
+                db.execute(f"CREATE {'TEMP' if temporary else ''} TABLE {table}")
+
+    def _migrate(self, db: sqlite3.Connection, version: int, write: bool) -> None:
+        """A new file has version 0, and nothing to convert."""
+        for since, migrate in self.migrations.items():
+            if 0 < version < since:
+                migrate(db)
+        if write:
+            for index in self.indexes:
+                db.execute(f"CREATE INDEX IF NOT EXISTS {index}")
+            db.execute(f"PRAGMA user_version = {self.version}")
 
 
 def _connected(target: Path | str) -> AbstractContextManager[sqlite3.Connection]:

@@ -23,7 +23,7 @@ from taxasieve.counting.outputs.taxon_terms import with_terms
 from taxasieve.counting.quantities.biomass import Biomass, with_biomass
 from taxasieve.counting.quantities.concentrations import concentrations, with_members_alerts
 from taxasieve.counting.quantities.levels import with_scant
-from taxasieve.counting.tallies import Draws, tally
+from taxasieve.counting.tallies import CountDraws, tally
 from taxasieve.counting.taxa import DROPPED, Taxa, list_taxa
 from taxasieve.counting.taxon_facts import TaxonFacts
 from taxasieve.formats.tables.count_tables import TAXON_FACTS, read_taxa
@@ -80,7 +80,7 @@ class Counts:
     size_classes: pl.DataFrame | None = None
     # As `rows`, for the classes with an alert level of their own that a rank hides.
     members: pl.DataFrame | None = None
-    draws: Draws | None = None
+    draws: CountDraws | None = None
 
 
 def count_results(
@@ -114,7 +114,7 @@ def count_results(
     checks = None if options.method else RandomChecks.of(audits)
 
     def estimate(
-        taxa: Taxa, facts: pl.DataFrame, biomass: Biomass | None, draws: Draws | None
+        taxa: Taxa, facts: pl.DataFrame, biomass: Biomass | None, draws: CountDraws | None
     ) -> tuple[pl.DataFrame, pl.DataFrame | None]:
         """The rows of the units, and those of the audited pools."""
         audited = audited_pools(stores, audits, described, taxa, labels)
@@ -129,7 +129,7 @@ def count_results(
         return rows, concentrations(audited.tallies, audited.pools, facts) if audited else None
 
     biomass = Biomass(taxa, facts, options.edges) if _has_sizes(results, options, facts) else None
-    draws = Draws(options.draws, taxa.labels) if options.draws else None
+    draws = CountDraws(options.draws, taxa.labels) if options.draws else None
     rows, pools = estimate(taxa, facts, biomass, draws)
     members = None
     if watched := known.watched:

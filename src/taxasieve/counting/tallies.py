@@ -23,7 +23,7 @@ _FIELDS = (*_COUNTS, "estimate", "low", "high")
 _WEIGHTED = ("total_validated", "total_estimate", "total_low", "total_high")
 
 
-class Draws(dict[str, np.ndarray]):
+class CountDraws(dict[str, np.ndarray]):
     """For each unit, (n, labels) joint draws of how many of its imaged individuals are each label.
 
     A label that has no interval has NaN. The pieces of a unit share one model's errors, so they
@@ -46,7 +46,7 @@ def tally(
     labels: pl.DataFrame,
     checks: RandomChecks | None,
     method: str | None,
-    collectors: Sequence[Biomass | Draws] = (),
+    collectors: Sequence[Biomass | CountDraws] = (),
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """A row for each `unit` of `samples` and each row of `taxa`; and each unit's drift.
 

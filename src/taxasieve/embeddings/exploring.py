@@ -11,7 +11,7 @@ import polars as pl
 from taxasieve.core.errors import PassingImageError, TaxasieveError
 from taxasieve.core.files import write_parquet
 from taxasieve.embeddings import store
-from taxasieve.embeddings.space import DIMENSIONS, SAMPLE, Space, batches, look_at
+from taxasieve.embeddings.space import DIMENSIONS, SAMPLE, Space, batches, extract
 from taxasieve.networks.sievenet.weights import SHIPPED
 from taxasieve.prediction.jobs.job import Job, part_name
 from taxasieve.prediction.jobs.running import do_missing
@@ -73,9 +73,9 @@ def _worker(folder: Path, space: Space, threads: int) -> Callable[[Unit], tuple[
 
     def work(unit: Unit) -> tuple[str, int]:
         items = (dataset := unit.read()).items
-        looks = list(pool.map(partial(look_at, decoding=space.decoding), batches(items)))
-        failures = [error for each in looks for error in each.errors]
-        known = (identity for each in looks for identity in each.identities)
+        extracted = list(pool.map(partial(extract, decoding=space.decoding), batches(items)))
+        failures = [error for each in extracted for error in each.errors]
+        known = (identity for each in extracted for identity in each.identities)
         identities = [(None,) * 3 if error else next(known) for error in failures]
         rows = items.hstack(pl.DataFrame(identities, IDENTITY_SCHEMA, orient="row")).with_columns(
             error=pl.Series([error and str(error) for error in failures], dtype=pl.String)
@@ -83,7 +83,9 @@ def _worker(folder: Path, space: Space, threads: int) -> Callable[[Unit], tuple[
         read = pl.col("error").is_null()
         rows = rows.with_columns(pl.when(read).then(pl.lit(x)).alias(n) for n, x in _ANSWER.items())
         rows = conform(readable_view_first(rows), part_schema(1))
-        vectors = np.concatenate([np.zeros((0, DIMENSIONS), np.int8), *map(space.vectors, looks)])
+        vectors = np.concatenate(
+            [np.zeros((0, DIMENSIONS), np.int8), *map(space.vectors, extracted)]
+        )
         store.save_vectors(store.path_of(folder, space, rows), vectors)
         retry = any(isinstance(error, PassingImageError) for error in failures)
         write_part(folder / "parts" / part_name(unit), rows, dataset, retry=retry)

@@ -72,7 +72,7 @@ class Grouping:
         vectors = self.vectors if len(rows) == len(self.vectors) else self.vectors[rows]
         found = forming.form_groups(vectors, count or forming.usual_count(len(rows)))
         sizes, centres = np.bincount(found), forming.centres_of(vectors, found)
-        worth = forming.promise(sizes, forming.tightness(sizes, centres))
+        worth = forming.priority(sizes, forming.tightness(sizes, centres))
         return np.argsort(np.argsort(-worth, kind="stable"))[found]
 
     def catch_up(self) -> None:
@@ -130,7 +130,7 @@ class Grouping:
         whole = np.bincount(self.groups.clip(0), minlength=len(self.centres))
         tight = forming.tightness(whole, self.centres)
         sizes = np.bincount(self.groups[among & (self.groups > 0)], minlength=len(tight))
-        order = np.argsort(-forming.promise(sizes, tight), kind="stable")
+        order = np.argsort(-forming.priority(sizes, tight), kind="stable")
         return order[sizes[order] > 0], sizes[order[sizes[order] > 0]]
 
     def members(self, group: int, among: np.ndarray) -> np.ndarray:

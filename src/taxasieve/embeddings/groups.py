@@ -83,7 +83,7 @@ def typicality(vectors: np.ndarray, groups: np.ndarray, centres: np.ndarray) -> 
     return np.concatenate([(unit(vectors[s]) * unit(centres[groups[s]])).sum(1) for s in spans])
 
 
-def promise(sizes: np.ndarray, tight: np.ndarray) -> np.ndarray:
+def priority(sizes: np.ndarray, tight: np.ndarray) -> np.ndarray:
     """Higher for the groups that are worth naming first: the large and tight ones."""
     return np.sqrt(sizes) * tight**2
 

@@ -35,7 +35,7 @@ _MEASURES = ((4, 1.0), (3, 0.4))
 _WHITENING = 0.2
 
 
-class Looked(NamedTuple):
+class Extracted(NamedTuple):
     """One error or None for each item. The other fields cover the readable ones."""
 
     errors: list[ImageError | None]
@@ -48,14 +48,14 @@ def _blocks(colour: bool) -> list[tuple[int, float]]:
     return [*(trunk.blocks() or [(extractor.width, 1.0)]), *_MEASURES]
 
 
-def look_at(items: pl.DataFrame, decoding: Decoding) -> Looked:
+def extract(items: pl.DataFrame, decoding: Decoding) -> Extracted:
     (errors, identities, viewer), colour = examine(items, decoding), decoding.colour
     if not identities:
-        return Looked(errors, [], np.zeros((0, sum(n for n, _ in _blocks(colour))), np.float32))
+        return Extracted(errors, [], np.zeros((0, sum(n for n, _ in _blocks(colour))), np.float32))
     rows, (_, extractor) = np.arange(len(identities)), untrained(colour)
     views = [extractor.features(viewer, rows, view) for view in range(_VIEWS)]
     mean = np.mean(views, axis=0, dtype=np.float32)
-    return Looked(errors, identities, np.c_[np.sqrt(np.abs(mean)), viewer.measures])
+    return Extracted(errors, identities, np.c_[np.sqrt(np.abs(mean)), viewer.measures])
 
 
 def batches(items: pl.DataFrame) -> Iterator[pl.DataFrame]:
@@ -75,8 +75,8 @@ class Space:
         tinted = [has_colour(each) for each in glance if not isinstance(each, ImageError)]
         colour = sum(tinted) > 0.02 * len(tinted)
         decoding = Decoding(colour, sample.select(pl.max("white")).item())
-        looks = threaded(partial(look_at, decoding=decoding), batches(sample), threads)
-        features = np.concatenate([each.features for each in looks], dtype=float)
+        extracted = threaded(partial(extract, decoding=decoding), batches(sample), threads)
+        features = np.concatenate([each.features for each in extracted], dtype=float)
         if not len(features):
             first = next(load_images(sample.head(1)))
             reason = first if isinstance(first, ImageError) else BLANK
@@ -96,11 +96,11 @@ class Space:
     def name(self) -> str:
         return digest(self.centre.tobytes())
 
-    def vectors(self, looked: Looked) -> np.ndarray:
+    def vectors(self, extracted: Extracted) -> np.ndarray:
         """(items, `DIMENSIONS`) int8; zeros for an image that cannot be read."""
-        found = np.zeros((len(looked.errors), DIMENSIONS), np.int8)
-        readable = np.array([error is None for error in looked.errors], bool)
-        found[readable] = stored((looked.features - self.centre) @ self.projection)
+        found = np.zeros((len(extracted.errors), DIMENSIONS), np.int8)
+        readable = np.array([error is None for error in extracted.errors], bool)
+        found[readable] = stored((extracted.features - self.centre) @ self.projection)
         return found
 
     def save(self, path: Path) -> None:

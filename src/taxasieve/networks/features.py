@@ -22,7 +22,7 @@ _BATCH = 64
 _CHUNK_IMAGES = 1024
 _MOST_BYTES_IN_MEMORY = 2**30
 # Stored embeddings and the splits of repeated views depend on this.
-_UNTRAINED = TrunkSettings(size=64)
+_UNTRAINED = TrunkSettings(backbone="sievenet-1", size=64)
 
 
 @cache

@@ -16,9 +16,8 @@ from taxasieve.formats.images.scale_bar import remove_scale_bar
 from taxasieve.formats.pixels import Loaded, load_identified
 from taxasieve.formats.reader import read_file
 from taxasieve.formats.sources import list_units
-from taxasieve.formats.tables import cells
-from taxasieve.formats.tables.origins import PandasTable, origin_of
-from taxasieve.formats.tables.reading import read_table
+from taxasieve.formats.tables.origins import MemoryTable, PandasTable, origin_of
+from taxasieve.formats.tables.sheets import column_key
 from taxasieve.imaging.examining import Load
 from taxasieve.store.images import from_memory
 from taxasieve.store.items import ReadOptions, make_items
@@ -32,10 +31,16 @@ def as_items(images: Images) -> tuple[pl.DataFrame, Load]:
     if isinstance(images, pl.LazyFrame):
         images = images.collect()
     if isinstance(images, pl.DataFrame | PandasTable):
-        if {"id", "path"} <= set(images.columns):
-            return make_items(pl.DataFrame(cast(Any, images))), load_identified
-        origin = origin_of(images, "image")
-        images = cells.filled(read_table(origin, ["image"], []), "image", origin).to_list()
+        rows = cast(MemoryTable, origin_of(images, "image")).rows
+        if named := [name for name in rows.columns if column_key(name) == "image"]:
+            images = rows[named[0]].to_list()
+        elif {"id", "path"} <= set(rows.columns):
+            return make_items(_typed(images)), load_identified
+        else:
+            raise TaxasieveError(
+                "This table does not say where its images are. Give it a column `image`, or use "
+                "taxasieve.read."
+            )
     if isinstance(images, str | os.PathLike):
         found = [unit.read() for unit in list_units([Path(images)], ReadOptions())]
         for problem in (problem for each in found for problem in each.problems):
@@ -59,6 +64,10 @@ def as_items(images: Images) -> tuple[pl.DataFrame, Load]:
             yield _converted(listed[place], grey, usual) if paths[place] is None else next(files)
 
     return items, load
+
+
+def _typed(items: Any) -> pl.DataFrame:
+    return items if isinstance(items, pl.DataFrame) else pl.from_pandas(items.astype({"path": str}))
 
 
 def _is_one(images: Any) -> bool:

@@ -3,13 +3,13 @@
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.counting.samples import describe_samples
+from taxasieve.formats.tables.origins import Origin
 from taxasieve.reviewing.classes import class_names, described_classes
 from taxasieve.reviewing.queues.catalogue import Queue, make_queues, with_choices, without_taxa
 from taxasieve.reviewing.queues.index import Index
@@ -32,7 +32,7 @@ _LAST_KEY, _A_REVISION = 2**52, 2**25
 class Session:
     """One server's view of a review."""
 
-    def __init__(self, results: ResultsFolder, samples: Path | None = None) -> None:
+    def __init__(self, results: ResultsFolder, samples: Origin | None = None) -> None:
         self.results = results
         self.store = Decisions(results.folder)
         self.store.create()

@@ -56,7 +56,7 @@ _TABLES = (
         retry REAL NOT NULL, reason TEXT, PRIMARY KEY (channel, alert))""",
 )
 _INDEXES = ("by_part ON members (part)", "by_member ON members (sample)")
-_FORMAT = DatabaseFormat("station's records", 2, _TABLES, _INDEXES, migrate_station)
+_FORMAT = DatabaseFormat("station's records", 2, _TABLES, _INDEXES, {2: migrate_station})
 
 
 def path_of(folder: Path) -> Path:

@@ -29,6 +29,9 @@ _NOTES_DEFAULTS = {"record_version": 1, "retry": False, "empty_folder": None}
 _VALIDATION_DEFAULTS = {"weight": 1.0, "novelty": None, "width": None, "height": None}
 # The first record version in which a model that works in colour gave its right answers.
 _SOUND_IN_COLOUR = 4
+# The drops of classes that took decisions off their images, the latest first.
+_DROPS = """SELECT action FROM class_changes WHERE action NOT IN (SELECT action FROM ended)
+    AND EXISTS (SELECT 1 FROM history WHERE action = class_changes.action) ORDER BY action DESC"""
 # A station's readings in version 1, as the characters that `series.packed_states` writes.
 _STATES, _UNKNOWN, _NO_LEVEL = "4210", "3", "-"
 
@@ -77,11 +80,12 @@ def migrate_decisions(db: sqlite3.Connection) -> None:
         """INSERT INTO merges SELECT action FROM class_changes JOIN actions AS own USING (action)
         WHERE EXISTS (SELECT 1 FROM actions WHERE label = own.label AND action < own.action)"""
     )
-    query = """SELECT action FROM class_changes WHERE action NOT IN (SELECT action FROM ended)
-        AND EXISTS (SELECT 1 FROM history WHERE action = class_changes.action)
-        ORDER BY action DESC"""
-    for (drop,) in db.execute(query).fetchall():
+    for (drop,) in db.execute(_DROPS).fetchall():
         _restore_dropped(db, drop)
+
+
+def has_drops_to_restore(db: sqlite3.Connection) -> bool:
+    return db.execute(_DROPS).fetchone() is not None
 
 
 def _restore_dropped(db: sqlite3.Connection, drop: int) -> None:

@@ -15,8 +15,8 @@ from taxasieve.training.heads.losses import ClassLoss
 from taxasieve.training.heads.outputs import WeightedHead, as_they_are
 from taxasieve.training.heads.tasks import TrainingTask
 from taxasieve.training.model import (
+    FixedTrunk,
     Networks,
-    Template,
     TrainedModel,
     TrainedNetwork,
     complete_rule,
@@ -35,7 +35,7 @@ def fit_classifier(
     config: Config,
     subsets: np.ndarray,
     importance: Mapping[str, float] | None = None,
-    like: Template | None = None,
+    like: FixedTrunk | None = None,
 ) -> TrainedModel:
     """Learn from the TRAIN rows and calibrate on the VAL rows.
 

@@ -16,7 +16,7 @@ from taxasieve.training.data.splits import TEST, TRAIN, VAL
 from taxasieve.training.data.subsets import flagged
 from taxasieve.training.detectors.fitting import fit_detector
 from taxasieve.training.detectors.unseen import withhold_in_turn
-from taxasieve.training.model import Template, TrainedModel
+from taxasieve.training.model import FixedTrunk, TrainedModel
 from taxasieve.training.overlap import pretrained_on
 from taxasieve.training.recipes import changed
 from taxasieve.training.second_opinion import second_opinion
@@ -31,7 +31,7 @@ def fit(
     config: Config,
     subsets: np.ndarray,
     importance: Mapping[str, float] | None,
-    like: Template | None = None,
+    like: FixedTrunk | None = None,
 ) -> TrainedModel:
     if config.detector.targets:
         return fit_detector(trainer, config, subsets, like)
@@ -79,11 +79,11 @@ def _brief(config: Config) -> Config:
 
 def _template(
     trainer: Trainer, config: Config, subsets: np.ndarray, model: TrainedModel
-) -> Template:
+) -> FixedTrunk:
     """A fine-tuned trunk has seen the held-out labels, so a frozen one stands in for it."""
     frozen = [m.trunk for m in model.networks.members if not m.trunk.settings.fine_tuning.epochs]
     trunk = frozen[0] if frozen else trainer.pretrained(config.network, config, subsets)
-    return Template(model.classes, trunk, model.background)
+    return FixedTrunk(model.classes, trunk, model.background)
 
 
 def _answer_folds(

@@ -125,7 +125,7 @@ class TrainedModel:
 
 
 @dataclass(frozen=True)
-class Template:
+class FixedTrunk:
     """The parts of the real model that a fold reuses, so that it fits only a head."""
 
     classes: list[str]
@@ -134,7 +134,11 @@ class Template:
 
 
 def fit_networks(
-    trainer: Trainer, task: TrainingTask, config: Config, subsets: np.ndarray, like: Template | None
+    trainer: Trainer,
+    task: TrainingTask,
+    config: Config,
+    subsets: np.ndarray,
+    like: FixedTrunk | None,
 ) -> list[TrunkAndHead]:
     """Fit each of the configuration's networks, or with `like` only a head on its trunk."""
     if like:

@@ -125,7 +125,10 @@ def _without_spelt_out_recipe(
     own, asked = _network(written).get("backbone"), _network(options).get("backbone")
     names = name, options.get("recipe", name)
     recipes = [_network(_recipe(str(each))).get("backbone") for each in names]
-    entry = entry_of(str(own or recipes[0] or SIEVENET))
+    try:
+        entry = entry_of(str(own or recipes[0] or SIEVENET))
+    except TaxasieveError:  # An option may yet name a backbone in its place.
+        return written
     if names[0] == names[1] and (asked is None or entry_of(asked) is entry):
         return written
     kept = _differences(written, _saved(_with_recipe({"recipe": name}, entry.name)))

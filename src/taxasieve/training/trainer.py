@@ -109,6 +109,8 @@ class Trainer:
         start = trunk_name(network, config.seed, images.colour)
         trunk = network.trunk(images.colour, config.seed, self.threads)
         tuning = method(trunk, network.fine_tuning, images, task, config)
+        if network.timed:  # It draws rare classes more often only where priors are adjusted.
+            start = digest(start, bool(config.prior_strength))
         return tuning, self._checkpoint(start, task, config, tuning.schedule).with_suffix(".pt")
 
     def _tuned(
@@ -125,7 +127,10 @@ class Trainer:
                 return start, None
         head = tuning.run(checkpoint, seconds)
         judge = partial(score_head, head, task, subsets) if head else partial(probe, subsets)
-        return self._frozen(tuning.trunk, network, folder, subsets, judge), head
+        frozen = self._frozen(tuning.trunk, network, folder, subsets, judge)
+        if network.timed:  # The others' checkpoints hold a head, or serve for further splits.
+            checkpoint.unlink(missing_ok=True)
+        return frozen, head
 
     def _frozen(
         self, trunk: Trunk, network: Network, folder: Path, subsets: np.ndarray, judge: Judge

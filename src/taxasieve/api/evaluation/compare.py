@@ -10,7 +10,7 @@ from taxasieve.core.files import StrPath
 from taxasieve.core.outputs import report_output
 from taxasieve.evaluation.comparing.comparison_report import write_comparison
 from taxasieve.evaluation.comparing.paired_runs import compare_runs
-from taxasieve.formats.tables.origins import Table, origin_of
+from taxasieve.formats.tables.origins import Table, optional_origin, origin_of
 from taxasieve.formats.tables.prediction_tables import Columns
 from taxasieve.formats.tables.taxonomy_table import read_taxonomy
 
@@ -53,7 +53,7 @@ def compare(
     if folder.resolve() in [each.resolve() for each in origins if isinstance(each, Path)]:
         raise TaxasieveError(f"{folder} is one of the runs. Choose another output.")
     (target := report_output(folder)).require_free(overwrite)
-    tree = None if taxonomy is None else read_taxonomy(taxonomy)
+    tree = read_taxonomy(given) if (given := optional_origin(taxonomy, "taxonomy")) else None
     columns = Columns(truth, predicted, specimen, fold, scores)
     result, answers, warnings = compare_runs(origins, columns, tree, seed)
     with target.replacing(overwrite) as staging:

@@ -16,7 +16,7 @@ from taxasieve.evaluation.scores.assessment import Judging
 from taxasieve.formats.sources import read_dataset
 from taxasieve.formats.tables import prediction_tables
 from taxasieve.formats.tables.importance import read_importance
-from taxasieve.formats.tables.origins import Origin, Table, origin_of
+from taxasieve.formats.tables.origins import Origin, Table, optional_origin, origin_of
 from taxasieve.formats.tables.prediction_tables import Columns
 from taxasieve.formats.tables.taxonomy_table import read_taxonomy
 from taxasieve.prediction.model_folder import StoredModel, open_model
@@ -74,7 +74,7 @@ def evaluate(
     target = report_output(Path(output))
     _check_choices(trust_level, beta, pooling)
     target.require_free(overwrite)
-    tree = None if taxonomy is None else read_taxonomy(taxonomy)
+    tree = read_taxonomy(given) if (given := optional_origin(taxonomy, "taxonomy")) else None
     columns = Columns(truth, predicted, specimen, fold, scores)
     if model is not None:
         stored = open_model(model)
@@ -89,7 +89,8 @@ def evaluate(
         tree.require(labels)
     if pooling == "mean" and not answers.scored_labels(rows):
         raise TaxasieveError("--pooling mean needs score columns. Name them with --scores.")
-    weights = None if importance is None else read_importance(importance, labels)
+    given = optional_origin(importance, "importance")
+    weights = read_importance(given, labels) if given else None
     with target.replacing(overwrite) as staging:
         if counted:
             how = Judging(tree, weights, trust_level, beta, seed)

@@ -39,7 +39,7 @@ class Estimate:
     def from_limits(
         cls, method: str, sample: Sample, found: Interval, posteriors: np.ndarray
     ) -> Self:
-        """For an estimator with a formula for its limits. Its draws keep to them.
+        """For an estimator with a formula for its limits. Its draws follow them.
 
         `posteriors` (N, classes or labels) say which labels are mistaken for each other.
         """

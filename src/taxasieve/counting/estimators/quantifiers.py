@@ -91,7 +91,7 @@ QUANTIFIERS: dict[str, Quantifier] = {
 
 
 @dataclass(frozen=True)
-class Guard:
+class DriftGuard:
     """Takes no more of a correction than the sample's drift bears: at worst, none."""
 
     method: Corrected
@@ -139,6 +139,6 @@ def quantifier(name: str) -> Quantifier:
 
 
 def by_default(chosen: str | None) -> Estimator[ModelSample]:
-    """The method that a model's backtest has `chosen`, if any. A correction goes behind `Guard`."""
+    """The method that a model's backtest has `chosen`, if any. A correction gets the guard."""
     method = quantifier(chosen) if chosen else CORRECTED
-    return Guard(method) if isinstance(method, Corrected) else method
+    return DriftGuard(method) if isinstance(method, Corrected) else method

@@ -1,15 +1,14 @@
 """Where a table comes from: a file, or a Polars or pandas table in memory."""
 
-import io
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, cast, runtime_checkable
 
 import polars as pl
 
 from taxasieve.core.errors import TaxasieveError
-from taxasieve.core.files import StrPath, digest, write_bytes
+from taxasieve.core.files import StrPath, atomic
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 # The key in a saved table's Parquet metadata for the folder that its image paths start from.
@@ -68,6 +67,12 @@ def origin_of(given: Table, name: str) -> Origin:
     )
 
 
+def optional_origin(given: Table | None, name: str) -> Origin | None:
+    """An empty name is no table, as a script's unset variable gives it."""
+    absent = given is None or (isinstance(given, str) and not given)
+    return None if absent else origin_of(cast(Table, given), name)
+
+
 def _objects_as_text(column: pl.Series) -> pl.Series:
     """Polars holds `Path`s as Python objects, which it can neither cast nor save."""
     return pl.Series(column.name, [x if x is None else str(x) for x in column], pl.String)
@@ -97,19 +102,10 @@ def _from_pandas(table: PandasTable) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def as_file(given: Table, name: str, output: Path) -> Path:
-    """A path for the commands that store their inputs as paths, to resume or repeat their work.
-
-    A table in memory is saved in a hidden folder of the `output`. That is named after its content,
-    so another table is another input, and never takes the place of one that results refer to.
-    """
-    if not isinstance(origin := origin_of(given, name), MemoryTable):
-        return origin
-    saved = io.BytesIO()
-    origin.rows.write_parquet(saved, metadata={_IMAGE_FOLDER: str(image_folder(origin))})
-    path = output.resolve() / f".table-{digest(saved.getvalue())}" / f"{name}.parquet"
-    if not path.exists():
-        write_bytes(path, saved.getvalue())
+def save_table(table: MemoryTable, path: Path) -> Path:
+    """Write a Parquet file that reads as the table does, wherever it lies."""
+    with atomic(path) as temporary:
+        table.rows.write_parquet(temporary, metadata={_IMAGE_FOLDER: str(image_folder(table))})
     return path
 
 

@@ -132,7 +132,8 @@ def _cells_with_errors(sheet: fastexcel.ExcelSheet, path: Path) -> pl.DataFrame:
 
 def _typed(table: pl.LazyFrame, first_row: int) -> Sheet:
     """A table whose columns already have names and types."""
-    header = [n for n, t in table.collect_schema().items() if not t.is_nested() and t != pl.Binary]
+    kinds = table.collect_schema().items()
+    header = [n for n, t in kinds if not t.is_nested() and t not in (pl.Binary, pl.Duration)]
     places = dict(zip(header, _positions(len(header)), strict=True))
     rows = table.select(pl.selectors.by_name(header)).rename(places).with_row_index(ROW, first_row)
     return Sheet(header, rows.collect_batches(chunk_size=50_000))

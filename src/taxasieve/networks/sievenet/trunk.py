@@ -87,7 +87,7 @@ class SieveNet(Trunk):
         return write_graph(self.tensors, self.side, self.colour, int8=False)
 
     def int8_graph(self, frames: Pixels | None) -> bytes:
-        """Its ranges come with its weights."""
+        """It needs no frames, since the weights file holds each layer's range of values."""
         return write_graph(self.tensors, self.side, self.colour, int8=True)
 
     def weights(self) -> Weights:

@@ -15,6 +15,7 @@ from taxasieve.counting.audits.estimates import audits_of
 from taxasieve.formats.exports.class_folders import write_class_folders
 from taxasieve.formats.exports.ecotaxa import HOW_TO_IMPORT, write_table
 from taxasieve.formats.instruments.ecotaxa.archive import TABLE_NAME
+from taxasieve.formats.tables.origins import Origin, Table, origin_of
 from taxasieve.prediction.doubts import warn_if_outdated
 from taxasieve.reviewing.exports.images import OF_THE_REVIEW, ImageFilter, LabelSource, write_sheet
 from taxasieve.store.items import LISTED_SCHEMA
@@ -33,7 +34,7 @@ _OWN_FILES = (MANIFEST, VALIDATION, EXAMPLES, "parts", "predictions.csv", "predi
 
 
 def export(
-    results: StrPath,
+    results: Table,
     output: StrPath,
     *,
     format: ExportFormat | Literal["sheet"] = "table",
@@ -78,10 +79,12 @@ def export(
         raise TaxasieveError(f"The format must be one of {listing(formats, 9)}.")
     taxa, samples = ((each,) if isinstance(each, str) else tuple(each) for each in (taxa, samples))
     choice = ImageFilter(labels, taxa, samples, min_confidence, max_confidence, since, until, limit)
-    source, path = Path(results), Path(output)
+    origin, path = origin_of(results, "image"), Path(output)
+    # A table in memory has only a name, under which no folder is found.
+    source = Path(str(origin))
     of_results = any((place / MANIFEST).exists() for place in (source, source / RESULTS))
     if format == "sheet" or (format == "folders" and (choice != ImageFilter() or not of_results)):
-        return _export_images(source, of_results, path, format == "sheet", choice, overwrite)
+        return _export_images(origin, of_results, path, format == "sheet", choice, overwrite)
     if choice != ImageFilter():
         raise TaxasieveError(
             "A choice of images is for --format folders or sheet. Add one of them."
@@ -110,8 +113,9 @@ def _output(path: Path, is_folder: bool) -> Output:
 
 
 def _export_images(
-    source: Path, of_results: bool, path: Path, sheet: bool, choice: ImageFilter, overwrite: bool
+    origin: Origin, of_results: bool, path: Path, sheet: bool, choice: ImageFilter, overwrite: bool
 ) -> pl.DataFrame:
+    source = Path(str(origin))
     if sheet and path.suffix.lower() not in (".html", ".htm"):
         raise TaxasieveError(f"A sheet is an HTML file, not '{path}'. Try -o sheet.html.")
     if of_results:
@@ -120,7 +124,7 @@ def _export_images(
     elif path.resolve().is_relative_to(source.resolve()):
         raise TaxasieveError(f"{path} is inside the input. Choose an output elsewhere.")
     (target := _output(path, not sheet)).require_free(overwrite)
-    rows = choice.of_results(opened) if of_results else choice.of_an_input(source)
+    rows = choice.of_results(opened) if of_results else choice.of_an_input(origin)
     with target.replacing(overwrite) as staging:
         if sheet:
             return write_sheet(staging / path.name, rows, source.resolve().name)

@@ -14,6 +14,7 @@ from taxasieve.core.files import write_text
 from taxasieve.evaluation.pages import render
 from taxasieve.formats.pixels import load_images
 from taxasieve.formats.sources import read_dataset
+from taxasieve.formats.tables.origins import Origin
 from taxasieve.store.images import encode_png
 from taxasieve.store.individuals import individuals
 from taxasieve.store.items import ITEM_SCHEMA, ReadOptions
@@ -82,7 +83,7 @@ class ImageFilter:
         )
         return self._among(rows.select(*ITEM_SCHEMA, "pixel_hash", "confidence", "labelled_by"))
 
-    def of_an_input(self, path: Path) -> pl.DataFrame:
+    def of_an_input(self, path: Origin) -> pl.DataFrame:
         """The chosen images of a labelled input, which has no predictions or decisions."""
         if self.labels == "predicted" or (self.min_confidence, self.max_confidence) != (None, None):
             raise TaxasieveError(

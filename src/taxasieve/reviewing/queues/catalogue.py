@@ -1,13 +1,13 @@
 """The queues: which individuals each holds, in what order, and under which taxon."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.core.files import unguard_formulas
+from taxasieve.core.outputs import file_of
 from taxasieve.embeddings.suggestions import labelling_order
 from taxasieve.reviewing.queues.index import Index
 from taxasieve.store.results import ResultsFolder
@@ -137,7 +137,7 @@ def _of_a_model(results: ResultsFolder, index: Index, every: pl.DataFrame) -> di
 
 
 def _hardest_negatives(results: ResultsFolder, index: Index, every: pl.DataFrame) -> pl.DataFrame:
-    weights = _read_weights(results.folder.parent / BACKGROUND_WEIGHTS)
+    weights = _read_weights(results)
     numbers = weights["id"].replace_strict(
         index.numbers_of(weights["id"]), default=None, return_dtype=pl.UInt32
     )
@@ -146,9 +146,10 @@ def _hardest_negatives(results: ResultsFolder, index: Index, every: pl.DataFrame
     return hardest.join(every, "number", maintain_order="left")
 
 
-def _read_weights(path: Path) -> pl.DataFrame:
+def _read_weights(results: ResultsFolder) -> pl.DataFrame:
     schema = {"id": pl.String, "target": pl.String, "weight": pl.Float64}
-    if not path.is_file():
+    path = file_of(results.folder.parent, BACKGROUND_WEIGHTS)
+    if results.manifest.kind != "detector" or not path.is_file():
         return pl.DataFrame(schema=schema)
     try:
         table = pl.read_csv(path, infer_schema=False, glob=False)

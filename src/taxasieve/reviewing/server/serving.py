@@ -12,6 +12,7 @@ import uvicorn
 
 from taxasieve.core.errors import TaxasieveError, log
 from taxasieve.core.files import StrPath
+from taxasieve.formats.tables.origins import Table, optional_origin
 from taxasieve.prediction.doubts import warn_if_outdated
 from taxasieve.reviewing.server.app import make_app
 from taxasieve.reviewing.server.guard import Guard
@@ -31,7 +32,7 @@ def review(
     port: int | None = None,
     browser: bool = True,
     reviewer: str | None = None,
-    samples: StrPath | None = None,
+    samples: Table | None = None,
 ) -> None:
     """Serve the page in which predictions are checked and corrected, until interrupted.
 
@@ -47,7 +48,7 @@ def review(
     who = reviewer_name(reviewer)
     warn_if_outdated(opened := open_reviewed(Path(results)))
     key = key_for(opened.folder)
-    session = Session(opened, Path(samples) if samples else None)
+    session = Session(opened, optional_origin(samples, "samples"))
     with closing(session.index), _listen(port) as listener:
         app = Guard(make_app(session, who), key)
         config = uvicorn.Config(

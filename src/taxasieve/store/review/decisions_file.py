@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from taxasieve.core.databases import DatabaseFormat
-from taxasieve.store.migrations import migrate_decisions
+from taxasieve.store.migrations import has_drops_to_restore, migrate_decisions
 
 STANDS = "action NOT IN (SELECT action FROM ended)"
 _TABLES = (
@@ -59,7 +59,9 @@ _TABLES = (
         undone INTEGER NOT NULL) WITHOUT ROWID""",
 )
 _INDEXES = ("by_revision ON current (revision)", "by_place ON placed (place)")
-FORMAT = DatabaseFormat("decisions", 5, _TABLES, _INDEXES, migrate_decisions)
+FORMAT = DatabaseFormat(
+    "decisions", 5, _TABLES, _INDEXES, {5: migrate_decisions}, has_drops_to_restore
+)
 
 
 def table_of(rows: sqlite3.Cursor, schema: Mapping[str, Any]) -> pl.DataFrame:

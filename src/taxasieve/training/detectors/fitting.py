@@ -28,8 +28,8 @@ from taxasieve.training.heads.outputs import (
 )
 from taxasieve.training.heads.tasks import BACKGROUND, OutlierExposure, TrainingTask, WeightLearning
 from taxasieve.training.model import (
+    FixedTrunk,
     Networks,
-    Template,
     TrainedModel,
     TrainedNetwork,
     complete_rule,
@@ -44,7 +44,7 @@ _TARGET_SHARE = 0.05
 
 
 def fit_detector(
-    trainer: Trainer, config: Config, subsets: np.ndarray, like: Template | None = None
+    trainer: Trainer, config: Config, subsets: np.ndarray, like: FixedTrunk | None = None
 ) -> TrainedModel:
     """Learn from the TRAIN rows, and set the threshold for the asked recall on the VAL rows.
 
@@ -142,7 +142,7 @@ class _Problem:
                 "split, or give ordinary unlabelled images or bins with --background PATH."
             )
 
-    def choose(self, team: list[int], like: Template | None) -> BackgroundChoice:
+    def choose(self, team: list[int], like: FixedTrunk | None) -> BackgroundChoice:
         """Downsample the background. False alarms that an expert rejected always stay."""
         method, gamma = self.config.detector.sampling, self.config.detector.gamma
         count, rng, weights = len(self.others), self._rng(*team), None
@@ -213,7 +213,7 @@ def _train(
     problem: _Problem,
     teams: list[list[int]],
     choices: list[BackgroundChoice],
-    like: Template | None,
+    like: FixedTrunk | None,
 ) -> list[TrainedNetwork]:
     """One head for each team and network. Heads on a frozen trunk share it."""
     trainer, config = problem.trainer, problem.config

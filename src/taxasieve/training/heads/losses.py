@@ -93,14 +93,14 @@ def background_penalty(logits: np.ndarray) -> np.ndarray:
 
 
 def outlier_exposure_gradient(
-    logits: np.ndarray, truth: np.ndarray, pressure: np.ndarray
+    logits: np.ndarray, truth: np.ndarray, background_weights: np.ndarray
 ) -> np.ndarray:
-    """Background has a negative `truth`, and `pressure` weighs the penalty of each such image."""
+    """Background has a negative `truth`, and `background_weights` weighs each such image."""
     gradient, other, outputs = np.empty_like(logits), truth < 0, logits.shape[1]
     if outputs == 1:
         gradient[~other] = -expit(-logits[~other]) / (~other).sum()
-        gradient[other] = pressure[:, None] * expit(logits[other])
+        gradient[other] = background_weights[:, None] * expit(logits[other])
     else:
         gradient[~other] = ClassLoss().gradient(logits[~other], truth[~other])
-        gradient[other] = pressure[:, None] * (softmax(logits[other], 1) - 1 / outputs)
+        gradient[other] = background_weights[:, None] * (softmax(logits[other], 1) - 1 / outputs)
     return gradient
