@@ -18,7 +18,6 @@ from taxasieve.prediction.doubts import copies_in
 from taxasieve.prediction.jobs.job import Job, part_name
 from taxasieve.prediction.jobs.listing import units_of
 from taxasieve.prediction.jobs.running import classifier
-from taxasieve.prediction.reruns.mending import is_unfinished
 from taxasieve.station import record
 from taxasieve.station.inheritance import Inheritance, remainder
 from taxasieve.store.items import Dataset, Unit
@@ -124,7 +123,7 @@ class Arrivals:
                 except TaxasieveError as error:
                     log.warning(f"{unit.group} is passed over for now: {error}")
                     return []
-                if is_unfinished(dataset.problems) and not overdue:
+                if dataset.unfinished and not overdue:
                     return []
                 if rest := self._inherited.rest_of(dataset):
                     unit, dataset = remainder(unit), rest

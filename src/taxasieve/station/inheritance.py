@@ -88,7 +88,7 @@ class Inheritance:
         items = items.with_columns(pl.col("sample").replace(names))
         same = dataset.samples.filter(~pl.col("sample").is_in(changed))
         samples = pl.concat([same, samples_of(items).join(same, "sample", "anti")])
-        return Dataset(items, samples, dataset.problems)
+        return Dataset(items, samples, dataset.problems, unfinished=dataset.unfinished)
 
     @cached_property
     def _stored(self) -> tuple[pl.Series, pl.Series, set[str]]:

@@ -131,6 +131,8 @@ class Dataset:
     taxonomy: Taxonomy | None = None
     # Where it stands for a folder without images: that folder.
     empty_folder: str | None = None
+    # Whether some of its files are missing or cut short, as they are while being written.
+    unfinished: bool = False
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,8 @@ VALIDATED_WITHOUT_STATUS = (
     pl.col("reader").is_in(["ecotaxa", "ecotaxa-zip"]) & pl.col("split").is_null()
 )
 _NOTES_DEFAULTS = {"record_version": 1, "retry": False, "empty_folder": None}
+# Parts without the note `unfinished` show it only by this advice among their problems.
+_UNFINISHED_BIN = "if it is still being written or copied"
 _VALIDATION_DEFAULTS = {"weight": 1.0, "novelty": None, "width": None, "height": None}
 # The first record version in which a model that works in colour gave its right answers.
 _SOUND_IN_COLOUR = 4
@@ -39,7 +41,8 @@ _STATES, _UNKNOWN, _NO_LEVEL = "4210", "3", "-"
 def migrate_notes(notes: dict[str, Any]) -> dict[str, Any]:
     """A part's notes with all keys. Up to version 2, samples had their first five columns only."""
     samples = [row + [None] * (len(SAMPLE_SCHEMA) - len(row)) for row in notes["samples"]]
-    return _NOTES_DEFAULTS | notes | {"samples": samples}
+    unfinished = any(_UNFINISHED_BIN in problem for problem in notes["problems"])
+    return _NOTES_DEFAULTS | {"unfinished": unfinished} | notes | {"samples": samples}
 
 
 def migrate_validation(rows: pl.DataFrame) -> pl.DataFrame:

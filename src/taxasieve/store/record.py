@@ -70,6 +70,7 @@ def write_part(
         "unlike": unlike or {},
         "retry": retry,
         "empty_folder": source.empty_folder,
+        "unfinished": source.unfinished,
     }
     save_part(path, rows, notes)
 

@@ -1,12 +1,10 @@
 """Gives a fresh part the earlier answers for images whose files have gone while they are listed."""
 
 import os
-from collections.abc import Iterable
 from pathlib import Path
 
 import polars as pl
 
-from taxasieve.formats.instruments.ifcb.bins import UNFINISHED
 from taxasieve.prediction.reruns.fates import ID
 from taxasieve.store.items import PLACE_SCHEMA
 from taxasieve.store.record import notes_of, read_part, save_part
@@ -17,18 +15,13 @@ _LISTED = ["label", "specimen", "sample", "time", "site", "split", "fraction", *
 _LISTED += ["status", "listed_sample"]
 
 
-def is_unfinished(problems: Iterable[str]) -> bool:
-    """Whether some of a bin's files are missing or cut short."""
-    return any(UNFINISHED in problem for problem in problems)
-
-
 def mend_bin(earlier: Path, fresh: Path, classes: int) -> bool:
     """Let a bin that has lost some of its files keep its results. Return whether it has."""
-    if not is_unfinished(notes_of(fresh)["problems"]):
+    if not notes_of(fresh)["unfinished"]:
         return False
     rows, notes = read_part(earlier, classes), notes_of(earlier)
     read = read_part(fresh, classes, ["error"])["error"].null_count()
-    if is_unfinished(notes["problems"]) and rows["error"].null_count() <= read:
+    if notes["unfinished"] and rows["error"].null_count() <= read:
         return False
     save_part(fresh, rows, notes | {"retry": False})
     return True

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -22,7 +22,7 @@ SUFFIXES = (".adc", ".hdr", ".roi")
 _MAX_TEXT_BYTES = 64 * 2**20
 # An old bin's .roi file has a spare byte at each end.
 _SPARE_BYTES = 2
-UNFINISHED = "if it is still being written or copied, run the command again when it is complete"
+_UNFINISHED = "if it is still being written or copied, run the command again when it is complete"
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,10 +79,18 @@ def read_bin(found: Bin) -> Dataset:
     short = unlisted or end is not None or adc_text is None or adc["malformed"].mean() == 1
     times = replace(header, run_time=math.nan, inhibit_time=math.nan) if short else header
     volume = analysed_volume(found.name, sound, times)
-    notes = list(_damage(rows, size, adc_text is not None, unlisted))
+    lacking = _lacking_images(rows, size, adc_text is not None, unlisted)
+    lacking_header = _lacking_header(header_text, header, old_style)
+    lines = rows.filter(pl.col("member").is_null())["roi"]
+    notes = [f"malformed lines in the .adc file: {listing(lines)}"] if len(lines) else []
+    if lacking:
+        notes.append(f"{lacking} ({_UNFINISHED})")
     if end is not None:
         notes.append(f"the .adc file ends at {end:,.0f} s of the header's {header.run_time:,.0f} s")
-    notes += _header_notes(header_text, header, old_style)
+    if lacking_header:
+        notes.append(f"{lacking_header} ({_UNFINISHED})")
+    if not header.speed > 0:
+        notes.append("the sample was run fast, and the header has no RunFastFactor")
     if volume is None:
         odd = ", as its times do not fit its syringe" * (not short and header.run_time > 0)
         notes.append(f"the analysed volume is unknown{odd}")
@@ -98,31 +106,24 @@ def read_bin(found: Bin) -> Dataset:
     )
     volume_ml, source = volume or (None, None)
     shared = {"sample": found.name, "time": time, **place}
-    return one_sample(items, notes, shared, volume_ml=volume_ml, volume_source=source)
+    dataset = one_sample(items, notes, shared, volume_ml=volume_ml, volume_source=source)
+    return replace(dataset, unfinished=bool(lacking or lacking_header))
 
 
-def _damage(rows: pl.DataFrame, size: int, has_adc: bool, unlisted: bool) -> Iterator[str]:
-    """Clauses on what is missing from the .adc and .roi files."""
-    lines = rows.filter(pl.col("member").is_null())["roi"]
-    lost = rows.filter(pl.col("end") > size).height
-    if len(lines):
-        yield f"malformed lines in the .adc file: {listing(lines)}"
+def _lacking_images(rows: pl.DataFrame, size: int, has_adc: bool, unlisted: bool) -> str | None:
+    """What is missing from the .adc and .roi files."""
     if not has_adc:
-        yield f"the .adc file is missing or unreadable ({UNFINISHED})"
-    elif lost:
+        return "the .adc file is missing or unreadable"
+    if lost := rows.filter(pl.col("end") > size).height:
         state = "truncated" if size >= 0 else "missing"
-        yield f"the .roi file is {state}, which costs {lost:,} images ({UNFINISHED})"
-    elif unlisted:
-        yield f"the .adc file lists only {rows.height:,} of the bin's images ({UNFINISHED})"
+        return f"the .roi file is {state}, which costs {lost:,} images"
+    return f"the .adc file lists only {rows.height:,} of the bin's images" if unlisted else None
 
 
-def _header_notes(text: str | None, header: Header, old_style: bool) -> Iterator[str]:
+def _lacking_header(text: str | None, header: Header, old_style: bool) -> str | None:
     if text is None or not text.strip():
-        yield f"the header is {'missing' if text is None else 'empty'} ({UNFINISHED})"
-    elif not old_style and not header.run_time > 0:
-        yield f"the header has no run time ({UNFINISHED})"
-    if not header.speed > 0:
-        yield "the sample was run fast, and the header has no RunFastFactor"
+        return f"the header is {'missing' if text is None else 'empty'}"
+    return None if old_style or header.run_time > 0 else "the header has no run time"
 
 
 def _size(path: str) -> int:
