@@ -83,6 +83,12 @@ def test_a_table_is_exported_and_its_unused_columns_do_no_harm(images, given, tm
     assert len(list(tmp_path.rglob("*.png"))) == 4
 
 
+def test_a_model_and_results_serve_as_their_paths(run, images, tmp_path):
+    taxasieve.predict(taxasieve.Model.load(run), images.head(9), tmp_path / "out")
+    counts = taxasieve.count(taxasieve.Results.open(tmp_path / "out"), tmp_path / "counts.csv")
+    assert counts["count"].sum() == 9
+
+
 def test_a_model_keeps_the_rows_of_a_table(run, shapes, images, given):
     model, twice = taxasieve.Model.load(run), images[[3, 90, 3]]
     assert_frame_equal(model.predict(given(twice)), model.predict(twice["image"].to_list()))

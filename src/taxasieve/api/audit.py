@@ -43,7 +43,7 @@ def audit(
 
     Args:
         results: The folder that `predict` wrote.
-        output: The CSV file for the images that are drawn.
+        output: The CSV file for the images that are drawn. It is needed with `draw`.
         draw: Draw this many images to check.
         seed: Makes the draw repeatable.
         only: Draw from this sample.

@@ -95,6 +95,10 @@ class Model:
             log.warning(f"These images cannot be read, so their rows are NaN: {listing(failed)}.")
         return embeddings_of(rows)
 
+    def __fspath__(self) -> str:
+        """A model serves wherever its path does."""
+        return str(self._stored.source)
+
     def __repr__(self) -> str:
         manifest = self._stored.manifest
         return f"<taxasieve.Model: a {manifest.kind} of {listing(manifest.classes)}>"

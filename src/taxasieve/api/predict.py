@@ -46,7 +46,7 @@ def predict(
 ) -> dict[str, Any]:
     """Classify images into a results folder.
 
-    Calling this again classifies only what is new or changed.
+    Calling this again classifies only what is new or changed. A changed table is read anew.
 
     Args:
         model: A training run, its model folder, or a model.zip.

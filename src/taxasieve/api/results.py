@@ -135,6 +135,10 @@ class Results:
         rows = self._folder.scan().filter(view=0).group_by("prediction").len("images")
         return rows.sort("images", "prediction", descending=[True, False]).collect()
 
+    def __fspath__(self) -> str:
+        """Results serve wherever their path does."""
+        return str(self._folder.folder.resolve())
+
     def __len__(self) -> int:
         return int(self._tally["images"].sum())
 

@@ -75,7 +75,7 @@ def _health(series: Series, standing: list[Subject]) -> dict[str, Any]:
     water = "" if volume is None else f" in {volume_text(volume)}"
     sentences += ["The instrument seems well."] * well
     sentences.append(
-        f"In the 24 hours up to its newest sample it took {recent.height:,}, "
+        f"In the 24 hours up to its newest sample it took {recent.height:,} sample(s), "
         f"typically of {size:,.0f} individuals{water}."
     )
     if troubled := recent["trouble"].count():

@@ -116,8 +116,8 @@ def warnings(counts: pl.DataFrame) -> list[str]:
         (
             "unit",
             (pl.col("advice") == RETRAIN) & by_model,
-            "Many images of {} look unlike the training images, so their counts are uncertain. "
-            "Audit them with `taxasieve audit`.",
+            "The images of {} look unlike the training images, singly or as a whole, so their "
+            "counts are uncertain. Audit them with `taxasieve audit`.",
         ),
         (
             "unit",
