@@ -8,16 +8,12 @@ random halves of a month's taxa, for which no limits exist. The data's labels an
 """
 
 import logging
-import shutil
-import tempfile
 from datetime import UTC, datetime
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-import taxasieve
-from benchmarks.counting.season_counts import predicted
+from benchmarks.counting.season_counts import audited, predicted
 from benchmarks.harness import WORK, labels, publish
 from taxasieve.counting.counts import CountOptions, count_results, open_all
 
@@ -48,15 +44,6 @@ def judged(out, truth):
     return pl.concat(taxa), pl.concat(sums)
 
 
-def audited(out, truth, seed):
-    with tempfile.TemporaryDirectory() as scratch:
-        copy, table = shutil.copytree(out, Path(scratch, "out")), Path(scratch, "checks.csv")
-        drawn = taxasieve.audit(copy, table, draw=CHECKS, seed=seed)
-        drawn.select("id").join(truth.select("id", "label"), "id").write_csv(table)
-        taxasieve.audit(copy, answers=table)
-        return judged(copy, truth)
-
-
 def summary(runs):
     taxa, sums = map(pl.concat, zip(*runs, strict=True))
     true, width = pl.col("true"), pl.col("high") - pl.col("low")
@@ -77,7 +64,9 @@ def main():
         truth, out = predicted(labels(name), cut, WORK / folder, True, None), WORK / folder / "out"
         figures[name] = {
             "no checks": summary([judged(out, truth)]),
-            f"{CHECKS} checks": summary([audited(out, truth, seed) for seed in range(AUDITS)]),
+            f"{CHECKS} checks": summary(
+                [audited(judged, out, truth, CHECKS, seed) for seed in range(AUDITS)]
+            ),
         }
     publish("joint_draws", figures)
 

@@ -60,13 +60,14 @@ def scored(out, truth, **options):
     return figures.row(0, named=True)
 
 
-def audited(out, truth, checks, seed):
+def audited(judge, out, truth, checks, seed):
+    """What `judge` makes of a copy of the results, once the labels have answered random checks."""
     with tempfile.TemporaryDirectory() as scratch:
         copy, table = shutil.copytree(out, Path(scratch, "out")), Path(scratch, "checks.csv")
         drawn = taxasieve.audit(copy, table, draw=checks, seed=seed)
         drawn.select("id").join(truth.select("id", "label"), "id").write_csv(table)
         taxasieve.audit(copy, answers=table)
-        return scored(copy, truth)
+        return judge(copy, truth)
 
 
 def mean(rows):
@@ -91,7 +92,7 @@ def measure(table, cut, folder, timed=True, config=None, draws=5):
         "errors": {name: round(scored(out, truth, method=name)["error"], 3) for name in METHODS},
     }
     for checks in CHECKS:
-        runs = [audited(out, truth, checks, seed) for seed in range(draws)]
+        runs = [audited(scored, out, truth, checks, seed) for seed in range(draws)]
         worst = {"worst_error": round(max(run["error"] for run in runs), 3)}
         figures[f"{checks} checks"] = mean(runs) | worst
     return figures

@@ -77,6 +77,35 @@ def test_a_table_may_grow_but_loses_no_results_unasked(run, images, given, tmp_p
     assert taxasieve.predict(run, given(images.tail(10)), tmp_path, overwrite=True)["images"] == 10
 
 
+@pytest.mark.parametrize("mistake", [{"model": "no-such-run"}, {"sample": "no_such_column"}])
+def test_a_refused_overwrite_leaves_the_results_guarded(run, images, tmp_path, mistake):
+    taxasieve.predict(run, images.head(30), tmp_path)
+    fewer = {"model": run, "inputs": images.tail(10), "output": tmp_path}
+    with pytest.raises(TaxasieveError):
+        taxasieve.predict(**fewer | mistake, overwrite=True)
+    with pytest.raises(TaxasieveError, match=r"30 image\(s\) that this table lacks"):
+        taxasieve.predict(**fewer)
+    assert taxasieve.predict(run, images.head(30), tmp_path)["classified"] == 0
+
+
+def test_a_folder_that_is_in_use_gets_no_copy_of_the_table(run, images, tmp_path):
+    (tmp_path / "model").mkdir()
+    with pytest.raises(TaxasieveError, match="in use for something else"):
+        taxasieve.predict(run, images, tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["model"]
+
+
+def test_errors_name_the_table_and_not_its_copy(run, images, tmp_path):
+    with pytest.raises(TaxasieveError, match=r"^<data table>, row 0 \(counted from 0\)"):
+        taxasieve.train(images.with_columns(split=pl.lit("later")), tmp_path / "run")
+    with pytest.raises(TaxasieveError, match=r"^<image table> has no column 'site'"):
+        taxasieve.predict(run, images, tmp_path / "out", sample="site")
+    with pytest.raises(TaxasieveError, match="Give a folder to watch"):
+        taxasieve.watch(run, images, tmp_path / "station", once=True)
+    with pytest.raises(TaxasieveError, match="only as folders or a sheet"):
+        taxasieve.export(images, tmp_path / "labels.tsv", format="ecotaxa")
+
+
 def test_a_table_is_exported_and_its_unused_columns_do_no_harm(images, given, tmp_path):
     table = given(images.head(4).with_columns(exposure=pl.duration(seconds=1)))
     assert taxasieve.export(table, tmp_path / "folders", format="folders").height == 4

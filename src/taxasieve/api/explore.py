@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from taxasieve.api.arguments import resolved, several
+from taxasieve.api.arguments import several
 from taxasieve.core import files
 from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.core.files import StrPath
@@ -21,6 +21,7 @@ from taxasieve.embeddings.groups import LIMIT
 from taxasieve.embeddings.search import vectors_of
 from taxasieve.embeddings.space import in_chunks, unit
 from taxasieve.formats.tables.origins import Table
+from taxasieve.prediction.jobs.inputs import Inputs
 from taxasieve.prediction.jobs.job import Job
 from taxasieve.prediction.jobs.listing import require_units_of
 from taxasieve.prediction.jobs.summary import SUMMARY, archived_images, report_archived
@@ -60,11 +61,12 @@ def explore(
     """
     if groups is not None and not 1 <= groups <= LIMIT:
         raise TaxasieveError(f"--groups is {groups}. Give a number from 1 to {LIMIT:,}.")
-    paths = resolved(inputs, output, overwrite)
+    given = Inputs.of(several(inputs), folder := Path(output).resolve())
     options, threads = ReadOptions(specimen, sample, time=time), threads or allowed_cores()
-    job = Job(Path(output).resolve(), NoModel(), list(map(str, paths)), options, 1, 1)
+    job = Job(folder, NoModel(), given.names, options, 1, 1)
     job.require_suitable(overwrite)
-    units = require_units_of(job := job.continued(overwrite), "explore")
+    with given.readable(job, overwrite):
+        units = require_units_of(job := job.continued(overwrite), "explore")
     with locked(job.folder, job.lock):
         job.claim(overwrite)
         if overwrite:

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from taxasieve.api.arguments import measuring, resolved, several
+from taxasieve.api.arguments import measuring, several
 from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.core.files import StrPath
 from taxasieve.core.locks import locked
 from taxasieve.core.threads import allowed_cores
 from taxasieve.formats.tables.origins import Table
 from taxasieve.networks.engine import require_device
+from taxasieve.prediction.jobs.inputs import Inputs
 from taxasieve.prediction.jobs.instrument_outputs import IFCB_FEATURES, check_formats
 from taxasieve.prediction.jobs.job import Job, parse_shard
 from taxasieve.prediction.jobs.listing import require_units_of
@@ -70,7 +71,6 @@ def predict(
         finished, also `images`, `unreadable`, `needs_review`, `samples`, `predictions`, `warnings`
         and `drift`, which lists the samples to audit or to retrain for.
     """
-    paths = resolved(inputs, output, overwrite)
     formats = several(formats)
     if unknown := set(formats) - set(FORMATS):
         raise TaxasieveError(
@@ -79,15 +79,15 @@ def predict(
     if ray is None or device != "cuda":
         require_device(device)
     options = ReadOptions(specimen, sample, time=time)
-    names = list(map(str, paths))
     how = measuring(measure, IFCB_FEATURES in formats, pixel_size)
     folder, place = Path(output).resolve(), parse_shard(shard)
-    stored = open_model(model)
-    job = Job(folder, stored, names, options, *place, embed, how, stored.manifest)
+    stored, given = open_model(model), Inputs.of(several(inputs), folder)
+    job = Job(folder, stored, given.names, options, *place, embed, how, stored.manifest)
     job.require_suitable(overwrite)
-    job = job.continued(overwrite)
-    check_formats(paths, formats)
-    units = require_units_of(job, "classify")
+    with given.readable(job, overwrite):
+        job = job.continued(overwrite)
+        check_formats(list(map(Path, given.names)), formats)
+        units = require_units_of(job, "classify")
     with locked(job.folder, job.lock):
         job.claim(overwrite)
         if record.path_of(folder).exists():

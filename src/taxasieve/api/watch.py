@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
-from taxasieve.api.arguments import measuring, resolved, several, table_files
+from taxasieve.api.arguments import measuring, several, table_files
 from taxasieve.core import files, progress
 from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.core.files import StrPath
@@ -15,6 +15,7 @@ from taxasieve.core.threads import allowed_cores
 from taxasieve.counting.counts import CountOptions
 from taxasieve.formats.tables.count_tables import read_samples, read_taxa
 from taxasieve.formats.tables.origins import Table
+from taxasieve.prediction.jobs.inputs import Inputs
 from taxasieve.prediction.jobs.job import Job
 from taxasieve.prediction.jobs.tables import PREDICTIONS
 from taxasieve.prediction.model_folder import open_model
@@ -32,7 +33,7 @@ from taxasieve.store.results import ResultsFolder
 
 def watch(
     model: StrPath,
-    inputs: Table | Sequence[Table],
+    inputs: StrPath | Sequence[StrPath],
     output: StrPath,
     *,
     counts: StrPath | None = None,
@@ -86,20 +87,21 @@ def watch(
         With `once`, the alerts that were raised. Otherwise an empty list.
     """
     _check(alert_when, every, settle, silence)
-    paths = [str(path) for path in resolved(inputs, output, overwrite=False)]
     folder, stored = Path(output).resolve(), open_model(model)
+    if (given := Inputs.of(several(inputs), folder)).table:
+        raise TaxasieveError("Nothing can arrive in a table in memory. Give a folder to watch.")
     options = ReadOptions(None, sample, time=time)
     tables = table_files(output, samples=samples, taxa=taxa)
     counting = CountOptions("sample", method, None, tables.get("samples"), tables.get("taxa"))
     target = Path(counts).resolve() if counts else None
-    _check_places(paths, folder, target, list(tables.values()))
+    _check_places(given.names, folder, target, list(tables.values()))
     if counting.taxa and not record.path_of(folder).exists():  # Reviews may add taxa later.
         read_taxa(counting.taxa, stored.manifest.classes)
     if counting.samples:
         read_samples(counting.samples, [], others=True)
     channels = channels_of(several(notify), command)
     how = measuring(measure, False, pixel_size)
-    job = Job(folder, stored, paths, options, 1, 1, False, how, stored.manifest)
+    job = Job(folder, stored, given.names, options, 1, 1, False, how, stored.manifest)
     job.require_suitable(overwrite=False)
     with locked(folder, "watch"):
         earlier = _predecessor(after, folder)

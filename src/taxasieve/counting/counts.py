@@ -235,6 +235,5 @@ def together(each: Sequence[Counts], names: Sequence[str], only_last: bool) -> C
     members = pl.concat(hidden, how="diagonal_relaxed") if hidden else None
     rows = rows.sort("time", "unit", nulls_last=True, maintain_order=True)
     warnings = dict.fromkeys(warning for counts in each for warning in counts.warnings)
-    return replace(
-        each[-1], rows=rows, warnings=list(warnings), pools=None, spectrum=None, members=members
-    )
+    of_one = replace(each[-1], pools=None, spectrum=None, draws=None)
+    return replace(of_one, rows=rows, warnings=list(warnings), members=members)

@@ -69,7 +69,7 @@ def tally(
         for piece in read_pieces(results, samples, labels, taxa.labels):
             found, at, rest = counter(piece), place[piece.unit], piece.decided == UNDECIDED
             codes = piece.predicted, piece.predicted[rest], piece.decided[~rest]
-            counts = np.vstack([*map(taxa.tally, codes), found.limits])
+            counts = np.vstack([*map(taxa.by_row, codes), found.limits])
             weighted = piece.weight * counts[-len(_WEIGHTED) :]
             sums[:, at] += np.vstack([counts, weighted, piece.weight * weighted[1]])
             # A unit's method is that of the piece in which the most is left to estimate.

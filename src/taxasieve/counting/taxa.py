@@ -54,7 +54,7 @@ class Taxa:
         """`members` for the model's classes alone. A row without any is a taxon that it lacks."""
         return self.members[:, : self.classes]
 
-    def tally(self, labels: np.ndarray) -> np.ndarray:
+    def by_row(self, labels: np.ndarray) -> np.ndarray:
         """How many of these positions in `labels` belong to each row."""
         return self.members @ np.bincount(labels, minlength=len(self.labels))
 

@@ -142,7 +142,8 @@ class _Counted:
         changes = class_changes(store)
         counted = {changes.get(name, name) for name in manifest.classes}
         added = set(states["label"].drop_nulls()) - counted
-        given = [path and Path(str(path)).read_bytes() for path in (options.taxa, options.samples)]
+        tables = options.taxa, options.samples
+        given = [each.read_bytes() if isinstance(each, Path) else None for each in tables]
         settings = options.method, manifest.measuring.pixel_size, __version__
         basis = digest(*settings, *given, sorted(added), changes)
         seen = fact(db, f"{self.key}revision") or 0

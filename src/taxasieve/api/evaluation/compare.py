@@ -9,7 +9,7 @@ from taxasieve.core.errors import TaxasieveError
 from taxasieve.core.files import StrPath
 from taxasieve.core.outputs import report_output
 from taxasieve.evaluation.comparing.comparison_report import write_comparison
-from taxasieve.evaluation.comparing.paired_runs import compare_runs
+from taxasieve.evaluation.comparing.paired_runs import compare_runs, folder_of
 from taxasieve.formats.tables.origins import Table, optional_origin, origin_of
 from taxasieve.formats.tables.prediction_tables import Columns
 from taxasieve.formats.tables.taxonomy_table import read_taxonomy
@@ -57,4 +57,4 @@ def compare(
     columns = Columns(truth, predicted, specimen, fold, scores)
     result, answers, warnings = compare_runs(origins, columns, tree, seed)
     with target.replacing(overwrite) as staging:
-        return write_comparison(staging, result, answers, Path(str(origins[0])), warnings)
+        return write_comparison(staging, result, answers, folder_of(origins[0]), warnings)

@@ -27,13 +27,18 @@ class Recalibrated:
     spread: np.ndarray
     picked: np.ndarray
 
+    def _rests(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's undecided individuals, estimated without and with the `picked` ones."""
+        free = sample.undecided | self.picked
+        both = remainder(self.sharpened[free], sample.predicted[free], sample.decided[free])
+        return sample.members @ self.sharpened[sample.undecided].sum(0), sample.members @ both
+
+    def counts(self, sample: Sample) -> np.ndarray:
+        """Each row's estimate."""
+        return sample.members @ sample.validated + np.add(*self._rests(sample)) / 2
+
     def estimate(self, sample: Sample) -> Estimate:
-        rest, members = sample.undecided, sample.members
-        free = rest | self.picked
-        first = members @ self.sharpened[rest].sum(0)
-        second = members @ remainder(
-            self.sharpened[free], sample.predicted[free], sample.decided[free]
-        )
+        rest, members, (first, second) = sample.undecided, sample.members, self._rests(sample)
         odds, known = log_odds(self.posteriors[rest] @ members.T), members @ sample.validated
         low, high = count_limits(odds, self.spread, self.spread)
         interval = Interval(
@@ -54,6 +59,6 @@ class Survey:
     def estimate(self, sample: Sample) -> Estimate:
         known, size = sample.members @ sample.validated, len(sample.decided)
         found = self.checks.interval(known, size, int(sample.validated.sum()))
-        estimate = self.recalibrated.estimate(sample).interval.estimate
+        estimate = self.recalibrated.counts(sample)
         interval = Interval(np.clip(estimate, found.low, found.high), found.low, found.high)
         return Estimate.from_limits(AUDIT, sample, interval, self.recalibrated.posteriors)

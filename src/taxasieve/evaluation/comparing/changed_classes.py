@@ -19,7 +19,7 @@ from taxasieve.store.review.reviewed import is_results, open_reviewed
 Tables = dict[str, pl.DataFrame]
 
 
-def in_common(tables: Tables, paths: Sequence[Path], warnings: list[str]) -> Tables:
+def in_common(tables: Tables, folders: Sequence[Path | None], warnings: list[str]) -> Tables:
     """The tables on the images that they share, with classes that all of them can express."""
     if not all("id" in table for table in tables.values()):
         return tables
@@ -27,7 +27,7 @@ def in_common(tables: Tables, paths: Sequence[Path], warnings: list[str]) -> Tab
     everywhere = set.intersection(*known.values())
     if all(names == everywhere for names in known.values()):
         return tables
-    tables = _with_moves_undone(tables, dict(zip(tables, map(_hashes, paths), strict=True)))
+    tables = _with_moves_undone(tables, dict(zip(tables, map(_hashes, folders), strict=True)))
     if not (shared := _shared(tables)):
         return tables
     apart = ~pl.col("id").is_in(shared) & ~pl.col("label").is_in(everywhere)
@@ -47,8 +47,8 @@ def in_common(tables: Tables, paths: Sequence[Path], warnings: list[str]) -> Tab
     return {name: _renamed(table, joint) for name, table in tables.items()}
 
 
-def _hashes(run: Path) -> dict[str, int]:
-    if not is_results(run / "results"):
+def _hashes(run: Path | None) -> dict[str, int]:
+    if not (run and is_results(run / "results")):
         return {}
     return dict(open_reviewed(run).scan().select("id", "pixel_hash").collect().rows())
 

@@ -69,7 +69,7 @@ def write_comparison(
     folder: Path,
     result: dict[str, Any],
     answers: Mapping[str, Answers],
-    reference: Path,
+    reference: Path | None,
     warnings: list[str],
 ) -> dict[str, Any]:
     """Add verdicts and sentences to the result of `compare_runs`. Write it and its report."""
@@ -82,7 +82,7 @@ def write_comparison(
         "caveat": _CAVEAT,
         "warnings": warnings,
     }
-    plots = _plots(answers, result["per_class_f1"], _training_sizes(reference))
+    plots = _plots(answers, result["per_class_f1"], _training_sizes(reference) if reference else {})
     page = render("compare.html", result=result, plots=plots)
     save_report(folder, page, plots, "comparison.json", result)
     return result

@@ -27,41 +27,49 @@ def compare_runs(
 ) -> tuple[dict[str, Any], dict[str, Answers], list[str]]:
     """Each run's differences from the first, the runs' answers by name, and warnings."""
     tables, warnings = {}, []
-    # A table in memory has only a name, under which no folder is found.
-    paths = [Path(str(run)) for run in runs]
-    for name, run in zip(_names(paths), runs, strict=True):
+    folders = list(map(folder_of, runs))
+    for name, run in zip(_names(runs), runs, strict=True):
         tables[name], notes = _read_run(run, columns)
         warnings += [f"{name}: {note}" for note in notes]
-    tables = _aligned(in_common(tables, paths, warnings), warnings)
+    tables = _aligned(in_common(tables, folders, warnings), warnings)
     classes = set().union(*map(labels_in, tables.values()))
     answers = {name: encode(table, classes) for name, table in tables.items()}
     result: dict[str, Any] = {"format_version": COMPARISON_VERSION, "reference": next(iter(tables))}
     result |= compare_answers(answers, tree, seed)
     if "specimen" in next(iter(tables.values())):
-        pairs = zip(answers.items(), paths, strict=True)
-        voted = {name: each.voted(_pooling(path)) for (name, each), path in pairs}
+        pairs = zip(answers.items(), folders, strict=True)
+        voted = {name: each.voted(_pooling(folder)) for (name, each), folder in pairs}
         result["vote"] = compare_answers(voted, tree, seed)
     return result, answers, warnings
 
 
-def _pooling(path: Path) -> Pooling:
+def folder_of(run: Origin) -> Path | None:
+    """The run's folder, unless it is a table."""
+    return run if isinstance(run, Path) and run.is_dir() else None
+
+
+def _pooling(folder: Path | None) -> Pooling:
     """How a run's images vote: for a trained model, as they do when it counts."""
-    trained = file_of(path, "predictions.csv").is_file() and (path / "model" / MANIFEST).is_file()
-    return open_model(path).manifest.pooling if trained else "majority"
+    if not (folder and (folder / "model" / MANIFEST).is_file()):
+        return "majority"
+    trained = file_of(folder, "predictions.csv").is_file()
+    return open_model(folder).manifest.pooling if trained else "majority"
 
 
-def _names(paths: Sequence[Path]) -> list[str]:
+def _names(runs: Sequence[Origin]) -> list[str]:
     """The shortest names that tell the runs apart."""
-    for names in ([path.resolve().name for path in paths], [path.as_posix() for path in paths]):
-        if len(set(names)) == len(paths):
+    short = [(run.resolve() if isinstance(run, Path) else run).name for run in runs]
+    long = [run.as_posix() if isinstance(run, Path) else run.name for run in runs]
+    for names in (short, long):
+        if len(set(names)) == len(runs):
             return names
-    return [f"{path.name} ({place})" for place, path in enumerate(paths, 1)]
+    return [f"{run.name} ({place})" for place, run in enumerate(runs, 1)]
 
 
 def _read_run(path: Origin, columns: Columns) -> tuple[pl.DataFrame, list[str]]:
-    if isinstance(path, Path) and path.is_dir():
+    if folder := folder_of(path):
         for name in ("predictions.csv", ANSWERS):
-            if (own := file_of(path, name)).is_file():
+            if (own := file_of(folder, name)).is_file():
                 return read_predictions(own, Columns())
     elif not holds_counts(path, columns):
         return read_predictions(path, columns)

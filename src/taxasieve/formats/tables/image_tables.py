@@ -12,7 +12,7 @@ from taxasieve.formats.images.depths import white_among
 from taxasieve.formats.images.pages import with_pages
 from taxasieve.formats.reader import Reader, Source, read_file
 from taxasieve.formats.tables import cells
-from taxasieve.formats.tables.origins import Origin, image_folder
+from taxasieve.formats.tables.origins import Origin, image_folder, origin_of
 from taxasieve.formats.tables.reading import read_header, read_table
 from taxasieve.formats.tables.sheets import ROW, column_key
 from taxasieve.store.items import Dataset, ReadOptions, make_items
@@ -42,7 +42,7 @@ class ImageTable(Reader):
     def read(self, source: Source, options: ReadOptions) -> Dataset:
         if advice := _ARCHIVES.get(source.path.suffix.lower()):
             raise TaxasieveError(f"{source.path} {advice}")
-        return read_image_table(source.path, options)
+        return read_image_table(origin_of(source.path, "image"), options)
 
 
 def read_image_table(origin: Origin, options: ReadOptions) -> Dataset:

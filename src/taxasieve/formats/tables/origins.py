@@ -1,7 +1,7 @@
 """Where a table comes from: a file, or a Polars or pandas table in memory."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, cast, runtime_checkable
 
@@ -11,8 +11,8 @@ from taxasieve.core.errors import TaxasieveError
 from taxasieve.core.files import StrPath, atomic
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
-# The key in a saved table's Parquet metadata for the folder that its image paths start from.
-_IMAGE_FOLDER = "taxasieve_image_folder"
+# What the folder of a saved copy of a table in memory begins with.
+SAVED = ".table-"
 
 
 @runtime_checkable
@@ -30,6 +30,8 @@ class MemoryTable:
 
     rows: pl.DataFrame
     name: str
+    # Where its relative image paths start.
+    folder: Path = field(default_factory=Path.cwd)
 
     def __str__(self) -> str:
         return self.name
@@ -54,7 +56,8 @@ def origin_of(given: Table, name: str) -> Origin:
     if isinstance(given, MemoryTable):
         return given
     if isinstance(given, str | os.PathLike):
-        return Path(given)
+        path = Path(given)
+        return _load_table(path) if path.parent.name.startswith(SAVED) and path.is_file() else path
     if isinstance(given, pl.DataFrame | pl.LazyFrame):
         rows = given.lazy().collect()
         objects = (column for column in rows if column.dtype == pl.Object)
@@ -103,18 +106,22 @@ def _from_pandas(table: PandasTable) -> pl.DataFrame:
 
 
 def save_table(table: MemoryTable, path: Path) -> Path:
-    """Write a Parquet file that reads as the table does, wherever it lies."""
+    """Write a copy, in a folder named as `SAVED` says, that `origin_of` reads as this table."""
     with atomic(path) as temporary:
-        table.rows.write_parquet(temporary, metadata={_IMAGE_FOLDER: str(image_folder(table))})
+        table.rows.write_parquet(
+            temporary, metadata={"name": table.name, "folder": str(table.folder)}
+        )
     return path
+
+
+def _load_table(path: Path) -> MemoryTable:
+    try:
+        facts = pl.read_parquet_metadata(data := path.read_bytes())
+        return MemoryTable(pl.read_parquet(data), facts["name"], Path(facts["folder"]))
+    except (pl.exceptions.PolarsError, KeyError) as error:
+        raise TaxasieveError(f"{path} is damaged. Give the table again.") from error
 
 
 def image_folder(origin: Origin) -> Path:
     """Where a table's relative image paths start: beside its file, or in the working folder."""
-    if isinstance(origin, MemoryTable):
-        return Path.cwd()
-    if origin.suffix.lower() in PARQUET_SUFFIXES:
-        with origin.open("rb") as file:
-            if saved := pl.read_parquet_metadata(file).get(_IMAGE_FOLDER):
-                return Path(saved)
-    return origin.resolve().parent
+    return origin.folder if isinstance(origin, MemoryTable) else origin.resolve().parent

@@ -80,17 +80,15 @@ def export(
     taxa, samples = ((each,) if isinstance(each, str) else tuple(each) for each in (taxa, samples))
     choice = ImageFilter(labels, taxa, samples, min_confidence, max_confidence, since, until, limit)
     origin, path = origin_of(results, "image"), Path(output)
-    # A table in memory has only a name, under which no folder is found.
-    source = Path(str(origin))
-    of_results = any((place / MANIFEST).exists() for place in (source, source / RESULTS))
+    places = (origin, origin / RESULTS) if isinstance(origin, Path) else ()
+    of_results = any((place / MANIFEST).exists() for place in places)
     if format == "sheet" or (format == "folders" and (choice != ImageFilter() or not of_results)):
         return _export_images(origin, of_results, path, format == "sheet", choice, overwrite)
     if choice != ImageFilter():
         raise TaxasieveError(
             "A choice of images is for --format folders or sheet. Add one of them."
         )
-    refuse_own_files(opened := open_reviewed(source), path)
-    warn_if_outdated(opened)
+    opened = _open_for_export(origin, path)
     folders = format == "folders"
     (target := _output(path, folders)).require_free(overwrite)
     rows = _rows(opened, format)
@@ -104,6 +102,14 @@ def export(
         return _write(opened, rows, format, staging if folders else staging / path.name)
 
 
+def _open_for_export(origin: Origin, path: Path) -> ResultsFolder:
+    if not isinstance(origin, Path):
+        raise TaxasieveError("A table in memory can be exported only as folders or a sheet.")
+    refuse_own_files(opened := open_reviewed(origin), path)
+    warn_if_outdated(opened)
+    return opened
+
+
 def _output(path: Path, is_folder: bool) -> Output:
     if is_folder:
         if any((place / MANIFEST).exists() for place in (path, path / "model")):
@@ -115,19 +121,18 @@ def _output(path: Path, is_folder: bool) -> Output:
 def _export_images(
     origin: Origin, of_results: bool, path: Path, sheet: bool, choice: ImageFilter, overwrite: bool
 ) -> pl.DataFrame:
-    source = Path(str(origin))
+    source = origin.resolve() if isinstance(origin, Path) else origin
     if sheet and path.suffix.lower() not in (".html", ".htm"):
         raise TaxasieveError(f"A sheet is an HTML file, not '{path}'. Try -o sheet.html.")
     if of_results:
-        refuse_own_files(opened := open_reviewed(source), path)
-        warn_if_outdated(opened)
-    elif path.resolve().is_relative_to(source.resolve()):
+        opened = _open_for_export(origin, path)
+    elif isinstance(source, Path) and path.resolve().is_relative_to(source):
         raise TaxasieveError(f"{path} is inside the input. Choose an output elsewhere.")
     (target := _output(path, not sheet)).require_free(overwrite)
     rows = choice.of_results(opened) if of_results else choice.of_an_input(origin)
     with target.replacing(overwrite) as staging:
         if sheet:
-            return write_sheet(staging / path.name, rows, source.resolve().name)
+            return write_sheet(staging / path.name, rows, source.name)
         return write_class_folders(staging, rows)
 
 
