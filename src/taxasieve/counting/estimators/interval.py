@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, gammaincinv, logit
+import scipy  # This loads `scipy.special` on first use, which drawing an audit does without.
 
 # The chance of lying beyond one limit, and its distance in standard deviations.
 TAIL, Z = 0.025, 1.96
@@ -20,7 +20,7 @@ class Interval:
 
 
 def log_odds(probabilities: np.ndarray) -> np.ndarray:
-    return logit(np.clip(probabilities, _EDGE, 1 - _EDGE, dtype=np.float32))
+    return scipy.special.logit(np.clip(probabilities, _EDGE, 1 - _EDGE, dtype=np.float32))
 
 
 def count_limits(
@@ -33,7 +33,7 @@ def count_limits(
     """
 
     def limit(shift: np.ndarray | float, side: int) -> np.ndarray:
-        q = expit(odds + side * np.asarray(shift, np.float32))
+        q = scipy.special.expit(odds + side * np.asarray(shift, np.float32))
         chance = np.sqrt((q * (1 - q)).sum(0, dtype=float))
         return np.clip(np.round(q.sum(0, dtype=float) + side * Z * chance), 0, len(odds))
 
@@ -49,9 +49,9 @@ def with_counting_error(total: Interval, usual: np.ndarray, heaviest: np.ndarray
     and Feuer 1997). Each side adds to the classifier's error in quadrature, taken at the
     classifier's own limit.
     """
-    fewest = usual * gammaincinv(np.maximum(total.low / usual, 1e-9), TAIL)
+    fewest = usual * scipy.special.gammaincinv(np.maximum(total.low / usual, 1e-9), TAIL)
     mean, variance = total.high + heaviest, total.high * usual + heaviest**2
-    most = gammaincinv(mean**2 / variance, 1 - TAIL) * variance / mean
+    most = scipy.special.gammaincinv(mean**2 / variance, 1 - TAIL) * variance / mean
     below = np.hypot(total.estimate - total.low, total.low - fewest)
     above = np.hypot(total.high - total.estimate, most - total.high)
     return Interval(total.estimate, np.maximum(total.estimate - below, 0), total.estimate + above)
