@@ -10,6 +10,7 @@ from taxasieve.core.errors import TaxasieveError, log
 from taxasieve.core.files import StrPath
 from taxasieve.core.outputs import Output
 from taxasieve.imaging import synthetic
+from taxasieve.training.config import SIEVENET
 
 _NOTE = "SYNTHETIC.txt"
 _SYNTHETIC = (
@@ -49,6 +50,13 @@ def demo(
         return {}
     taxonomy = folder / "taxonomy.csv"
     run, out = folder / "run", folder / "out"
-    metrics = train(folder / "labelled", run, taxonomy=taxonomy, threads=threads, overwrite=True)
+    metrics = train(
+        folder / "labelled",
+        run,
+        taxonomy=taxonomy,
+        backbone=SIEVENET,
+        threads=threads,
+        overwrite=True,
+    )
     summary = predict(run, folder / "new", out, threads=threads, overwrite=True)
     return {"train": metrics, "predict": summary}

@@ -82,7 +82,8 @@ def train(
         seed: The seed of every random choice. Default: 0.
         precision: How often the answers that are not marked for review must be right. Default: 0.9.
         minutes: How long the recipe accurate may take. Default: 55.
-        backbone: The network: sievenet-1 (the default), or a timm model such as resnet18.a1_in1k.
+        backbone: The network: sievenet-1, dinov2-small, or a timm model such as resnet18.a1_in1k.
+            Default: whichever of the first two suits the images, or both.
         weights: A file with the weights of the network that `backbone` names.
         targets: A taxon to detect. Naming any trains a detector in place of a classifier.
         background: For a detector: unlabelled images or bins of what is not a target.
@@ -125,7 +126,9 @@ def train(
             "sampling": background_sampling,
         },
     }
-    settings = resolve(config if config is not None else _config_of(previous), options)
+    settings = resolve(
+        config if config is not None else _config_of(previous), options, choosing=True
+    )
     every = [*settings.reviews, *(str(Path(each).resolve()) for each in several(reviews))]
     settings = changed(settings, {"reviews": list(dict.fromkeys(every))})
     if not settings.detector.targets and (recall or detector or background_sampling):
@@ -145,6 +148,7 @@ def train(
 
     # Imported only now, since they take seconds to load and most mistakes show without them.
     from taxasieve.counting.estimators.backtest import plan_counting
+    from taxasieve.training.choosing import choose_networks
     from taxasieve.training.cross_fitting import fit_and_test
     from taxasieve.training.run.writer import RunWriter
     from taxasieve.training.trainer import Trainer
@@ -154,17 +158,18 @@ def train(
             inherit_cache(Path(settings.previous), folder.path)
         images = ImageSet.of(labelled.items)
         trainer = Trainer(images, folder.path / CACHE, threads, reuse=bool(settings.previous))
-        affordable = trainer.begin(settings, split.subsets, start)
+        trial = choose_networks(trainer, settings, split.subsets)
+        affordable = trainer.begin(settings := trial.config, split.subsets, start)
         model, held = fit_and_test(trainer, affordable, split.subsets, labelled.importance)
         log.info("Writing the model and its report.")
-        run = RunWriter(settings, labelled, images, split, model, held)
+        run = RunWriter(settings, labelled, images, split, model, held, trial)
         detects = bool(settings.detector.targets)
         counting = plan_counting(run.backtests, held.basis, model.classes, detects)
         saved = run.write_model(staging, counting)
         run = run.answered_by(saved, threads)
         run.write_results(staging, saved, folder.path)
         run.write_tables(staging)
-        return run.write_report(staging, [*warnings, *model.warnings], counting)
+        return run.write_report(staging, [*warnings, *trial.warnings, *model.warnings], counting)
 
 
 def _config_of(previous: StrPath | None) -> Path | None:

@@ -62,7 +62,8 @@ class Extractor:
     ) -> None:
         self.framing, self.size = framing, size
         self._engine = Engine(graph, device)
-        self._batch = max(1, _CALL_PIXELS[device] // size**2)
+        singly = self._engine.input_shapes["pixels"][0] == 1
+        self._batch = 1 if singly else max(1, _CALL_PIXELS[device] // size**2)
 
     @cached_property
     def width(self) -> int:

@@ -7,6 +7,8 @@ import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 _OPSET, _FILE_VERSION = 18, 9
+# The `domain` of ONNX Runtime's own operators.
+RUNTIME = "com.microsoft"
 Shape = Sequence[int | str]
 
 
@@ -41,7 +43,7 @@ class Graph:
         self._constants.append(numpy_helper.from_array(array, f"constant{len(self._constants)}"))
         return self._constants[-1].name
 
-    def floats(self, tensor: str) -> str:
+    def floats(self, tensor: str | np.ndarray) -> str:
         return str(self.Cast(tensor, to=TensorProto.FLOAT))
 
     def finished(self, outputs: Mapping[str, tuple[str, Shape]]) -> bytes:
@@ -55,5 +57,7 @@ class Graph:
             self._nodes + renamed, "taxasieve", self._inputs, declared, self._constants
         )
         opsets = [helper.make_opsetid("", _OPSET)]
+        if any(node.domain == RUNTIME for node in self._nodes):
+            opsets.append(helper.make_opsetid(RUNTIME, 1))
         model = helper.make_model(graph, opset_imports=opsets, ir_version=_FILE_VERSION)
         return bytes(model.SerializeToString())

@@ -1,6 +1,7 @@
 """The kinds of network that `backbone` can name."""
 
 from taxasieve.core.errors import TaxasieveError, nearest
+from taxasieve.networks.dinov2.trunk import DinoV2
 from taxasieve.networks.sievenet.trunk import SieveNet
 from taxasieve.networks.timm.trunk import Timm
 from taxasieve.networks.trunk import Trunk
@@ -8,6 +9,7 @@ from taxasieve.networks.trunk import Trunk
 # They are asked in this order. timm is last, because asking it loads PyTorch.
 TRUNKS: list[type[Trunk]] = [
     SieveNet,
+    DinoV2,
     Timm,
 ]
 

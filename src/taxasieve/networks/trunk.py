@@ -11,6 +11,9 @@ from pydantic import BaseModel, ConfigDict, Field
 from taxasieve.imaging.viewing import Framing
 from taxasieve.store.images import Pixels
 
+# Weights use 7 bits, because processors without VNNI overflow on 8 and would answer differently.
+WEIGHT_LEVELS = 63
+
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
@@ -33,7 +36,8 @@ class Trunk(Protocol):
     """A network that turns frames into features. A subclass needs only `name` and `float_graph`.
 
     Its graphs are ONNX files from `pixels`, (n, side, side, 3 if colour else 1) uint8, to
-    (n, features) float32. Making a trunk reads and downloads nothing: its methods do that.
+    (n, features) float32. A graph may fix n at 1. Making a trunk reads and downloads nothing: its
+    methods do that.
     """
 
     # The backbone that selects it.
@@ -53,8 +57,10 @@ class Trunk(Protocol):
     checks_int8: ClassVar[bool] = False
     # Whether further views go only to doubtful images.
     spares_views: ClassVar[bool] = True
-    # Whether it was pretrained only on grey particles, so that other images may need another.
-    for_grey_particles: ClassVar[bool] = False
+    # The most views of an image that a prediction averages. They must then have been learnt.
+    most_views: ClassVar[int | None] = None
+    # Whether it is quick on small frames, so that it can be a detector's first stage.
+    suits_a_gate: ClassVar[bool] = True
     # The time of one view at 64 px and of making its graphs, with SieveNet's view as 1.
     view_cost: ClassVar[float] = 1
     export_cost: ClassVar[float] = 0
@@ -82,6 +88,11 @@ class Trunk(Protocol):
     @property
     def side(self) -> int:
         return -(-self.settings.size // self.patch) * self.patch
+
+    @property
+    def views_in_all(self) -> int:
+        """A large data set has variety of its own, and gets no more views than this."""
+        return 200_000
 
     def weights_file(self) -> Path | None:
         """The file that it is made from, downloaded if need be. Its hash names cached features."""

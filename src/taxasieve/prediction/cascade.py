@@ -32,7 +32,11 @@ class Predictions(NamedTuple):
 
 
 def gather(
-    rows: np.ndarray, members: Sequence[Scorer], gate: Scorer | None, cascade: Cascade
+    rows: np.ndarray,
+    members: Sequence[Scorer],
+    gate: Scorer | None,
+    cascade: Cascade,
+    second: Scorer | None = None,
 ) -> Evidence:
     """The members' summed evidence for `rows`, averaged over as many views as each deserves."""
 
@@ -59,6 +63,10 @@ def gather(
             close &= lead_of(scores) <= cascade.lead * straying
         if close.any():
             scores[close] = (seen * scores[close] + look(close, seen)[0]) / (seen + 1)
+    again = cascade.second_look
+    if again and second and (doubted := lead_of(scores) < again.lead).any():
+        more = np.mean([second(rows[doubted], view)[0] for view in range(again.views)], axis=0)
+        scores[doubted] += again.weight * (more - scores[doubted])
     return Evidence(scores, novelty, passed)
 
 

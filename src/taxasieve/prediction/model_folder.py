@@ -37,6 +37,15 @@ class Member(BaseModel):
     head: str
 
 
+class SecondLook(BaseModel):
+    """A slower network sees the images whose best class leads the next by less than `lead`."""
+
+    lead: float
+    # Its share of their evidence, and how many of their views it averages.
+    weight: float
+    views: int = 1
+
+
 class Cascade(BaseModel):
     """How much work an image gets. The levels apply to its highest evidence."""
 
@@ -47,6 +56,7 @@ class Cascade(BaseModel):
     recheck: tuple[float, float] | None = None
     # Likewise, it gets one only if its best class leads the next by less than this.
     lead: float | None = None
+    second_look: SecondLook | None = None
 
 
 class DecisionRule(BaseModel):
@@ -74,6 +84,8 @@ class ModelManifest(BaseModel):
     white: float | None = None
     members: list[Member]
     gate: Member | None = None
+    # The network of the cascade's second look.
+    second: Member | None = None
     cascade: Cascade
     rule: DecisionRule
     # The precision asked for; a taxonomic rank is given where it is at least this probable.
@@ -176,7 +188,7 @@ def open_model(path: StrPath) -> StoredModel:
             raise _damaged(folder, f"{name} is missing")
         if _sha256((folder / name).read_bytes()) != checksum:
             raise _damaged(folder, f"{name} does not match its checksum")
-    for member in filter(None, [*manifest.members, manifest.gate]):
+    for member in filter(None, [*manifest.members, manifest.gate, manifest.second]):
         if member.framing_version != (known := FRAMING_VERSIONS[member.framing]):
             raise TaxasieveError(
                 f"{folder} needs version {member.framing_version} of the '{member.framing}' "

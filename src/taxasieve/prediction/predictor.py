@@ -77,6 +77,7 @@ class Predictor:
         self.manifest = manifest = model.manifest
         self._members = [_Network(model, member, device) for member in manifest.members]
         self._gate = _Network(model, manifest.gate, device) if manifest.gate else None
+        self._second = _Network(model, manifest.second, device) if manifest.second else None
         self._pool = ThreadPoolExecutor(threads)
 
     def classify(
@@ -147,8 +148,10 @@ class Predictor:
         (first, *others), rows = self._members, np.arange(len(identities))
         features = first.trunk.features(viewer, rows) if embed else None
         scorers = [first.scorer(viewer, features), *(member.scorer(viewer) for member in others)]
-        gate = self._gate.scorer(viewer) if self._gate else None
-        evidence = gather(rows, scorers, gate, self.manifest.cascade)
+        gate, second = (
+            each.scorer(viewer) if each else None for each in (self._gate, self._second)
+        )
+        evidence = gather(rows, scorers, gate, self.manifest.cascade, second)
         unlike = count_unlike(viewer.measures, self.manifest.appearance)
         return _Batch(items, errors, identities, evidence, features, unlike)
 

@@ -53,6 +53,7 @@ def facts_of(model: StoredModel, results: ResultsFolder | None) -> dict[str, Any
     metrics["warnings"] = list(map(finding_of, metrics["warnings"]))
     settings = model.manifest.provenance["settings"]
     networks = [settings["network"], *settings.get("companions", ())]
+    networks += filter(None, [settings.get("second_look")])
     return {
         "version": taxasieve.__version__,
         "model": model.manifest,

@@ -35,7 +35,7 @@ def seeded(config: Config, repeat: int) -> Config:
 
 def weight_stamps(config: Config) -> list[tuple[int, int]]:
     """The size and time of each file of weights, for the names of trials."""
-    found = [Path(n.weights).stat() for n in (config.network, *config.companions) if n.weights]
+    found = [Path(n.weights).stat() for n in config.every_network if n.weights]
     return [(each.st_size, each.st_mtime_ns) for each in found]
 
 

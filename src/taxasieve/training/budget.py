@@ -61,9 +61,9 @@ class Budget:
         """The seconds that the next fine-tuning may take, or 0 if too few are left."""
         config, (read, view) = self._config, _costs(features, task.rows)
         steps = head_schedule(config, task).epochs * task.steps(config.head.batch)
-        heads = _STEP * steps * (len(config.networks) + _FOLDS)
+        heads = _STEP * steps * (len(config.every_network) + _FOLDS)
         rest = view * (heads + _REPORTED * len(subsets) + _REPORT)
-        rest += sum(self._feature_seconds(each, subsets, read, view) for each in config.networks)
+        rest += sum(self._feature_seconds(x, subsets, read, view) for x in config.every_network)
         seconds = (self._end - time.monotonic() - rest) / max(1, self._tunings)
         self._tunings -= 1
         if seconds >= _LEAST_SECONDS:
@@ -80,7 +80,8 @@ class Budget:
     ) -> float:
         """The seconds that one trunk takes for all images."""
         learnt, held = int((subsets == TRAIN).sum()), int((subsets != TRAIN).sum())
-        views = learnt * affordable_views(learnt, self._config.head.views) + held * _HELD_OUT_VIEWS
+        each = affordable_views(learnt, self._config.head.views, network.trunk().views_in_all)
+        views = learnt * each + held * min(_HELD_OUT_VIEWS, 2 * (network.entry.most_views or 8))
         view *= (network.size / 64) ** 2 * network.entry.view_cost
         # Turning and storing a view adds about a third to the trunk's own time.
         return read * (learnt + held * _HELD_OUT_READS) + 1.3 * view * views

@@ -4,18 +4,20 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import log_softmax
 
 from taxasieve.prediction.cascade import lead_of
-from taxasieve.prediction.model_folder import Cascade
+from taxasieve.prediction.model_folder import Cascade, SecondLook
 from taxasieve.training.calibration.probabilities import fit_scale
 from taxasieve.training.config import THESIS_AUGMENTATION, Config, Schedule
 from taxasieve.training.data import sampling
 from taxasieve.training.data.splits import TRAIN, VAL
+from taxasieve.training.heads.head import Head
 from taxasieve.training.heads.losses import ClassLoss
 from taxasieve.training.heads.outputs import WeightedHead, as_they_are
 from taxasieve.training.heads.tasks import TrainingTask
 from taxasieve.training.model import (
-    FixedTrunk,
+    FixedTrunks,
     Networks,
     TrainedModel,
     TrainedNetwork,
@@ -24,10 +26,12 @@ from taxasieve.training.model import (
     views_for,
 )
 from taxasieve.training.trainer import Trainer
+from taxasieve.training.trunks import FrozenTrunk
 
-# Of the validation answers that all views together would change, this share gets further views.
+# Of the validation answers that further views or a second look would change, this share gets them.
 _CHANGES_CAUGHT = 0.97
 _FEWEST_TO_SPARE, _MOST_TO_SPARE = 100, 5000
+_SECOND_WEIGHTS, _ANY_LEAD = (0.35, 0.5, 0.65, 0.8), 1e9
 
 
 def fit_classifier(
@@ -35,33 +39,19 @@ def fit_classifier(
     config: Config,
     subsets: np.ndarray,
     importance: Mapping[str, float] | None = None,
-    like: FixedTrunk | None = None,
+    like: FixedTrunks | None = None,
 ) -> TrainedModel:
     """Learn from the TRAIN rows and calibrate on the VAL rows.
 
-    With `like`, only a head is trained, for its classes and on its trunk.
+    With `like`, only heads are trained, for its classes and on its trunks.
     """
     train, val = np.flatnonzero(subsets == TRAIN), np.flatnonzero(subsets == VAL)
     classes = like.classes if like else sorted(trainer.image_set.items["label"][train].unique())
     truth = trainer.image_set.codes(classes)
-    worth = [importance.get(name, 1.0) for name in classes] if importance else None
-    continued = config.sampling == "oversample-continued"
-    task = _task(
-        train, truth, len(classes), worth, config, "none" if continued else config.sampling
-    )
-    learnt = fit_networks(trainer, task, config, subsets, like)
-    members = []
-    for trunk, head in learnt:
-        if continued:
-            again = _task(train, truth, len(classes), worth, config, "oversample")
-            schedule = Schedule(epochs=max(1, config.head.epochs * 2 // 3), rate=3e-4)
-            head = trainer.train_head(trunk, again, config, head, schedule)
-        weighted = WeightedHead(head, as_they_are, np.eye(len(classes)) / len(learnt))
-        familiar = task.rows[:: trainer.familiar_stride]
-        members.append(TrainedNetwork(trunk, [weighted], familiar, config.seed))
-    networks = Networks(members, Cascade(views=views_for(config, task.originals, config.views)))
+    networks = _fit_heads(trainer, config, subsets, train, classes, importance, like)
     if config.network.entry.spares_views:
         networks = _sparing_views(networks, val)
+    networks = _sparing_the_second_look(networks, val, truth)
     evidence = networks.evidence(val)
     sizes = np.bincount(truth[train], minlength=len(classes)).clip(1)
     offsets = -config.prior_strength * np.log(sizes)
@@ -70,13 +60,94 @@ def fit_classifier(
     return TrainedModel(classes, networks, rule)
 
 
+def with_validation_learnt(
+    model: TrainedModel,
+    trainer: Trainer,
+    config: Config,
+    subsets: np.ndarray,
+    importance: Mapping[str, float] | None,
+) -> TrainedModel:
+    """New heads from the TRAIN and the VAL rows, with the cascade and calibration of the `model`.
+
+    They differ from its heads only by some more images, as the folds' heads do by fewer.
+    """
+    known = trainer.image_set.codes(model.classes) >= 0
+    rows = np.flatnonzero(np.isin(subsets, (TRAIN, VAL)) & known)
+    like = FixedTrunks(model.classes, [each.trunk for each in model.networks.members], None)
+    networks = _fit_heads(trainer, config, subsets, rows, model.classes, importance, like)
+    return replace(model, networks=replace(networks, cascade=model.networks.cascade))
+
+
+def _fit_heads(
+    trainer: Trainer,
+    config: Config,
+    subsets: np.ndarray,
+    train: np.ndarray,
+    classes: list[str],
+    importance: Mapping[str, float] | None,
+    like: FixedTrunks | None,
+) -> Networks:
+    """Networks that have learnt from the rows `train`, and spend all their work on every image."""
+    truth = trainer.image_set.codes(classes)
+    worth = [importance.get(name, 1.0) for name in classes] if importance else None
+    continued = config.sampling == "oversample-continued"
+    task = _task(
+        train, truth, len(classes), worth, config, "none" if continued else config.sampling
+    )
+
+    def finished(trunk: FrozenTrunk, head: Head, share: float) -> TrainedNetwork:
+        if continued:
+            again = _task(train, truth, len(classes), worth, config, "oversample")
+            schedule = Schedule(epochs=max(1, config.head.epochs * 2 // 3), rate=3e-4)
+            head = trainer.train_head(trunk, again, config, head, schedule)
+        weighted = WeightedHead(head, as_they_are, share * np.eye(len(classes)))
+        return TrainedNetwork(trunk, [weighted], task.rows[:: trainer.familiar_stride], config.seed)
+
+    learnt = fit_networks(trainer, task, config, subsets, like)
+    members = [finished(*each, 1 / len(learnt)) for each in learnt]
+    views = views_for(config, config.networks, task.originals, config.views)
+    if (network := config.second_look) is None:
+        return Networks(members, Cascade(views=views))
+    second = finished(*trainer.learn(network, task, config, subsets), 1.0)
+    own = views_for(config, [network], task.originals, config.views)
+    again = SecondLook(lead=_ANY_LEAD, weight=0.5, views=own)
+    return Networks(members, Cascade(views=views, second_look=again), second=second)
+
+
+def _sparing_the_second_look(networks: Networks, val: np.ndarray, truth: np.ndarray) -> Networks:
+    """Weigh the second network, and show it only the images whose answer it could change."""
+    again = networks.cascade.second_look
+    if again is None or len(val := val[truth[val] >= 0]) < _FEWEST_TO_SPARE:
+        return networks
+    val = val[:: -(-len(val) // _MOST_TO_SPARE)]
+
+    def with_look(look: SecondLook | None) -> Networks:
+        return replace(networks, cascade=networks.cascade.model_copy(update={"second_look": look}))
+
+    first, second = (
+        with_look(look).evidence(val).scores
+        for look in (None, again.model_copy(update={"weight": 1.0}))
+    )
+
+    def surprise(weight: float) -> float:
+        scores = first + weight * (second - first)
+        logs = log_softmax(fit_scale(scores, truth[val]) * scores, axis=1)
+        return -float(logs[np.arange(len(val)), truth[val]].sum())
+
+    weight = min(_SECOND_WEIGHTS, key=surprise)
+    changed = first.argmax(1) != (first + weight * (second - first)).argmax(1)
+    lead = np.quantile(lead_of(first[changed]), _CHANGES_CAUGHT) if changed.any() else _ANY_LEAD
+    return with_look(SecondLook(lead=float(lead), weight=weight, views=again.views))
+
+
 def _sparing_views(networks: Networks, val: np.ndarray) -> Networks:
     """Give further views only to the images whose answer they could change."""
     if networks.cascade.views == 1 or len(val) < _FEWEST_TO_SPARE:
         return networks
     val = val[:: -(-len(val) // _MOST_TO_SPARE)]
     mean, first = (
-        replace(networks, cascade=c).evidence(val).scores for c in (networks.cascade, Cascade())
+        replace(networks, cascade=Cascade(views=views)).evidence(val).scores
+        for views in (networks.cascade.views, 1)
     )
     changed = first.argmax(1) != mean.argmax(1)
     if not changed.any():

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field
 
 from taxasieve.core.errors import require_extra
+from taxasieve.networks.dinov2.trunk import DinoV2
 from taxasieve.networks.registry import entry_of
 from taxasieve.networks.sievenet.trunk import SieveNet
 from taxasieve.networks.timm.trunk import Timm
@@ -17,7 +18,7 @@ Views = Annotated[int, Field(ge=1, le=8)]
 # A setting that is not saved where it is unset, since stored studies are named after the others.
 Omissible = Annotated[float | None, Field(exclude_if=lambda value: value is None)]
 
-SIEVENET, RESNET = SieveNet.name, Timm.name
+SIEVENET, DINOV2, RESNET = SieveNet.name, DinoV2.name, Timm.name
 THESIS_AUGMENTATION: tuple[Augmentation, ...] = ("flips", "brightness", "saturation")
 
 
@@ -129,6 +130,9 @@ class Config(Settings):
     head: HeadSettings = HeadSettings()
     network: Network = Network()
     companions: tuple[Network, ...] = ()
+    second_look: Network | None = Field(default=None, exclude_if=lambda value: value is None)
+    # `train` sets this where no network is named, and saves the settings with its choice instead.
+    choose_networks: bool = Field(default=False, exclude_if=lambda value: not value)
     detector: Detector = Detector()
 
     @property
@@ -143,8 +147,12 @@ class Config(Settings):
     def networks(self) -> tuple[Network, ...]:
         return self.network, *self.companions
 
+    @property
+    def every_network(self) -> tuple[Network, ...]:
+        return *self.networks, *filter(None, [self.second_look])
+
     def require_libraries(self) -> None:
-        for network in self.networks:
+        for network in self.every_network:
             if network.fine_tuning.epochs:
                 require_extra("train", f"Fine-tuning (the recipe {self.recipe})", "torch")
             require_extra("train", f"The backbone {network.backbone}", *network.entry.libraries)

@@ -9,17 +9,16 @@ from taxasieve.core import progress
 from taxasieve.core.errors import log
 from taxasieve.imaging.image_set import ImageSet
 from taxasieve.training.calibration.held_out import FoldAnswers, HeldOut, calibrate, collect
-from taxasieve.training.classifier import fit_classifier
+from taxasieve.training.classifier import fit_classifier, with_validation_learnt
 from taxasieve.training.config import Config
 from taxasieve.training.data.folds import Fold, plan_folds
 from taxasieve.training.data.splits import TEST, TRAIN, VAL
 from taxasieve.training.data.subsets import flagged
 from taxasieve.training.detectors.fitting import fit_detector
 from taxasieve.training.detectors.unseen import withhold_in_turn
-from taxasieve.training.model import FixedTrunk, TrainedModel
+from taxasieve.training.model import FixedTrunks, TrainedModel
 from taxasieve.training.overlap import pretrained_on
 from taxasieve.training.recipes import changed
-from taxasieve.training.second_opinion import second_opinion
 from taxasieve.training.trainer import Trainer
 
 # On a large data set, the heads of the folds get this fraction of the schedule, within reason.
@@ -31,7 +30,7 @@ def fit(
     config: Config,
     subsets: np.ndarray,
     importance: Mapping[str, float] | None,
-    like: FixedTrunk | None = None,
+    like: FixedTrunks | None = None,
 ) -> TrainedModel:
     if config.detector.targets:
         return fit_detector(trainer, config, subsets, like)
@@ -43,10 +42,9 @@ def fit_and_test(
 ) -> tuple[TrainedModel, HeldOut]:
     """The model, and the held-out answers that calibrate and judge it."""
     images, model = trainer.image_set, fit(trainer, config, subsets, importance)
-    networks = [*model.networks.members, *filter(None, [model.networks.gate])]
+    networks = [*model.networks.answering, *filter(None, [model.networks.gate])]
     said = [warning for each in networks for warning in each.trunk.warnings()]
-    said += [*model.warnings, *second_opinion(trainer, config, subsets)]
-    model = replace(model, warnings=list(dict.fromkeys(said)))
+    model = replace(model, warnings=list(dict.fromkeys([*said, *model.warnings])))
     for warning in model.warnings:
         log.warning(warning)
     like, brief = _template(trainer, config, subsets, model), _brief(config)
@@ -62,9 +60,23 @@ def fit_and_test(
         model = replace(
             model, unseen=withhold_in_turn(images, targets, subsets, fit_head, config.seed)
         )
-    held = collect(model.answers, model.rule, answered, len(subsets))
+    own = [(model.answers, np.full(len(subsets), True))]
+    if learns_validation(config, subsets):
+        final = with_validation_learnt(model, trainer, config, subsets, importance)
+        own, model = [(model.answers, subsets == VAL), (final.answers, subsets != VAL)], final
+    held = collect(own, model.rule, answered)
     truth = images.codes(model.classes, len(model.classes) - 1 if config.detector.targets else -1)
     return model, calibrate(held, truth, subsets, config.precision)
+
+
+def learns_validation(config: Config, subsets: np.ndarray) -> bool:
+    """Whether the saved model's heads learn from the validation images too.
+
+    Without test images, its report is about those. A detector's threshold must be of its own
+    heads, and the papers' recipes stay as they were published.
+    """
+    papers = any(each.design == "plain" for each in config.networks)
+    return bool(np.isin((VAL, TEST), subsets).all()) and not (config.detector.targets or papers)
 
 
 def _brief(config: Config) -> Config:
@@ -79,11 +91,11 @@ def _brief(config: Config) -> Config:
 
 def _template(
     trainer: Trainer, config: Config, subsets: np.ndarray, model: TrainedModel
-) -> FixedTrunk:
+) -> FixedTrunks:
     """A fine-tuned trunk has seen the held-out labels, so a frozen one stands in for it."""
     frozen = [m.trunk for m in model.networks.members if not m.trunk.settings.fine_tuning.epochs]
-    trunk = frozen[0] if frozen else trainer.pretrained(config.network, config, subsets)
-    return FixedTrunk(model.classes, trunk, model.background)
+    trunks = frozen[:1] or [trainer.pretrained(config.network, config, subsets)]
+    return FixedTrunks(model.classes, trunks, model.background)
 
 
 def _answer_folds(

@@ -13,7 +13,7 @@ from taxasieve.networks.engine import Engine
 from taxasieve.prediction.cascade import Evidence, Predictions, decide, gather, pool
 from taxasieve.prediction.model_folder import Cascade, DecisionRule, Member
 from taxasieve.training.calibration.thresholds import thresholds_for
-from taxasieve.training.config import Config
+from taxasieve.training.config import Config, Network
 from taxasieve.training.heads.fitting import affordable_views
 from taxasieve.training.heads.novelty import Distance
 from taxasieve.training.heads.outputs import WeightedHead, output_network
@@ -95,6 +95,12 @@ class Networks:
     members: list[TrainedNetwork]
     cascade: Cascade
     gate: TrainedNetwork | None = None
+    second: TrainedNetwork | None = None
+
+    @property
+    def answering(self) -> list[TrainedNetwork]:
+        """All but the gate."""
+        return [*self.members, *filter(None, [self.second])]
 
     def evidence(self, rows: np.ndarray) -> Evidence:
         """As in prediction, the pictures of one object share their evidence."""
@@ -103,7 +109,7 @@ class Networks:
             # All views of an image from one decoding of it.
             for features in (member.trunk.features for member in self.members):
                 features.compute(rows, [features.view(k) for k in range(self.cascade.views)])
-        evidence = gather(rows, self.members, self.gate, self.cascade)
+        evidence = gather(rows, self.members, self.gate, self.cascade, self.second)
         numbers = self.members[0].trunk.features.image_set.objects[rows]
         distinct, objects = np.unique(numbers, return_inverse=True)
         return evidence if len(distinct) == len(rows) else pool(evidence, objects)
@@ -125,11 +131,11 @@ class TrainedModel:
 
 
 @dataclass(frozen=True)
-class FixedTrunk:
-    """The parts of the real model that a fold reuses, so that it fits only a head."""
+class FixedTrunks:
+    """The parts of the real model that a fold reuses, so that it fits only heads."""
 
     classes: list[str]
-    trunk: FrozenTrunk
+    trunks: list[FrozenTrunk]
     background: pl.DataFrame | None
 
 
@@ -138,19 +144,22 @@ def fit_networks(
     task: TrainingTask,
     config: Config,
     subsets: np.ndarray,
-    like: FixedTrunk | None,
+    like: FixedTrunks | None,
 ) -> list[TrunkAndHead]:
-    """Fit each of the configuration's networks, or with `like` only a head on its trunk."""
+    """Fit each of the configuration's networks, or with `like` only heads on its trunks."""
     if like:
-        return [TrunkAndHead(like.trunk, trainer.train_head(like.trunk, task, config))]
+        return [TrunkAndHead(each, trainer.train_head(each, task, config)) for each in like.trunks]
     return [trainer.learn(network, task, config, subsets) for network in config.networks]
 
 
-def views_for(config: Config, images: int, wanted: int) -> int:
-    """Of the `wanted` views, as many as suit heads that are fitted on this many images."""
-    learnt = affordable_views(images, config.head.views)
-    framings = {each.entry.framing for each in config.networks}
-    return min(wanted, *(usable_views(config.augment, learnt, each) for each in framings))
+def views_for(config: Config, networks: Sequence[Network], images: int, wanted: int) -> int:
+    """Of the `wanted` views, as many as suit these networks' heads on this many images."""
+    for each in networks:
+        learnt = affordable_views(images, config.head.views, each.trunk().views_in_all)
+        wanted = min(wanted, usable_views(config.augment, learnt, each.entry.framing))
+        if each.entry.most_views:
+            wanted = min(wanted, each.entry.most_views, learnt)
+    return wanted
 
 
 def complete_rule(

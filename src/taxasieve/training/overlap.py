@@ -13,7 +13,7 @@ _SOURCE = "are public PlanktonSet or LifeWatch images that the network was pretr
 
 def pretrained_on(items: pl.DataFrame, config: Config) -> np.ndarray:
     """Marks the items that have the very pixels of a pretraining image."""
-    distinct = {(each.backbone, each.weights): each for each in config.networks}
+    distinct = {(each.backbone, each.weights): each for each in config.every_network}
     hashes = [each.trunk().pretraining_hashes() for each in distinct.values()]
     return np.isin(items["pixel_hash"].to_numpy(), np.concatenate(hashes))
 

@@ -65,6 +65,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         },
     },
 }
+_CHOOSING = ("quick", "accurate")
 _FOLLOWED_BY_ALL = {"backbone", "weights", "size", "int8"}
 _PATHS = {
     "data",
@@ -79,11 +80,15 @@ _PATHS = {
 
 
 def resolve(
-    file: StrPath | Mapping[str, Any] | None, options: Mapping[str, Any], usual: str = SIEVENET
+    file: StrPath | Mapping[str, Any] | None,
+    options: Mapping[str, Any],
+    usual: str = SIEVENET,
+    choosing: bool = False,
 ) -> Config:
     """Options win over the file, and the file over its recipe. An option of None is not given.
 
-    `usual` is the backbone where neither they nor the recipe name one.
+    `usual` is the backbone where neither they nor the recipe name one. With `choosing`, the
+    networks are left to a trial if the recipe allows it and nothing is said of them.
     """
     if file is None or isinstance(file, Mapping):
         written = _absolute(file or {}, Path.cwd())
@@ -91,10 +96,18 @@ def resolve(
         written = _absolute(_read(Path(file)), Path(file).parent)
     options = _merge({}, _absolute(options, Path.cwd()))
     given = _merge(_without_spelt_out_recipe(written, options), options)
+    said = _network(given) or given.keys() & {"companions", "second_look"}
+    if choosing and not said and given.get("recipe", "quick") in _CHOOSING:
+        given = {"choose_networks": True} | given
     config = _with_recipe(given, usual, _network(written).get("weights"))
     _require_followed(config.network, named=bool(_network(given).get("backbone")))
-    for companion in config.companions:
-        _require_followed(companion, named=True)
+    for other in config.every_network[1:]:
+        _require_followed(other, named=True)
+    if config.second_look and (config.detector.targets or config.second_look.fine_tuning.epochs):
+        raise TaxasieveError(
+            "A `second_look` is for a classifier, and is not fine-tuned. Remove it from the "
+            "settings, or name that network under `companions`."
+        )
     return config
 
 

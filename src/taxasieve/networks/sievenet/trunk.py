@@ -19,7 +19,7 @@ from taxasieve.networks.sievenet.weights import (
     load,
 )
 from taxasieve.networks.timm.trunk import Timm
-from taxasieve.networks.trunk import Trunk
+from taxasieve.networks.trunk import WEIGHT_LEVELS, Trunk
 from taxasieve.store.images import Pixels
 
 if TYPE_CHECKING:
@@ -38,8 +38,6 @@ _POOLED = {
 _STEP, _NOUGHT = np.float32(1 / 255), np.uint8(0)
 # A mean lies far below its channel's ceiling, so it gets finer levels.
 _MEAN_STEP = _STEP / 2
-# Weights use 7 bits, because processors without VNNI overflow on 8 and would answer differently.
-_LEVELS = 63
 # A colour feature counts how far pixels go towards one hue, beyond a multiple of their contrast.
 _HUES, _SATURATIONS = 12, (-0.1, 0.0, 0.1, 0.25, 0.5)
 _COLOUR_FEATURES = 2 * _HUES * len(_SATURATIONS)
@@ -73,7 +71,6 @@ class SieveNet(Trunk):
     }
     options = ("epochs", "batch", "rate", "weight_decay")
     tuning = "timed"
-    for_grey_particles = True
 
     @cached_property
     def tensors(self) -> Weights:
@@ -146,7 +143,7 @@ def _rounded(
     folded: Convolution,
 ) -> str:
     """An int8 layer. Clipping its output to 0-255 does the work of its ReLU."""
-    steps = np.maximum(np.abs(folded.kernel).max((1, 2, 3)), 1e-6) / _LEVELS
+    steps = np.maximum(np.abs(folded.kernel).max((1, 2, 3)), 1e-6) / WEIGHT_LEVELS
     exact = (folded.kernel / steps[:, None, None, None]).reshape(len(steps), -1, layer.kernel**2)
     # Neighbouring pixels are alike, so each weight passes its rounding error on to the next.
     kernel = np.diff(np.rint(exact.cumsum(2, dtype=float)), axis=2, prepend=0).astype(np.int8)

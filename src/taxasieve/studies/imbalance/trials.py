@@ -1,4 +1,4 @@
-"""Trains one method on one split, exactly as `train` would, and keeps only its answers."""
+"""Trains one method on one split's training images, as `train` would, and keeps its answers."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext

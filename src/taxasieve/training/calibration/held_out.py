@@ -32,7 +32,8 @@ class HeldOut:
     """`answers` has one for every image; where `cross_fitted`, it is that of a fold's head.
 
     The model itself has learnt its training labels, wrong ones included. The images of classes too
-    small to hold out get its answers all the same.
+    small to hold out get its answers all the same. Validation images get those that it gave before
+    it learnt from them.
     """
 
     answers: Predictions
@@ -55,18 +56,24 @@ def take(answers: Predictions, rows: np.ndarray) -> Predictions:
 
 
 def collect(
-    own: Callable[[np.ndarray], Predictions],
+    own: Sequence[tuple[Callable[[np.ndarray], Predictions], np.ndarray]],
     rule: DecisionRule,
     folds: Sequence[FoldAnswers],
-    images: int,
 ) -> HeldOut:
-    """Take the cross-fitted answers, and ask the model for its `own` for the other images."""
+    """Take the cross-fitted answers, and for the other images the model's `own`.
+
+    Each of `own` answers for the images in its mask. Together the masks cover each image once.
+    """
+    images = len(own[0][1])
     crossed = [each for each in folds if each.fold.kind == SPECIMENS]
     rows = [each.rows[each.held] for each in crossed]
     pieces = [take(each.answers, each.held) for each in crossed]
     cross_fitted = np.isin(np.arange(images), np.concatenate([[-1], *rows]))
-    rest = np.flatnonzero(~cross_fitted)
-    answers = take(_joined([*pieces, own(rest)]), np.argsort(np.concatenate([*rows, rest])))
+    for answer, mask in own:
+        if len(rest := np.flatnonzero(mask & ~cross_fitted)):
+            rows.append(rest)
+            pieces.append(answer(rest))
+    answers = take(_joined(pieces), np.argsort(np.concatenate(rows)))
     backtests = [each for each in folds if each.fold.kind != SPECIMENS]
     return HeldOut(answers, cross_fitted, backtests, rule)
 

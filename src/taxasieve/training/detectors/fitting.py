@@ -28,7 +28,7 @@ from taxasieve.training.heads.outputs import (
 )
 from taxasieve.training.heads.tasks import BACKGROUND, OutlierExposure, TrainingTask, WeightLearning
 from taxasieve.training.model import (
-    FixedTrunk,
+    FixedTrunks,
     Networks,
     TrainedModel,
     TrainedNetwork,
@@ -44,12 +44,12 @@ _TARGET_SHARE = 0.05
 
 
 def fit_detector(
-    trainer: Trainer, config: Config, subsets: np.ndarray, like: FixedTrunk | None = None
+    trainer: Trainer, config: Config, subsets: np.ndarray, like: FixedTrunks | None = None
 ) -> TrainedModel:
     """Learn from the TRAIN rows, and set the threshold for the asked recall on the VAL rows.
 
     The classes are the targets and then `other`. With `like`, only heads are trained, on its
-    trunk and from the background that it kept.
+    trunks and from the background that it kept.
     """
     problem = _Problem(trainer, config, subsets)
     if like is None:
@@ -69,7 +69,7 @@ def fit_detector(
     networks = Networks(members, Cascade())
     if like is None:
         images = len(problem.examples) + max(choice.kept.sum() for choice in choices)
-        views = views_for(config, images, config.detector.views)
+        views = views_for(config, config.networks, images, config.detector.views)
         networks = levels.add_views(networks, views, config.detector, judged, problem.truth)
         if 0 < config.detector.gate_size < config.network.size:
             gate = _train_gate(problem)
@@ -142,7 +142,7 @@ class _Problem:
                 "split, or give ordinary unlabelled images or bins with --background PATH."
             )
 
-    def choose(self, team: list[int], like: FixedTrunk | None) -> BackgroundChoice:
+    def choose(self, team: list[int], like: FixedTrunks | None) -> BackgroundChoice:
         """Downsample the background. False alarms that an expert rejected always stay."""
         method, gamma = self.config.detector.sampling, self.config.detector.gamma
         count, rng, weights = len(self.others), self._rng(*team), None
@@ -213,7 +213,7 @@ def _train(
     problem: _Problem,
     teams: list[list[int]],
     choices: list[BackgroundChoice],
-    like: FixedTrunk | None,
+    like: FixedTrunks | None,
 ) -> list[TrainedNetwork]:
     """One head for each team and network. Heads on a frozen trunk share it."""
     trainer, config = problem.trainer, problem.config

@@ -8,7 +8,7 @@ from taxasieve.core.errors import log
 from taxasieve.evaluation.scores.detection import lower_tail
 from taxasieve.prediction.model_folder import Cascade
 from taxasieve.training.calibration.thresholds import acceptance_threshold
-from taxasieve.training.config import Config, Detector
+from taxasieve.training.config import Config, Detector, Network
 from taxasieve.training.model import Networks, TrainedNetwork
 from taxasieve.training.recipes import changed
 
@@ -25,8 +25,10 @@ _GATE_VIEWS = 4
 
 
 def gate_config(config: Config) -> Config:
-    """A narrow head on the same backbone, frozen, for much smaller images."""
+    """A narrow head for much smaller images, on the same backbone if that is quick on them."""
     network = {"size": config.detector.gate_size, "cut": 1, "design": "multilayer"}
+    if not config.network.entry.suits_a_gate:
+        config = config.model_copy(update={"network": Network(int8=config.network.int8)})
     head = {"hidden": 128, "dropout": 0.1, "views": min(_GATE_VIEWS, config.head.views)}
     head["epochs"] = config.head.epochs // 2
     return changed(config, {"network": {**network, "fine_tuning": {"epochs": 0}}, "head": head})

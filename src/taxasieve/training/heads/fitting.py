@@ -18,8 +18,6 @@ from taxasieve.training.config import Config, Schedule
 from taxasieve.training.heads.head import Arrays, Head
 from taxasieve.training.heads.tasks import TrainingTask
 
-# A large data set has variety of its own, and gets fewer views so as not to exceed this many.
-_MOST_VIEWS_IN_ALL = 200_000
 _BETAS = 0.9, 0.999
 
 
@@ -40,8 +38,8 @@ def require_finite(values: np.ndarray) -> None:
         raise TaxasieveError("Training diverged. Set a lower `rate` in the configuration.")
 
 
-def affordable_views(images: int, views: int) -> int:
-    return int(np.clip(_MOST_VIEWS_IN_ALL // max(1, images), 1, views))
+def affordable_views(images: int, views: int, in_all: int) -> int:
+    return int(np.clip(in_all // max(1, images), 1, views))
 
 
 def head_schedule(config: Config, task: TrainingTask) -> Schedule:
@@ -66,7 +64,8 @@ class FeatureInputs:
             chosen = self._is_copy == copies
             rows, self._place[chosen] = np.unique(task.rows[chosen], return_inverse=True)
             changes = [*augment, *(task.copy_augment if copies else ())]
-            plan = plan_views(changes, affordable_views(len(rows), views), features.framing)
+            count = affordable_views(len(rows), views, features.views_in_all)
+            plan = plan_views(changes, count, features.framing)
             self._banks.append(features.get(rows, plan))
 
     def draw(self, entries: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -34,7 +34,9 @@ from taxasieve.store.taxonomy import Taxonomy
 from taxasieve.training.calibration import backtests
 from taxasieve.training.calibration.backtests import decay_plots
 from taxasieve.training.calibration.held_out import HeldOut, take
+from taxasieve.training.choosing import Trial
 from taxasieve.training.config import Config
+from taxasieve.training.cross_fitting import learns_validation
 from taxasieve.training.data import label_checks
 from taxasieve.training.data.labelled import Labelled
 from taxasieve.training.data.splits import TEST, TRAIN, VAL
@@ -49,6 +51,7 @@ from taxasieve.training.run.model_contents import (
     validation_rows,
     with_pictures,
 )
+from taxasieve.training.run.network_facts import network_facts
 from taxasieve.training.run.saved_answers import with_saved_answers
 
 _PICTURE_SIDE = 96
@@ -63,6 +66,7 @@ class RunWriter:
     split: Subsets
     model: TrainedModel
     held: HeldOut
+    trial: Trial
 
     @cached_property
     def rows(self) -> pl.DataFrame:
@@ -88,6 +92,11 @@ class RunWriter:
         members = self.model.networks.members
         return len(members) > 1 or members[0].trunk.settings.fine_tuning.epochs > 0
 
+    @property
+    def _validation_learnt(self) -> int:
+        subsets = self.split.subsets
+        return int((subsets == VAL).sum()) * learns_validation(self.config, subsets)
+
     def _subset(self, subset: int) -> pl.DataFrame:
         return self.rows.filter(self.split.subsets == subset)
 
@@ -112,7 +121,8 @@ class RunWriter:
         networks, training = self.model.networks, self._subset(TRAIN)
         exported = [each.export(f"member{i}") for i, each in enumerate(networks.members, 1)]
         gate, contents = networks.gate.export("gate") if networks.gate else (None, {})
-        for _, more in exported:
+        second, own = networks.second.export("second") if networks.second else (None, {})
+        for more in (own, *(more for _, more in exported)):
             contents |= more
         faithful = not (self._stand_in or self.config.detector.targets)
         validation = validation_rows(self.rows, faithful, self.config.seed)
@@ -127,6 +137,7 @@ class RunWriter:
             white=self.image_set.decoding.white,
             members=[member for member, _ in exported],
             gate=gate,
+            second=second,
             cascade=networks.cascade,
             rule=self.held.rule,
             has_specimens=named,
@@ -137,10 +148,10 @@ class RunWriter:
             provenance={
                 "taxasieve": taxasieve.__version__,
                 "settings": without_paths(self.config),
-                "training_images": training.height,
+                "training_images": training.height + self._validation_learnt,
                 "training_pixels": files.digest(np.sort(training["pixels"].to_numpy()).tobytes()),
                 "split": self.split.kind,
-                "int8_checks": [each.trunk.record for each in networks.members],
+                "int8_checks": [each.trunk.record for each in networks.answering],
             },
         )
         return save_model(staging / "model", manifest, contents)
@@ -193,7 +204,7 @@ class RunWriter:
             split=self.split.kind,
             scored_on="test" if self._scored == TEST else "validation",
             warnings=warnings,
-            facts=self._facts(),
+            facts=self._facts(chosen),
             days=dict(days.filter(pl.col("time") > 0).rows()),
             further=self._further(),
             guessed_specimens=bool(flagged(scored, GUESSED).any()),
@@ -213,6 +224,7 @@ class RunWriter:
             training=training,
             extra_metrics={
                 "asked_precision": self.config.precision,
+                "network_trial": self.trial.record(),
                 **metrics,
                 **self._outlook(counting),
             },
@@ -253,21 +265,14 @@ class RunWriter:
             "counting": counting.model_dump(),
         }
 
-    def _facts(self) -> list[tuple[str, object]]:
+    def _facts(self, scored: np.ndarray) -> list[tuple[str, object]]:
         images = np.bincount(self.split.subsets, minlength=3)
-        networks = [
-            f"{each.trunk.settings.backbone} at {each.trunk.settings.size} px "
-            f"({'fine-tuned' if each.trunk.settings.fine_tuning.epochs else 'frozen'}, "
-            f"{'int8' if each.trunk.record['int8'] else 'float'})"
-            for each in self.model.networks.members
-        ]
+        learnt = " (learnt too, after setting thresholds)" * bool(self._validation_learnt)
+        parts = f"{images[TRAIN]:,} training, {images[VAL]:,} validation{learnt}"
         return [
-            (
-                "Images",
-                f"{images[TRAIN]:,} training, {images[VAL]:,} validation, {images[TEST]:,} test",
-            ),
+            ("Images", f"{parts}, {images[TEST]:,} test"),
             ("Recipe", self.config.recipe),
-            ("Networks", "; ".join(networks)),
+            *network_facts(self.model.networks, self.trial, scored),
             ("Precision asked of answers not marked for review", f"{self.config.precision:.0%}"),
             ("Seed", self.config.seed),
         ]

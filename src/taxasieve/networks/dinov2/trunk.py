@@ -1,0 +1,51 @@
+"""DINOv2-small as a trunk. It sees finer detail than SieveNet, and takes far longer."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+from taxasieve.networks.dinov2.weights import NAME, PATCH, Weights, published_file
+from taxasieve.networks.trunk import Trunk
+from taxasieve.store.images import Pixels
+
+# All the views that a head learns from have about this many pixels, which take a core six minutes.
+_PIXELS_IN_ALL = 400_000_000
+_HEAD = {"epochs": 10, "dropout": 0.5}
+_QUICK = {"views": 2, "network": {"size": 168}, "head": _HEAD, "detector": {"distance": 1.5}}
+
+
+class DinoV2(Trunk):
+    name = NAME
+    patch = PATCH
+    recipes: ClassVar[dict[str, Any]] = {
+        "quick": _QUICK,
+        "fast": {**_QUICK, "views": 1, "network": {"size": 112}},
+        "accurate": {**_QUICK, "network": {"size": 224}},
+    }
+    most_views = 2
+    suits_a_gate = False
+    view_cost = 13
+
+    @property
+    def views_in_all(self) -> int:
+        return _PIXELS_IN_ALL // self.side**2
+
+    def weights_file(self) -> Path:
+        return super().weights_file() or published_file()
+
+    def float_graph(self) -> bytes:
+        # Imported only now, since onnx is slow to load and every configuration loads this module.
+        from taxasieve.networks.dinov2.graph import write_graph
+
+        if self.settings.int8:
+            return write_graph(self._weights, self.side, self.colour, "rounded")
+        return write_graph(self._weights, self.side, self.colour, "exact")
+
+    def int8_graph(self, frames: Pixels | None) -> bytes:
+        from taxasieve.networks.dinov2.graph import write_graph
+
+        return write_graph(self._weights, self.side, self.colour, "int8")
+
+    @cached_property
+    def _weights(self) -> Weights:
+        return Weights(self.weights_file())

@@ -1,0 +1,195 @@
+"""Chooses a run's networks, by cross-validation on a sample of its training and validation images.
+
+SieveNet is kept unless DINOv2 is clearly better, alone or as a second look at doubtful images.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import solve
+from threadpoolctl import threadpool_limits
+
+from taxasieve.core.errors import TaxasieveError, log
+from taxasieve.evaluation.scores.confusion import ConfusionCounts, f_beta, macro
+from taxasieve.imaging.image_set import ImageSet
+from taxasieve.imaging.preprocessing import INK_LEVEL
+from taxasieve.networks.features import standardiser
+from taxasieve.store.pooling import numbered
+from taxasieve.training.calibration.probabilities import fit_scale
+from taxasieve.training.config import DINOV2, Config, Network
+from taxasieve.training.data import sampling
+from taxasieve.training.data.splits import TEST, TRAIN, VAL
+from taxasieve.training.data.subsets import flagged, grouping
+from taxasieve.training.overlap import pretrained_on
+from taxasieve.training.trainer import Trainer
+
+_SAMPLE, _FEWEST, _FOLDS, _SHRINKAGE = 1500, 60, 4, 0.5
+_SIZES = (112, 168, 224)
+# In macro F1: what DINOv2 must gain at all, and what a larger size or doing without SieveNet must.
+_WORTH_DINOV2, _WORTH_MORE = 0.02, 0.01
+# From this many images, DINOv2 adds a quarter of an hour or more. It must then gain twice as much.
+_MANY = 100_000
+# An image is a scene if this share of its rim is not background, and so is a set with this share
+# of such images.
+_BUSY_RIM, _SCENES = 0.3, 0.25
+
+
+class Option(NamedTuple):
+    """A way to classify, with its cross-validated macro F1."""
+
+    network: Network
+    second_look: Network | None
+    macro_f1: float
+
+    @property
+    def pixels(self) -> float:
+        """How many DINOv2 sees of an image. A second look is taken at about half of the images."""
+        return self.second_look.size**2 / 2 if self.second_look else self.network.size**2
+
+    def __str__(self) -> str:
+        networks = filter(None, [self.network, self.second_look])
+        return ", then ".join(f"{each.backbone} at {each.size} px" for each in networks)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The settings to train with. `options` begins with SieveNet alone, if any was tried."""
+
+    config: Config
+    images: int = 0
+    options: list[Option] = field(default_factory=list)
+    chosen: Option | None = None
+    warnings: list[str] = field(default_factory=list)
+
+    def record(self) -> dict[str, Any] | None:
+        """What metrics.json says of it."""
+        if self.chosen is None:
+            return None
+        scores = {str(each): round(each.macro_f1, 4) for each in self.options}
+        return {"images": self.images, "macro_f1": scores, "chosen": str(self.chosen)}
+
+
+def choose_networks(trainer: Trainer, config: Config, subsets: np.ndarray) -> Trial:
+    settled = config.model_copy(update={"choose_networks": False})
+    if not config.choose_networks:
+        return Trial(settled)
+    sample = _Sample(trainer, config, subsets)
+    if sample.tested.sum() < _FEWEST:
+        return Trial(settled)
+    worth = _WORTH_DINOV2 * (2 if len(subsets) >= _MANY else 1)
+    own = sample.logits(config.network.frozen(), views=min(config.views, config.head.views))
+    options = [Option(config.network, None, sample.macro_f1(own))]
+    if options[0].macro_f1 + worth < 1:
+        try:
+            options += _with_dinov2(sample, config, own, options[0].macro_f1)
+        except TaxasieveError as error:
+            for warning in (warnings := _without_dinov2(trainer.image_set, sample.rows, error)):
+                log.warning(warning)
+            return Trial(settled, warnings=warnings)
+    chosen = _best(options, worth)
+    log.info(f"Chose {chosen}, of {len(options)} option(s).")
+    networks = {"network": chosen.network, "second_look": chosen.second_look}
+    return Trial(settled.model_copy(update=networks), int(sample.tested.sum()), options, chosen)
+
+
+def _with_dinov2(sample: "_Sample", config: Config, own: np.ndarray, usual: float) -> list[Option]:
+    """Larger sizes are tried while DINOv2 leads and gains by them, and they are affordable."""
+    options: list[Option] = []
+    before = usual
+    for size in _SIZES:
+        network = Network(backbone=DINOV2, size=size, int8=config.network.int8)
+        if options and network.trunk().views_in_all < sample.learnt:
+            break
+        alone = sample.macro_f1(logits := sample.logits(network))
+        # A fine-tuned SieveNet is far better than it is here, so it is never replaced.
+        if not config.network.fine_tuning.epochs:
+            options.append(Option(network, None, alone))
+        if not config.detector.targets:
+            options.append(Option(config.network, network, sample.macro_f1(own + logits)))
+        if alone < before + _WORTH_MORE:
+            break
+        before = alone
+    return options
+
+
+def _best(options: list[Option], worth: float) -> Option:
+    """The quickest option that is about as good as the best, if the best is `worth` its time."""
+    usual, *others = options
+    best = max((each.macro_f1 for each in others), default=0.0)
+    if best < usual.macro_f1 + worth:
+        return usual
+    good = [each for each in others if each.macro_f1 >= best - _WORTH_MORE]
+    return min(good, key=lambda each: each.pixels)
+
+
+class _Sample:
+    """About equally many images of each class, in folds that keep specimens and days whole."""
+
+    def __init__(self, trainer: Trainer, config: Config, subsets: np.ndarray) -> None:
+        self._trainer, self._config, self._subsets = trainer, config, subsets
+        items = trainer.image_set.items
+        self.learnt = int((subsets == TRAIN).sum())
+        unfit = pretrained_on(items, config) | flagged(items, "assumed")
+        labels = numbered(items["label"])
+        rows = np.flatnonzero(np.isin(subsets, (TRAIN, VAL)) & (labels >= 0) & ~unfit)
+        self.rows, self.tested = rows, np.zeros(len(rows), bool)
+        if len(rows) < _FEWEST:
+            return
+        cap = sampling.balancing_cap(labels[rows], _SAMPLE)
+        self.rows = rows[sampling.capped(labels[rows], cap, np.random.default_rng(config.seed))]
+        self._truth = np.unique(labels[self.rows], return_inverse=True)[1]
+        self._folds = grouping(items[self.rows]).folds(_FOLDS, 0, config.seed)
+        self.tested = np.any([fold == TEST for fold in self._folds], axis=0)
+        self.tested &= self._truth.max() > 0
+
+    def logits(self, network: Network, views: int = 1) -> np.ndarray:
+        """The calibrated answers for the tested images, each from the folds that lack it."""
+        cache = self._trainer.pretrained(network, self._config, self._subsets).features
+        features = cache.get(self.rows, [cache.view(k) for k in range(views)]).mean(0, np.float32)
+        features = standardiser(features)(features)
+        found = np.zeros((len(features), self._truth.max() + 1), np.float32)
+        with threadpool_limits(self._trainer.threads, "blas"):
+            for fold in self._folds:
+                learnt, held = fold == TRAIN, fold == TEST
+                matrix, bias = _discriminant(features[learnt], self._truth[learnt], found.shape[1])
+                found[held] = features[held] @ matrix + bias
+        found = found[self.tested]
+        found /= np.median(found.max(1) - np.median(found, axis=1)) / 5 + 1e-9
+        return found * fit_scale(found, self._truth[self.tested])
+
+    def macro_f1(self, logits: np.ndarray) -> float:
+        counts = ConfusionCounts.of(self._truth[self.tested], logits.argmax(1), logits.shape[1])
+        return float(macro(f_beta, counts))
+
+
+def _discriminant(
+    points: np.ndarray, truth: np.ndarray, classes: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The matrix and bias of a linear discriminant with a shrunken covariance.
+
+    There are fewer points than features, so the covariance is inverted by Woodbury's identity.
+    """
+    members = np.eye(classes, dtype=np.float32)[truth]
+    means = members.T @ points / members.sum(0).clip(1)[:, None]
+    within = points - means[truth]
+    ridge = _SHRINKAGE * np.square(within).sum() / points.shape[1] + 1e-6
+    gram = within @ within.T + ridge * np.eye(len(points), dtype=np.float32)
+    matrix = means.T - within.T @ solve(gram, within @ means.T, assume_a="pos")
+    return matrix, -(means.T * matrix).sum(0) / 2
+
+
+def _without_dinov2(images: ImageSet, rows: np.ndarray, error: TaxasieveError) -> list[str]:
+    """A warning for the kinds of image on which DINOv2 has been much better."""
+    busy = []
+    for particle in images.particles(rows[:: len(rows) // 200 + 1], colour=False):
+        pixels = particle.pixels
+        rim = np.r_[pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]].astype(int)
+        busy.append((np.abs(rim - particle.fill[0]) > 2 * INK_LEVEL).mean() > _BUSY_RIM)
+    if not images.colour and np.mean(busy) <= _SCENES:
+        log.info(f"Going on with SieveNet alone, which suits grey particles. {error}")
+        return []
+    return [
+        "The model has SieveNet alone. On photographs of invertebrates and fish, that names about "
+        f"one image in ten fewer correctly than DINOv2, which could not be tried. {error}"
+    ]

@@ -1,0 +1,63 @@
+"""What the report says of a model's networks: which, why, and what they cost in speed."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from taxasieve.prediction.cascade import Scorer, gather
+from taxasieve.training.choosing import Trial
+from taxasieve.training.config import DINOV2, SIEVENET
+from taxasieve.training.model import Networks, TrainedNetwork
+
+_LOOKED_AT = 500
+
+
+def network_facts(networks: Networks, trial: Trial, rows: np.ndarray) -> list[tuple[str, object]]:
+    """`rows` are of images that the model has not learnt from."""
+    views = _views_taken(networks, rows[:: len(rows) // _LOOKED_AT + 1])
+    names = list(map(_described, networks.members))
+    if (second := networks.second) and (again := networks.cascade.second_look):
+        share = views[second] / again.views
+        names.append(f"{_described(second)} takes a second look at {share:.0%} of the images")
+    facts: list[tuple[str, object]] = [("Networks", "; ".join(names))]
+    if trial.chosen is None:
+        return facts
+    scores = "; ".join(f"{each}: {each.macro_f1:.2f}" for each in trial.options)
+    if (gain := trial.chosen.macro_f1 - trial.options[0].macro_f1) > 0:
+        work = sum(count * _cost(network) for network, count in views.items())
+        why = (
+            f"They gained {gain:.2f} of macro F1 over {SIEVENET} alone, and run about {work:.0f} "
+            f"times as long as one view of it. For more speed, train with --backbone {SIEVENET}."
+        )
+    else:
+        why = f"The much slower {DINOV2} could add too little."
+    tried = f"In a quick trial on {trial.images:,} images, none of them test images: {scores}."
+    return [*facts, ("Why these networks", f"{why} {tried}")]
+
+
+def _described(network: TrainedNetwork) -> str:
+    settings = network.trunk.settings
+    tuned = "fine-tuned" if settings.fine_tuning.epochs else "frozen"
+    arithmetic = "int8" if network.trunk.record["int8"] else "float"
+    return f"{settings.backbone} at {settings.size} px ({tuned}, {arithmetic})"
+
+
+def _cost(network: TrainedNetwork) -> float:
+    settings = network.trunk.settings
+    return (settings.size / 64) ** 2 * settings.entry.view_cost
+
+
+def _views_taken(networks: Networks, rows: np.ndarray) -> dict[TrainedNetwork, float]:
+    """How many views of an image each network takes, on average."""
+    taken: dict[TrainedNetwork, float] = defaultdict(float)
+
+    def counting(network: TrainedNetwork) -> Scorer:
+        def score(some: np.ndarray, view: int) -> tuple[np.ndarray, np.ndarray]:
+            taken[network] += len(some) / len(rows)
+            return network(some, view)
+
+        return score
+
+    gate, second = (each and counting(each) for each in (networks.gate, networks.second))
+    gather(rows, list(map(counting, networks.members)), gate, networks.cascade, second)
+    return taken
