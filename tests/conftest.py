@@ -8,6 +8,11 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+# Only `dinov2_file` downloads anything. Without it, a default training goes on with SieveNet.
+OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(Path(__file__).with_name("no-cache"))}
+ONLINE = {name: value for name, value in os.environ.items() if name not in OFFLINE}
+os.environ |= OFFLINE
+
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -19,6 +24,14 @@ def user_cache(tmp_path_factory):
         patch.setenv("XDG_CACHE_HOME", str(folder := tmp_path_factory.mktemp("user-cache")))
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("user-config")))
         yield folder
+
+
+@pytest.fixture(scope="session")
+def dinov2_file():
+    """The published weights, from the user's own cache, to which they are downloaded once."""
+    program = "from taxasieve.networks.dinov2.weights import published_file as f; print(f())"
+    found = subprocess.check_output([sys.executable, "-c", program], env=ONLINE, text=True)
+    return Path(found.strip())
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -19,7 +19,7 @@ from taxasieve.networks import registry
 from taxasieve.networks.engine import Extractor
 from taxasieve.networks.features import FeatureCache
 from taxasieve.training.classifier import fit_classifier
-from taxasieve.training.config import RESNET, Network
+from taxasieve.training.config import DINOV2, RESNET, Network
 from taxasieve.training.data.labelled import load_labelled
 from taxasieve.training.data.splits import TEST
 from taxasieve.training.data.subsets import choose_subsets
@@ -38,6 +38,10 @@ ROWS = np.arange(2 * len(synthetic.TAXA))
 @pytest.fixture(params=[*registry.TRUNKS, toy["Toy"]], ids=lambda entry: entry.name)
 def entry(request, monkeypatch):
     monkeypatch.setattr(registry, "TRUNKS", [toy["Toy"], *registry.TRUNKS])
+    if request.param.name == DINOV2:
+        monkeypatch.setitem(
+            OFFLINE, DINOV2, {"weights": str(request.getfixturevalue("dinov2_file"))}
+        )
     return request.param
 
 

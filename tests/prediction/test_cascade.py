@@ -1,7 +1,7 @@
 import numpy as np
 
 from taxasieve.prediction.cascade import gather
-from taxasieve.prediction.model_folder import Cascade
+from taxasieve.prediction.model_folder import Cascade, SecondLook
 
 
 def scorer(table, asked=None):
@@ -54,3 +54,21 @@ def test_a_class_that_leads_clearly_gets_no_further_view():
     evidence = gather(np.arange(3), [member], None, Cascade(views=3, lead=3))
     assert asked == [[0, 1, 2], [1, 2], [2]]
     assert evidence.scores.argmax(1).tolist() == [2, 2, 1]
+
+
+def test_only_doubtful_images_get_a_second_look_which_is_weighed_in():
+    first = np.array([[5, 0], [1, 0], [0, 2]], np.float32)
+    asked = []
+
+    def second(rows, view):
+        asked.append((rows.tolist(), view))
+        return np.tile(np.float32([0, 4 + 4 * view]), (len(rows), 1)), np.full(len(rows), 9.0)
+
+    def member(rows, view):
+        return first[rows - 10], np.ones(len(rows))
+
+    cascade = Cascade(second_look=SecondLook(lead=3, weight=0.25, views=2))
+    evidence = gather(np.arange(10, 13), [member], None, cascade, second)
+    assert asked == [([11, 12], 0), ([11, 12], 1)]
+    assert evidence.scores.tolist() == [[5, 0], [0.75, 1.5], [0, 3]]
+    assert evidence.novelty.tolist() == [1, 1, 1]

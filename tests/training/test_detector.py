@@ -17,7 +17,7 @@ from taxasieve.training.detectors.fitting import fit_detector
 from taxasieve.training.detectors.report import describe
 from taxasieve.training.heads.outputs import against_background, against_other_targets
 from taxasieve.training.heads.tasks import BACKGROUND, WeightLearning
-from taxasieve.training.model import FixedTrunk
+from taxasieve.training.model import FixedTrunks
 from taxasieve.training.recipes import changed, resolve
 from taxasieve.training.trainer import Trainer
 
@@ -138,7 +138,7 @@ def test_rejected_detections_are_always_kept(lab):
 def test_out_of_fold_heads_reuse_the_trunk_and_survive_a_missing_target(lab):
     model = lab.fit(**HARD)
     subsets = np.where((lab.labels == "cross") & (lab.subsets == TRAIN), UNUSED, lab.subsets)
-    like = FixedTrunk(model.classes, model.networks.members[0].trunk, model.background)
+    like = FixedTrunks(model.classes, [model.networks.members[0].trunk], model.background)
     again = lab.fit(subsets=subsets, like=like, **HARD)
     assert again.networks.members[0].trunk is model.networks.members[0].trunk
     assert again.answers(lab.test).probabilities.shape == (len(lab.test), 3)

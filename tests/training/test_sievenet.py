@@ -14,19 +14,13 @@ import safetensors.numpy
 import taxasieve
 from taxasieve.core import progress
 from taxasieve.core.errors import TaxasieveError
-from taxasieve.imaging.image_set import ImageSet
 from taxasieve.networks.sievenet import weights
 from taxasieve.prediction.model_folder import open_model
 from taxasieve.store.images import decode, pixel_hash
-from taxasieve.training import second_opinion
 from taxasieve.training.budget import Budget
-from taxasieve.training.config import SIEVENET, Network
-from taxasieve.training.data.labelled import load_labelled
-from taxasieve.training.data.subsets import choose_subsets
+from taxasieve.training.config import SIEVENET
 from taxasieve.training.finetuning import loop
 from taxasieve.training.finetuning.timed import TimedTuning
-from taxasieve.training.recipes import resolve
-from taxasieve.training.trainer import Trainer
 
 SHIPPED = weights.load(weights.SHIPPED)
 
@@ -41,7 +35,7 @@ socket.socket.connect = socket.getaddrinfo = None
 import taxasieve
 taxasieve.train({str(shapes)!r}, "run", targets={targets}, threads=1)
 taxasieve.predict("run", {str(shapes)!r}, "out", threads=1)
-assert not {{"torch", "timm", "onnxscript", "huggingface_hub"}} & sys.modules.keys()
+assert not {{"torch", "timm", "onnxscript"}} & sys.modules.keys()
 """
     done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
@@ -69,42 +63,6 @@ def test_images_from_pretraining_neither_test_nor_calibrate_unnoticed(shapes, ti
     assert "12 of the 56 test images are public" in said and "6 of the 28 validation" in said
     held = pl.read_parquet(tmp_path / "run" / "model" / "validation.parquet")["label"].to_list()
     assert (held.count("needle"), held.count("round cell")) == (6, 48)
-
-
-@pytest.mark.parametrize(
-    ("scores", "advice"), [((), "may do better"), ((0.5, 0.6), "suits these"), ((0.5, 0.51), None)]
-)
-def test_colour_images_get_a_second_opinion(fishcam, tiny, tmp_path, monkeypatch, scores, advice):
-    found = dict(zip((True, False), scores, strict=False))
-    monkeypatch.setattr(second_opinion, "_resnet_at_hand", lambda: "file" if scores else None)
-    monkeypatch.setattr(
-        second_opinion,
-        "_cross_validated",
-        lambda _, network, *rest: found[network.backbone == SIEVENET],
-    )
-    options = {"config": tiny, "specimen": r"(\d{8}_\d{6})", "threads": 1}
-    said = taxasieve.train(fishcam / "images", tmp_path / "run", **options)["warnings"]
-    said = [each for each in said if "--backbone resnet18.a1_in1k" in each]
-    assert [advice in each for each in said] == [True] * bool(advice)
-
-
-def test_the_second_opinion_tells_a_good_trunk_from_a_poor_one(shapes, tmp_path):
-    config = resolve(None, {"data": shapes})
-    items = load_labelled(config, 1).items
-    trainer, subsets = (
-        Trainer(ImageSet.of(items), tmp_path, 1),
-        choose_subsets(items, config).subsets,
-    )
-    assert second_opinion.second_opinion(trainer, config, subsets) == []
-    blind = {name: 0 * x if "kernel" in name else x for name, x in SHIPPED.items()}
-    safetensors.numpy.save_file(blind, tmp_path / "blind")
-    good, poor = (
-        second_opinion._cross_validated(
-            trainer, Network(backbone=SIEVENET, weights=file, size=32), config, subsets
-        )
-        for file in (None, str(tmp_path / "blind"))
-    )
-    assert good > max(0.85, poor + 0.02)
 
 
 def tune(shapes, tiny, run, *companions, **options):

@@ -103,6 +103,7 @@ def test_an_unreachable_hub_names_the_way_out(shapes, tmp_path, cli):
         closed.bind(("127.0.0.1", 0))
         hub = {"HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}", "NO_PROXY": "*"}
         hub |= {"HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path / "hub")}
+        hub |= {"HF_HUB_OFFLINE": "0"}
         # The hub's client waits most of a minute between its attempts.
         (tmp_path / "sitecustomize.py").write_text("import time; time.sleep = lambda seconds: None")
         paths = filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")])

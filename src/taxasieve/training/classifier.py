@@ -73,7 +73,8 @@ def with_validation_learnt(
     """
     known = trainer.image_set.codes(model.classes) >= 0
     rows = np.flatnonzero(np.isin(subsets, (TRAIN, VAL)) & known)
-    like = FixedTrunks(model.classes, [each.trunk for each in model.networks.members], None)
+    trunks = [each.trunk for each in model.networks.members]
+    like = FixedTrunks(model.classes, trunks, images=int((subsets == TRAIN).sum()))
     networks = _fit_heads(trainer, config, subsets, rows, model.classes, importance, like)
     return replace(model, networks=replace(networks, cascade=model.networks.cascade))
 
@@ -105,11 +106,13 @@ def _fit_heads(
 
     learnt = fit_networks(trainer, task, config, subsets, like)
     members = [finished(*each, 1 / len(learnt)) for each in learnt]
-    views = views_for(config, config.networks, task.originals, config.views)
+    images = (like and like.images) or task.originals
+    views = views_for(config, config.networks, images, config.views)
     if (network := config.second_look) is None:
         return Networks(members, Cascade(views=views))
-    second = finished(*trainer.learn(network, task, config, subsets), 1.0)
-    own = views_for(config, [network], task.originals, config.views)
+    trunk = trainer.pretrained(network, config, subsets)
+    second = finished(trunk, trainer.train_head(trunk, task, config, images=images), 1.0)
+    own = views_for(config, [network], images, config.views)
     again = SecondLook(lead=_ANY_LEAD, weight=0.5, views=own)
     return Networks(members, Cascade(views=views, second_look=again), second=second)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -136,7 +137,9 @@ class FixedTrunks:
 
     classes: list[str]
     trunks: list[FrozenTrunk]
-    background: pl.DataFrame | None
+    background: pl.DataFrame | None = None
+    # How many images the real model's heads learnt from, where the folds' are to get their views.
+    images: int | None = None
 
 
 def fit_networks(
@@ -148,7 +151,8 @@ def fit_networks(
 ) -> list[TrunkAndHead]:
     """Fit each of the configuration's networks, or with `like` only heads on its trunks."""
     if like:
-        return [TrunkAndHead(each, trainer.train_head(each, task, config)) for each in like.trunks]
+        fit = partial(trainer.train_head, task=task, config=config, images=like.images)
+        return [TrunkAndHead(each, fit(each)) for each in like.trunks]
     return [trainer.learn(network, task, config, subsets) for network in config.networks]
 
 

@@ -95,6 +95,10 @@ def resolve(
     else:
         written = _absolute(_read(Path(file)), Path(file).parent)
     options = _merge({}, _absolute(options, Path.cwd()))
+    recipe = written.get("recipe", "quick")
+    another = _network(options).get("backbone") or options.get("recipe", recipe) != recipe
+    if another or options.get("detector", {}).get("targets"):
+        written.pop("second_look", None)  # It went with the file's own network and task.
     given = _merge(_without_spelt_out_recipe(written, options), options)
     said = _network(given) or given.keys() & {"companions", "second_look"}
     if choosing and not said and given.get("recipe", "quick") in _CHOOSING:

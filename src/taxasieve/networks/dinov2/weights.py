@@ -37,13 +37,15 @@ class Block(NamedTuple):
 
 def published_file() -> Path:
     """The file in Hugging Face's cache. The network is used only if it is not there yet."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    import huggingface_hub as hub
 
-    if isinstance(cached := try_to_load_from_cache(_REPOSITORY, _FILE), str):
+    if isinstance(cached := hub.try_to_load_from_cache(_REPOSITORY, _FILE), str):
         return Path(cached)
-    log.info(f"Downloading the network {NAME} (88 MB). This is done once.")
     try:
-        return Path(hf_hub_download(_REPOSITORY, _FILE))
+        # This asks once, where a download would keep trying for a minute.
+        hub.get_hf_file_metadata(hub.hf_hub_url(_REPOSITORY, _FILE), timeout=10)
+        log.info(f"Downloading the network {NAME} (88 MB). This is done once.")
+        return Path(hub.hf_hub_download(_REPOSITORY, _FILE))
     except Exception as error:  # The types depend on the version of the hub's client.
         raise TaxasieveError(
             f"{NAME} could not be downloaded. Check the network connection. Without one, fetch "

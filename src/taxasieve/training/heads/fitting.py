@@ -54,8 +54,14 @@ class FeatureInputs:
     """Draws one of a fixed number of views each time an entry is shown."""
 
     def __init__(
-        self, features: FeatureCache, task: TrainingTask, augment: Sequence[str], views: int
+        self,
+        features: FeatureCache,
+        task: TrainingTask,
+        augment: Sequence[str],
+        views: int,
+        images: int | None = None,
     ) -> None:
+        """With `images`, the originals get the views that are affordable for that many."""
         self._sizes = features.image_set.sizes[task.rows]
         self._is_copy = np.arange(len(task.rows)) >= task.originals
         self._place = np.zeros(len(task.rows), int)
@@ -64,7 +70,8 @@ class FeatureInputs:
             chosen = self._is_copy == copies
             rows, self._place[chosen] = np.unique(task.rows[chosen], return_inverse=True)
             changes = [*augment, *(task.copy_augment if copies else ())]
-            count = affordable_views(len(rows), views, features.views_in_all)
+            among = len(rows) if copies else images or len(rows)
+            count = affordable_views(among, views, features.views_in_all)
             plan = plan_views(changes, count, features.framing)
             self._banks.append(features.get(rows, plan))
 

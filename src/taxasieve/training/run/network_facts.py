@@ -10,6 +10,8 @@ from taxasieve.training.config import DINOV2, SIEVENET
 from taxasieve.training.model import Networks, TrainedNetwork
 
 _LOOKED_AT = 500
+# In SieveNet's time for one view: reading and framing an image, and its views by SieveNet alone.
+_READING, _USUAL_VIEWS = 7, 3
 
 
 def network_facts(networks: Networks, trial: Trial, rows: np.ndarray) -> list[tuple[str, object]]:
@@ -25,9 +27,10 @@ def network_facts(networks: Networks, trial: Trial, rows: np.ndarray) -> list[tu
     scores = "; ".join(f"{each}: {each.macro_f1:.2f}" for each in trial.options)
     if (gain := trial.chosen.macro_f1 - trial.options[0].macro_f1) > 0:
         work = sum(count * _cost(network) for network, count in views.items())
+        slower = (_READING + work) / (_READING + _USUAL_VIEWS)
         why = (
-            f"They gained {gain:.2f} of macro F1 over {SIEVENET} alone, and run about {work:.0f} "
-            f"times as long as one view of it. For more speed, train with --backbone {SIEVENET}."
+            f"They gained {gain:.2f} of macro F1 over {SIEVENET} alone, and take roughly "
+            f"{slower:.0f} times as long to predict. For speed, train with --backbone {SIEVENET}."
         )
     else:
         why = f"The much slower {DINOV2} could add too little."
