@@ -1,13 +1,15 @@
-"""The default recipe beside ResNet-18 on every instrument. Any change of a default must pass this.
+"""The default recipe beside single networks on every instrument. A new default must pass this.
 
-    python -m benchmarks.training.instruments [CASE...]
+    python -m benchmarks.training.instruments [CASE...] [--settings NAME...]
 
 Each case is trained with 10 and with 100 images a class, and with all. It fails if, averaged over
 those, an instrument's macro F1 is below its floor. A rerun reuses what still applies. All of
 LifeWatch is the case `lifewatch`, which runs only if it is named.
 """
 
+import argparse
 import sys
+from collections import Counter
 from datetime import UTC, datetime
 from functools import cache
 
@@ -19,8 +21,12 @@ from taxasieve import metrics
 from taxasieve.core.files import digest
 from taxasieve.core.threads import allowed_cores
 from taxasieve.imaging.image_set import ImageSet
+from taxasieve.store.pooling import INDIVIDUAL, mean_scores, numbered
 from taxasieve.studies.store import Trials
-from taxasieve.training.classifier import fit_classifier
+from taxasieve.training.choosing import choose_networks
+from taxasieve.training.classifier import fit_classifier, with_validation_learnt
+from taxasieve.training.config import SIEVENET
+from taxasieve.training.cross_fitting import learns_validation
 from taxasieve.training.data import sampling
 from taxasieve.training.data.labelled import load_labelled
 from taxasieve.training.data.splits import TEST, TRAIN, UNUSED, VAL
@@ -36,11 +42,18 @@ FLOORS = {
     "pws-by-day": 0.425,
     "pws-later": 0.245,
     "fishcam": 0.39,
+    "benthic": 0.75,
+    "zoolake": 0.6,
     "planktonset": 0.595,
     "lifewatch-sample": 0.735,
 }
 CAPS = {"10": 10, "100": 100, "all": 10**9}
-SETTINGS = {"default": {}, "fast": {"recipe": "fast"}, "resnet": harness.ON_RESNET}
+SETTINGS = {
+    "default": {},
+    "sievenet": {"network": {"backbone": SIEVENET}},
+    "fast": {"recipe": "fast"},
+    "resnet": harness.ON_RESNET,
+}
 SUMMER = datetime(2016, 6, 12, tzinfo=UTC)
 
 
@@ -61,7 +74,7 @@ def splits(case):
     items = checked("pws-season" if case.startswith("pws") else case)
     if case == "pws-later":
         return items, [np.where(items["time"] < SUMMER, TRAIN, TEST)]
-    if case in ("pws-by-day", "fishcam"):
+    if case in ("pws-by-day", "zoolake", "fishcam"):
         return items, grouping(items).folds(5, 0, seed=0)
     return items, [choose_subsets(items, resolve(None, {})).subsets]
 
@@ -77,41 +90,59 @@ def capped(labels, subsets, cap):
 
 
 def predicted(trainer, config, subsets):
+    """The test images' answers, those of their specimens, and the networks that gave them."""
     images, store = trainer.image_set, Trials(FOLDER, overwrite=True)
     trunk = trunk_name(config.network, config.seed, images.colour)
-    name = digest(trunk, config.model_dump(), images.keys.tobytes(), subsets.tobytes())
+    name = digest(trunk, config.model_dump(), images.keys.tobytes(), subsets.tobytes(), "specimens")
     if (result := store.load(name)) is None:
-        model = fit_classifier(trainer, config, subsets)
-        answers = model.answers(np.flatnonzero(subsets == TEST))
-        store.save(name, result := {"names": np.array(model.classes)[answers.predicted]})
-    return result["names"]
+        trial = choose_networks(trainer, config, subsets)
+        model = fit_classifier(trainer, trial.config, subsets)
+        if learns_validation(trial.config, subsets):
+            model = with_validation_learnt(model, trainer, trial.config, subsets, None)
+        answers, classes = model.answers(np.flatnonzero(subsets == TEST)), np.array(model.classes)
+        who = numbered(images.items.filter(subsets == TEST).select(INDIVIDUAL).to_series())
+        pooled = mean_scores(who, answers.probabilities).argmax(1)
+        first = np.unique(who, return_index=True)[1]
+        result = {
+            "names": classes[answers.predicted],
+            "right": classes[pooled] == images.items["label"].to_numpy()[subsets == TEST][first],
+            "chosen": np.array([str(trial.chosen or config.network.backbone)]),
+        }
+        store.save(name, result)
+    return result["names"], result["right"], result["chosen"]
 
 
-def measured(case):
+def measured(case, wanted):
     items, every = splits(case)
     labels, figures = items["label"].to_numpy().astype(str), {}
     truth = np.concatenate([labels[each == TEST] for each in every])
-    for name, settings in SETTINGS.items():
+    for name in wanted:
         # The features of the other benchmarks' runs serve, where there are any.
         runs = {"planktonset": name.replace("default", "quick"), "lifewatch": "accurate-lifewatch"}
         cache = harness.WORK / runs.get(case, FOLDER.name)
         trainer = Trainer(ImageSet.of(items), cache / "cache", allowed_cores(), reuse=True)
-        config = resolve(settings, {})
+        config = resolve(SETTINGS[name], {}, choosing=True)
         for size, cap in reversed(CAPS.items()):
-            said = np.concatenate(
-                [predicted(trainer, config, capped(labels, s, cap)) for s in every]
-            )
+            found = [predicted(trainer, config, capped(labels, s, cap)) for s in every]
+            said, right, chosen = map(np.concatenate, zip(*found, strict=True))
             scores = {
                 "accuracy": (truth == said).mean(),
                 "macro_f1": metrics.average(metrics.counts(truth, said)),
+                "specimen_accuracy": right.mean(),
             }
-            figures.setdefault(name, {})[size] = {k: round(float(v), 3) for k, v in scores.items()}
+            scores = {key: round(float(value), 3) for key, value in scores.items()}
+            figures.setdefault(name, {})[size] = scores | {"chosen": Counter(chosen.tolist())}
         print(case, name, figures[name], flush=True)
     return figures | {"pretrained_on": bool(pretrained_on(items, resolve(None, {})).any())}
 
 
 def main():
-    figures = {case: measured(case) for case in sys.argv[1:] or FLOORS}
+    parser = argparse.ArgumentParser()
+    parser.add_argument("cases", nargs="*", default=list(FLOORS))
+    parser.add_argument("--settings", nargs="+", choices=SETTINGS, default=list(SETTINGS))
+    given = parser.parse_args()
+    wanted = dict.fromkeys(["default", *given.settings])
+    figures = {case: measured(case, wanted) for case in given.cases}
     harness.publish("instruments", figures)
     means = {c: np.mean([s["macro_f1"] for s in f["default"].values()]) for c, f in figures.items()}
     if failed := {

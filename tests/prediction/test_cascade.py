@@ -62,13 +62,13 @@ def test_only_doubtful_images_get_a_second_look_which_is_weighed_in():
 
     def second(rows, view):
         asked.append((rows.tolist(), view))
-        return np.tile(np.float32([0, 4 + 4 * view]), (len(rows), 1)), np.full(len(rows), 9.0)
+        return np.tile(np.float32([0, 6]), (len(rows), 1)), np.full(len(rows), 9.0)
 
     def member(rows, view):
         return first[rows - 10], np.ones(len(rows))
 
-    cascade = Cascade(second_look=SecondLook(lead=3, weight=0.25, views=2))
+    cascade = Cascade(second_look=SecondLook(lead=3, weight=0.25))
     evidence = gather(np.arange(10, 13), [member], None, cascade, second)
-    assert asked == [([11, 12], 0), ([11, 12], 1)]
+    assert asked == [([11, 12], 0)]
     assert evidence.scores.tolist() == [[5, 0], [0.75, 1.5], [0, 3]]
     assert evidence.novelty.tolist() == [1, 1, 1]

@@ -39,7 +39,7 @@ class FeatureCache:
     def __init__(self, graph: Path, trunk: Trunk, image_set: ImageSet) -> None:
         self.graph, self.image_set = graph, image_set
         self.size, self.framing, self._threads = trunk.side, trunk.framing, trunk.threads
-        self.views_in_all = trunk.views_in_all
+        self.most_views = trunk.most_views
         self._extractor = Extractor(graph, self.framing, self.size)
         self._keys: dict[Path, np.ndarray] = {}
 

@@ -57,8 +57,8 @@ class Trunk(Protocol):
     checks_int8: ClassVar[bool] = False
     # Whether further views go only to doubtful images.
     spares_views: ClassVar[bool] = True
-    # The most views of an image that a prediction averages. They must then have been learnt.
-    most_views: ClassVar[int | None] = None
+    # The most views of an image that are worth their time, in learning and in prediction.
+    most_views: ClassVar[int] = 32
     # Whether it is quick on small frames, so that it can be a detector's first stage.
     suits_a_gate: ClassVar[bool] = True
     # The time of one view at 64 px and of making its graphs, with SieveNet's view as 1.
@@ -88,11 +88,6 @@ class Trunk(Protocol):
     @property
     def side(self) -> int:
         return -(-self.settings.size // self.patch) * self.patch
-
-    @property
-    def views_in_all(self) -> int:
-        """A large data set has variety of its own, and gets no more views than this."""
-        return 200_000
 
     def weights_file(self) -> Path | None:
         """The file that it is made from, downloaded if need be. Its hash names cached features."""

@@ -65,8 +65,7 @@ def gather(
             scores[close] = (seen * scores[close] + look(close, seen)[0]) / (seen + 1)
     again = cascade.second_look
     if again and second and (doubted := lead_of(scores) < again.lead).any():
-        more = np.mean([second(rows[doubted], view)[0] for view in range(again.views)], axis=0)
-        scores[doubted] += again.weight * (more - scores[doubted])
+        scores[doubted] += again.weight * (second(rows[doubted], 0)[0] - scores[doubted])
     return Evidence(scores, novelty, passed)
 
 

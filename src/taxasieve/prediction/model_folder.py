@@ -41,9 +41,8 @@ class SecondLook(BaseModel):
     """A slower network sees the images whose best class leads the next by less than `lead`."""
 
     lead: float
-    # Its share of their evidence, and how many of their views it averages.
+    # Its share of their evidence.
     weight: float
-    views: int = 1
 
 
 class Cascade(BaseModel):

@@ -80,8 +80,9 @@ class Budget:
     ) -> float:
         """The seconds that one trunk takes for all images."""
         learnt, held = int((subsets == TRAIN).sum()), int((subsets != TRAIN).sum())
-        each = affordable_views(learnt, self._config.head.views, network.trunk().views_in_all)
-        views = learnt * each + held * min(_HELD_OUT_VIEWS, 2 * (network.entry.most_views or 8))
+        most = network.entry.most_views
+        views = learnt * affordable_views(learnt, min(self._config.head.views, most))
+        views += held * min(_HELD_OUT_VIEWS, 2 * most)
         view *= (network.size / 64) ** 2 * network.entry.view_cost
         # Turning and storing a view adds about a third to the trunk's own time.
         return read * (learnt + held * _HELD_OUT_READS) + 1.3 * view * views

@@ -26,6 +26,9 @@ from taxasieve.training.trainer import Trainer
 
 _SAMPLE, _FEWEST, _FOLDS, _SHRINKAGE = 1500, 60, 4, 0.5
 _SIZES = (112, 168, 224)
+# A larger size is tried only if the training images then have no more pixels than this in all,
+# which take a core about seven minutes.
+_MOST_PIXELS = 400_000_000
 # In macro F1: what DINOv2 must gain at all, and what a larger size or doing without SieveNet must.
 _WORTH_DINOV2, _WORTH_MORE = 0.02, 0.01
 # From this many images, DINOv2 adds a quarter of an hour or more. It must then gain twice as much.
@@ -72,7 +75,8 @@ class Trial:
 
 def choose_networks(trainer: Trainer, config: Config, subsets: np.ndarray) -> Trial:
     settled = config.model_copy(update={"choose_networks": False})
-    if not config.choose_networks:
+    # A detector takes no second look, and a fine-tuned network is never replaced.
+    if not config.choose_networks or (config.detector.targets and config.network.timed):
         return Trial(settled)
     sample = _Sample(trainer, config, subsets)
     if sample.tested.sum() < _FEWEST:
@@ -99,11 +103,11 @@ def _with_dinov2(sample: "_Sample", config: Config, own: np.ndarray, usual: floa
     before = usual
     for size in _SIZES:
         network = Network(backbone=DINOV2, size=size, int8=config.network.int8)
-        if options and network.trunk().views_in_all < sample.learnt:
+        if options and sample.learnt * size**2 > _MOST_PIXELS:
             break
         alone = sample.macro_f1(logits := sample.logits(network))
-        # A fine-tuned SieveNet is far better than it is here, so it is never replaced.
-        if not config.network.fine_tuning.epochs:
+        # Once fine-tuned, SieveNet is far better than it is here.
+        if not config.network.timed:
             options.append(Option(network, None, alone))
         if not config.detector.targets:
             options.append(Option(config.network, network, sample.macro_f1(own + logits)))

@@ -28,8 +28,9 @@ from taxasieve.training.model import (
 from taxasieve.training.trainer import Trainer
 from taxasieve.training.trunks import FrozenTrunk
 
-# Of the validation answers that further views or a second look would change, this share gets them.
-_CHANGES_CAUGHT = 0.97
+# Of the validation answers that further views would change, this share gets them: the rest change
+# for the worse as often as for the better. A second look mends far more than it spoils.
+_CHANGES_BY_VIEWS, _CHANGES_BY_A_SECOND_LOOK = 0.8, 0.97
 _FEWEST_TO_SPARE, _MOST_TO_SPARE = 100, 5000
 _SECOND_WEIGHTS, _ANY_LEAD = (0.35, 0.5, 0.65, 0.8), 1e9
 
@@ -73,8 +74,7 @@ def with_validation_learnt(
     """
     known = trainer.image_set.codes(model.classes) >= 0
     rows = np.flatnonzero(np.isin(subsets, (TRAIN, VAL)) & known)
-    trunks = [each.trunk for each in model.networks.members]
-    like = FixedTrunks(model.classes, trunks, images=int((subsets == TRAIN).sum()))
+    like = FixedTrunks(model.classes, [each.trunk for each in model.networks.members])
     networks = _fit_heads(trainer, config, subsets, rows, model.classes, importance, like)
     return replace(model, networks=replace(networks, cascade=model.networks.cascade))
 
@@ -106,21 +106,17 @@ def _fit_heads(
 
     learnt = fit_networks(trainer, task, config, subsets, like)
     members = [finished(*each, 1 / len(learnt)) for each in learnt]
-    images = (like and like.images) or task.originals
-    views = views_for(config, config.networks, images, config.views)
-    if (network := config.second_look) is None:
-        return Networks(members, Cascade(views=views))
-    trunk = trainer.pretrained(network, config, subsets)
-    second = finished(trunk, trainer.train_head(trunk, task, config, images=images), 1.0)
-    own = views_for(config, [network], images, config.views)
-    again = SecondLook(lead=_ANY_LEAD, weight=0.5, views=own)
-    return Networks(members, Cascade(views=views, second_look=again), second=second)
+    cascade = Cascade(views=views_for(config, task.originals, config.views))
+    if config.second_look is None:
+        return Networks(members, cascade)
+    cascade.second_look = SecondLook(lead=_ANY_LEAD, weight=0.5)
+    second = finished(*trainer.learn(config.second_look, task, config, subsets), 1.0)
+    return Networks(members, cascade, second=second)
 
 
 def _sparing_the_second_look(networks: Networks, val: np.ndarray, truth: np.ndarray) -> Networks:
     """Weigh the second network, and show it only the images whose answer it could change."""
-    again = networks.cascade.second_look
-    if again is None or len(val := val[truth[val] >= 0]) < _FEWEST_TO_SPARE:
+    if networks.second is None or len(val := val[truth[val] >= 0]) < _FEWEST_TO_SPARE:
         return networks
     val = val[:: -(-len(val) // _MOST_TO_SPARE)]
 
@@ -129,7 +125,7 @@ def _sparing_the_second_look(networks: Networks, val: np.ndarray, truth: np.ndar
 
     first, second = (
         with_look(look).evidence(val).scores
-        for look in (None, again.model_copy(update={"weight": 1.0}))
+        for look in (None, SecondLook(lead=_ANY_LEAD, weight=1.0))
     )
 
     def surprise(weight: float) -> float:
@@ -139,8 +135,9 @@ def _sparing_the_second_look(networks: Networks, val: np.ndarray, truth: np.ndar
 
     weight = min(_SECOND_WEIGHTS, key=surprise)
     changed = first.argmax(1) != (first + weight * (second - first)).argmax(1)
-    lead = np.quantile(lead_of(first[changed]), _CHANGES_CAUGHT) if changed.any() else _ANY_LEAD
-    return with_look(SecondLook(lead=float(lead), weight=weight, views=again.views))
+    leads = lead_of(first[changed])
+    lead = np.quantile(leads, _CHANGES_BY_A_SECOND_LOOK) if len(leads) else _ANY_LEAD
+    return with_look(SecondLook(lead=float(lead), weight=weight))
 
 
 def _sparing_views(networks: Networks, val: np.ndarray) -> Networks:
@@ -155,7 +152,7 @@ def _sparing_views(networks: Networks, val: np.ndarray) -> Networks:
     changed = first.argmax(1) != mean.argmax(1)
     if not changed.any():
         return networks
-    lead = float(np.quantile(lead_of(first[changed]), _CHANGES_CAUGHT))
+    lead = float(np.quantile(lead_of(first[changed]), _CHANGES_BY_VIEWS))
     return replace(networks, cascade=networks.cascade.model_copy(update={"lead": lead}))
 
 

@@ -95,7 +95,7 @@ def _template(
     """A fine-tuned trunk has seen the held-out labels, so a frozen one stands in for it."""
     frozen = [m.trunk for m in model.networks.members if not m.trunk.settings.fine_tuning.epochs]
     trunks = frozen[:1] or [trainer.pretrained(config.network, config, subsets)]
-    return FixedTrunks(model.classes, trunks, model.background, int((subsets == TRAIN).sum()))
+    return FixedTrunks(model.classes, trunks, model.background)
 
 
 def _answer_folds(

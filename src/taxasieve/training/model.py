@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 import polars as pl
@@ -14,7 +13,7 @@ from taxasieve.networks.engine import Engine
 from taxasieve.prediction.cascade import Evidence, Predictions, decide, gather, pool
 from taxasieve.prediction.model_folder import Cascade, DecisionRule, Member
 from taxasieve.training.calibration.thresholds import thresholds_for
-from taxasieve.training.config import Config, Network
+from taxasieve.training.config import Config
 from taxasieve.training.heads.fitting import affordable_views
 from taxasieve.training.heads.novelty import Distance
 from taxasieve.training.heads.outputs import WeightedHead, output_network
@@ -138,8 +137,6 @@ class FixedTrunks:
     classes: list[str]
     trunks: list[FrozenTrunk]
     background: pl.DataFrame | None = None
-    # How many images the real model's heads learnt from, where the folds' are to get their views.
-    images: int | None = None
 
 
 def fit_networks(
@@ -151,19 +148,16 @@ def fit_networks(
 ) -> list[TrunkAndHead]:
     """Fit each of the configuration's networks, or with `like` only heads on its trunks."""
     if like:
-        fit = partial(trainer.train_head, task=task, config=config, images=like.images)
-        return [TrunkAndHead(each, fit(each)) for each in like.trunks]
+        return [TrunkAndHead(each, trainer.train_head(each, task, config)) for each in like.trunks]
     return [trainer.learn(network, task, config, subsets) for network in config.networks]
 
 
-def views_for(config: Config, networks: Sequence[Network], images: int, wanted: int) -> int:
-    """Of the `wanted` views, as many as suit these networks' heads on this many images."""
-    for each in networks:
-        learnt = affordable_views(images, config.head.views, each.trunk().views_in_all)
-        wanted = min(wanted, usable_views(config.augment, learnt, each.entry.framing))
-        if each.entry.most_views:
-            wanted = min(wanted, each.entry.most_views, learnt)
-    return wanted
+def views_for(config: Config, images: int, wanted: int) -> int:
+    """Of the `wanted` views, as many as suit heads that are fitted on this many images."""
+    learnt = affordable_views(images, config.head.views)
+    entries = [each.entry for each in config.networks]
+    usable = (usable_views(config.augment, learnt, each.framing) for each in entries)
+    return min(wanted, *usable, *(each.most_views for each in entries))
 
 
 def complete_rule(

@@ -168,13 +168,9 @@ class Trainer:
         config: Config,
         start: Head | None = None,
         schedule: Schedule | None = None,
-        images: int | None = None,
     ) -> Head:
-        """Train a new head on a frozen trunk, or go on from a copy of `start`.
-
-        It gets the views that a head on so many `images` got, since those are cached already.
-        """
-        inputs = FeatureInputs(trunk.features, task, config.augment, config.head.views, images)
+        """Train a new head on a frozen trunk, or go on from a copy of `start`."""
+        inputs = FeatureInputs(trunk.features, task, config.augment, config.head.views)
         plain = trunk.settings.design == "plain"
         head = copy.deepcopy(start) or Head.new(
             inputs.sample(4096), task.outputs, config.head, plain, config.seed

@@ -8,10 +8,11 @@ from taxasieve.networks.dinov2.weights import NAME, PATCH, Weights, published_fi
 from taxasieve.networks.trunk import Trunk
 from taxasieve.store.images import Pixels
 
-# All the views that a head learns from have about this many pixels, which take a core six minutes.
-_PIXELS_IN_ALL = 400_000_000
-_HEAD = {"epochs": 10, "dropout": 0.5}
-_QUICK = {"views": 2, "network": {"size": 168}, "head": _HEAD, "detector": {"distance": 1.5}}
+_QUICK = {
+    "network": {"size": 168},
+    "head": {"epochs": 10, "dropout": 0.5},
+    "detector": {"distance": 1.5},
+}
 
 
 class DinoV2(Trunk):
@@ -19,16 +20,13 @@ class DinoV2(Trunk):
     patch = PATCH
     recipes: ClassVar[dict[str, Any]] = {
         "quick": _QUICK,
-        "fast": {**_QUICK, "views": 1, "network": {"size": 112}},
+        "fast": {**_QUICK, "network": {"size": 112}},
         "accurate": {**_QUICK, "network": {"size": 224}},
     }
-    most_views = 2
+    # Its features hardly change when an image is turned.
+    most_views = 1
     suits_a_gate = False
     view_cost = 13
-
-    @property
-    def views_in_all(self) -> int:
-        return _PIXELS_IN_ALL // self.side**2
 
     def weights_file(self) -> Path:
         return super().weights_file() or published_file()

@@ -69,7 +69,7 @@ def fit_detector(
     networks = Networks(members, Cascade())
     if like is None:
         images = len(problem.examples) + max(choice.kept.sum() for choice in choices)
-        views = views_for(config, config.networks, images, config.detector.views)
+        views = views_for(config, images, config.detector.views)
         networks = levels.add_views(networks, views, config.detector, judged, problem.truth)
         if 0 < config.detector.gate_size < config.network.size:
             gate = _train_gate(problem)

@@ -18,6 +18,8 @@ from taxasieve.training.config import Config, Schedule
 from taxasieve.training.heads.head import Arrays, Head
 from taxasieve.training.heads.tasks import TrainingTask
 
+# A large data set has variety of its own, and gets fewer views so as not to exceed this many.
+_MOST_VIEWS_IN_ALL = 200_000
 _BETAS = 0.9, 0.999
 
 
@@ -38,8 +40,8 @@ def require_finite(values: np.ndarray) -> None:
         raise TaxasieveError("Training diverged. Set a lower `rate` in the configuration.")
 
 
-def affordable_views(images: int, views: int, in_all: int) -> int:
-    return int(np.clip(in_all // max(1, images), 1, views))
+def affordable_views(images: int, views: int) -> int:
+    return int(np.clip(_MOST_VIEWS_IN_ALL // max(1, images), 1, views))
 
 
 def head_schedule(config: Config, task: TrainingTask) -> Schedule:
@@ -54,14 +56,8 @@ class FeatureInputs:
     """Draws one of a fixed number of views each time an entry is shown."""
 
     def __init__(
-        self,
-        features: FeatureCache,
-        task: TrainingTask,
-        augment: Sequence[str],
-        views: int,
-        images: int | None = None,
+        self, features: FeatureCache, task: TrainingTask, augment: Sequence[str], views: int
     ) -> None:
-        """With `images`, the originals get the views that are affordable for that many."""
         self._sizes = features.image_set.sizes[task.rows]
         self._is_copy = np.arange(len(task.rows)) >= task.originals
         self._place = np.zeros(len(task.rows), int)
@@ -70,8 +66,7 @@ class FeatureInputs:
             chosen = self._is_copy == copies
             rows, self._place[chosen] = np.unique(task.rows[chosen], return_inverse=True)
             changes = [*augment, *(task.copy_augment if copies else ())]
-            among = len(rows) if copies else images or len(rows)
-            count = affordable_views(among, views, features.views_in_all)
+            count = affordable_views(len(rows), min(views, features.most_views))
             plan = plan_views(changes, count, features.framing)
             self._banks.append(features.get(rows, plan))
 

@@ -18,8 +18,8 @@ def network_facts(networks: Networks, trial: Trial, rows: np.ndarray) -> list[tu
     """`rows` are of images that the model has not learnt from."""
     views = _views_taken(networks, rows[:: len(rows) // _LOOKED_AT + 1])
     names = list(map(_described, networks.members))
-    if (second := networks.second) and (again := networks.cascade.second_look):
-        share = views[second] / again.views
+    if second := networks.second:
+        share = views[second]
         names.append(f"{_described(second)} takes a second look at {share:.0%} of the images")
     facts: list[tuple[str, object]] = [("Networks", "; ".join(names))]
     if trial.chosen is None:
