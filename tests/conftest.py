@@ -5,6 +5,7 @@ import tarfile
 import zipfile
 from pathlib import Path
 
+import polars as pl
 import pytest
 from hypothesis import settings
 
@@ -86,6 +87,18 @@ def fishcam(real_data, tmp_path_factory):
     with zipfile.ZipFile(real_data / "fishcam.zip") as archive:
         archive.extractall(folder)
     return folder / "fishcam"
+
+
+@pytest.fixture(scope="session")
+def animals(real_data, tmp_path_factory):
+    """Twenty stream invertebrates, each seen twice, of each of eight classes."""
+    folder = tmp_path_factory.mktemp("animals")
+    with zipfile.ZipFile(real_data / "benthic.zip") as archive:
+        table = pl.read_csv(archive.read("benthic/labels.csv")).drop("split")
+        kept = pl.col("label").rank("dense") <= 8, pl.int_range(pl.len()).over("label") < 40
+        archive.extractall(folder, ["benthic/" + name for name in table.filter(*kept)["image"]])
+    table.filter(*kept).write_csv(folder / "benthic" / "labels.csv")
+    return folder / "benthic" / "labels.csv"
 
 
 @pytest.fixture(scope="session")

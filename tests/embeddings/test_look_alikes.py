@@ -6,10 +6,12 @@ import pytest
 
 import taxasieve
 from taxasieve.core.errors import TaxasieveError
-from taxasieve.embeddings import groups, layout, search
-from taxasieve.embeddings.space import stored, unit
+from taxasieve.embeddings import groups, layout, search, store
+from taxasieve.embeddings.space import Networks, stored, unit
 from taxasieve.embeddings.suggestions import held_out_answers, labelling_order
 from taxasieve.imaging.synthetic import write_classes
+from taxasieve.networks.dinov2 import trunk as dinov2
+from taxasieve.store.results import open_results
 from taxasieve.store.review.reviewed import unbroken_run
 
 
@@ -87,3 +89,26 @@ def test_the_class_with_the_fewest_labels_is_suggested_first():
 @pytest.mark.parametrize("count", [1, 4, 30])
 def test_no_two_groups_share_a_cell_of_the_map(count):
     assert len({*map(tuple, layout.board(clouds([1] * count)[0]))}) == count
+
+
+def test_large_images_get_dinov2_too_which_the_folder_then_keeps(
+    animals, shapes, dinov2_file, tmp_path, monkeypatch, caplog
+):
+    table = pl.read_csv(animals).unique("specimen", keep="first", maintain_order=True)
+    images = table.select(image=f"{animals.parent}/" + pl.col("image"))
+
+    def neighbours_right(name):
+        taxasieve.explore(images, tmp_path / name, threads=1)
+        found = store.embeddings_of(open_results(tmp_path / name), 1)
+        rows = images["image"].replace_strict(*found.members["id", "number"]).to_numpy()
+        vectors, labels = unit(found.vectors[rows]), table["label"].to_numpy()
+        return (labels[np.argsort(-vectors @ vectors.T)[:, 1:6]] == labels[:, None]).mean()
+
+    offline = neighbours_right("offline")
+    assert "could not be downloaded" in caplog.text
+    with monkeypatch.context() as patch:
+        patch.setattr(dinov2, "published_file", lambda: dinov2_file)
+        assert neighbours_right("online") > offline + 0.03
+        assert not Networks.suiting(taxasieve.read(shapes)).dinov2
+    example = shutil.copy(images["image"][0], tmp_path / "example.jpg")
+    assert taxasieve.similar(tmp_path / "online", example, top=1).row(0) == (images["image"][0], 1)

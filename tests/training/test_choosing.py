@@ -4,7 +4,6 @@ import json
 import shutil
 import subprocess
 import sys
-import zipfile
 
 import numpy as np
 import polars as pl
@@ -18,18 +17,6 @@ from taxasieve.training import choosing
 from taxasieve.training.config import DINOV2, SIEVENET, Network
 from taxasieve.training.recipes import resolve
 from taxasieve.training.trainer import Trainer
-
-
-@pytest.fixture(scope="module")
-def animals(real_data, tmp_path_factory):
-    """Twenty stream invertebrates, each seen twice, of each of eight classes."""
-    folder = tmp_path_factory.mktemp("animals")
-    with zipfile.ZipFile(real_data / "benthic.zip") as archive:
-        table = pl.read_csv(archive.read("benthic/labels.csv")).drop("split")
-        kept = pl.col("label").rank("dense") <= 8, pl.int_range(pl.len()).over("label") < 40
-        archive.extractall(folder, ["benthic/" + name for name in table.filter(*kept)["image"]])
-    table.filter(*kept).write_csv(folder / "benthic" / "labels.csv")
-    return folder / "benthic" / "labels.csv"
 
 
 @pytest.fixture

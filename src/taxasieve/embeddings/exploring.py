@@ -11,7 +11,7 @@ import polars as pl
 from taxasieve.core.errors import PassingImageError, TaxasieveError
 from taxasieve.core.files import write_parquet
 from taxasieve.embeddings import store
-from taxasieve.embeddings.space import DIMENSIONS, SAMPLE, Space, batches, extract
+from taxasieve.embeddings.space import DIMENSIONS, SAMPLE, Space, batches
 from taxasieve.networks.sievenet.weights import SHIPPED
 from taxasieve.prediction.jobs.job import Job, part_name
 from taxasieve.prediction.jobs.running import do_missing
@@ -73,7 +73,7 @@ def _worker(folder: Path, space: Space, threads: int) -> Callable[[Unit], tuple[
 
     def work(unit: Unit) -> tuple[str, int]:
         items = (dataset := unit.read()).items
-        extracted = list(pool.map(partial(extract, decoding=space.decoding), batches(items)))
+        extracted = list(pool.map(space.networks.extract, batches(items)))
         failures = [error for each in extracted for error in each.errors]
         known = (identity for each in extracted for identity in each.identities)
         identities = [(None,) * 3 if error else next(known) for error in failures]

@@ -9,7 +9,7 @@ import polars as pl
 
 from taxasieve.core.errors import TaxasieveError, listing
 from taxasieve.core.files import StrPath
-from taxasieve.embeddings.space import batches, extract, in_chunks, unit
+from taxasieve.embeddings.space import batches, in_chunks, unit
 from taxasieve.embeddings.store import Embeddings
 from taxasieve.formats.sources import require_units
 from taxasieve.store.items import ReadOptions
@@ -82,7 +82,7 @@ def vectors_of(names: Sequence[StrPath], embeddings: Embeddings) -> tuple[np.nda
         if items.height > MOST_EXAMPLES:
             raise TaxasieveError(f"There are more than {MOST_EXAMPLES:,} examples. Give fewer.")
         for some in batches(items):
-            extracted = extract(some, embeddings.space.decoding)
+            extracted = embeddings.space.networks.extract(some)
             for path, error in zip(some["path"], extracted.errors, strict=True):
                 if error:
                     raise TaxasieveError(f"The example {path} cannot be used: {error}.")

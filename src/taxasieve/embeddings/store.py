@@ -18,7 +18,7 @@ from taxasieve.core import progress
 from taxasieve.core.errors import TaxasieveError, log
 from taxasieve.core.files import digest, write_bytes
 from taxasieve.core.threads import threaded
-from taxasieve.embeddings.space import DIMENSIONS, SAMPLE, Space, batches, extract, stored
+from taxasieve.embeddings.space import DIMENSIONS, SAMPLE, Space, batches, stored
 from taxasieve.store.individuals import individuals
 from taxasieve.store.pooling import mean_scores
 from taxasieve.store.results import ResultsFolder
@@ -84,7 +84,7 @@ def _of_part(path: Path, space: Space, rows: pl.DataFrame, threads: int) -> tupl
     with suppress(*DAMAGE):
         if (found := np.load(path)).shape == (rows.height, DIMENSIONS):
             return found, 0
-    extracted = threaded(partial(extract, decoding=space.decoding), batches(rows), threads)
+    extracted = threaded(space.networks.extract, batches(rows), threads)
     found = np.concatenate([np.zeros((0, DIMENSIONS), np.int8), *map(space.vectors, extracted)])
     lost = int((~found.any(1)).sum()) - rows["error"].count()
     if not lost:  # Otherwise they are tried again, as a disk may come back.

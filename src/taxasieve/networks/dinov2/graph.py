@@ -9,6 +9,7 @@ from taxasieve.networks.dinov2.weights import (
     HEAD_WIDTH,
     HEADS,
     PATCH,
+    TAPPED,
     WIDTH,
     Block,
     Linear,
@@ -19,9 +20,6 @@ from taxasieve.networks.trunk import WEIGHT_LEVELS
 
 # `rounded` has the weights of `int8` and reckons in float. It is what a GPU runs.
 Arithmetic = Literal["exact", "rounded", "int8"]
-# The class token and the mean patch token after each of these blocks, counted from 1, are the
-# features. The earlier ones keep fine texture, which the last has traded for meaning.
-TAPPED = (6, 9, 12)
 _NORM_FLOOR = 1e-6
 
 

@@ -4,7 +4,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
-from taxasieve.networks.dinov2.weights import NAME, PATCH, Weights, published_file
+from taxasieve.networks.dinov2.weights import NAME, PATCH, TAPPED, WIDTH, Weights, published_file
 from taxasieve.networks.trunk import Trunk
 from taxasieve.store.images import Pixels
 
@@ -43,6 +43,9 @@ class DinoV2(Trunk):
         from taxasieve.networks.dinov2.graph import write_graph
 
         return write_graph(self._weights, self.side, self.colour, "int8")
+
+    def blocks(self) -> list[tuple[int, float]]:
+        return [(WIDTH, 1.6)] * 2 * len(TAPPED)
 
     @cached_property
     def _weights(self) -> Weights:

@@ -13,6 +13,9 @@ from taxasieve.core.errors import TaxasieveError, log
 NAME, _REPOSITORY, _FILE = "dinov2-small", "facebook/dinov2-small", "model.safetensors"
 PATCH, WIDTH, HEADS, BLOCKS = 14, 384, 6, 12
 HEAD_WIDTH = WIDTH // HEADS
+# The class token and the mean patch token after each of these blocks, counted from 1, are the
+# features. The earlier ones keep fine texture, which the last has traded for meaning.
+TAPPED = (6, 9, 12)
 # The colours of ImageNet, by which it was trained.
 _MEAN, _SPREAD = 255 * np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
 
