@@ -7,48 +7,43 @@ need. The teacher's weights do not ship.
 """
 
 import argparse
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-import torch
 from corpus import Corpus
-from transformers import Dinov2Model
 
-from taxasieve.core.threads import allowed_cores
+from taxasieve.core.threads import allowed_cores, threaded
 from taxasieve.imaging.framing import ZERO, frame
+from taxasieve.networks.dinov2.trunk import DinoV2
+from taxasieve.networks.engine import Extractor
+from taxasieve.networks.trunk import TrunkSettings
 
 FEATURES = "teacher.npz"
-_SIZE, _BATCH = 98, 16
+_SIZE, _BATCH = 98, 64
+# DINOv2 gets the organism dark on light, as in a photograph.
+_SHADES = np.clip(220 - 205 * (np.arange(256) - ZERO) / (255 - ZERO), 0, 255).astype(np.uint8)
 
 
 def describe(work: Path, per_class: int) -> None:
-    """Saves corpus rows, and for each the class token and the mean of the patch tokens."""
+    """Saves corpus rows, and DINOv2's features of each."""
     corpus = Corpus(work)
     place = pl.int_range(pl.len()).shuffle(0).over("source", "label", "split")
     rows = np.flatnonzero(corpus.table.select((pl.col("split") == "train") & (place < per_class)))
-    model = Dinov2Model.from_pretrained("facebook/dinov2-small").eval()
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    if device == "cpu":
-        model = torch.ao.quantization.quantize_dynamic(model, {torch.nn.Linear})
-    model.to(device)
-    torch.set_num_threads(1)
+    trunk = DinoV2(TrunkSettings(backbone=DinoV2.name, size=_SIZE))
+    extractor = Extractor(trunk.int8_graph(None), trunk.framing, trunk.side)
 
-    @torch.inference_mode()
     def run(batch: np.ndarray) -> np.ndarray:
         frames = np.stack([frame(corpus.foreground(row), _SIZE, stretch=0.3) for row in batch])
-        dark_on_light = 1.8 - 3.6 * (torch.from_numpy(frames).float() - ZERO) / (255 - ZERO)
-        tokens = model(dark_on_light[:, None].expand(-1, 3, -1, -1).to(device)).last_hidden_state
-        return torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1).half().cpu().numpy()
+        return extractor.of_frames(_SHADES[frames][..., None])
 
-    with ThreadPoolExecutor(allowed_cores()) as pool:
-        features = list(pool.map(run, np.split(rows, range(_BATCH, len(rows), _BATCH))))
-    np.savez(work / FEATURES, rows=rows, features=np.concatenate(features))
+    batches = np.split(rows, range(_BATCH, len(rows), _BATCH))
+    features = np.concatenate(list(threaded(run, batches, allowed_cores())))
+    np.savez(work / FEATURES, rows=rows, features=features)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--per-class", type=int, default=200)
+    parser.add_argument("--per-class", type=int, default=350)
     describe(**vars(parser.parse_args()))

@@ -1,6 +1,6 @@
 """Pretrains SieveNet on the corpus for a given time. Run it again to resume.
 
-    python pretraining/train.py WORK --minutes N [--without LABEL...]
+    python pretraining/train.py WORK --minutes N [--start WEIGHTS] [--without LABEL...]
 
 The loss is cross-entropy within each image's own data set, plus the cosine distance to the
 teacher's features. Part of each label is the network's own mean answer for earlier views of that
@@ -24,21 +24,24 @@ from taxasieve.imaging.augmentation import degraded, posed
 from taxasieve.imaging.framing import frame
 from taxasieve.imaging.preprocessing import SIZE_FEATURES, reorient
 from taxasieve.networks.sievenet.module import SieveNetModule
-from taxasieve.networks.sievenet.weights import LAYERS
-from taxasieve.training.finetuning.loop import Learner, piece_pool, sum_gradients
+from taxasieve.networks.sievenet.weights import LAYERS, load
+from taxasieve.training.finetuning.loop import Learner, in_bfloat16, piece_pool, sum_gradients
 from taxasieve.training.finetuning.muon import Muon
 
 CHECKPOINT = "checkpoint.pt"
-_PIECES, _PIECE = 4, 64
-_MUON_RATE, _ADAM_RATE = 0.025, 3e-3
-_TEACHER_WIDTH, _TEACHER_WEIGHT = 256, 1.5
+_PIECES, _PIECE = 4, 128
+_MUON_RATE, _ADAM_RATE = 0.016, 2e-3
+# The new heads learn alone for the first of these steps, and the trunk fully from the second.
+_WARMING = 40, 150
+_TEACHER_WIDTH, _TEACHER_WEIGHT = 256, 2.0
 _OWN_ANSWER = 0.35
 _HARSHNESS = 0.4
-# Each data set fills half of a batch. A class of n images is drawn in proportion to n^power.
+# Each data set's share of a batch. A class of n images is drawn in proportion to n^power.
+_SHARES = {"planktonset": 0.4, "lifewatch": 0.6}
 _POWERS = {"planktonset": 0.75, "lifewatch": 0.45}
 # From each share of the time on, the frame sizes and how often each is drawn.
-SIZES = {0.0: {48: 0.8, 32: 0.2}, 0.35: {64: 0.75, 48: 0.15, 32: 0.1}}
-SIZES[0.85] = {64: 0.6, 80: 0.15, 48: 0.15, 32: 0.1}
+SIZES = {0.0: {48: 0.65, 64: 0.25, 32: 0.1}, 0.4: {64: 0.7, 48: 0.2, 32: 0.1}}
+SIZES[0.85] = {64: 0.6, 80: 0.1, 96: 0.05, 48: 0.15, 32: 0.1}
 _REPORTS = 12
 
 
@@ -55,7 +58,8 @@ class Student(nn.Module):
         self.imitation = nn.Linear(width, _TEACHER_WIDTH)
 
     def forward(self, pixels: torch.Tensor, sizes: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        features = self.trunk(pixels)[-1].mean((2, 3))
+        with in_bfloat16(pixels.device.type):
+            features = self.trunk.pooled(pixels)
         return self.classes(self.hidden(torch.cat([features, sizes], 1))), self.imitation(features)
 
 
@@ -78,8 +82,9 @@ class Examples:
         weight = (pl.col("split") == "train") * pl.len().over("source", "label", "split") ** (
             power - 1
         )
+        share = pl.col("source").replace_strict(_SHARES)
         chances = table.with_columns(weight=weight).select(
-            pl.col("weight") / pl.col("weight").sum().over("source")
+            share * pl.col("weight") / pl.col("weight").sum().over("source")
         )
         self._ladder = chances.to_series().to_numpy().cumsum()
         self._teacher = self._teacher_features(work, len(table))
@@ -147,10 +152,13 @@ class Examples:
 
 
 class Pretraining(Learner):
-    def __init__(self, examples: Examples, pool: ThreadPoolExecutor) -> None:
+    def __init__(self, examples: Examples, pool: ThreadPoolExecutor, start: Path | None) -> None:
         self.examples, self._pool, self._losses, self._reports = examples, pool, [], 0
-        student = Student(examples.classes).to(examples.device, memory_format=torch.channels_last)
-        kernels = [*student.trunk.convolutions.parameters(), student.hidden.weight]
+        student = Student(examples.classes)
+        if start:
+            student.trunk.load_weights(load(start), 64)
+        student.to(examples.device, memory_format=torch.channels_last)
+        kernels = list(student.trunk.convolutions.parameters())
         rest = [each for each in student.parameters() if not any(each is k for k in kernels)]
         adam = torch.optim.AdamW(rest, weight_decay=0.02, fused=True)
         self.model, self.optimisers = student, [Muon(kernels, _MUON_RATE), adam]
@@ -172,8 +180,8 @@ class Pretraining(Learner):
         sum_gradients(parameters, self._pool.map(piece, largest_first, rng.spawn(_PIECES)))
 
     def rates(self) -> list[float]:
-        factor = min((self.step + 1) / 30, 1.005 - self.done)
-        return [_MUON_RATE * factor, _ADAM_RATE * factor]
+        warm, left = float(np.interp(self.step, _WARMING, (0, 1))), 1.005 - self.done
+        return [_MUON_RATE * warm * left, _ADAM_RATE * left]
 
     def state(self) -> dict[str, torch.Tensor]:
         learnt = (self.examples.table["split"] == "train").to_numpy()
@@ -191,11 +199,11 @@ class Pretraining(Learner):
             self._losses, self._reports = [], int(self.done * _REPORTS)
 
 
-def train(work: Path, minutes: float, without: list[str]) -> None:
+def train(work: Path, minutes: float, start: Path | None, without: list[str]) -> None:
     torch.manual_seed(0)
     examples = Examples(work, "cuda" if torch.cuda.is_available() else "cpu", without)
     with piece_pool(allowed_cores()) as pool:
-        pretraining = Pretraining(examples, pool)
+        pretraining = Pretraining(examples, pool, start)
         pretraining.resume(work / CHECKPOINT)
         if pretraining.done == 1 or minutes <= 0:
             sys.exit(f"Nothing is left to do. For a longer training, remove {work / CHECKPOINT}.")
@@ -207,5 +215,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
     parser.add_argument("--minutes", type=float, required=True)
+    parser.add_argument("--start", type=Path, help="a weights file to go on from")
     parser.add_argument("--without", nargs="*", default=[], help="classes to leave out")
     train(**vars(parser.parse_args()))

@@ -37,6 +37,10 @@ class SieveNetModule(nn.Module):
             maps.append(norm(convolution(maps[-1])).relu_())
         return maps[1:]
 
+    def pooled(self, pixels: Tensor) -> Tensor:
+        """The last layer's mean, in float32. Its gradient keeps the layers' order in memory."""
+        return self(pixels)[-1].permute(0, 2, 3, 1).mean((1, 2), dtype=torch.float32)
+
     def load_weights(self, weights: Weights, size: int) -> None:
         """Start from a weights file."""
         size = nearest_size(weights, size)

@@ -17,7 +17,7 @@ from taxasieve.imaging.augmentation import render_at_random
 from taxasieve.networks.timm.trunk import Timm
 from taxasieve.training.config import FineTuning
 from taxasieve.training.finetuning.distributed import run_in_processes
-from taxasieve.training.finetuning.loop import PARTS, best_device
+from taxasieve.training.finetuning.loop import PARTS, best_device, has_matrix_units
 from taxasieve.training.finetuning.tuning import TunedHead, Tuning
 from taxasieve.training.heads.fitting import learning_rate
 from taxasieve.training.heads.head import Head
@@ -143,7 +143,4 @@ def _accelerator() -> Accelerator:
         return Accelerator(mixed_precision="bf16" if native else "fp16")
     if best_device() == "mps":
         return Accelerator(mixed_precision="no")
-    # Without matrix units, bfloat16 is slower than float32: by 1.4x on a Xeon with AVX-512 BF16.
-    abilities = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
-    native = abilities.get("amx_bf16", False)
-    return Accelerator(cpu=True, mixed_precision="bf16" if native else "no")
+    return Accelerator(cpu=True, mixed_precision="bf16" if has_matrix_units() else "no")

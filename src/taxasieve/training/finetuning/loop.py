@@ -126,6 +126,17 @@ def best_device() -> str:
     return "mps" if torch.backends.mps.is_available() else "cpu"
 
 
+def has_matrix_units() -> bool:
+    """Without them, bfloat16 is slower than float32: by 1.4x on a Xeon with AVX-512 BF16."""
+    abilities = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+    return bool(abilities.get("amx_bf16", False))
+
+
+def in_bfloat16(device: str) -> torch.autocast:
+    """A context for the calling thread, on a processor where that halves a convolution's time."""
+    return torch.autocast("cpu", torch.bfloat16, enabled=device == "cpu" and has_matrix_units())
+
+
 def has_gpu() -> bool:
     """Whether a cluster should give each fine-tuning a GPU, going by this machine."""
     return torch.cuda.is_available()

@@ -18,6 +18,7 @@ from taxasieve.networks.sievenet.weights import LAYERS
 from taxasieve.training.finetuning.loop import (
     PARTS,
     best_device,
+    in_bfloat16,
     piece_pool,
     sum_gradients,
 )
@@ -109,7 +110,8 @@ class TimedTuning(Tuning):
         return list(rng.choice(len(chances), shape, p=chances / chances.sum()))
 
     def _features(self, pixels: Tensor) -> Tensor:
-        return self._module(pixels)[-1].mean((2, 3))
+        with in_bfloat16(self._device):
+            return self._module.pooled(pixels)
 
     def _inputs(self, entries: np.ndarray, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         """A distorted frame of each entry, and its sizes."""
