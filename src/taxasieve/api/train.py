@@ -164,7 +164,9 @@ def train(
         log.info("Writing the model and its report.")
         run = RunWriter(settings, labelled, images, split, model, held, trial)
         detects = bool(settings.detector.targets)
-        counting = plan_counting(run.backtests, held.basis, model.classes, detects)
+        counting = plan_counting(
+            run.backtests, held.basis, model.classes, detects, held.rule.pooling
+        )
         saved = run.write_model(staging, counting)
         run = run.answered_by(saved, threads)
         run.write_results(staging, saved, folder.path)

@@ -74,8 +74,8 @@ class PieceCounter:
 
     def _validated_errors(self, per_specimen: bool) -> ModelErrors | None:
         manifest, rows = self._results.manifest, self._results.validation()
-        detector = manifest.kind == "detector"
-        if (known := Validation.of(rows, manifest.classes, detector, per_specimen)) is None:
+        detector, pooling = manifest.kind == "detector", manifest.pooling if per_specimen else None
+        if (known := Validation.of(rows, manifest.classes, detector, pooling)) is None:
             log.warning(
                 "The model has no validation data, so its counts are not corrected and have no "
                 "intervals. Audit them with `taxasieve audit`, or train with more images."

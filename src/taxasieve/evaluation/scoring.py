@@ -23,7 +23,7 @@ from taxasieve.evaluation.scores.assessment import (
     calibration_error,
 )
 from taxasieve.evaluation.scores.further_tests import add_further_tests
-from taxasieve.store.pooling import Pooling
+from taxasieve.store.pooling import LearntPooling, Pooling
 from taxasieve.store.taxonomy import Taxonomy
 
 METRICS_VERSION = 1
@@ -44,7 +44,7 @@ def write_assessment(
     sections: Sequence[tuple[str, Markup]] = (),
     extra_plots: Callable[[Mapping[str, Any]], dict[str, Plot]] = lambda metrics: {},
     beta: float = 1.0,
-    pooling: Pooling = "majority",
+    pooling: Pooling | LearntPooling = "majority",
     warnings: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Write metrics.json, per_class.csv, report.html and plots/, and return the metrics.
@@ -72,7 +72,8 @@ def write_assessment(
     named = "specimen" in predictions and predictions["specimen"].count()
     if named and not (training and training.guessed_specimens):
         per_specimen = assess(answers.voted(pooling), how)
-        metrics |= {"pooling": pooling, "vote": per_specimen.metrics}
+        way = "learnt" if isinstance(pooling, LearntPooling) else pooling
+        metrics |= {"pooling": way, "vote": per_specimen.metrics}
         notes += _mixed_specimens(answers)
         if per_specimen.metrics["items"] < len(predictions):
             more = score_plots.draw_all(per_specimen, "specimens", trust_level, taxonomy)

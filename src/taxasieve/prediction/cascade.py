@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from taxasieve.prediction.model_folder import Cascade, DecisionRule
+from taxasieve.prediction.second_look import lead_of, look_again
 from taxasieve.store.pooling import mean_scores
 
 # From row numbers and a view number to (evidence (n, outputs), raw novelty (n,)).
@@ -37,8 +38,12 @@ def gather(
     gate: Scorer | None,
     cascade: Cascade,
     second: Scorer | None = None,
+    together: np.ndarray | None = None,
 ) -> Evidence:
-    """The members' summed evidence for `rows`, averaged over as many views as each deserves."""
+    """The members' summed evidence for `rows`, averaged over as many views as each deserves.
+
+    Rows with one number in `together` show one specimen, and share the `second` look.
+    """
 
     def look(chosen: np.ndarray, view: int) -> tuple[np.ndarray, np.ndarray]:
         scores, novelty = zip(*(member(rows[chosen], view) for member in members), strict=True)
@@ -63,16 +68,13 @@ def gather(
             close &= lead_of(scores) <= cascade.lead * straying
         if close.any():
             scores[close] = (seen * scores[close] + look(close, seen)[0]) / (seen + 1)
-    again = cascade.second_look
-    if again and second and (doubted := lead_of(scores) < again.lead).any():
-        scores[doubted] += again.weight * (second(rows[doubted], 0)[0] - scores[doubted])
+    if cascade.second_look and second:
+        alone = np.arange(len(rows))
+        groups = alone if together is None else np.unique(together, return_inverse=True)[1]
+        scores = look_again(
+            scores, groups, lambda some: second(rows[some], 0)[0], cascade.second_look
+        )
     return Evidence(scores, novelty, passed)
-
-
-def lead_of(scores: np.ndarray) -> np.ndarray:
-    """How far each row's highest score is ahead of the next."""
-    second, first = np.partition(scores, -2, axis=1)[:, -2:].T
-    return first - second
 
 
 def pool(evidence: Evidence, objects: np.ndarray) -> Evidence:

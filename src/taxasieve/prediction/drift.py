@@ -90,7 +90,8 @@ class DriftWatch:
         if per_specimen not in self._baselines:
             manifest = self._results.manifest
             rows, detector = self._results.validation(), manifest.kind == "detector"
-            known = Validation.of(rows, manifest.classes, detector, per_specimen)
+            pooling = manifest.pooling if per_specimen else None
+            known = Validation.of(rows, manifest.classes, detector, pooling)
             found = known and Baseline.of(sharpened(known.scores), known.looks, known.weights)
             self._baselines[per_specimen] = found or None
         return self._baselines[per_specimen]

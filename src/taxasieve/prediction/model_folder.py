@@ -15,7 +15,7 @@ from taxasieve.core.manifests import MANIFEST, read_manifest
 from taxasieve.imaging.viewing import FRAMING_VERSIONS, Framing
 from taxasieve.prediction.model_file import unpacked
 from taxasieve.store.migrations import learnt_from_specimens
-from taxasieve.store.pooling import Pooling, pooling_of
+from taxasieve.store.pooling import MEAN, LearntPooling, Pooling, pooling_of
 from taxasieve.store.results import EXAMPLES, VALIDATION, CountingPlan, ResultsManifest
 from taxasieve.store.taxonomy import Taxonomy
 
@@ -43,6 +43,11 @@ class SecondLook(BaseModel):
     lead: float
     # Its share of their evidence.
     weight: float
+    # In place of `lead`, for the mean evidence of a specimen's images.
+    specimen_lead: float = 0.0
+    # Once k of a specimen's n images are seen, it is sure from a lead of this x sqrt(1/k - 1/n).
+    # Without one, each image is taken by itself.
+    sure_lead: float | None = None
 
 
 class Cascade(BaseModel):
@@ -57,6 +62,11 @@ class Cascade(BaseModel):
     lead: float | None = None
     second_look: SecondLook | None = None
 
+    @property
+    def by_specimen(self) -> bool:
+        """Whether an image's work depends on the other images of its specimen."""
+        return self.second_look is not None and self.second_look.sure_lead is not None
+
 
 class DecisionRule(BaseModel):
     """From evidence to an answer: probabilities are softmax(scale x evidence + bias)."""
@@ -70,6 +80,7 @@ class DecisionRule(BaseModel):
     # Evenly spaced quantiles of the validation images' raw novelty, and the share left unmarked.
     novelty_quantiles: list[float]
     novelty_limit: float
+    pooling: LearntPooling = MEAN
 
 
 class ModelManifest(BaseModel):
@@ -111,8 +122,8 @@ class ModelManifest(BaseModel):
         return self.colour and self.format_version < 4
 
     @property
-    def pooling(self) -> Pooling:
-        return pooling_of(self.kind)
+    def pooling(self) -> Pooling | LearntPooling:
+        return pooling_of(self.kind, self.rule.pooling)
 
 
 @dataclass(frozen=True)
@@ -145,6 +156,7 @@ class StoredModel:
             thresholds=self.manifest.rule.thresholds,
             taxonomy=self.manifest.taxonomy,
             precision=self.precision,
+            pooling=self.manifest.rule.pooling,
             counting=self.manifest.counting,
             inputs=list(inputs),
         )

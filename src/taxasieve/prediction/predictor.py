@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from taxasieve.imaging.viewing import Viewer
 from taxasieve.networks.engine import Engine, Extractor
 from taxasieve.prediction.cascade import Evidence, Predictions, Scorer, decide, gather, pool
 from taxasieve.prediction.model_folder import Member, StoredModel
+from taxasieve.prediction.second_look import seen_together
 from taxasieve.store.items import conform
 from taxasieve.store.pooling import numbered
 from taxasieve.store.record import IDENTITY_SCHEMA, part_schema
@@ -98,7 +100,12 @@ class Predictor:
         # A single image is not worth the trip to another thread.
         spread = self._pool.map if items.height > 1 else map
         run = partial(self._run, load, embed, measuring, blanks)
-        batches = list(spread(run, items.iter_slices(_BATCH)))
+        order, slices = None, list(items.iter_slices(_BATCH))
+        if self.manifest.cascade.by_specimen and items.height:
+            together = seen_together(items)
+            items = items[order := np.argsort(together, kind="stable")]
+            slices = _with_whole_specimens(items, together[order])
+        batches = list(spread(run, slices))
         if measuring and batches:
             items = pl.concat(batch.items for batch in batches)
             schema.update({name: kind for name, kind in items.schema.items() if name not in schema})
@@ -120,7 +127,7 @@ class Predictor:
                 answers = answers[(errors.is_null().cum_sum() - 1).set(errors.is_not_null(), None)]
             items = items.hstack(answers)
         return Classified(
-            conform(items, schema),
+            conform(items if order is None else items[order.argsort()], schema),
             sum((batch.unlike for batch in batches if batch.unlike), Counter[str]()),
             any(isinstance(error, PassingImageError) for error in failures),
         )
@@ -151,9 +158,17 @@ class Predictor:
         gate, second = (
             each.scorer(viewer) if each else None for each in (self._gate, self._second)
         )
-        evidence = gather(rows, scorers, gate, self.manifest.cascade, second)
+        cascade, readable = self.manifest.cascade, [error is None for error in errors]
+        together = seen_together(items)[readable] if cascade.by_specimen else None
+        evidence = gather(rows, scorers, gate, cascade, second, together)
         unlike = count_unlike(viewer.measures, self.manifest.appearance)
         return _Batch(items, errors, identities, evidence, features, unlike)
+
+
+def _with_whole_specimens(items: pl.DataFrame, together: np.ndarray) -> list[pl.DataFrame]:
+    """Batches of about the usual size. `together` is in ascending order."""
+    starts = np.unique(together.searchsorted(together[::_BATCH])).tolist()
+    return [items[start:end] for start, end in pairwise([*starts, items.height])]
 
 
 def readable_view_first(items: pl.DataFrame) -> pl.DataFrame:

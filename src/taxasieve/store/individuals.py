@@ -64,16 +64,20 @@ class _Specimens:
         numbers = np.array([self.numbers.setdefault(key, len(self.numbers)) for key in keys])
         if len(self.numbers) > len(self.sums):
             self.sums = np.pad(self.sums, ((0, len(self.numbers)), (0, 0)))
-        add_scores(self.sums, numbers, probabilities_of(rows))
+        add_scores(self.sums, numbers, self.manifest.pooling.terms(probabilities_of(rows)))
         self.rows.append(rows.drop("probabilities").with_columns(number=numbers))
 
     def pooled(self) -> pl.DataFrame:
         images, classes = pl.concat(self.rows), pl.Series(self.manifest.classes)
         numbers = images["number"].to_numpy()
-        means = (self.sums[: len(self.numbers)] / np.bincount(numbers)[:, None]).astype(np.float32)
+        sizes = np.bincount(numbers)
+        means = (self.sums[: len(sizes)] / sizes[:, None]).astype(np.float32)
+        means = self.manifest.pooling.of_means(means, sizes)
         predicted = class_codes(images["prediction"], self.manifest.classes)
         detector = self.manifest.kind == "detector"
-        codes = vote(numbers, predicted, means, pooling_of(self.manifest.kind))
+        codes = vote(
+            numbers, predicted, means, pooling_of(self.manifest.kind, self.manifest.pooling)
+        )
         confidence = means[np.arange(len(means)), codes]
         doubtful = pl.Series(confidence < np.array(self.manifest.thresholds)[codes])
         table = images.group_by("sample", "specimen", maintain_order=True).agg(

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 import polars as pl
+from pydantic import BaseModel
 
 Pooling = Literal["majority", "mean"]
 # An individual is a specimen of a sample, or else a single id. Two samples may use one name for
@@ -12,6 +13,8 @@ Pooling = Literal["majority", "mean"]
 SPECIMEN = pl.when(pl.col("specimen").is_not_null()).then(pl.struct("sample", "specimen"))
 INDIVIDUAL = pl.struct("sample", "specimen", id=pl.when(pl.col("specimen").is_null()).then("id"))
 _ROWS_AT_ONCE = 32_768
+# Below this, a probability says little more by being smaller, so no one image can veto a class.
+_FLOOR = np.float32(1e-4)
 
 
 def add_scores(sums: np.ndarray, specimens: np.ndarray, scores: np.ndarray) -> None:
@@ -32,19 +35,57 @@ def mean_scores(specimens: np.ndarray, scores: np.ndarray) -> np.ndarray:
     return sums
 
 
+class LearntPooling(BaseModel, frozen=True):
+    """From the probabilities of a specimen's images to its own. The defaults give their mean.
+
+    It takes a power mean, and raises that to the number of independent images that the specimen's
+    are worth. A single image keeps its probabilities.
+    """
+
+    # 1 is the arithmetic mean. Towards 0, the geometric one, a class must suit all the images.
+    power: float = 1.0
+    # How far the images of one specimen repeat each other's evidence, from 0 to 1.
+    correlation: float = 1.0
+    # It was learnt on specimens of up to this many images, and further ones add no certainty.
+    most_images: int = 1
+
+    def terms(self, probabilities: np.ndarray) -> np.ndarray:
+        """What is averaged over a specimen's images."""
+        return probabilities if self.power == 1 else (probabilities + _FLOOR) ** self.power
+
+    def of_means(self, means: np.ndarray, images: np.ndarray) -> np.ndarray:
+        """From the (specimens, classes) means of the `terms`, and each one's number of images."""
+        if self.power == self.correlation == 1:
+            return means
+        if self.power != 1:
+            means = np.maximum(means ** (1 / self.power) - _FLOOR, 0)
+        counted = np.minimum(images, self.most_images)[:, None].astype(means.dtype)
+        worth = counted / (1 + (counted - 1) * self.correlation)
+        odds = (means / means.max(1, keepdims=True)) ** worth
+        return odds / odds.sum(1, keepdims=True)
+
+    def __call__(self, specimens: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+        """The (specimens, classes) probabilities. Specimens are coded 0, 1..."""
+        means = mean_scores(specimens, self.terms(probabilities))
+        return self.of_means(means, np.bincount(specimens))
+
+
+MEAN = LearntPooling()
+
+
 def vote(
     specimens: np.ndarray,
     predicted: np.ndarray,
     means: np.ndarray | None = None,
-    pooling: Pooling = "majority",
+    pooling: Pooling | LearntPooling = "majority",
 ) -> np.ndarray:
     """Each specimen's class, from the (images,) codes of specimens and of predicted classes.
 
     `majority` takes the class predicted most often. A tie goes to the higher of the `mean_scores`,
-    and without them to the lowest code, so code the labels in sorted order. `mean` takes the class
-    with the highest mean score.
+    and without them to the lowest code, so code the labels in sorted order. Any other `pooling`
+    takes the class with the highest of the pooled scores, `means`.
     """
-    if pooling == "mean":
+    if pooling != "majority":
         if means is None:
             raise ValueError("mean pooling needs the mean scores")
         return means.argmax(axis=1)
@@ -56,9 +97,9 @@ def vote(
     return choice[order][np.flatnonzero(np.diff(voter[order], prepend=-1))]
 
 
-def pooling_of(kind: str) -> Pooling:
+def pooling_of(kind: str, learnt: LearntPooling) -> Pooling | LearntPooling:
     """How a specimen's images give one answer. A detector answers by thresholds, so they vote."""
-    return "majority" if kind == "detector" else "mean"
+    return "majority" if kind == "detector" else "mean" if learnt == MEAN else learnt
 
 
 def class_codes(labels: pl.Series, classes: Sequence[str], otherwise: int = -1) -> np.ndarray:

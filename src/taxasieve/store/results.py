@@ -19,6 +19,7 @@ from taxasieve.core.manifests import read_manifest
 from taxasieve.store.images import IMAGE_SUFFIXES
 from taxasieve.store.items import SAMPLE_SCHEMA
 from taxasieve.store.migrations import migrate_validation
+from taxasieve.store.pooling import MEAN, LearntPooling
 from taxasieve.store.record import EMPTY_FOLDER, notes_of, part_schema, read_part, samples_in
 from taxasieve.store.taxonomy import Taxonomy
 
@@ -85,6 +86,7 @@ class ResultsManifest(BaseModel):
     measuring: Measuring = Measuring()
     # The probability from which a taxonomic rank is given.
     precision: float | None = None
+    pooling: LearntPooling = MEAN
     counting: CountingPlan = CountingPlan()
     shards: int = 1
     finished_shards: list[int] = []

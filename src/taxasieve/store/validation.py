@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from taxasieve.store.pooling import SPECIMEN, class_codes, mean_scores, numbered
+from taxasieve.store.pooling import SPECIMEN, LearntPooling, class_codes, mean_scores, numbered
 from taxasieve.store.results import probabilities_of
 
 
@@ -27,9 +27,12 @@ class Validation(NamedTuple):
 
     @classmethod
     def of(
-        cls, rows: pl.DataFrame, classes: list[str], detector: bool, per_specimen: bool
+        cls, rows: pl.DataFrame, classes: list[str], detector: bool, pooling: LearntPooling | None
     ) -> "Validation | None":
-        """None if there are no rows. Either way, a specimen is one independent example."""
+        """None if there are no rows. With a `pooling`, an individual is a specimen.
+
+        Either way, a specimen is one independent example.
+        """
         truth = class_codes(rows["label"], classes, len(classes) - 1 if detector else -1)
         rows, truth = rows.filter(pl.Series(truth >= 0)), truth[truth >= 0]
         if rows.is_empty():
@@ -39,8 +42,8 @@ class Validation(NamedTuple):
         first = np.unique(specimens, return_index=True)[1]
         examples = np.bincount(truth[first], minlength=len(classes))
         scores = probabilities_of(rows)
-        if per_specimen and rows["specimen"].count():
+        if pooling and rows["specimen"].count():
             novelty = mean_scores(specimens, rows["novelty"].to_numpy())
-            scores, truth = mean_scores(specimens, scores), truth[first]
+            scores, truth = pooling(specimens, scores), truth[first]
             rows = rows[first].with_columns(novelty=novelty)
         return cls(scores, truth, rows["weight"].to_numpy(), drift_features(rows, scores), examples)

@@ -15,8 +15,9 @@ from taxasieve.evaluation.scores.confusion import ConfusionCounts, f_beta, macro
 from taxasieve.imaging.image_set import ImageSet
 from taxasieve.imaging.preprocessing import INK_LEVEL
 from taxasieve.networks.features import standardiser
-from taxasieve.store.pooling import numbered
+from taxasieve.store.pooling import INDIVIDUAL, numbered
 from taxasieve.training.calibration.probabilities import fit_scale
+from taxasieve.training.classifier import FEWEST_TO_SPARE
 from taxasieve.training.config import DINOV2, Config, Network
 from taxasieve.training.data import sampling
 from taxasieve.training.data.splits import TEST, TRAIN, VAL
@@ -25,6 +26,7 @@ from taxasieve.training.overlap import pretrained_on
 from taxasieve.training.trainer import Trainer
 
 _SAMPLE, _FEWEST, _FOLDS, _SHRINKAGE = 1500, 60, 4, 0.5
+_FEWEST_TO_WEIGH = 30
 _SIZES = (112, 168, 224)
 # A larger size is tried only if the training images then have no more pixels than this in all,
 # which take a core about seven minutes.
@@ -110,7 +112,8 @@ def _with_dinov2(sample: "_Sample", config: Config, own: np.ndarray, usual: floa
         if not config.network.timed:
             options.append(Option(network, None, alone))
         if not config.detector.targets:
-            options.append(Option(config.network, network, sample.macro_f1(own + logits)))
+            both = max(sample.macro_f1(own + times * logits) for times in sample.weights)
+            options.append(Option(config.network, network, both))
         if alone < before + _WORTH_MORE:
             break
         before = alone
@@ -134,6 +137,10 @@ class _Sample:
         self._trainer, self._config, self._subsets = trainer, config, subsets
         items = trainer.image_set.items
         self.learnt = int((subsets == TRAIN).sum())
+        # A second look counts for more than the first only if validation can show that it should.
+        judges = items.filter(subsets == VAL).select(INDIVIDUAL.n_unique()).item()
+        weighs = judges >= _FEWEST_TO_WEIGH and (subsets == VAL).sum() >= FEWEST_TO_SPARE
+        self.weights = (1, 4) if weighs else (1,)
         unfit = pretrained_on(items, config) | flagged(items, "assumed")
         labels = numbered(items["label"])
         rows = np.flatnonzero(np.isin(subsets, (TRAIN, VAL)) & (labels >= 0) & ~unfit)

@@ -6,12 +6,15 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import log_softmax
 
-from taxasieve.prediction.cascade import lead_of
 from taxasieve.prediction.model_folder import Cascade, SecondLook
+from taxasieve.prediction.second_look import lead_of, seen_together
+from taxasieve.store.pooling import mean_scores
 from taxasieve.training.calibration.probabilities import fit_scale
+from taxasieve.training.calibration.specimens import sure_lead
 from taxasieve.training.config import THESIS_AUGMENTATION, Config, Schedule
 from taxasieve.training.data import sampling
 from taxasieve.training.data.splits import TRAIN, VAL
+from taxasieve.training.data.subsets import as_predict_names
 from taxasieve.training.heads.head import Head
 from taxasieve.training.heads.losses import ClassLoss
 from taxasieve.training.heads.outputs import WeightedHead, as_they_are
@@ -24,6 +27,7 @@ from taxasieve.training.model import (
     complete_rule,
     fit_networks,
     views_for,
+    whole_specimens,
 )
 from taxasieve.training.trainer import Trainer
 from taxasieve.training.trunks import FrozenTrunk
@@ -31,8 +35,8 @@ from taxasieve.training.trunks import FrozenTrunk
 # Of the validation answers that further views would change, this share gets them: the rest change
 # for the worse as often as for the better. A second look mends far more than it spoils.
 _CHANGES_BY_VIEWS, _CHANGES_BY_A_SECOND_LOOK = 0.8, 0.97
-_FEWEST_TO_SPARE, _MOST_TO_SPARE = 100, 5000
-_SECOND_WEIGHTS, _ANY_LEAD = (0.35, 0.5, 0.65, 0.8), 1e9
+FEWEST_TO_SPARE, _MOST_TO_SPARE = 100, 5000
+_SECOND_WEIGHTS, _ANY_LEAD = (0.35, 0.5, 0.65, 0.8, 0.9), 1e9
 
 
 def fit_classifier(
@@ -116,9 +120,9 @@ def _fit_heads(
 
 def _sparing_the_second_look(networks: Networks, val: np.ndarray, truth: np.ndarray) -> Networks:
     """Weigh the second network, and show it only the images whose answer it could change."""
-    if networks.second is None or len(val := val[truth[val] >= 0]) < _FEWEST_TO_SPARE:
+    if networks.second is None or len(val := val[truth[val] >= 0]) < FEWEST_TO_SPARE:
         return networks
-    val = val[:: -(-len(val) // _MOST_TO_SPARE)]
+    val = whole_specimens(networks.images, val, _MOST_TO_SPARE)
 
     def with_look(look: SecondLook | None) -> Networks:
         return replace(networks, cascade=networks.cascade.model_copy(update={"second_look": look}))
@@ -134,15 +138,27 @@ def _sparing_the_second_look(networks: Networks, val: np.ndarray, truth: np.ndar
         return -float(logs[np.arange(len(val)), truth[val]].sum())
 
     weight = min(_SECOND_WEIGHTS, key=surprise)
-    changed = first.argmax(1) != (first + weight * (second - first)).argmax(1)
-    leads = lead_of(first[changed])
-    lead = np.quantile(leads, _CHANGES_BY_A_SECOND_LOOK) if len(leads) else _ANY_LEAD
-    return with_look(SecondLook(lead=float(lead), weight=weight))
+    both = first + weight * (second - first)
+    look = SecondLook(lead=_lead_of_changes(first, both), weight=weight)
+    together = seen_together(as_predict_names(networks.images, val))
+    if (sure := sure_lead(networks.second(val, 0)[0], together)) is not None:
+        several = np.bincount(together) > 1
+        before, after = (mean_scores(together, each)[several] for each in (first, both))
+        enough = several.sum() >= FEWEST_TO_SPARE
+        look.specimen_lead = _lead_of_changes(before, after) if enough else _ANY_LEAD
+        look.sure_lead = weight * sure
+    return with_look(look)
+
+
+def _lead_of_changes(before: np.ndarray, after: np.ndarray) -> float:
+    """The lead below which nearly all those answers are that the second look changes."""
+    leads = lead_of(before[before.argmax(1) != after.argmax(1)])
+    return float(np.quantile(leads, _CHANGES_BY_A_SECOND_LOOK)) if len(leads) else _ANY_LEAD
 
 
 def _sparing_views(networks: Networks, val: np.ndarray) -> Networks:
     """Give further views only to the images whose answer they could change."""
-    if networks.cascade.views == 1 or len(val) < _FEWEST_TO_SPARE:
+    if networks.cascade.views == 1 or len(val) < FEWEST_TO_SPARE:
         return networks
     val = val[:: -(-len(val) // _MOST_TO_SPARE)]
     mean, first = (

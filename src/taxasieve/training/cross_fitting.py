@@ -66,7 +66,7 @@ def fit_and_test(
         own, model = [(model.answers, subsets == VAL), (final.answers, subsets != VAL)], final
     held = collect(own, model.rule, answered)
     truth = images.codes(model.classes, len(model.classes) - 1 if config.detector.targets else -1)
-    return model, calibrate(held, truth, subsets, config.precision)
+    return model, calibrate(held, images, truth, subsets, config.precision)
 
 
 def learns_validation(config: Config, subsets: np.ndarray) -> bool:

@@ -8,12 +8,15 @@ import polars as pl
 import safetensors.numpy
 
 from taxasieve.imaging.augmentation import usable_views
+from taxasieve.imaging.image_set import ImageSet
 from taxasieve.imaging.viewing import FRAMING_VERSIONS
 from taxasieve.networks.engine import Engine
 from taxasieve.prediction.cascade import Evidence, Predictions, decide, gather, pool
 from taxasieve.prediction.model_folder import Cascade, DecisionRule, Member
+from taxasieve.prediction.second_look import seen_together
 from taxasieve.training.calibration.thresholds import thresholds_for
 from taxasieve.training.config import Config
+from taxasieve.training.data.subsets import as_predict_names
 from taxasieve.training.heads.fitting import affordable_views
 from taxasieve.training.heads.novelty import Distance
 from taxasieve.training.heads.outputs import WeightedHead, output_network
@@ -102,6 +105,16 @@ class Networks:
         """All but the gate."""
         return [*self.members, *filter(None, [self.second])]
 
+    @property
+    def images(self) -> ImageSet:
+        return self.members[0].trunk.features.image_set
+
+    def together(self, rows: np.ndarray) -> np.ndarray | None:
+        """As `gather` takes it."""
+        if not self.cascade.by_specimen:
+            return None
+        return seen_together(as_predict_names(self.images, rows))
+
     def evidence(self, rows: np.ndarray) -> Evidence:
         """As in prediction, the pictures of one object share their evidence."""
         sparing = self.cascade.lead is not None and len(rows) > _WORTH_SPARING
@@ -109,9 +122,9 @@ class Networks:
             # All views of an image from one decoding of it.
             for features in (member.trunk.features for member in self.members):
                 features.compute(rows, [features.view(k) for k in range(self.cascade.views)])
-        evidence = gather(rows, self.members, self.gate, self.cascade, self.second)
-        numbers = self.members[0].trunk.features.image_set.objects[rows]
-        distinct, objects = np.unique(numbers, return_inverse=True)
+        together = self.together(rows)
+        evidence = gather(rows, self.members, self.gate, self.cascade, self.second, together)
+        distinct, objects = np.unique(self.images.objects[rows], return_inverse=True)
         return evidence if len(distinct) == len(rows) else pool(evidence, objects)
 
 
@@ -150,6 +163,11 @@ def fit_networks(
     if like:
         return [TrunkAndHead(each, trainer.train_head(each, task, config)) for each in like.trunks]
     return [trainer.learn(network, task, config, subsets) for network in config.networks]
+
+
+def whole_specimens(images: ImageSet, rows: np.ndarray, most: int) -> np.ndarray:
+    """About `most` of the `rows`, evenly spread, with all the images of their specimens."""
+    return rows[seen_together(as_predict_names(images, rows)) % -(-len(rows) // most) == 0]
 
 
 def views_for(config: Config, images: int, wanted: int) -> int:

@@ -9,7 +9,15 @@ from taxasieve.counting.estimators.label_shift import UNDECIDED
 from taxasieve.counting.estimators.quantifiers import QUANTIFIERS, RAW
 from taxasieve.counting.estimators.reference import ModelErrors
 from taxasieve.counting.estimators.sample import ModelSample
-from taxasieve.store.pooling import INDIVIDUAL, class_codes, mean_scores, numbered, vote
+from taxasieve.store.pooling import (
+    INDIVIDUAL,
+    MEAN,
+    LearntPooling,
+    class_codes,
+    mean_scores,
+    numbered,
+    vote,
+)
 from taxasieve.store.results import CountingPlan, probabilities_of
 from taxasieve.store.validation import Validation, drift_features
 
@@ -20,12 +28,16 @@ _MOST_BLOCKS, _MOST_ROWS = 15, 5000
 
 
 def plan_counting(
-    answers: pl.DataFrame, basis: str | None, classes: list[str], detector: bool
+    answers: pl.DataFrame,
+    basis: str | None,
+    classes: list[str],
+    detector: bool,
+    pooling: LearntPooling = MEAN,
 ) -> CountingPlan:
     """`answers` are those of `training.backtests.answer_rows`, of which `basis` names one kind."""
     errors, covered, truths, drifts = [], [], [], []
     for fold in answers.filter(pl.col("backtest") == basis).partition_by("fold") if basis else ():
-        for sample, truth in _samples(fold, classes, detector):
+        for sample, truth in _samples(fold, classes, detector, pooling):
             found = (method.estimate(sample).interval for method in QUANTIFIERS.values())
             errors.append([np.abs(each.estimate - truth).sum() for each in found])
             drifts.append(sample.drift)
@@ -73,18 +85,18 @@ def needed_spread(covered: np.ndarray, truths: np.ndarray) -> float:
 
 
 def _samples(
-    fold: pl.DataFrame, classes: list[str], detector: bool
+    fold: pl.DataFrame, classes: list[str], detector: bool, pooling: LearntPooling
 ) -> Iterator[tuple[ModelSample, np.ndarray]]:
     """Each block of a fold's held-out individuals, with its true counts."""
     held = fold.filter("held_out")
     several = held.select(INDIVIDUAL).n_unique() < held.height
     rows = fold.filter(~pl.col("held_out")).with_columns(weight=1.0)
-    if (known := Validation.of(rows, classes, detector, several)) is None:
+    if (known := Validation.of(rows, classes, detector, pooling if several else None)) is None:
         return
     errors, blocks = ModelErrors.of(known, detector), held.partition_by("block")
     for block in blocks[:: -(-len(blocks) // _MOST_BLOCKS)]:
         codes = numbered(block.select(INDIVIDUAL)[:, 0])
-        scores = mean_scores(codes, probabilities_of(block))
+        scores = pooling(codes, probabilities_of(block))
         own = class_codes(block["prediction"], classes)
         predicted = vote(codes, own, scores, "majority" if detector else "mean")
         first = block[np.unique(codes, return_index=True)[1]]

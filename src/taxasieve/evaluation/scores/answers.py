@@ -8,7 +8,7 @@ import polars as pl
 
 from taxasieve.evaluation.scores.confusion import ConfusionCounts
 from taxasieve.formats.tables.prediction_tables import SCORE
-from taxasieve.store.pooling import SPECIMEN, Pooling, class_codes, mean_scores, vote
+from taxasieve.store.pooling import SPECIMEN, LearntPooling, Pooling, class_codes, mean_scores, vote
 
 
 @dataclass(frozen=True)
@@ -42,11 +42,12 @@ class Answers:
         """(classes,) counts, of all folds together."""
         return ConfusionCounts.of(self.truth, self.predicted, len(self.classes))
 
-    def voted(self, pooling: Pooling = "majority") -> "Answers":
+    def voted(self, pooling: Pooling | LearntPooling = "majority") -> "Answers":
         """One row for each specimen in each fold, and for each true label that it has there."""
         key = (self.specimens * len(self.fold_names) + self.folds) * len(self.classes) + self.truth
         _, first, voters = np.unique(key, return_index=True, return_inverse=True)
-        means = None if self.scores is None else mean_scores(voters, self.scores)
+        pooled = pooling if isinstance(pooling, LearntPooling) else mean_scores
+        means = None if self.scores is None else pooled(voters, self.scores)
         return replace(
             self,
             truth=self.truth[first],

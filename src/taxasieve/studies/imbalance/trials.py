@@ -12,7 +12,7 @@ from taxasieve.core import progress
 from taxasieve.core.files import digest
 from taxasieve.evaluation.scores.answers import Answers
 from taxasieve.imaging.image_set import ImageSet
-from taxasieve.store.pooling import pooling_of
+from taxasieve.store.pooling import Pooling
 from taxasieve.studies.imbalance.methods import configured
 from taxasieve.studies.imbalance.repeated import Outcome
 from taxasieve.studies.runner import TRIALS_VERSION, Trial, seeded, weight_stamps
@@ -27,7 +27,8 @@ from taxasieve.training.trainer import Trainer, TrunkAndHead
 
 # Settings that name files, or that cannot change a model's answers.
 _INCIDENTAL = {"data", "taxonomy", "importance", "precision", "trust_level", "detector", "time"}
-_POOLING = pooling_of("classifier")
+# A trial has no further held-out answers to learn its pooling from.
+_POOLING: Pooling = "mean"
 
 
 @dataclass(frozen=True)

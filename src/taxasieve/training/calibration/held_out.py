@@ -4,14 +4,19 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 from scipy.special import softmax
 
+from taxasieve.imaging.image_set import ImageSet
 from taxasieve.prediction.cascade import Predictions, mark
 from taxasieve.prediction.model_folder import DecisionRule
+from taxasieve.store.pooling import INDIVIDUAL, MEAN, LearntPooling, numbered
 from taxasieve.training.calibration import probabilities
+from taxasieve.training.calibration.specimens import fit_pooling
 from taxasieve.training.calibration.thresholds import thresholds_for
 from taxasieve.training.data.folds import BACKTESTS, SPECIMENS, Fold
 from taxasieve.training.data.splits import TEST, VAL
+from taxasieve.training.data.subsets import as_predict_names
 
 
 @dataclass(frozen=True)
@@ -78,8 +83,10 @@ def collect(
     return HeldOut(answers, cross_fitted, backtests, rule)
 
 
-def calibrate(held: HeldOut, truth: np.ndarray, subsets: np.ndarray, precision: float) -> HeldOut:
-    """Fit the confidence and the review thresholds to the most demanding answers that there are.
+def calibrate(
+    held: HeldOut, images: ImageSet, truth: np.ndarray, subsets: np.ndarray, precision: float
+) -> HeldOut:
+    """Fit the confidence, review thresholds and pooling to the most demanding answers there are.
 
     Each head was calibrated on validation images like its training images. The further correction
     that a backtest's heads need under new conditions is applied to the real model too. No predicted
@@ -90,6 +97,7 @@ def calibrate(held: HeldOut, truth: np.ndarray, subsets: np.ndarray, precision: 
     if tests := [each for each in held.backtests if each.fold.kind == held.basis]:
         guide = _joined(take(each.answers, each.held) for each in tests)
         rows = np.concatenate([each.rows[each.held] for each in tests])
+        folds = np.repeat(np.arange(len(tests)), [each.held.sum() for each in tests])
         logs = _logs(guide)
         if detector:
             power, offsets = probabilities.fit_detector(logs[:, :-1] - logs[:, -1:], truth[rows])
@@ -98,7 +106,7 @@ def calibrate(held: HeldOut, truth: np.ndarray, subsets: np.ndarray, precision: 
     else:
         # A detector's folds lack its gate and further views, which decide its doubtful images.
         rows = np.flatnonzero((subsets == VAL) | (held.cross_fitted & (not detector)))
-        guide = take(held.answers, rows)
+        guide, folds = take(held.answers, rows), np.zeros(len(rows), int)
     if len(rows) == 0:
         return held
 
@@ -107,14 +115,26 @@ def calibrate(held: HeldOut, truth: np.ndarray, subsets: np.ndarray, precision: 
         scores = softmax(np.float32(power) * _logs(answers) + shifts, axis=1)
         return mark(scores, answers.predicted, answers.rejected, answers.novelty, rule)
 
+    guide = adjusted(guide)
     changes = {
         "scale": power * rule.scale,
         "bias": (power * np.array(rule.bias) + offsets).tolist(),
-        "thresholds": thresholds_for(adjusted(guide), truth[rows], rule, precision),
+        "thresholds": thresholds_for(guide, truth[rows], rule, precision),
+        "pooling": MEAN if detector else _pooling(guide, images, rows, folds, truth[rows]),
     }
     rule = rule.model_copy(update=changes)
     backtests = [replace(each, answers=adjusted(each.answers)) for each in held.backtests]
     return HeldOut(adjusted(held.answers), held.cross_fitted, backtests, rule)
+
+
+def _pooling(
+    answers: Predictions, images: ImageSet, rows: np.ndarray, folds: np.ndarray, truth: np.ndarray
+) -> LearntPooling:
+    """A specimen is pooled within each fold. The pictures of one object are a single image."""
+    items = as_predict_names(images, rows).with_columns(fold=folds)
+    first = items.select(pl.struct("fold", "id").is_first_distinct()).to_series().to_numpy()
+    specimens = numbered(items.select(pl.struct("fold", who=INDIVIDUAL)).to_series())
+    return fit_pooling(answers.probabilities[first], truth[first], specimens[first])
 
 
 def _logs(answers: Predictions) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from taxasieve.core.errors import TaxasieveError, listing
+from taxasieve.imaging.image_set import ImageSet
 from taxasieve.store.items import SPLITS
 from taxasieve.store.pooling import SPECIMEN, numbered
 from taxasieve.training.config import Config
@@ -73,6 +74,13 @@ def choose_subsets(items: pl.DataFrame, config: Config, earlier: bool = False) -
     _train_on(assumed, subsets, grouping(items))
     kind = f"{split.kind} {assumed.sum():,} labels that nobody validated were only trained on."
     return Subsets(subsets.astype(np.int8), kind, split.warnings)
+
+
+def as_predict_names(images: ImageSet, rows: np.ndarray) -> pl.DataFrame:
+    """Some items, where the pictures of one object share an id and no specimen is a guess."""
+    items = images.items[rows]
+    named = pl.when(pl.Series(~flagged(items, GUESSED))).then("specimen")
+    return items.with_columns(named, id=pl.Series(images.objects[rows], dtype=pl.String))
 
 
 def flagged(items: pl.DataFrame, column: str) -> np.ndarray:

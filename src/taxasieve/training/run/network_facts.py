@@ -7,7 +7,7 @@ import numpy as np
 from taxasieve.prediction.cascade import Scorer, gather
 from taxasieve.training.choosing import Trial
 from taxasieve.training.config import DINOV2, SIEVENET
-from taxasieve.training.model import Networks, TrainedNetwork
+from taxasieve.training.model import Networks, TrainedNetwork, whole_specimens
 
 _LOOKED_AT = 500
 # In SieveNet's time for one view: reading and framing an image, and its views by SieveNet alone.
@@ -16,7 +16,7 @@ _READING, _USUAL_VIEWS = 7, 3
 
 def network_facts(networks: Networks, trial: Trial, rows: np.ndarray) -> list[tuple[str, object]]:
     """`rows` are of images that the model has not learnt from."""
-    views = _views_taken(networks, rows[:: len(rows) // _LOOKED_AT + 1])
+    views = _views_taken(networks, whole_specimens(networks.images, rows, _LOOKED_AT))
     names = list(map(_described, networks.members))
     if second := networks.second:
         share = views[second]
@@ -62,5 +62,6 @@ def _views_taken(networks: Networks, rows: np.ndarray) -> dict[TrainedNetwork, f
         return score
 
     gate, second = (each and counting(each) for each in (networks.gate, networks.second))
-    gather(rows, list(map(counting, networks.members)), gate, networks.cascade, second)
+    members = list(map(counting, networks.members))
+    gather(rows, members, gate, networks.cascade, second, networks.together(rows))
     return taken

@@ -13,10 +13,12 @@ from taxasieve.imaging.image_set import ImageSet
 from taxasieve.prediction.cascade import Predictions
 from taxasieve.prediction.model_folder import open_model
 from taxasieve.prediction.predictor import Predictor
+from taxasieve.prediction.second_look import seen_together
 from taxasieve.store.items import make_items
-from taxasieve.store.pooling import class_codes
+from taxasieve.store.pooling import INDIVIDUAL, class_codes
 from taxasieve.store.results import probabilities_of
 from taxasieve.training.calibration.held_out import HeldOut, take
+from taxasieve.training.data.subsets import as_predict_names
 
 # Training and prediction run the same networks, int8 included, so they differ only by rounding:
 # between batches of other sizes, or between this processor and the one that filled the cache.
@@ -30,7 +32,7 @@ def with_saved_answers(
     held: HeldOut, folder: Path, images: ImageSet, rows: np.ndarray, threads: int
 ) -> HeldOut:
     """Replace the answers for `rows` by those of the model in `folder`. Stop if they differ."""
-    rows = rows[np.argsort(images.objects[rows], kind="stable")]
+    rows = rows[np.argsort(seen_together(as_predict_names(images, rows)), kind="stable")]
     saved = _predicted(folder, images, rows, threads)
     _require_alike(take(held.answers, rows), saved, images, rows)
     answers = Predictions(*(column.copy() for column in held.answers))
@@ -40,12 +42,13 @@ def with_saved_answers(
 
 
 def _chunks(images: ImageSet, rows: np.ndarray) -> Iterator[pl.DataFrame]:
-    """The items as a reader yields them: the pictures of one object share an id and a chunk."""
-    items = make_items(images.items[rows]).with_columns(
-        id=pl.Series(images.objects[rows], dtype=pl.String)
-    )
+    """The items as a reader yields them. The images of one individual share a chunk."""
+    items = make_items(as_predict_names(images, rows))
     items = items.with_columns(view=pl.int_range(pl.len(), dtype=pl.Int32).over("id"))
-    for _, chunk in items.group_by(pl.col("id").rle_id() // _AT_ONCE, maintain_order=True):
+    who = items.select(INDIVIDUAL.rle_id()).to_series().to_numpy()
+    for _, chunk in items.group_by(
+        pl.Series(who.searchsorted(who) // _AT_ONCE), maintain_order=True
+    ):
         yield chunk
 
 

@@ -220,7 +220,7 @@ class RunWriter:
             importance=self.labelled.importance,
             trust_level=self.config.trust_level,
             seed=self.config.seed,
-            pooling=pooling_of(self._kind),
+            pooling=pooling_of(self._kind, self.held.rule.pooling),
             training=training,
             extra_metrics={
                 "asked_precision": self.config.precision,
