@@ -113,3 +113,16 @@ def test_a_mixed_result_is_no_win(tmp_path, no_plots):
     found = result["differences"]["second.csv"]
     assert (found["macro_f1"]["verdict"], found["accuracy"]["verdict"]) == ("better", "worse")
     assert result["verdicts"] == {"second.csv": "mixed"}
+
+
+def test_other_wrong_names_are_no_gain(tmp_path, no_plots):
+    labels = ["a", "b"] * 100
+    runs = [
+        write_run(tmp_path / f"{name}.csv", 0, prediction=[*wrong, *labels[8:]])
+        for name, wrong in (("old", "cdefghij"), ("new", "cccccccc"))
+    ]
+    found = taxasieve.compare(runs, tmp_path / "out")
+    # Two classes have an F1 of 192/196, and eight that only a run named have 0.
+    assert found["scores"]["new.csv"]["macro_f1"] == pytest.approx(2 * 192 / 196 / 10)
+    changes = found["differences"]["new.csv"].values()
+    assert {(each["difference"], each["verdict"]) for each in changes} == {(0, "noise")}

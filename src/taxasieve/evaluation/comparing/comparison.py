@@ -16,9 +16,10 @@ BETTER, WORSE, NOISE = "better", "worse", "noise"
 _THRESHOLDS = 200
 
 
-def _scores(answers: Answers, costs: np.ndarray | None) -> dict[str, float]:
+def _scores(answers: Answers, costs: np.ndarray | None, named: np.ndarray) -> dict[str, float]:
     """The scores by which classifiers are compared."""
-    found = {name: float(value) for name, value in confusion.headline(answers.totals()).items()}
+    headline = confusion.headline(answers.totals(), named)
+    found = {name: float(value) for name, value in headline.items()}
     if costs is not None:
         found["lcse"] = float(costs.mean())
     if answers.scores is not None:
@@ -50,12 +51,15 @@ def compare_answers(
     rng = np.random.default_rng(seed)
     (first, reference), *others = runs.items()
     extra = PseudoSpecimen.draw(reference, rng)
+    # All runs are averaged over the same classes, or one would gain by which wrong names it gives.
+    named = np.any([run.totals().present for run in runs.values()], axis=0)
+    named &= reference.totals().support == 0
     scores, tallies = {}, {}
     for name, run in runs.items():
         costs = None
         if taxonomy:
             costs = ranks.lcse_costs(taxonomy, run.classes, run.truth, run.predicted)
-        scores[name], tallies[name] = _scores(run, costs), resampling.tallies_of(run, costs)
+        scores[name], tallies[name] = _scores(run, costs, named), resampling.tallies_of(run, costs)
     differences, per_class, old = {}, {}, reference.totals()
     for name, answers in others:
         pair = tallies[first], tallies[name]
@@ -65,7 +69,8 @@ def compare_answers(
                 pair[1] + _threshold_tallies(answers, answers.scores),
             )
         sums = resampling.resample([*pair[0], *pair[1]], rng)
-        before, after = _draws(sums[: len(pair[0])], extra), _draws(sums[len(pair[0]) :], extra)
+        halves = sums[: len(pair[0])], sums[len(pair[0]) :]
+        before, after = (_draws(each, extra, named) for each in halves)
         shared = [key for key in scores[name] if key in scores[first]]
         changes = {key: scores[name][key] - scores[first][key] for key in shared}
         differences[name] = {
@@ -106,9 +111,9 @@ def _threshold_tallies(answers: Answers, scores: np.ndarray) -> list[sparse.csr_
     ]
 
 
-def _draws(sums: list[np.ndarray], extra: PseudoSpecimen) -> dict[str, Draws]:
+def _draws(sums: list[np.ndarray], extra: PseudoSpecimen, named: np.ndarray) -> dict[str, Draws]:
     """One run's scores, from its four resampled `tallies_of` and any `_threshold_tallies`."""
-    draws = resampling.score_draws(sums[:4], extra)
+    draws = resampling.score_draws(sums[:4], extra, named)
     if sums[4:]:
         true, every = sums[4:]
         precision = confusion.ratio(true.cumsum(axis=1), every.cumsum(axis=1))

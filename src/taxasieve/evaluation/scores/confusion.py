@@ -56,6 +56,15 @@ class ConfusionCounts:
         return self.support + self.fp > 0
 
 
+@dataclass(frozen=True)
+class _WithNamed(ConfusionCounts):
+    named: np.ndarray | bool
+
+    @property
+    def present(self) -> np.ndarray:
+        return super().present | self.named
+
+
 Metric = Callable[[ConfusionCounts], np.ndarray]
 
 
@@ -197,8 +206,9 @@ def cumulative_auc(metric: Metric, counts: ConfusionCounts) -> np.ndarray:
     return area(curve, counts.present.sum(axis=-1))
 
 
-def headline(counts: ConfusionCounts) -> dict[str, np.ndarray]:
-    """The scores that open every report."""
+def headline(counts: ConfusionCounts, named: np.ndarray | bool = False) -> dict[str, np.ndarray]:
+    """The scores that open every report. The `named` classes are averaged in even if absent."""
+    counts = _WithNamed(counts.tp, counts.fp, counts.fn, counts.tn, named)
     return {
         "accuracy": accuracy(counts),
         "macro_precision": macro(precision, counts),

@@ -150,13 +150,15 @@ class Draws:
         return np.clip(np.stack([low, high], axis=-1), least, 1)
 
 
-def score_draws(sums: list[np.ndarray], extra: PseudoSpecimen) -> dict[str, Draws]:
+def score_draws(
+    sums: list[np.ndarray], extra: PseudoSpecimen, named: np.ndarray | bool = False
+) -> dict[str, Draws]:
     """The headline scores, LCSE and each class's `f1`, from the resampled `tallies_of`."""
     tp, fp, fn, cost = sums
     counts = ConfusionCounts.from_errors(tp, fp, fn)
     worse = ConfusionCounts.from_errors(tp, fp + extra.mistaken_for, fn + extra.truth)
     better = ConfusionCounts.from_errors(tp + extra.truth, fp, fn)
-    plain, low, high = map(confusion.headline, (counts, worse, better))
+    plain, low, high = (confusion.headline(each, named) for each in (counts, worse, better))
     draws = {name: Draws(plain[name], low[name], high[name]) for name in plain}
     draws["lcse"] = Draws.of_mean(cost[:, 0], counts.support.sum(axis=1), extra)
     # A class's own score needs the pseudo-specimen to be of that class.

@@ -66,11 +66,15 @@ class Scoring:
 
     def scores(self, outcome: Outcome) -> dict[str, float]:
         counts = self.counts(outcome)
-        found: dict[str, Any] = confusion.headline(counts)
+        # Every method is averaged over the tested classes, whichever others it names.
+        tested = counts.support > 0
+        found: dict[str, Any] = confusion.headline(counts.take(tested))
+        rare = counts.take(self.rare & tested)
         for name in ("precision", "recall", "f1"):
-            found[f"rare_{name}"] = confusion.macro(confusion.METRICS[name], counts.take(self.rare))
+            found[f"rare_{name}"] = confusion.macro(confusion.METRICS[name], rare)
         if self.importance is not None:
-            found["importance_weighted_f1"] = confusion.weighted_f1(counts, self.importance)
+            weights = self.importance * tested
+            found["importance_weighted_f1"] = confusion.weighted_f1(counts, weights)
         if self.taxonomy is not None:
             costs = ranks.lcse_costs(self.taxonomy, self.classes, outcome.truth, outcome.predicted)
             found["lcse"] = costs.mean()
