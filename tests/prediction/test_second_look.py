@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from taxasieve.prediction.model_folder import SecondLook
-from taxasieve.prediction.second_look import look_again, seen_together
+from taxasieve.prediction.second_look import look_again, seen_together, whole_individuals
 
 
 def leads(*values):
@@ -17,7 +17,9 @@ def looked(first, second, together, **look):
         first,
         np.array(together),
         lambda rows: asked.append(rows.tolist()) or second[rows],
-        SecondLook(**{"lead": 3, "weight": 0.5, "specimen_lead": 2, "sure_lead": 4} | look),
+        SecondLook(
+            **{"lead": 3, "weight": 0.5, "specimen_lead": 2, "sure_lead": 4, "dissent": 1} | look
+        ),
     )
     return scores[:, 0].tolist(), asked
 
@@ -32,6 +34,11 @@ def test_the_clearest_image_is_seen_first_and_the_rest_share_what_it_showed():
     # After one of four, 4 x sqrt(3/4) = 3.46 is needed, and (1 + 9) / 2 is more.
     scores, asked = looked(leads(0, 3, 1, 0), leads(-50, 9, -50, -50), [0] * 4)
     assert (scores, asked) == ([4.5, 6, 5, 4.5], [[1]])
+
+
+def test_an_image_that_may_show_another_animal_is_seen_though_the_specimen_is_sure():
+    scores, asked = looked(leads(-0.5, 4.5, 2, -2), leads(-50, 9, -50, -8), [0] * 4)
+    assert (scores, asked) == ([4.25, 6.75, 5.5, -5], [[1], [3]])
 
 
 def test_looking_goes_on_until_the_images_left_could_hardly_change_the_answer():
@@ -60,5 +67,6 @@ def test_individuals_are_specimens_of_one_sample_or_single_ids_and_huge_ones_are
         }
     )
     assert seen_together(items).tolist() == [0, 1, 2, 0, 3, 3]
+    assert [each.tolist() for each in whole_individuals(items, 1)] == [[0, 3], [1], [2], [4, 5]]
     heap = pl.DataFrame({"id": map(str, range(300)), "sample": "x", "specimen": "s"})
     assert np.bincount(seen_together(heap)).tolist() == [128, 128, 44]

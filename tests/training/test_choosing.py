@@ -10,12 +10,14 @@ import polars as pl
 import pytest
 
 import taxasieve
+from taxasieve.imaging.image_set import ImageSet
 from taxasieve.networks.dinov2 import trunk as dinov2
 from taxasieve.networks.features import FeatureCache
 from taxasieve.prediction.model_folder import open_model
 from taxasieve.training import choosing
 from taxasieve.training.config import DINOV2, SIEVENET, Network
-from taxasieve.training.recipes import resolve
+from taxasieve.training.data.labelled import load_labelled
+from taxasieve.training.recipes import resolve, to_toml
 from taxasieve.training.trainer import Trainer
 
 
@@ -57,6 +59,7 @@ def test_offline_it_goes_on_and_says_what_that_costs(animals, brief, tmp_path):
     metrics = taxasieve.train(animals, tmp_path / "run", config=brief, threads=1)
     (said,) = (each for each in metrics["warnings"] if "SieveNet alone" in each)
     assert "--backbone dinov2-small --weights" in said and metrics["network_trial"] is None
+    assert resolve(tmp_path / "run" / "config.toml", {}).choose_networks
 
 
 def test_a_model_with_a_second_look_predicts_by_itself_as_it_scored(
@@ -104,13 +107,41 @@ def test_only_what_is_left_open_is_chosen(given, chooses):
     assert resolve(given, {"network": {"backbone": None}}, choosing=True).choose_networks == chooses
 
 
+@pytest.mark.parametrize("look", ["network", "second_look"])
 @pytest.mark.parametrize(
     "options",
-    [{"network": {"backbone": SIEVENET}}, {"recipe": "fast"}, {"detector": {"targets": ["a"]}}],
+    [
+        {"network": {"backbone": SIEVENET}},
+        {"recipe": "fast"},
+        {"recipe": "accurate"},
+        {"detector": {"targets": ["a"]}},
+    ],
 )
-def test_an_option_for_another_model_drops_a_files_second_look(options):
-    written = {"recipe": "quick", "second_look": {"backbone": DINOV2}}
-    assert resolve(written, {"seed": 1}).second_look and not resolve(written, options).second_look
+def test_a_trials_choice_is_kept_until_the_options_ask_for_another_model(options, look, tmp_path):
+    choice = {look: Network(backbone=DINOV2, size=112), "networks_chosen": True}
+    saved = resolve(None, {"precision": 0.8}).model_copy(update=choice)
+    (file := tmp_path / "config.toml").write_text(to_toml(saved), encoding="utf-8")
+    assert resolve(file, {"recipe": "quick"}, choosing=True) == saved
+    assert resolve(file, options, choosing=True) == resolve(
+        {"precision": 0.8}, options, choosing=True
+    )
+
+
+def test_a_second_look_that_the_user_wrote_stays_under_another_recipe():
+    assert resolve({"second_look": {"backbone": DINOV2}}, {"recipe": "fast"}).second_look
+
+
+def test_a_detectors_trial_is_judged_on_its_targets(animals, brief, tmp_path):
+    items = load_labelled(resolve(None, {"data": animals}), 1).items
+    labels = sorted(items["label"].unique())
+    unnamed = items.with_columns(label=pl.when(pl.col("label") != labels[-1]).then("label"))
+    config = resolve(brief, {"detector": {"targets": labels[:2]}})
+    trainer, subsets = Trainer(ImageSet.of(unnamed), tmp_path, 1), np.zeros(items.height, np.int8)
+    sample = choosing._Sample(trainer, config, subsets)
+    assert (len(sample.rows), sample.judged) == (320, 80)
+    # The unlabelled background is class 0, and the targets follow. All others are misnamed.
+    truth = sample._truth[sample.tested]
+    assert sample.macro_f1(np.eye(8)[np.where(np.isin(truth, (1, 2)), truth, 0)]) == 1
 
 
 @pytest.mark.parametrize(

@@ -57,7 +57,8 @@ class Model:
         Args:
             images: Arrays, Pillow images or paths, one or several; a folder, bin or archive; a
                 table with the column `image`; or rows from `taxasieve.read`. An array is (height,
-                width), or (height, width, 3) in RGB order, or a stack of either.
+                width), or (height, width, 3) in RGB order, or a stack of either. Images in a list
+                are each taken by themselves, even if some show one specimen.
             scores: Add each class's probability, as `score_<label>`.
 
         Returns:
@@ -68,9 +69,9 @@ class Model:
         >>> model.predict(["labelled/needle/090.png", "missing.png"])["prediction", "error"].rows()
         [('needle', None), (None, 'the file is missing')]
         """
-        items, load = as_items(images)
-        rows = self._predictor.classify(items, load=load).rows
         manifest = self._stored.manifest
+        items, load = as_items(images, manifest.specimen)
+        rows = self._predictor.classify(items, load=load).rows
         table = self._shown(rows)
         if scores:
             table = tables.with_scores(table.with_columns(rows["probabilities"]), manifest.classes)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import numpy as np
 import polars as pl
 
 from taxasieve.core import progress
@@ -10,6 +11,7 @@ from taxasieve.imaging.appearance import describe_unlike
 from taxasieve.prediction.jobs.tables import with_scores
 from taxasieve.prediction.model_folder import StoredModel
 from taxasieve.prediction.predictor import Predictor
+from taxasieve.prediction.second_look import whole_individuals
 from taxasieve.store.items import OTHER, Dataset
 
 _AT_ONCE = 2000
@@ -42,14 +44,14 @@ def answers_for(
     if unlabelled := dataset.items.height - items.height:
         warnings.append(f"{unlabelled:,} image(s) have no label, and are left out.")
     predictor, pieces, unlike = Predictor(model, threads, "cpu"), [], Counter[str]()
-    chunk = ((pl.col("view") == 0).cum_sum() - 1) // _AT_ONCE
+    chunks = whole_individuals(items, _AT_ONCE)
     with progress.task("Classifying images", items.height) as advance:
-        for _, some in items.group_by(chunk, maintain_order=True):
-            found = predictor.classify(some)
-            pieces.append(found.rows.filter(view=0))
+        for chunk in chunks:
+            found = predictor.classify(items[chunk])
+            pieces.append(found.rows)
             unlike.update(found.unlike)
-            advance(some.height)
-    rows = pl.concat(pieces)
+            advance(len(chunk))
+    rows = pl.concat(pieces)[np.concatenate(chunks).argsort()].filter(view=0)
     if (failed := rows.drop_nulls("error")).height:
         reason = f"{listing(failed['id'], 3)} ({failed['error'][0]})"
         lost = f"{failed.height:,} image(s) cannot be read: {reason}."

@@ -26,14 +26,18 @@ OneImage = np.ndarray | Image.Image | str | os.PathLike[str]
 Images = OneImage | Iterable[OneImage] | pl.DataFrame | pl.LazyFrame | PandasTable
 
 
-def as_items(images: Images) -> tuple[pl.DataFrame, Load]:
-    """A table with one row an image, and what loads its rows."""
+def as_items(images: Images, specimen: str | None = None) -> tuple[pl.DataFrame, Load]:
+    """A table with one row an image, and what loads its rows. `specimen` is a model's rule."""
+    facts = {}
     if isinstance(images, pl.LazyFrame):
         images = images.collect()
     if isinstance(images, pl.DataFrame | PandasTable):
         rows = cast(MemoryTable, origin_of(images, "image")).rows
         if named := [name for name in rows.columns if column_key(name) == "image"]:
             images = rows[named[0]].to_list()
+            roles = {"sample": "sample", column_key(specimen or "specimen"): "specimen"}
+            given = (column for column in rows if column_key(column.name) in roles)
+            facts = {roles[column_key(each.name)]: each.cast(pl.String) for each in given}
         elif {"id", "path"} <= set(rows.columns):
             return make_items(_typed(images)), load_identified
         else:
@@ -42,7 +46,8 @@ def as_items(images: Images) -> tuple[pl.DataFrame, Load]:
                 "taxasieve.read."
             )
     if isinstance(images, str | os.PathLike):
-        found = [unit.read() for unit in list_units([Path(images)], ReadOptions())]
+        options = ReadOptions(specimen, specimen_may_miss=bool(specimen))
+        found = [unit.read() for unit in list_units([Path(images)], options)]
         for problem in (problem for each in found for problem in each.problems):
             log.warning(problem)
         return pl.concat([make_items({}), *(each.items for each in found)]), load_identified
@@ -51,6 +56,7 @@ def as_items(images: Images) -> tuple[pl.DataFrame, Load]:
     places = [str(number) for number in range(len(listed))]
     ids = [path or place for path, place in zip(paths, places, strict=True)]
     items = make_items({"id": ids, "path": pl.Series(paths, dtype=pl.String), "member": places})
+    items = items.with_columns(**facts)
     if any(paths):
         items = items.with_columns(
             white=pl.lit(white_among(list(filter(None, paths)), read_file), pl.Float32)

@@ -48,6 +48,8 @@ class SecondLook(BaseModel):
     # Once k of a specimen's n images are seen, it is sure from a lead of this x sqrt(1/k - 1/n).
     # Without one, each image is taken by itself.
     sure_lead: float | None = None
+    # An image that puts another class further than this ahead of its specimen's is seen anyway.
+    dissent: float = 0.0
 
 
 class Cascade(BaseModel):

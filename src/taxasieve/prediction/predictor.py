@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +18,7 @@ from taxasieve.imaging.viewing import Viewer
 from taxasieve.networks.engine import Engine, Extractor
 from taxasieve.prediction.cascade import Evidence, Predictions, Scorer, decide, gather, pool
 from taxasieve.prediction.model_folder import Member, StoredModel
-from taxasieve.prediction.second_look import seen_together
+from taxasieve.prediction.second_look import seen_together, whole_individuals
 from taxasieve.store.items import conform
 from taxasieve.store.pooling import numbered
 from taxasieve.store.record import IDENTITY_SCHEMA, part_schema
@@ -102,9 +101,9 @@ class Predictor:
         run = partial(self._run, load, embed, measuring, blanks)
         order, slices = None, list(items.iter_slices(_BATCH))
         if self.manifest.cascade.by_specimen and items.height:
-            together = seen_together(items)
-            items = items[order := np.argsort(together, kind="stable")]
-            slices = _with_whole_specimens(items, together[order])
+            places = whole_individuals(items, _BATCH)
+            order, slices = np.concatenate(places), [items[each] for each in places]
+            items = items[order]
         batches = list(spread(run, slices))
         if measuring and batches:
             items = pl.concat(batch.items for batch in batches)
@@ -163,12 +162,6 @@ class Predictor:
         evidence = gather(rows, scorers, gate, cascade, second, together)
         unlike = count_unlike(viewer.measures, self.manifest.appearance)
         return _Batch(items, errors, identities, evidence, features, unlike)
-
-
-def _with_whole_specimens(items: pl.DataFrame, together: np.ndarray) -> list[pl.DataFrame]:
-    """Batches of about the usual size. `together` is in ascending order."""
-    starts = np.unique(together.searchsorted(together[::_BATCH])).tolist()
-    return [items[start:end] for start, end in pairwise([*starts, items.height])]
 
 
 def readable_view_first(items: pl.DataFrame) -> pl.DataFrame:

@@ -15,7 +15,8 @@ from taxasieve.training.heads.tasks import TrainingTask
 # Costs, as multiples of SieveNet's time for one view at 64 px: a step of a head, an image's share
 # of the report, and the rest of the report.
 _STEP, _REPORTED, _REPORT = 120, 2, 200_000
-# The folds' heads together take about this many times the steps of the model's own.
+# The folds' heads together take about this many times the steps of one of the model's own. Those
+# are fitted twice: without the validation images, and with them.
 _FOLDS = 1
 # A validation or test image is read this often, and gets this many views, on average. That
 # includes the test of the saved model.
@@ -61,7 +62,7 @@ class Budget:
         """The seconds that the next fine-tuning may take, or 0 if too few are left."""
         config, (read, view) = self._config, _costs(features, task.rows)
         steps = head_schedule(config, task).epochs * task.steps(config.head.batch)
-        heads = _STEP * steps * (len(config.every_network) + _FOLDS)
+        heads = _STEP * steps * (2 * len(config.every_network) + _FOLDS)
         rest = view * (heads + _REPORTED * len(subsets) + _REPORT)
         rest += sum(self._feature_seconds(x, subsets, read, view) for x in config.every_network)
         seconds = (self._end - time.monotonic() - rest) / max(1, self._tunings)

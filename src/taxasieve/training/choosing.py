@@ -3,6 +3,7 @@
 SieveNet is kept unless DINOv2 is clearly better, alone or as a second look at doubtful images.
 """
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -31,8 +32,12 @@ _SIZES = (112, 168, 224)
 # A larger size is tried only if the training images then have no more pixels than this in all,
 # which take a core about seven minutes.
 _MOST_PIXELS = 400_000_000
+# A run with a time limit must leave most of it to fine-tuning.
+_PIXELS_A_MINUTE = 25_000_000
 # In macro F1: what DINOv2 must gain at all, and what a larger size or doing without SieveNet must.
 _WORTH_DINOV2, _WORTH_MORE = 0.02, 0.01
+# On a sample of n images, it must also gain this over the root of n, which luck seldom does.
+_LUCK = 0.5
 # From this many images, DINOv2 adds a quarter of an hour or more. It must then gain twice as much.
 _MANY = 100_000
 # An image is a scene if this share of its rim is not background, and so is a set with this share
@@ -76,14 +81,15 @@ class Trial:
 
 
 def choose_networks(trainer: Trainer, config: Config, subsets: np.ndarray) -> Trial:
-    settled = config.model_copy(update={"choose_networks": False})
+    """Where no trial can be made, the settings stay as they are, so that a later run tries."""
     # A detector takes no second look, and a fine-tuned network is never replaced.
     if not config.choose_networks or (config.detector.targets and config.network.timed):
-        return Trial(settled)
+        return Trial(config)
     sample = _Sample(trainer, config, subsets)
-    if sample.tested.sum() < _FEWEST:
-        return Trial(settled)
+    if sample.judged < _FEWEST:
+        return Trial(config)
     worth = _WORTH_DINOV2 * (2 if len(subsets) >= _MANY else 1)
+    worth = max(worth, _LUCK / sample.judged**0.5)
     own = sample.logits(config.network.frozen(), views=min(config.views, config.head.views))
     options = [Option(config.network, None, sample.macro_f1(own))]
     if options[0].macro_f1 + worth < 1:
@@ -92,11 +98,16 @@ def choose_networks(trainer: Trainer, config: Config, subsets: np.ndarray) -> Tr
         except TaxasieveError as error:
             for warning in (warnings := _without_dinov2(trainer.image_set, sample.rows, error)):
                 log.warning(warning)
-            return Trial(settled, warnings=warnings)
+            return Trial(config, warnings=warnings)
+        if len(options) == 1:
+            return Trial(config)
     chosen = _best(options, worth)
     log.info(f"Chose {chosen}, of {len(options)} option(s).")
     networks = {"network": chosen.network, "second_look": chosen.second_look}
-    return Trial(settled.model_copy(update=networks), int(sample.tested.sum()), options, chosen)
+    settled = config.model_copy(
+        update=networks | {"choose_networks": False, "networks_chosen": True}
+    )
+    return Trial(settled, int(sample.tested.sum()), options, chosen)
 
 
 def _with_dinov2(sample: "_Sample", config: Config, own: np.ndarray, usual: float) -> list[Option]:
@@ -106,6 +117,8 @@ def _with_dinov2(sample: "_Sample", config: Config, own: np.ndarray, usual: floa
     for size in _SIZES:
         network = Network(backbone=DINOV2, size=size, int8=config.network.int8)
         if options and sample.learnt * size**2 > _MOST_PIXELS:
+            break
+        if sample.learnt * size**2 > _PIXELS_A_MINUTE * (config.minutes or math.inf):
             break
         alone = sample.macro_f1(logits := sample.logits(network))
         # Once fine-tuned, SieveNet is far better than it is here.
@@ -142,17 +155,24 @@ class _Sample:
         weighs = judges >= _FEWEST_TO_WEIGH and (subsets == VAL).sum() >= FEWEST_TO_SPARE
         self.weights = (1, 4) if weighs else (1,)
         unfit = pretrained_on(items, config) | flagged(items, "assumed")
-        labels = numbered(items["label"])
-        rows = np.flatnonzero(np.isin(subsets, (TRAIN, VAL)) & (labels >= 0) & ~unfit)
-        self.rows, self.tested = rows, np.zeros(len(rows), bool)
-        if len(rows) < _FEWEST:
+        labels, targets = numbered(items["label"]), list(config.detector.targets)
+        # A detector is judged on its targets alone. Its background may have no labels.
+        counts = trainer.image_set.codes(targets) >= 0 if targets else labels >= 0
+        usable = np.isin(subsets, (TRAIN, VAL)) & ~unfit & (counts | bool(targets))
+        self.rows, self.judged = np.flatnonzero(usable), 0
+        if len(self.rows) < _FEWEST:
             return
-        cap = sampling.balancing_cap(labels[rows], _SAMPLE)
-        self.rows = rows[sampling.capped(labels[rows], cap, np.random.default_rng(config.seed))]
+        parts = [np.flatnonzero(each) for each in (usable & counts, usable & ~counts) if each.any()]
+        rng, drawn = np.random.default_rng(config.seed), []
+        for rows in parts:
+            cap = sampling.balancing_cap(labels[rows], _SAMPLE / len(parts))
+            drawn.append(rows[sampling.capped(labels[rows], cap, rng)])
+        self.rows = np.sort(np.concatenate(drawn))
         self._truth = np.unique(labels[self.rows], return_inverse=True)[1]
+        self._averaged = np.unique(self._truth[counts[self.rows]])
         self._folds = grouping(items[self.rows]).folds(_FOLDS, 0, config.seed)
         self.tested = np.any([fold == TEST for fold in self._folds], axis=0)
-        self.tested &= self._truth.max() > 0
+        self.judged = int((self.tested & counts[self.rows]).sum()) if self._truth.max() else 0
 
     def logits(self, network: Network, views: int = 1) -> np.ndarray:
         """The calibrated answers for the tested images, each from the folds that lack it."""
@@ -171,7 +191,7 @@ class _Sample:
 
     def macro_f1(self, logits: np.ndarray) -> float:
         counts = ConfusionCounts.of(self._truth[self.tested], logits.argmax(1), logits.shape[1])
-        return float(macro(f_beta, counts))
+        return float(macro(f_beta, counts.take(self._averaged)))
 
 
 def _discriminant(

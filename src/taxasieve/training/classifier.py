@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from taxasieve.prediction.model_folder import Cascade, SecondLook
-from taxasieve.prediction.second_look import lead_of, seen_together
+from taxasieve.prediction.second_look import dissent_of, lead_of, seen_together
 from taxasieve.store.pooling import mean_scores
 from taxasieve.training.calibration.probabilities import fit_scale
 from taxasieve.training.calibration.specimens import sure_lead
@@ -36,6 +36,7 @@ from taxasieve.training.trunks import FrozenTrunk
 # for the worse as often as for the better. A second look mends far more than it spoils.
 _CHANGES_BY_VIEWS, _CHANGES_BY_A_SECOND_LOOK = 0.8, 0.97
 FEWEST_TO_SPARE, _MOST_TO_SPARE = 100, 5000
+_FEWEST_CHANGES, _USUAL_DISSENT = 10, 0.9
 _SECOND_WEIGHTS, _ANY_LEAD = (0.35, 0.5, 0.65, 0.8, 0.9), 1e9
 
 
@@ -80,7 +81,9 @@ def with_validation_learnt(
     rows = np.flatnonzero(np.isin(subsets, (TRAIN, VAL)) & known)
     like = FixedTrunks(model.classes, [each.trunk for each in model.networks.members])
     networks = _fit_heads(trainer, config, subsets, rows, model.classes, importance, like)
-    return replace(model, networks=replace(networks, cascade=model.networks.cascade))
+    # With more images, the heads may have met fewer kinds of view.
+    cascade = model.networks.cascade.model_copy(update={"views": networks.cascade.views})
+    return replace(model, networks=replace(networks, cascade=cascade))
 
 
 def _fit_heads(
@@ -147,13 +150,17 @@ def _sparing_the_second_look(networks: Networks, val: np.ndarray, truth: np.ndar
         enough = several.sum() >= FEWEST_TO_SPARE
         look.specimen_lead = _lead_of_changes(before, after) if enough else _ANY_LEAD
         look.sure_lead = weight * sure
+        answers = mean_scores(together, both).argmax(1)[together]
+        look.dissent = float(np.quantile(dissent_of(first, answers), _USUAL_DISSENT))
     return with_look(look)
 
 
 def _lead_of_changes(before: np.ndarray, after: np.ndarray) -> float:
     """The lead below which nearly all those answers are that the second look changes."""
     leads = lead_of(before[before.argmax(1) != after.argmax(1)])
-    return float(np.quantile(leads, _CHANGES_BY_A_SECOND_LOOK)) if len(leads) else _ANY_LEAD
+    if len(leads) < _FEWEST_CHANGES:  # These tell little, so at least half get the look.
+        return float(leads.max(initial=np.median(lead_of(before))))
+    return float(np.quantile(leads, _CHANGES_BY_A_SECOND_LOOK))
 
 
 def _sparing_views(networks: Networks, val: np.ndarray) -> Networks:

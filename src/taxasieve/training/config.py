@@ -131,8 +131,9 @@ class Config(Settings):
     network: Network = Network()
     companions: tuple[Network, ...] = ()
     second_look: Network | None = Field(default=None, exclude_if=lambda value: value is None)
-    # `train` sets this where no network is named, and saves the settings with its choice instead.
+    # `train` sets the first where no network is named. After its trial, it sets the second instead.
     choose_networks: bool = Field(default=False, exclude_if=lambda value: not value)
+    networks_chosen: bool = Field(default=False, exclude_if=lambda value: not value)
     detector: Detector = Detector()
 
     @property

@@ -60,10 +60,11 @@ def fit_and_test(
         model = replace(
             model, unseen=withhold_in_turn(images, targets, subsets, fit_head, config.seed)
         )
-    own = [(model.answers, np.full(len(subsets), True))]
+    first = model
     if learns_validation(config, subsets):
-        final = with_validation_learnt(model, trainer, config, subsets, importance)
-        own, model = [(model.answers, subsets == VAL), (final.answers, subsets != VAL)], final
+        model = with_validation_learnt(model, trainer, config, subsets, importance)
+    # Each subset is answered by itself, as the saved model answers the test.
+    own = [((first if each == VAL else model).answers, subsets == each) for each in set(subsets)]
     held = collect(own, model.rule, answered)
     truth = images.codes(model.classes, len(model.classes) - 1 if config.detector.targets else -1)
     return model, calibrate(held, images, truth, subsets, config.precision)

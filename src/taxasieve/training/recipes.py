@@ -66,6 +66,8 @@ RECIPES: dict[str, dict[str, Any]] = {
     },
 }
 _CHOOSING = ("quick", "accurate")
+_TRIAL_FLAGS = ("choose_networks", "networks_chosen")
+_OF_A_TRIAL = {*_TRIAL_FLAGS, "network", "companions", "second_look"}
 _FOLLOWED_BY_ALL = {"backbone", "weights", "size", "int8"}
 _PATHS = {
     "data",
@@ -95,10 +97,8 @@ def resolve(
     else:
         written = _absolute(_read(Path(file)), Path(file).parent)
     options = _merge({}, _absolute(options, Path.cwd()))
-    recipe = written.get("recipe", "quick")
-    another = _network(options).get("backbone") or options.get("recipe", recipe) != recipe
-    if another or options.get("detector", {}).get("targets"):
-        written.pop("second_look", None)  # It went with the file's own network and task.
+    if any(map(written.get, _TRIAL_FLAGS)) and _asks_anew(written, options):
+        written = {key: value for key, value in written.items() if key not in _OF_A_TRIAL}
     given = _merge(_without_spelt_out_recipe(written, options), options)
     said = _network(given) or given.keys() & {"companions", "second_look"}
     if choosing and not said and given.get("recipe", "quick") in _CHOOSING:
@@ -113,6 +113,19 @@ def resolve(
             "settings, or name that network under `companions`."
         )
     return config
+
+
+def _asks_anew(written: Mapping[str, Any], options: Mapping[str, Any]) -> bool:
+    """Whether the options name a network, or another recipe or task than a trial chose for."""
+    recipe, targets = written.get("recipe", "quick"), options.get("detector", {}).get("targets")
+    earlier = (
+        detector.get("targets") if isinstance(detector := written.get("detector"), dict) else ()
+    )
+    return bool(
+        _network(options)
+        or options.get("recipe", recipe) != recipe
+        or (targets and list(targets) != earlier)
+    )
 
 
 def _with_recipe(given: Mapping[str, Any], usual: str, replaced: str | None = None) -> Config:

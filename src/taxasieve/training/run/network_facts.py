@@ -27,7 +27,8 @@ def network_facts(networks: Networks, trial: Trial, rows: np.ndarray) -> list[tu
     scores = "; ".join(f"{each}: {each.macro_f1:.2f}" for each in trial.options)
     if (gain := trial.chosen.macro_f1 - trial.options[0].macro_f1) > 0:
         work = sum(count * _cost(network) for network, count in views.items())
-        slower = (_READING + work) / (_READING + _USUAL_VIEWS)
+        own = sum(n * _cost(x) for x, n in views.items() if x.trunk.settings.backbone != DINOV2)
+        slower = (_READING + work) / (_READING + (own or _USUAL_VIEWS))
         why = (
             f"They gained {gain:.2f} of macro F1 over {SIEVENET} alone, and take roughly "
             f"{slower:.0f} times as long to predict. For speed, train with --backbone {SIEVENET}."

@@ -1,6 +1,5 @@
 """The saved model's answers for the test images, got as `predict` gets them."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,9 +12,9 @@ from taxasieve.imaging.image_set import ImageSet
 from taxasieve.prediction.cascade import Predictions
 from taxasieve.prediction.model_folder import open_model
 from taxasieve.prediction.predictor import Predictor
-from taxasieve.prediction.second_look import seen_together
+from taxasieve.prediction.second_look import whole_individuals
 from taxasieve.store.items import make_items
-from taxasieve.store.pooling import INDIVIDUAL, class_codes
+from taxasieve.store.pooling import class_codes
 from taxasieve.store.results import probabilities_of
 from taxasieve.training.calibration.held_out import HeldOut, take
 from taxasieve.training.data.subsets import as_predict_names
@@ -32,8 +31,8 @@ def with_saved_answers(
     held: HeldOut, folder: Path, images: ImageSet, rows: np.ndarray, threads: int
 ) -> HeldOut:
     """Replace the answers for `rows` by those of the model in `folder`. Stop if they differ."""
-    rows = rows[np.argsort(seen_together(as_predict_names(images, rows)), kind="stable")]
-    saved = _predicted(folder, images, rows, threads)
+    chunks = [rows[each] for each in whole_individuals(as_predict_names(images, rows), _AT_ONCE)]
+    rows, saved = np.concatenate(chunks), _predicted(folder, images, chunks, threads)
     _require_alike(take(held.answers, rows), saved, images, rows)
     answers = Predictions(*(column.copy() for column in held.answers))
     for column, values in zip(answers, saved, strict=True):
@@ -41,24 +40,17 @@ def with_saved_answers(
     return replace(held, answers=answers)
 
 
-def _chunks(images: ImageSet, rows: np.ndarray) -> Iterator[pl.DataFrame]:
-    """The items as a reader yields them. The images of one individual share a chunk."""
-    items = make_items(as_predict_names(images, rows))
-    items = items.with_columns(view=pl.int_range(pl.len(), dtype=pl.Int32).over("id"))
-    who = items.select(INDIVIDUAL.rle_id()).to_series().to_numpy()
-    for _, chunk in items.group_by(
-        pl.Series(who.searchsorted(who) // _AT_ONCE), maintain_order=True
-    ):
-        yield chunk
-
-
-def _predicted(folder: Path, images: ImageSet, rows: np.ndarray, threads: int) -> Predictions:
-    model = open_model(folder)
+def _predicted(
+    folder: Path, images: ImageSet, chunks: list[np.ndarray], threads: int
+) -> Predictions:
+    model, rows = open_model(folder), np.concatenate(chunks)
     predictor, pieces = Predictor(model, threads), []
+    view = pl.int_range(pl.len(), dtype=pl.Int32).over("id")
     with progress.task("Testing the saved model", len(rows)) as advance:
-        for chunk in _chunks(images, rows):
-            pieces.append(predictor.classify(chunk).rows)
-            advance(chunk.height)
+        for chunk in chunks:
+            items = make_items(as_predict_names(images, chunk)).with_columns(view=view)
+            pieces.append(predictor.classify(items).rows)
+            advance(len(chunk))
     table = pl.concat(pieces).with_columns(images.items["id"][rows])
     for name, error in table.drop_nulls("error").select("id", "error").head(1).rows():
         raise TaxasieveError(

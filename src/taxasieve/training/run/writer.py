@@ -93,9 +93,8 @@ class RunWriter:
         return len(members) > 1 or members[0].trunk.settings.fine_tuning.epochs > 0
 
     @property
-    def _validation_learnt(self) -> int:
-        subsets = self.split.subsets
-        return int((subsets == VAL).sum()) * learns_validation(self.config, subsets)
+    def _validation_learnt(self) -> bool:
+        return learns_validation(self.config, self.split.subsets)
 
     def _subset(self, subset: int) -> pl.DataFrame:
         return self.rows.filter(self.split.subsets == subset)
@@ -129,6 +128,7 @@ class RunWriter:
         contents[results.VALIDATION] = parquet_bytes(validation)
         contents[results.EXAMPLES] = parquet_bytes(example_rows(training, self.config.seed))
         named = self.rows["specimen"].count() > 0
+        learnt = pl.concat([training, self._subset(VAL)]) if self._validation_learnt else training
         manifest = ModelManifest(
             kind=self._kind,
             classes=self.model.classes,
@@ -148,8 +148,8 @@ class RunWriter:
             provenance={
                 "taxasieve": taxasieve.__version__,
                 "settings": without_paths(self.config),
-                "training_images": training.height + self._validation_learnt,
-                "training_pixels": files.digest(np.sort(training["pixels"].to_numpy()).tobytes()),
+                "training_images": learnt.height,
+                "training_pixels": files.digest(np.sort(learnt["pixels"].to_numpy()).tobytes()),
                 "split": self.split.kind,
                 "int8_checks": [each.trunk.record for each in networks.answering],
             },
@@ -267,7 +267,7 @@ class RunWriter:
 
     def _facts(self, scored: np.ndarray) -> list[tuple[str, object]]:
         images = np.bincount(self.split.subsets, minlength=3)
-        learnt = " (learnt too, after setting thresholds)" * bool(self._validation_learnt)
+        learnt = " (learnt too, after setting thresholds)" * self._validation_learnt
         parts = f"{images[TRAIN]:,} training, {images[VAL]:,} validation{learnt}"
         return [
             ("Images", f"{parts}, {images[TEST]:,} test"),
