@@ -1,9 +1,11 @@
 """What the benchmarks share: the real data, a scratch folder, and measured commands."""
 
+import io
 import json
 import os
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 import zipfile
@@ -12,7 +14,8 @@ from pathlib import Path
 
 import polars as pl
 
-_DEFAULT_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+SOURCE = Path(__file__).resolve().parents[1] / "src"
+_DEFAULT_DATA = SOURCE.parents[1] / "shared" / "data"
 DATA = Path(os.environ.get("TAXASIEVE_TEST_DATA", _DEFAULT_DATA))
 # Benchmarks keep their data, runs and figures here, so that they resume and share models.
 WORK = Path(os.environ.get("TAXASIEVE_BENCHMARKS", Path(tempfile.gettempdir()) / "taxasieve-bench"))
@@ -37,6 +40,15 @@ def unpacked(name: str) -> Path:
     return WORK / name
 
 
+def source_of(commit: str) -> Path:
+    """The source as it was at an earlier commit."""
+    if not (folder := WORK / "commits" / commit / "src").exists():
+        packed = subprocess.check_output(["git", "archive", commit, "src"], cwd=SOURCE.parent)
+        with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
+            archive.extractall(folder.parent)
+    return folder
+
+
 @dataclass(frozen=True)
 class Cost:
     seconds: float
@@ -44,7 +56,7 @@ class Cost:
     cpu_seconds: float
 
 
-def measure(*arguments: object) -> Cost:
+def measure(*arguments: object, source: Path = SOURCE) -> Cost:
     """Run one taxasieve command in a process of its own, start-up included. Needs Linux."""
     # A child inherits its parent's peak, so a small go-between starts the command and reports.
     between = (
@@ -55,7 +67,10 @@ def measure(*arguments: object) -> Cost:
     )
     command = [sys.executable, "-m", "taxasieve", *map(str, arguments)]
     start = time.perf_counter()
-    peak_kib, cpu = subprocess.check_output([sys.executable, "-S", "-c", between, *command]).split()
+    peak_kib, cpu = subprocess.check_output(
+        [sys.executable, "-S", "-c", between, *command],
+        env=os.environ | {"PYTHONPATH": str(source)},
+    ).split()
     return Cost(time.perf_counter() - start, int(peak_kib) / 2**20, float(cpu))
 
 

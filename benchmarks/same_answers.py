@@ -8,32 +8,18 @@ stored answers are used again. The script fails if a prediction differs.
 """
 
 import argparse
-import io
-import os
 import shutil
-import subprocess
 import sys
-import tarfile
-from pathlib import Path
 
 import polars as pl
 
 from benchmarks import harness
 
-ROOT = Path(__file__).resolve().parents[1]
 WORK = harness.WORK / "same-answers"
 SETS = ("planktonset", "pws-season", "benthic")
 METHODS = ("raw", "summed", "sharpened", "cautious", "blend", "corrected")
 TABLES = ("counts", *METHODS, "audited")
 PREDICTIONS = ("run/predictions.csv", "out/predictions.csv")
-
-
-def source_of(commit):
-    if not (folder := WORK / commit / "src").exists():
-        packed = subprocess.check_output(["git", "archive", commit, "src"], cwd=ROOT)
-        with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
-            archive.extractall(folder.parent)
-    return folder
 
 
 def write_inputs(name):
@@ -58,11 +44,10 @@ def run_commands(source, name, folder):
     """Every command's seconds."""
     known, new, truth = write_inputs(name)
     shutil.rmtree(folder, ignore_errors=True)
-    os.environ["PYTHONPATH"] = str(source)
     out, checks, seconds = folder / "out", folder / "checks.csv", {}
 
     def step(key, *arguments):
-        seconds[key] = harness.measure(*arguments).seconds
+        seconds[key] = harness.measure(*arguments, source=source).seconds
 
     step("train", "train", known, "-o", folder / "run")
     step("predict", "predict", folder / "run", new, "-o", out)
@@ -89,7 +74,10 @@ def largest_change(before, after):
 
 
 def compare(commit, name, repeats):
-    sides = [(source_of(commit), WORK / commit / name), (ROOT / "src", WORK / "here" / name)]
+    sides = [
+        (harness.source_of(commit), WORK / commit / name),
+        (harness.SOURCE, WORK / "here" / name),
+    ]
     (_, before), (_, after) = sides
     times = [[run_commands(source, name, to) for source, to in sides] for _ in range(repeats)]
     for source, to in sides if not repeats else ():

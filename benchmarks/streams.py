@@ -47,9 +47,9 @@ def write_bins(folder, images, numbers):
         stem.with_suffix(".hdr").write_bytes(_HEADER.read_bytes())
 
 
-def predict(model, inputs, *options):
+def predict(model, inputs, *options, source=harness.SOURCE):
     """The cost of the whole command, and its images a second."""
     with tempfile.TemporaryDirectory() as out:
-        cost = harness.measure("predict", model, inputs, "-o", out, *options)
+        cost = harness.measure("predict", model, inputs, "-o", out, *options, source=source)
         images = pl.read_csv(Path(out, "predictions.csv"))["prediction"].count()
     return {"rate": images / cost.seconds, "images": images, **vars(cost)}

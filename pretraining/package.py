@@ -2,7 +2,7 @@
 
     python pretraining/package.py WORK FILE
 
-The file that ships is src/taxasieve/networks/sievenet/sievenet-1.safetensors.
+The file that ships is src/taxasieve/networks/sievenet/sievenet-2.safetensors.
 """
 
 import sys

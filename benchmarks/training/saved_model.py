@@ -32,7 +32,7 @@ def compared(run, truth, table, out):
     counted = (
         pl.concat(individuals(open_results(out))).drop("label").join(truth["id", "label"], "id")
     )
-    # Reports of earlier releases let a specimen's images vote, where counts take their mean.
+    # Reports of earlier releases let a specimen's images vote, where counts pool their scores.
     answers = counted["prediction"]
     if metrics["pooling"] == "majority":
         rows = taxasieve.Results.open(out).table(scores=True)

@@ -15,6 +15,7 @@ from timm.layers import resample_abs_pos_embed
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.imaging import synthetic
 from taxasieve.imaging.preprocessing import prepare, squares
+from taxasieve.networks.dinov2.module import DinoV2Module
 from taxasieve.networks.engine import Extractor
 from taxasieve.networks.sievenet.weights import SHIPPED
 from taxasieve.training.config import DINOV2, Network
@@ -71,6 +72,10 @@ def test_it_gives_timms_tokens(reference, dinov2_file, colour):
     network = Network(backbone=DINOV2, weights=str(dinov2_file), size=SIDE, int8=False)
     found = Extractor(network.trunk(colour).float_graph(), "square", SIDE).of_frames(frames)
     assert found.astype(float) == pytest.approx(expected.numpy(), rel=2e-3, abs=2e-3)
+
+    module = DinoV2Module(network.trunk().layers, SIDE, colour)
+    learnable = module(torch.from_numpy(frames)).numpy(force=True)
+    assert learnable == pytest.approx(expected.numpy(), rel=2e-3, abs=2e-3)
 
 
 def test_another_networks_file_is_refused_by_name():

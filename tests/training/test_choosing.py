@@ -48,7 +48,7 @@ def test_invertebrates_get_dinov2_without_a_look_at_the_test(
     metrics = taxasieve.train(animals, run := tmp_path / "run", config=brief, threads=1)
     trial, split = metrics["network_trial"], pl.read_csv(run / "split.csv")["split"]
     assert DINOV2 in trial["chosen"] and set(split.gather(list(looked))) == {"train", "val"}
-    assert trial["macro_f1"][trial["chosen"]] > trial["macro_f1"]["sievenet-1 at 64 px"] + 0.02
+    assert trial["macro_f1"][trial["chosen"]] > trial["macro_f1"][f"{SIEVENET} at 64 px"] + 0.02
     assert "times as long to predict" in (run / "report.html").read_text(encoding="utf-8")
     saved = resolve(run / "config.toml", {}, choosing=True)
     assert not saved.choose_networks and saved.every_network[-1].backbone == DINOV2
@@ -114,6 +114,7 @@ def test_only_what_is_left_open_is_chosen(given, chooses):
         {"network": {"backbone": SIEVENET}},
         {"recipe": "fast"},
         {"recipe": "accurate"},
+        {"minutes": 5},
         {"detector": {"targets": ["a"]}},
     ],
 )
@@ -159,6 +160,11 @@ def test_the_quickest_of_the_best_options_is_chosen(scores, chosen):
     ways = (ours, None), (small, None), (ours, small), (large, None), (ours, large)
     options = [choosing.Option(*way, score) for way, score in zip(ways, scores, strict=True)]
     assert choosing._best(options, 0.02) is options[chosen]
+
+
+def test_sievenet_stays_where_nothing_else_was_tried():
+    only = choosing.Option(Network(), None, 0.99)
+    assert choosing._best([only], -np.inf) is only
 
 
 def test_the_trials_discriminant_is_fishers_with_a_shrunken_covariance():

@@ -46,7 +46,7 @@ def test_one_weights_file_serves_the_whole_ensemble(tmp_path):
         ({"network": {"pretrained": False}}, "change 'pretrained'.*--backbone resnet18"),
         ({"network": {"cut": 2, "backbone": None}}, "change 'cut'"),
         ({"network": {"fine_tuning": {"frozen_stages": 1}}}, "change 'frozen_stages'"),
-        ({"network": {"backbone": "sievenet"}}, "nearest are 'sievenet-1'"),
+        ({"network": {"backbone": "sievenet"}}, "nearest are 'sievenet-[12]'"),
         ({"minutes": 0}, "minutes = 0"),
     ],
 )
@@ -91,6 +91,12 @@ def test_settings_for_resnet_mean_what_they_did_in_version_1(recipe, named, usua
     assert [(each.backbone, each.size) for each in config.networks] == [(RESNET, s) for s in sizes]
     assert config.views == views
     assert "minutes" not in config.model_dump() and "distance" not in config.detector.model_dump()
+
+
+def test_the_first_sievenet_keeps_its_weights_and_its_recipes():
+    quick, accurate = (resolve({"recipe": x}, {}, "sievenet-1") for x in ("quick", "accurate"))
+    assert quick.views == 8 and quick.network.trunk().weights_file().stem == "sievenet-1"
+    assert [each.backbone for each in accurate.networks] == ["sievenet-1", "sievenet-1", RESNET]
 
 
 @pytest.mark.parametrize("recipe", ["quick", "fast", "accurate"])

@@ -88,7 +88,7 @@ def settings(name, tiny, tiny_timm):
         "quick": tiny | {"views": 8},
         "fast": tiny | {"recipe": "fast"},
         "accurate": tiny
-        | {"recipe": "accurate", "views": 2, "companions": [{"backbone": "sievenet-1", "size": 32}]}
+        | {"recipe": "accurate", "views": 2, "companions": [{"backbone": "sievenet-2", "size": 32}]}
         | {"network": {"size": 32, "fine_tuning": brief}},
         "detector": tiny | {"detector": {"targets": TAXA[1:], "gate_size": 16, "recall": 0.8}},
         "inception-reference": timm | {"recipe": name},

@@ -49,7 +49,7 @@ assert not {{"torch", "timm", "onnxscript"}} & sys.modules.keys()
 
 def test_other_weights_are_named(shapes, tmp_path):
     (tmp_path / "w").write_bytes(safetensors.numpy.save({"conv1.weight": np.zeros(3)}))
-    with pytest.raises(TaxasieveError, match=r"as weights of sievenet-1.*--backbone resnet18"):
+    with pytest.raises(TaxasieveError, match=r"as weights of SieveNet.*--backbone resnet18"):
         taxasieve.train(shapes, tmp_path / "run", weights=tmp_path / "w")
 
 

@@ -13,7 +13,7 @@ from taxasieve.core.outputs import file_of
 from taxasieve.core.threads import allowed_cores
 from taxasieve.formats.tables.origins import Table
 from taxasieve.imaging.image_set import ImageSet
-from taxasieve.training.config import SIEVENET, Config
+from taxasieve.training.config import Config
 from taxasieve.training.data.labelled import Labelled, load_labelled
 from taxasieve.training.data.previous_split import with_previous_split
 from taxasieve.training.data.subsets import Subsets, choose_subsets, require_scored
@@ -82,7 +82,7 @@ def train(
         seed: The seed of every random choice. Default: 0.
         precision: How often the answers that are not marked for review must be right. Default: 0.9.
         minutes: How long the recipe accurate may take. Default: 55.
-        backbone: The network: sievenet-1, dinov2-small, or a timm model such as resnet18.a1_in1k.
+        backbone: The network: sievenet-2, dinov2-small, or a timm model such as resnet18.a1_in1k.
             Default: whichever of the first two suits the images, or both.
         weights: A file with the weights of the network that `backbone` names.
         targets: A taxon to detect. Naming any trains a detector in place of a classifier.
@@ -136,10 +136,10 @@ def train(
             "--recall, --detector and --background-sampling are for a detector. "
             "Name what to detect with --target."
         )
-    if minutes is not None and not any(each.timed for each in settings.networks):
+    if minutes is not None and not any(each.timed for each in settings.every_network):
         raise TaxasieveError(
-            f"--minutes limits the fine-tuning of {SIEVENET}, and these settings have none. "
-            "Use it with --recipe accurate, and without --backbone."
+            "--minutes limits the fine-tuning of SieveNet and DINOv2, and these settings have "
+            "none. Use it with --recipe accurate."
         )
     settings.require_libraries()
     folder = RunFolder(Path(output), overwrite)

@@ -12,6 +12,7 @@ from taxasieve.core.errors import PassingImageError, TaxasieveError
 from taxasieve.core.files import write_parquet
 from taxasieve.embeddings import store
 from taxasieve.embeddings.space import DIMENSIONS, SAMPLE, Space, batches
+from taxasieve.networks.features import UNTRAINED
 from taxasieve.networks.sievenet.weights import SHIPPED
 from taxasieve.prediction.jobs.job import Job, part_name
 from taxasieve.prediction.jobs.running import do_missing
@@ -20,7 +21,6 @@ from taxasieve.prediction.predictor import readable_view_first
 from taxasieve.store.items import Unit, conform, make_items
 from taxasieve.store.record import IDENTITY_SCHEMA, part_schema, write_part
 from taxasieve.store.results import EXAMPLES, VALIDATION, ResultsManifest
-from taxasieve.training.config import SIEVENET
 
 UNLABELLED = "unlabelled"
 _UNITS_SAMPLED = 300
@@ -37,8 +37,8 @@ _ANSWER = {
 class NoModel:
     """What a `Job` takes in place of a model when it only embeds."""
 
-    folder = source = SHIPPED
-    fingerprint, precision = f"explore-{SIEVENET}", None
+    folder = source = SHIPPED.with_stem(UNTRAINED.backbone)
+    fingerprint, precision = f"explore-{UNTRAINED.backbone}", None
 
     def begin_results(self, folder: Path, inputs: Sequence[str]) -> ResultsManifest:
         for name in (VALIDATION, EXAMPLES):

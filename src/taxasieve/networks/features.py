@@ -22,13 +22,13 @@ _BATCH = 64
 _CHUNK_IMAGES = 1024
 _MOST_BYTES_IN_MEMORY = 2**30
 # Stored embeddings and the splits of repeated views depend on this.
-_UNTRAINED = TrunkSettings(backbone="sievenet-1", size=64)
+UNTRAINED = TrunkSettings(backbone="sievenet-1", size=64)
 
 
 @cache
 def untrained(colour: bool) -> tuple[Trunk, Extractor]:
     """The trunk that compares images where there is no model, held in memory."""
-    trunk = entry_of(_UNTRAINED.backbone)(_UNTRAINED, colour)
+    trunk = entry_of(UNTRAINED.backbone)(UNTRAINED, colour)
     graph = trunk.int8_graph(None) or trunk.float_graph()
     return trunk, Extractor(graph, trunk.framing, trunk.side)
 

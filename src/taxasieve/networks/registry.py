@@ -2,13 +2,14 @@
 
 from taxasieve.core.errors import TaxasieveError, nearest
 from taxasieve.networks.dinov2.trunk import DinoV2
-from taxasieve.networks.sievenet.trunk import SieveNet
+from taxasieve.networks.sievenet.trunk import FirstSieveNet, SieveNet
 from taxasieve.networks.timm.trunk import Timm
 from taxasieve.networks.trunk import Trunk
 
 # They are asked in this order. timm is last, because asking it loads PyTorch.
 TRUNKS: list[type[Trunk]] = [
     SieveNet,
+    FirstSieveNet,
     DinoV2,
     Timm,
 ]

@@ -22,7 +22,7 @@ class Settings(BaseModel):
 class TrunkSettings(Settings):
     """A configuration's `[network]`, without its fine-tuning."""
 
-    backbone: str = "sievenet-1"
+    backbone: str = "sievenet-2"
     weights: str | None = None
     pretrained: bool = True
     size: int = Field(default=80, ge=16, le=1024)
@@ -51,12 +51,17 @@ class Trunk(Protocol):
     options: ClassVar[Collection[str]] = ()
     # The modules of the `train` extra that it needs.
     libraries: ClassVar[Sequence[str]] = ()
-    # The module of training/finetuning that can fine-tune it.
-    tuning: ClassVar[Literal["timed", "by_epochs"] | None] = None
+    # The module of training/finetuning that can fine-tune it. The first two run against the clock.
+    tuning: ClassVar[Literal["sievenet", "dinov2", "by_epochs"] | None] = None
     # Whether its int8 graph is made from the user's frames, and kept only if it scores as well.
     checks_int8: ClassVar[bool] = False
     # Whether further views go only to doubtful images.
     spares_views: ClassVar[bool] = True
+    # Of the validation answers that further views would change, this share then gets them. The
+    # rest change for the worse as often as for the better.
+    changes_by_views: ClassVar[float] = 0.8
+    # The order in which a classifier takes the views, from 0, if not as they are numbered.
+    view_order: ClassVar[tuple[int, ...]] = ()
     # The most views of an image that are worth their time, in learning and in prediction.
     most_views: ClassVar[int] = 32
     # Whether it is quick on small frames, so that it can be a detector's first stage.

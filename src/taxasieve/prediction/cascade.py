@@ -58,7 +58,7 @@ def gather(
         if passed.any():
             scores[passed] = look(passed, 0)[0]
     close = passed.copy()
-    for seen in range(1, cascade.views):
+    for seen, view in enumerate(cascade.view_numbers[1:], 1):
         # The mean of the views seen so far strays ever less from the mean of them all.
         straying = np.sqrt((cascade.views / seen - 1) / (cascade.views - 1))
         if cascade.recheck is not None:
@@ -67,7 +67,7 @@ def gather(
         if cascade.lead is not None:
             close &= lead_of(scores) <= cascade.lead * straying
         if close.any():
-            scores[close] = (seen * scores[close] + look(close, seen)[0]) / (seen + 1)
+            scores[close] = (seen * scores[close] + look(close, view)[0]) / (seen + 1)
     if cascade.second_look and second:
         alone = np.arange(len(rows))
         groups = alone if together is None else np.unique(together, return_inverse=True)[1]

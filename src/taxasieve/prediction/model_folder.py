@@ -56,6 +56,8 @@ class Cascade(BaseModel):
     """How much work an image gets. The levels apply to its highest evidence."""
 
     views: int = 1
+    # The numbers of the views in the order that they are taken, unless that is from 0 up.
+    order: tuple[int, ...] = ()
     # The gate, a small network, rejects what it scores below this level.
     gate_level: float | None = None
     # An image gets a second view only between these levels, which narrow with each further view.
@@ -63,6 +65,10 @@ class Cascade(BaseModel):
     # Likewise, it gets one only if its best class leads the next by less than this.
     lead: float | None = None
     second_look: SecondLook | None = None
+
+    @property
+    def view_numbers(self) -> Sequence[int]:
+        return self.order[: self.views] or range(self.views)
 
     @property
     def by_specimen(self) -> bool:

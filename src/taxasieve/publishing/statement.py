@@ -18,7 +18,6 @@ from taxasieve.prediction.drift import FINE, RETRAIN, drift_by_sample
 from taxasieve.prediction.model_folder import StoredModel
 from taxasieve.store.pooling import SPECIMEN
 from taxasieve.store.results import ResultsFolder
-from taxasieve.training.config import SIEVENET
 
 METHODS, CARD = "methods.md", "MODEL_CARD.md"
 _QUOTED = r"(?<!\w)'[^']*'(?!\w)"
@@ -60,7 +59,9 @@ def facts_of(model: StoredModel, results: ResultsFolder | None) -> dict[str, Any
         "made": model.manifest.provenance,
         "settings": settings,
         "networks": networks,
-        "ours": any(each["backbone"] == SIEVENET for each in networks),
+        "ours": next(
+            (x["backbone"] for x in networks if x["backbone"].startswith("sievenet-")), None
+        ),
         "metrics": metrics,
         "use": results and _use(model, results),
     }

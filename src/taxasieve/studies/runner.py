@@ -88,12 +88,12 @@ class Study:
             log.info(f"{done} of {len(distinct)} models are already trained.")
         groups = grouped(missing) if grouped else [[trial] for trial in missing]
         gpu = False
-        if self._config.network.fine_tuning.epochs:
+        if self._config.fine_tunes:
             from taxasieve.training.finetuning.loop import has_gpu
 
             gpu = has_gpu()
         # On a frozen trunk the first goes alone, so that the others find its features in the cache.
-        alone = 0 if self._config.network.fine_tuning.epochs else 1
+        alone = 0 if self._config.fine_tunes else 1
         with progress.task("Training the models", len(distinct)) as advance:
             advance(done)
             for batch in (groups[:alone], groups[alone:]):

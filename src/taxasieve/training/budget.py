@@ -6,11 +6,11 @@ import time
 import numpy as np
 
 from taxasieve.core.errors import log
-from taxasieve.networks.features import FeatureCache
 from taxasieve.training.config import Config, Network
 from taxasieve.training.data.splits import TRAIN
 from taxasieve.training.heads.fitting import affordable_views, head_schedule
 from taxasieve.training.heads.tasks import TrainingTask
+from taxasieve.training.trunks import FrozenTrunk
 
 # Costs, as multiples of SieveNet's time for one view at 64 px: a step of a head, an image's share
 # of the report, and the rest of the report.
@@ -31,15 +31,15 @@ class Budget:
         self._config = config
         self._end = (start or time.monotonic()) + 60 * (config.minutes or math.inf)
         teams = len(config.detector.targets) if config.detector.per_target else 1
-        self._tunings = teams * sum(each.fine_tuning.epochs > 0 for each in config.networks)
+        self._tunings = teams * sum(each.fine_tuning.epochs > 0 for each in config.every_network)
 
-    def affordable(self, features: FeatureCache, subsets: np.ndarray) -> Config:
+    def affordable(self, trunk: FrozenTrunk, subsets: np.ndarray) -> Config:
         """The settings without other kinds of network, if those would crowd out fine-tuning."""
         config = self._config
         others = [each for each in config.companions if each.entry is not config.network.entry]
         if config.minutes is None or not others:
             return config
-        read, view = _costs(features, np.flatnonzero(subsets == TRAIN))
+        read, view = _costs(trunk, np.flatnonzero(subsets == TRAIN))
         seconds = sum(
             self._feature_seconds(each, subsets, read, view) + each.entry.export_cost * view
             for each in others
@@ -58,9 +58,9 @@ class Budget:
         self._config = self._config.model_copy(update={"companions": tuple(alike)})
         return self._config
 
-    def for_tuning(self, features: FeatureCache, task: TrainingTask, subsets: np.ndarray) -> float:
+    def for_tuning(self, trunk: FrozenTrunk, task: TrainingTask, subsets: np.ndarray) -> float:
         """The seconds that the next fine-tuning may take, or 0 if too few are left."""
-        config, (read, view) = self._config, _costs(features, task.rows)
+        config, (read, view) = self._config, _costs(trunk, task.rows)
         steps = head_schedule(config, task).epochs * task.steps(config.head.batch)
         heads = _STEP * steps * (2 * len(config.every_network) + _FOLDS)
         rest = view * (heads + _REPORTED * len(subsets) + _REPORT)
@@ -76,6 +76,10 @@ class Budget:
         )
         return 0.0
 
+    def pass_on(self) -> None:
+        """Leave a fine-tuning's share to the later ones, since an earlier run finished it."""
+        self._tunings -= 1
+
     def _feature_seconds(
         self, network: Network, subsets: np.ndarray, read: float, view: float
     ) -> float:
@@ -84,11 +88,12 @@ class Budget:
         most = network.entry.most_views
         views = learnt * affordable_views(learnt, min(self._config.head.views, most))
         views += held * min(_HELD_OUT_VIEWS, 2 * most)
-        view *= (network.size / 64) ** 2 * network.entry.view_cost
+        view *= network.view_cost
         # Turning and storing a view adds about a third to the trunk's own time.
         return read * (learnt + held * _HELD_OUT_READS) + 1.3 * view * views
 
 
-def _costs(features: FeatureCache, rows: np.ndarray) -> tuple[float, float]:
-    read, view = features.costs(rows)
-    return read, view / (features.size / 64) ** 2
+def _costs(trunk: FrozenTrunk, rows: np.ndarray) -> tuple[float, float]:
+    """The seconds to read an image, and for SieveNet's view of it at 64 px."""
+    read, view = trunk.features.costs(rows)
+    return read, view / trunk.settings.view_cost

@@ -1,6 +1,7 @@
 """Chooses a run's networks, by cross-validation on a sample of its training and validation images.
 
 SieveNet is kept unless DINOv2 is clearly better, alone or as a second look at doubtful images.
+Where there is time to fine-tune it, a classifier takes it as a second look without that proof.
 """
 
 import math
@@ -15,11 +16,12 @@ from taxasieve.core.errors import TaxasieveError, log
 from taxasieve.evaluation.scores.confusion import ConfusionCounts, f_beta, macro
 from taxasieve.imaging.image_set import ImageSet
 from taxasieve.imaging.preprocessing import INK_LEVEL
+from taxasieve.networks.dinov2.trunk import TUNING
 from taxasieve.networks.features import standardiser
 from taxasieve.store.pooling import INDIVIDUAL, numbered
 from taxasieve.training.calibration.probabilities import fit_scale
 from taxasieve.training.classifier import FEWEST_TO_SPARE
-from taxasieve.training.config import DINOV2, Config, Network
+from taxasieve.training.config import DINOV2, Config, FineTuning, Network
 from taxasieve.training.data import sampling
 from taxasieve.training.data.splits import TEST, TRAIN, VAL
 from taxasieve.training.data.subsets import flagged, grouping
@@ -34,6 +36,9 @@ _SIZES = (112, 168, 224)
 _MOST_PIXELS = 400_000_000
 # A run with a time limit must leave most of it to fine-tuning.
 _PIXELS_A_MINUTE = 25_000_000
+# DINOv2 is fine-tuned too if the training images have no more than this for each minute, which
+# leaves two cores time for several epochs. It gets the smallest size only if no other will do.
+_TUNED_PIXELS_A_MINUTE, _SMALLEST = 4_000_000, 84
 # In macro F1: what DINOv2 must gain at all, and what a larger size or doing without SieveNet must.
 _WORTH_DINOV2, _WORTH_MORE = 0.02, 0.01
 # On a sample of n images, it must also gain this over the root of n, which luck seldom does.
@@ -77,13 +82,18 @@ class Trial:
         if self.chosen is None:
             return None
         scores = {str(each): round(each.macro_f1, 4) for each in self.options}
-        return {"images": self.images, "macro_f1": scores, "chosen": str(self.chosen)}
+        found = {"images": self.images, "macro_f1": scores, "chosen": str(self.chosen)}
+        look = self.chosen.second_look
+        return found | {"size_only": look is not None and look.timed}
 
 
 def choose_networks(trainer: Trainer, config: Config, subsets: np.ndarray) -> Trial:
     """Where no trial can be made, the settings stay as they are, so that a later run tries."""
-    # A detector takes no second look, and a fine-tuned network is never replaced.
-    if not config.choose_networks or (config.detector.targets and config.network.timed):
+    if not config.choose_networks:
+        return Trial(config)
+    tunable = _sizes_to_fine_tune(config, int((subsets == TRAIN).sum()))
+    # A detector takes no second look, and a frozen network never replaces a fine-tuned one.
+    if config.detector.targets and config.network.timed and not tunable:
         return Trial(config)
     sample = _Sample(trainer, config, subsets)
     if sample.judged < _FEWEST:
@@ -94,35 +104,49 @@ def choose_networks(trainer: Trainer, config: Config, subsets: np.ndarray) -> Tr
     options = [Option(config.network, None, sample.macro_f1(own))]
     if options[0].macro_f1 + worth < 1:
         try:
-            options += _with_dinov2(sample, config, own, options[0].macro_f1)
+            options += _with_dinov2(sample, config, own, options[0].macro_f1, tunable)
         except TaxasieveError as error:
             for warning in (warnings := _without_dinov2(trainer.image_set, sample.rows, error)):
                 log.warning(warning)
             return Trial(config, warnings=warnings)
         if len(options) == 1:
             return Trial(config)
-    chosen = _best(options, worth)
+    # Fine-tuned, a second look helps even where the frozen one of the trial does not.
+    chosen = _best(options, -math.inf if tunable and not config.detector.targets else worth)
     log.info(f"Chose {chosen}, of {len(options)} option(s).")
-    networks = {"network": chosen.network, "second_look": chosen.second_look}
+    networks: dict[str, Any] = {"network": chosen.network, "second_look": chosen.second_look}
+    if chosen.network != config.network:
+        networks["companions"] = ()
     settled = config.model_copy(
         update=networks | {"choose_networks": False, "networks_chosen": True}
     )
     return Trial(settled, int(sample.tested.sum()), options, chosen)
 
 
-def _with_dinov2(sample: "_Sample", config: Config, own: np.ndarray, usual: float) -> list[Option]:
+def _sizes_to_fine_tune(config: Config, images: int) -> list[int]:
+    # Each target's head would need a DINOv2 of its own.
+    if not config.network.timed or (config.detector.targets and config.detector.per_target):
+        return []
+    most = _TUNED_PIXELS_A_MINUTE * (config.minutes or math.inf)
+    sizes = [size for size in (_SMALLEST, *_SIZES) if images * size**2 <= most]
+    return sizes[1:] or sizes
+
+
+def _with_dinov2(
+    sample: "_Sample", config: Config, own: np.ndarray, usual: float, tunable: list[int]
+) -> list[Option]:
     """Larger sizes are tried while DINOv2 leads and gains by them, and they are affordable."""
     options: list[Option] = []
-    before = usual
-    for size in _SIZES:
-        network = Network(backbone=DINOV2, size=size, int8=config.network.int8)
+    before, tuning = usual, FineTuning.model_validate(TUNING if tunable else {})
+    for size in tunable or _SIZES:
+        network = Network(backbone=DINOV2, size=size, int8=config.network.int8, fine_tuning=tuning)
         if options and sample.learnt * size**2 > _MOST_PIXELS:
             break
         if sample.learnt * size**2 > _PIXELS_A_MINUTE * (config.minutes or math.inf):
             break
         alone = sample.macro_f1(logits := sample.logits(network))
-        # Once fine-tuned, SieveNet is far better than it is here.
-        if not config.network.timed:
+        # Once fine-tuned, SieveNet is far better than it is here, and nearly always adds something.
+        if config.detector.targets or not config.network.timed:
             options.append(Option(network, None, alone))
         if not config.detector.targets:
             both = max(sample.macro_f1(own + times * logits) for times in sample.weights)
@@ -137,7 +161,7 @@ def _best(options: list[Option], worth: float) -> Option:
     """The quickest option that is about as good as the best, if the best is `worth` its time."""
     usual, *others = options
     best = max((each.macro_f1 for each in others), default=0.0)
-    if best < usual.macro_f1 + worth:
+    if not others or best < usual.macro_f1 + worth:
         return usual
     good = [each for each in others if each.macro_f1 >= best - _WORTH_MORE]
     return min(good, key=lambda each: each.pixels)
@@ -177,7 +201,8 @@ class _Sample:
     def logits(self, network: Network, views: int = 1) -> np.ndarray:
         """The calibrated answers for the tested images, each from the folds that lack it."""
         cache = self._trainer.pretrained(network, self._config, self._subsets).features
-        features = cache.get(self.rows, [cache.view(k) for k in range(views)]).mean(0, np.float32)
+        taken = network.entry.view_order[:views] or range(views)
+        features = cache.get(self.rows, list(map(cache.view, taken))).mean(0, np.float32)
         features = standardiser(features)(features)
         found = np.zeros((len(features), self._truth.max() + 1), np.float32)
         with threadpool_limits(self._trainer.threads, "blas"):

@@ -32,9 +32,8 @@ from taxasieve.training.model import (
 from taxasieve.training.trainer import Trainer
 from taxasieve.training.trunks import FrozenTrunk
 
-# Of the validation answers that further views would change, this share gets them: the rest change
-# for the worse as often as for the better. A second look mends far more than it spoils.
-_CHANGES_BY_VIEWS, _CHANGES_BY_A_SECOND_LOOK = 0.8, 0.97
+# Of the validation answers that a second look would change, this share gets it.
+_CHANGES_BY_A_SECOND_LOOK = 0.97
 FEWEST_TO_SPARE, _MOST_TO_SPARE = 100, 5000
 _FEWEST_CHANGES, _USUAL_DISSENT = 10, 0.9
 _SECOND_WEIGHTS, _ANY_LEAD = (0.35, 0.5, 0.65, 0.8, 0.9), 1e9
@@ -56,7 +55,7 @@ def fit_classifier(
     truth = trainer.image_set.codes(classes)
     networks = _fit_heads(trainer, config, subsets, train, classes, importance, like)
     if config.network.entry.spares_views:
-        networks = _sparing_views(networks, val)
+        networks = _sparing_views(networks, val, config.network.entry.changes_by_views)
     networks = _sparing_the_second_look(networks, val, truth)
     evidence = networks.evidence(val)
     sizes = np.bincount(truth[train], minlength=len(classes)).clip(1)
@@ -79,10 +78,12 @@ def with_validation_learnt(
     """
     known = trainer.image_set.codes(model.classes) >= 0
     rows = np.flatnonzero(np.isin(subsets, (TRAIN, VAL)) & known)
-    like = FixedTrunks(model.classes, [each.trunk for each in model.networks.members])
+    trunks, second = [each.trunk for each in model.networks.members], model.networks.second
+    like = FixedTrunks(model.classes, trunks, second=second.trunk if second else None)
     networks = _fit_heads(trainer, config, subsets, rows, model.classes, importance, like)
     # With more images, the heads may have met fewer kinds of view.
-    cascade = model.networks.cascade.model_copy(update={"views": networks.cascade.views})
+    views = networks.cascade.model_dump(include={"views", "order"})
+    cascade = model.networks.cascade.model_copy(update=views)
     return replace(model, networks=replace(networks, cascade=cascade))
 
 
@@ -114,10 +115,16 @@ def _fit_heads(
     learnt = fit_networks(trainer, task, config, subsets, like)
     members = [finished(*each, 1 / len(learnt)) for each in learnt]
     cascade = Cascade(views=views_for(config, task.originals, config.views))
+    order = config.network.entry.view_order
+    if views_for(config, task.originals, len(order)) == len(order):
+        cascade.order = order
     if config.second_look is None:
         return Networks(members, cascade)
     cascade.second_look = SecondLook(lead=_ANY_LEAD, weight=0.5)
-    second = finished(*trainer.learn(config.second_look, task, config, subsets), 1.0)
+    if like and like.second:
+        second = finished(like.second, trainer.train_head(like.second, task, config), 1.0)
+    else:
+        second = finished(*trainer.learn(config.second_look, task, config, subsets), 1.0)
     return Networks(members, cascade, second=second)
 
 
@@ -163,19 +170,17 @@ def _lead_of_changes(before: np.ndarray, after: np.ndarray) -> float:
     return float(np.quantile(leads, _CHANGES_BY_A_SECOND_LOOK))
 
 
-def _sparing_views(networks: Networks, val: np.ndarray) -> Networks:
+def _sparing_views(networks: Networks, val: np.ndarray, share: float) -> Networks:
     """Give further views only to the images whose answer they could change."""
     if networks.cascade.views == 1 or len(val) < FEWEST_TO_SPARE:
         return networks
     val = val[:: -(-len(val) // _MOST_TO_SPARE)]
-    mean, first = (
-        replace(networks, cascade=Cascade(views=views)).evidence(val).scores
-        for views in (networks.cascade.views, 1)
-    )
+    every = Cascade(views=networks.cascade.views, order=networks.cascade.order)
+    mean, first = (replace(networks, cascade=x).evidence(val).scores for x in (every, Cascade()))
     changed = first.argmax(1) != mean.argmax(1)
     if not changed.any():
         return networks
-    lead = float(np.quantile(lead_of(first[changed]), _CHANGES_BY_VIEWS))
+    lead = float(np.quantile(lead_of(first[changed]), share))
     return replace(networks, cascade=networks.cascade.model_copy(update={"lead": lead}))
 
 

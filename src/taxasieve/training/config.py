@@ -64,7 +64,12 @@ class Network(TrunkSettings):
     @property
     def timed(self) -> bool:
         """Whether it is fine-tuned within the run's `minutes`."""
-        return self.fine_tuning.epochs > 0 and self.entry.tuning == "timed"
+        return self.fine_tuning.epochs > 0 and self.entry.tuning in ("sievenet", "dinov2")
+
+    @property
+    def view_cost(self) -> float:
+        """The time of one view, with SieveNet's at 64 px as 1."""
+        return (self.size / 64) ** 2 * self.entry.view_cost
 
     def frozen(self) -> Self:
         """The same network without fine-tuning."""
@@ -151,6 +156,10 @@ class Config(Settings):
     @property
     def every_network(self) -> tuple[Network, ...]:
         return *self.networks, *filter(None, [self.second_look])
+
+    @property
+    def fine_tunes(self) -> bool:
+        return any(each.fine_tuning.epochs for each in self.every_network)
 
     def require_libraries(self) -> None:
         for network in self.every_network:

@@ -96,7 +96,9 @@ def _template(
     """A fine-tuned trunk has seen the held-out labels, so a frozen one stands in for it."""
     frozen = [m.trunk for m in model.networks.members if not m.trunk.settings.fine_tuning.epochs]
     trunks = frozen[:1] or [trainer.pretrained(config.network, config, subsets)]
-    return FixedTrunks(model.classes, trunks, model.background)
+    look = config.second_look
+    second = trainer.pretrained(look, config, subsets) if look else None
+    return FixedTrunks(model.classes, trunks, model.background, second)
 
 
 def _answer_folds(

@@ -121,7 +121,7 @@ class Networks:
         if self.gate is None and self.cascade.recheck is None and not sparing:
             # All views of an image from one decoding of it.
             for features in (member.trunk.features for member in self.members):
-                features.compute(rows, [features.view(k) for k in range(self.cascade.views)])
+                features.compute(rows, list(map(features.view, self.cascade.view_numbers)))
         together = self.together(rows)
         evidence = gather(rows, self.members, self.gate, self.cascade, self.second, together)
         distinct, objects = np.unique(self.images.objects[rows], return_inverse=True)
@@ -150,6 +150,7 @@ class FixedTrunks:
     classes: list[str]
     trunks: list[FrozenTrunk]
     background: pl.DataFrame | None = None
+    second: FrozenTrunk | None = None
 
 
 def fit_networks(

@@ -107,16 +107,16 @@ def resolve(
     _require_followed(config.network, named=bool(_network(given).get("backbone")))
     for other in config.every_network[1:]:
         _require_followed(other, named=True)
-    if config.second_look and (config.detector.targets or config.second_look.fine_tuning.epochs):
+    if config.second_look and config.detector.targets:
         raise TaxasieveError(
-            "A `second_look` is for a classifier, and is not fine-tuned. Remove it from the "
-            "settings, or name that network under `companions`."
+            "A `second_look` is for a classifier. Remove it from the settings, or name that "
+            "network under `companions`."
         )
     return config
 
 
 def _asks_anew(written: Mapping[str, Any], options: Mapping[str, Any]) -> bool:
-    """Whether the options name a network, or another recipe or task than a trial chose for."""
+    """Whether the options name a network, or another recipe, time or task than a trial had."""
     recipe, targets = written.get("recipe", "quick"), options.get("detector", {}).get("targets")
     earlier = (
         detector.get("targets") if isinstance(detector := written.get("detector"), dict) else ()
@@ -124,6 +124,7 @@ def _asks_anew(written: Mapping[str, Any], options: Mapping[str, Any]) -> bool:
     return bool(
         _network(options)
         or options.get("recipe", recipe) != recipe
+        or options.get("minutes") not in (None, written.get("minutes"))
         or (targets and list(targets) != earlier)
     )
 

@@ -3,6 +3,7 @@
 import copy
 import json
 import math
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 
 # The share of an int8 trunk's calibration images that must be present for it to be reused.
 _SAME_DATA = 0.5
+_LINEAR_RATE = 5e-4
 
 
 class TrunkAndHead(NamedTuple):
@@ -64,8 +66,7 @@ class Trainer:
         self.budget = Budget(config, start)
         if not config.network.timed:
             return config
-        features = self.pretrained(config.network, config, subsets).features
-        config = self.budget.affordable(features, subsets)
+        config = self.budget.affordable(self.pretrained(config.network, config, subsets), subsets)
         for network in config.companions:
             try:
                 self.pretrained(network, config, subsets)
@@ -98,17 +99,26 @@ class Trainer:
             self._pretrained[key] = self._frozen(trunk, network, folder, subsets, judge)
         return self._pretrained[key]
 
-    def tuning(self, network: Network, task: TrainingTask, config: Config) -> tuple["Tuning", Path]:
+    def tuning(
+        self, network: Network, task: TrainingTask, config: Config, subsets: np.ndarray
+    ) -> tuple["Tuning", Path]:
         """A fine-tuning that is ready to `run`, and its checkpoint. This loads PyTorch."""
-        method: type[Tuning]
-        if network.timed:
-            from taxasieve.training.finetuning.timed import TimedTuning as method
+        images = self.image_set
+        trunk = network.trunk(images.colour, config.seed, self.threads)
+        method: Callable[..., Tuning]
+        if trunk.tuning == "sievenet":
+            from taxasieve.training.finetuning.sievenet import SieveNetTuning as method
+        elif trunk.tuning == "dinov2":
+            from taxasieve.training.finetuning.dinov2 import DinoV2Tuning
+
+            linear = config.head.model_copy(update={"hidden": 0, "rate": _LINEAR_RATE})
+            frozen = self.pretrained(network, config, subsets)
+            head = self.train_head(frozen, task, config.model_copy(update={"head": linear}))
+            method = partial(DinoV2Tuning, start=head)
         else:
             from taxasieve.training.finetuning.by_epochs import EpochTuning as method
-        images = self.image_set
-        start = trunk_name(network, config.seed, images.colour)
-        trunk = network.trunk(images.colour, config.seed, self.threads)
         tuning = method(trunk, network.fine_tuning, images, task, config)
+        start = trunk_name(network, config.seed, images.colour)
         if network.timed:  # It draws rare classes more often only where priors are adjusted.
             start = digest(start, bool(config.prior_strength))
         return tuning, self._checkpoint(start, task, config, tuning.schedule).with_suffix(".pt")
@@ -116,13 +126,15 @@ class Trainer:
     def _tuned(
         self, network: Network, task: TrainingTask, config: Config, subsets: np.ndarray
     ) -> tuple[FrozenTrunk, Head | None]:
-        tuning, checkpoint = self.tuning(network, task, config)
+        tuning, checkpoint = self.tuning(network, task, config, subsets)
         folder, seconds = self._folder(checkpoint.stem, network, subsets), math.inf
         if (folder / RECORD).exists() and network.design != "plain":
+            if self.budget:
+                self.budget.pass_on()
             return FrozenTrunk(folder, network, self.image_set, self.threads), None
         if network.timed:
             start = self.pretrained(network, config, subsets)
-            seconds = (self.budget or Budget(config)).for_tuning(start.features, task, subsets)
+            seconds = (self.budget or Budget(config)).for_tuning(start, task, subsets)
             if seconds <= 0:
                 return start, None
         head = tuning.run(checkpoint, seconds)

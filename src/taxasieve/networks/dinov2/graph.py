@@ -8,6 +8,7 @@ from taxasieve.networks.dinov2.weights import (
     BLOCKS,
     HEAD_WIDTH,
     HEADS,
+    NORM_FLOOR,
     PATCH,
     TAPPED,
     WIDTH,
@@ -20,7 +21,6 @@ from taxasieve.networks.trunk import WEIGHT_LEVELS
 
 # `rounded` has the weights of `int8` and reckons in float. It is what a GPU runs.
 Arithmetic = Literal["exact", "rounded", "int8"]
-_NORM_FLOOR = 1e-6
 
 
 def write_graph(weights: Weights, side: int, colour: bool, arithmetic: Arithmetic) -> bytes:
@@ -70,7 +70,7 @@ def _linear(graph: Graph, inputs: str, layer: Linear, arithmetic: Arithmetic) ->
 
 
 def _norm(graph: Graph, tokens: str, norm: tuple[np.ndarray, np.ndarray]) -> str:
-    return str(graph.LayerNormalization(tokens, *norm, epsilon=_NORM_FLOOR))
+    return str(graph.LayerNormalization(tokens, *norm, epsilon=NORM_FLOOR))
 
 
 def _slice(graph: Graph, tensor: str, start: int, end: int) -> str:

@@ -1,5 +1,6 @@
 """Fetches DINOv2-small's published weights, and reads them as the matrices of its layers."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from taxasieve.core.errors import TaxasieveError, log
 NAME, _REPOSITORY, _FILE = "dinov2-small", "facebook/dinov2-small", "model.safetensors"
 PATCH, WIDTH, HEADS, BLOCKS = 14, 384, 6, 12
 HEAD_WIDTH = WIDTH // HEADS
+NORM_FLOOR = 1e-6
 # The class token and the mean patch token after each of these blocks, counted from 1, are the
 # features. The earlier ones keep fine texture, which the last has traded for meaning.
 TAPPED = (6, 9, 12)
@@ -57,21 +59,32 @@ def published_file() -> Path:
         ) from error
 
 
+def load(path: Path) -> "Weights":
+    try:
+        tensors = safetensors.numpy.load_file(path)
+        whole = tensors[f"{block_prefix(BLOCKS - 1)}.norm1.bias"].shape == (WIDTH,)
+    except (OSError, SafetensorError, TypeError, KeyError):
+        whole = False
+    if not whole:
+        raise TaxasieveError(
+            f"Cannot load {path} as weights of {NAME}. It must be {_FILE} from "
+            f"https://huggingface.co/{_REPOSITORY}."
+        )
+    return Weights(tensors)
+
+
+def block_prefix(number: int) -> str:
+    return f"encoder.layer.{number}"
+
+
 class Weights:
-    def __init__(self, path: Path) -> None:
-        try:
-            self._tensors = safetensors.numpy.load_file(path)
-            whole = self._tensors[f"encoder.layer.{BLOCKS - 1}.norm1.bias"].shape == (WIDTH,)
-        except (OSError, SafetensorError, TypeError, KeyError):
-            whole = False
-        if not whole:
-            raise TaxasieveError(
-                f"Cannot load {path} as weights of {NAME}. It must be {_FILE} from "
-                f"https://huggingface.co/{_REPOSITORY}."
-            )
+    def __init__(self, tensors: Mapping[str, np.ndarray], tuned: bool = False) -> None:
+        """`tensors` are named as in the published file."""
+        self.tuned = tuned
+        self.tensors = {name: each.astype(np.float32, copy=False) for name, each in tensors.items()}
 
     def _pair(self, name: str) -> tuple[np.ndarray, np.ndarray]:
-        return self._tensors[f"{name}.weight"], self._tensors[f"{name}.bias"]
+        return self.tensors[f"{name}.weight"], self.tensors[f"{name}.bias"]
 
     def _linear(self, name: str, scale: np.ndarray | float = 1.0) -> Linear:
         weight, bias = self._pair(name)
@@ -84,15 +97,15 @@ class Weights:
     @property
     def class_token(self) -> np.ndarray:
         """(1, 1, `WIDTH`), with its position."""
-        positions = self._tensors["embeddings.position_embeddings"]
-        return np.asarray(self._tensors["embeddings.cls_token"] + positions[:, :1])
+        positions = self.tensors["embeddings.position_embeddings"]
+        return np.asarray(self.tensors["embeddings.cls_token"] + positions[:, :1])
 
     def patches(self, grid: int, colour: bool) -> Linear:
         """From the levels of each of `grid` x `grid` patches to its token, with its position."""
         weight, bias = self._pair("embeddings.patch_embeddings.projection")
         kernel = weight.transpose(2, 3, 1, 0) / _SPREAD[:, None]
         bias = bias - np.einsum("yxcw,c->w", kernel, _MEAN)
-        learnt = self._tensors["embeddings.position_embeddings"][0, 1:]
+        learnt = self.tensors["embeddings.position_embeddings"][0, 1:]
         side = round(len(learnt) ** 0.5)
         # Resizing the identity gives the weights with which a smooth resize mixes the rows.
         unit = Image.fromarray(np.eye(side, dtype=np.float32))
@@ -101,10 +114,10 @@ class Weights:
         return Linear(matrix, bias + np.kron(mix, mix) @ learnt)
 
     def block(self, number: int) -> Block:
-        layer = f"encoder.layer.{number}"
+        layer = block_prefix(number)
         query = self._linear(f"{layer}.attention.attention.query", HEAD_WIDTH**-0.5)
         key, value = (self._linear(f"{layer}.attention.attention.{x}") for x in ("key", "value"))
-        first, second = (self._tensors[f"{layer}.layer_scale{k}.lambda1"] for k in (1, 2))
+        first, second = (self.tensors[f"{layer}.layer_scale{k}.lambda1"] for k in (1, 2))
         return Block(
             self._pair(f"{layer}.norm1"),
             Linear(*map(np.hstack, zip(query, key, value, strict=True))),

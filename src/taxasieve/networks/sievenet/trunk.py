@@ -42,35 +42,41 @@ _MEAN_STEP = _STEP / 2
 _HUES, _SATURATIONS = 12, (-0.1, 0.0, 0.1, 0.25, 0.5)
 _COLOUR_FEATURES = 2 * _HUES * len(_SATURATIONS)
 
-# Its features suit plankton already, so a head needs less training and overfits sooner.
-_QUICK = {
-    "views": 8,
-    "network": {"size": 64},
-    "head": {"epochs": 10, "dropout": 0.5},
-    "detector": {"distance": 1.5},
-}
+
+def _recipes(views: int, *companions: dict[str, Any]) -> dict[str, Any]:
+    """Its features suit plankton already, so a head needs less training and overfits sooner."""
+    quick = {
+        "views": views,
+        "network": {"size": 64},
+        "head": {"epochs": 10, "dropout": 0.5},
+        "detector": {"distance": 1.5},
+    }
+    return {
+        "quick": quick,
+        "fast": {
+            "network": {"size": 48},
+            "head": {"epochs": 10, "hidden": 256, "views": 4},
+            "detector": quick["detector"],
+        },
+        "accurate": {
+            **quick,
+            "views": 8,
+            "minutes": 55,
+            "network": {"size": 80, "fine_tuning": {"epochs": 40, "batch": 256, "rate": 6e-3}},
+            "companions": list(companions),
+        },
+    }
 
 
 class SieveNet(Trunk):
     name = SHIPPED.stem
     framing = "aligned"
     patch = BLOCK
-    recipes: ClassVar[dict[str, Any]] = {
-        "quick": _QUICK,
-        "fast": {
-            "network": {"size": 48},
-            "head": {"epochs": 10, "hidden": 256, "views": 4},
-            "detector": _QUICK["detector"],
-        },
-        "accurate": {
-            **_QUICK,
-            "minutes": 55,
-            "network": {"size": 80, "fine_tuning": {"epochs": 40, "batch": 256, "rate": 6e-3}},
-            "companions": [{"backbone": name, "size": 64}, {"backbone": Timm.name}],
-        },
-    }
+    recipes: ClassVar[dict[str, Any]] = _recipes(4, {"backbone": name, "size": 64})
     options = ("epochs", "batch", "rate", "weight_decay")
-    tuning = "timed"
+    tuning = "sievenet"
+    # The two kinds of frame take turns, since they err differently.
+    view_order: ClassVar[tuple[int, ...]] = (0, 5, 1, 4, 2, 7, 3, 6)
 
     @cached_property
     def tensors(self) -> Weights:
@@ -78,7 +84,7 @@ class SieveNet(Trunk):
         return load(self.weights_file())
 
     def weights_file(self) -> Path:
-        return super().weights_file() or SHIPPED
+        return super().weights_file() or SHIPPED.with_stem(self.name)
 
     def float_graph(self) -> bytes:
         return write_graph(self.tensors, self.side, self.colour, int8=False)
@@ -96,6 +102,14 @@ class SieveNet(Trunk):
 
     def pretraining_hashes(self) -> np.ndarray:
         return self.tensors.get("seen", super().pretraining_hashes())
+
+
+class FirstSieveNet(SieveNet):
+    """The earlier weights, on which stored runs, studies and explorations were built."""
+
+    name = "sievenet-1"
+    recipes = _recipes(8, {"backbone": name, "size": 64}, {"backbone": Timm.name})
+    view_order, changes_by_views = (), 0.97
 
 
 def write_graph(weights: Weights, size: int, colour: bool, int8: bool) -> bytes:

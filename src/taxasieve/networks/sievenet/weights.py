@@ -38,7 +38,7 @@ LAYERS = (
 # was measured, it has that normalisation's `mean.i.s` and `variance.i.s`, and `ceiling.i.s`, the
 # highest output of each channel that int8 must hold. `seen` has the hashes of pretraining images.
 Weights = Mapping[str, np.ndarray]
-SHIPPED = Path(__file__).with_name("sievenet-1.safetensors")
+SHIPPED = Path(__file__).with_name("sievenet-2.safetensors")
 _NORM_FLOOR = 1e-5
 
 
@@ -57,7 +57,7 @@ def load(path: Path) -> Weights:
         weights = {}
     if not any(name.startswith(f"ceiling.{len(LAYERS) - 1}.") for name in weights):
         raise TaxasieveError(
-            f"Cannot load {path} as weights of {SHIPPED.stem}. Name the backbone that the file "
+            f"Cannot load {path} as weights of SieveNet. Name the backbone that the file "
             "belongs to, as in --backbone resnet18.a1_in1k."
         )
     return weights

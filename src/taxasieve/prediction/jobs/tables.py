@@ -1,4 +1,4 @@
-"""The tables that users open, written from a results folder's parts one part at a time."""
+"""The tables that users open, written from a results folder's parts, a few at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -63,13 +63,13 @@ def _rounded(size: str) -> pl.Expr:
 def predictions(
     results: ResultsFolder, extra: Sequence[str], scores: bool = False
 ) -> Iterator[pl.DataFrame]:
-    """One row an id, a part at a time."""
+    """One row an id, some parts at a time."""
     manifest = results.manifest
     shown, needed = answer_columns(manifest, extra), scores or manifest.taxonomy
     sizes = {name: _rounded(name) for name in extra if name in SIZES}
     stored = [name for name in extra if name not in SIZES] + list(SIZE_SCHEMA if sizes else ())
     columns = [*COLUMNS, "novelty", *stored, "view", *["probabilities"] * bool(needed)]
-    for part in results.tables(columns):
+    for part in results.batches(columns):
         table = shown(rows := part.filter(_FIRST_VIEW).with_columns(**sizes))
         if scores:
             table = with_scores(table.with_columns(rows["probabilities"]), manifest.classes)

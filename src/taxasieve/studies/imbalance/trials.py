@@ -109,7 +109,7 @@ def worker(shared_data: SharedData, threads: int) -> Callable[[Sequence[Trial]],
 
     def quietly(group: Sequence[Trial]) -> dict[str, Arrays]:
         """Heads take seconds, and need no progress bars."""
-        slow = group[0].config.network.fine_tuning.epochs or not shared_data.cache.exists()
+        slow = group[0].config.fine_tunes or not shared_data.cache.exists()
         with nullcontext() if slow else progress.hidden():
             return run(group)
 

@@ -17,7 +17,7 @@ from taxasieve.imaging.augmentation import render_at_random
 from taxasieve.networks.timm.trunk import Timm
 from taxasieve.training.config import FineTuning
 from taxasieve.training.finetuning.distributed import run_in_processes
-from taxasieve.training.finetuning.loop import PARTS, best_device, has_matrix_units
+from taxasieve.training.finetuning.loop import PARTS, best_device, suits_bfloat16
 from taxasieve.training.finetuning.tuning import TunedHead, Tuning
 from taxasieve.training.heads.fitting import learning_rate
 from taxasieve.training.heads.head import Head
@@ -143,4 +143,4 @@ def _accelerator() -> Accelerator:
         return Accelerator(mixed_precision="bf16" if native else "fp16")
     if best_device() == "mps":
         return Accelerator(mixed_precision="no")
-    return Accelerator(cpu=True, mixed_precision="bf16" if has_matrix_units() else "no")
+    return Accelerator(cpu=True, mixed_precision="bf16" if suits_bfloat16() else "no")

@@ -126,15 +126,20 @@ def best_device() -> str:
     return "mps" if torch.backends.mps.is_available() else "cpu"
 
 
-def has_matrix_units() -> bool:
-    """Without them, bfloat16 is slower than float32: by 1.4x on a Xeon with AVX-512 BF16."""
+def suits_bfloat16() -> bool:
+    """It halves the time with Intel's AMX, and with AVX-512 BF16 on AMD, which alone has SSE4a.
+
+    On an Intel processor with only the latter, it takes 1.4 times as long as float32.
+    """
     abilities = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
-    return bool(abilities.get("amx_bf16", False))
+    return bool(
+        abilities.get("amx_bf16") or (abilities.get("avx512_bf16") and abilities.get("sse4a"))
+    )
 
 
 def in_bfloat16(device: str) -> torch.autocast:
     """A context for the calling thread, on a processor where that halves a convolution's time."""
-    return torch.autocast("cpu", torch.bfloat16, enabled=device == "cpu" and has_matrix_units())
+    return torch.autocast("cpu", torch.bfloat16, enabled=device == "cpu" and suits_bfloat16())
 
 
 def has_gpu() -> bool:

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -54,6 +54,15 @@ class TunedHead(nn.Module):
         self.hidden = nn.Sequential(*layers)
         self.dropout = nn.Dropout(settings.dropout)
         self.output = nn.Linear(settings.hidden or width, outputs)
+
+    @classmethod
+    def of_linear(cls, head: Head) -> Self:
+        """A copy of a NumPy head that has no hidden layer and is not plain."""
+        width, outputs = head.learnt["output"].shape
+        own = cls(width - SIZE_FEATURES, outputs, HeadSettings(hidden=0, dropout=0.0), plain=False)
+        output = {"output.weight": head.learnt["output"].T, "output.bias": head.learnt["bias"]}
+        own.load_state_dict({k: torch.tensor(v) for k, v in (head.measured | output).items()})
+        return own
 
     def standardise(self, features: Tensor, sizes: Tensor) -> None:
         """Take the inputs' scale from a sample of them."""

@@ -25,13 +25,19 @@ def network_facts(networks: Networks, trial: Trial, rows: np.ndarray) -> list[tu
     if trial.chosen is None:
         return facts
     scores = "; ".join(f"{each}: {each.macro_f1:.2f}" for each in trial.options)
-    if (gain := trial.chosen.macro_f1 - trial.options[0].macro_f1) > 0:
-        work = sum(count * _cost(network) for network, count in views.items())
-        own = sum(n * _cost(x) for x, n in views.items() if x.trunk.settings.backbone != DINOV2)
-        slower = (_READING + work) / (_READING + (own or _USUAL_VIEWS))
+    gain = trial.chosen.macro_f1 - trial.options[0].macro_f1
+    if trial.chosen != trial.options[0]:
+        work = {x: count * x.trunk.settings.view_cost for x, count in views.items()}
+        own = sum(each for x, each in work.items() if x.trunk.settings.backbone != DINOV2)
+        slower = (_READING + sum(work.values())) / (_READING + (own or _USUAL_VIEWS))
+        gained = f"They gained {gain:.2f} of macro F1 over {SIEVENET} alone, and"
+        if networks.second and networks.second.trunk.settings.timed:
+            gained = f"There was time to fine-tune {DINOV2}, which the trial does not show. They"
+        elif gain <= 0:
+            gained = f"The time ran out before {DINOV2} was fine-tuned, so it adds little. They"
         why = (
-            f"They gained {gain:.2f} of macro F1 over {SIEVENET} alone, and take roughly "
-            f"{slower:.0f} times as long to predict. For speed, train with --backbone {SIEVENET}."
+            f"{gained} take roughly {slower:.0f} times as long to predict as {SIEVENET}. "
+            f"For speed, train with --backbone {SIEVENET}."
         )
     else:
         why = f"The much slower {DINOV2} could add too little."
@@ -44,11 +50,6 @@ def _described(network: TrainedNetwork) -> str:
     tuned = "fine-tuned" if settings.fine_tuning.epochs else "frozen"
     arithmetic = "int8" if network.trunk.record["int8"] else "float"
     return f"{settings.backbone} at {settings.size} px ({tuned}, {arithmetic})"
-
-
-def _cost(network: TrainedNetwork) -> float:
-    settings = network.trunk.settings
-    return (settings.size / 64) ** 2 * settings.entry.view_cost
 
 
 def _views_taken(networks: Networks, rows: np.ndarray) -> dict[TrainedNetwork, float]:

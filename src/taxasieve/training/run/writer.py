@@ -89,8 +89,9 @@ class RunWriter:
     @cached_property
     def _stand_in(self) -> bool:
         """Whether the folds' heads sit on another network than the model's."""
-        members = self.model.networks.members
-        return len(members) > 1 or members[0].trunk.settings.fine_tuning.epochs > 0
+        networks = self.model.networks
+        tuned = any(each.trunk.settings.fine_tuning.epochs for each in networks.answering)
+        return tuned or len(networks.members) > 1
 
     @property
     def _validation_learnt(self) -> bool:
