@@ -23,7 +23,7 @@ _QUICK = {
     "head": {"epochs": 10, "dropout": 0.5},
     "detector": {"distance": 1.5},
 }
-TUNING = {"epochs": 15, "batch": 32, "rate": 1e-4, "frozen_stages": 3, "augment": ["rotation"]}
+TUNING = {"epochs": 15, "batch": 32, "rate": 5e-5, "frozen_stages": 3, "augment": ["rotation"]}
 
 
 class DinoV2(Trunk):
