@@ -120,7 +120,8 @@ def test_a_model_and_results_serve_as_their_paths(run, images, tmp_path):
 
 def test_a_model_keeps_the_rows_of_a_table(run, shapes, images, given):
     model, twice = taxasieve.Model.load(run), images[[3, 90, 3]]
-    assert_frame_equal(model.predict(given(twice)), model.predict(twice["image"].to_list()))
+    listed = model.predict(twice["image"].to_list())
+    assert_frame_equal(model.predict(given(twice)), listed.with_columns(twice["sample"]))
     with pytest.raises(TaxasieveError, match="is no image"):
         model.predict(given(pl.DataFrame({"image": [twice["image"][0], None]})))
     items = taxasieve.read(shapes).head(5)

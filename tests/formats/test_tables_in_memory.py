@@ -16,7 +16,7 @@ from taxasieve.formats.tables import cells
 from taxasieve.formats.tables.class_table import read_class_table
 from taxasieve.formats.tables.count_tables import read_samples, read_taxa
 from taxasieve.formats.tables.importance import read_importance
-from taxasieve.formats.tables.origins import origin_of, save_table
+from taxasieve.formats.tables.origins import SAVED, origin_of, save_table
 from taxasieve.formats.tables.prediction_tables import (
     Columns,
     holds_counts,
@@ -147,7 +147,7 @@ def test_a_saved_table_finds_its_images_from_anywhere(tmp_path, monkeypatch):
     table = origin_of(pd.DataFrame({"image": ["a/1.png"], "label": ["x"]}), "image")
     items = read_dataset(table, ReadOptions()).items
     assert items["id", "path"].row(0) == ("a/1.png", (tmp_path / "a/1.png").as_posix())
-    saved = save_table(table, tmp_path / "run" / "images.parquet")
+    saved = save_table(table, tmp_path / "run" / f"{SAVED}1" / "images.parquet")
     monkeypatch.chdir(saved.parent)
     assert read_dataset(saved, ReadOptions()).items.equals(items)
     (unit,) = list_units([saved], ReadOptions())
