@@ -40,8 +40,8 @@ FOLDER = harness.WORK / "instruments"
 # The mean macro F1 that the default must keep: a little below what it has.
 FLOORS = {
     "pws-by-day": 0.425,
-    "pws-later": 0.245,
-    "fishcam": 0.39,
+    "pws-later": 0.255,
+    "fishcam": 0.56,
     "benthic": 0.75,
     "zoolake": 0.6,
     "planktonset": 0.595,
