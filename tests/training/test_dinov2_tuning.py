@@ -49,6 +49,9 @@ def test_it_is_tuned_once_on_training_images_and_saved_whole(
     page = (run / "report.html").read_text(encoding="utf-8")
     assert f"{DINOV2} at 28 px (fine-tuned, int8) takes a second look" in page
 
+    methods = taxasieve.publish(run, tmp_path / "paper")
+    assert f"at 64 pixels and {DINOV2} at 28 pixels" in methods and "size of the last" in methods
+
     before, after = safetensors.numpy.load_file(dinov2_file), run / "model"
     after = load(after / "second-trunk.safetensors").tensors
     moved = {name for name, x in before.items() if (x.astype(np.float16) != after[name]).any()}
