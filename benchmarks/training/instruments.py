@@ -42,10 +42,10 @@ FLOORS = {
     "pws-by-day": 0.425,
     "pws-later": 0.255,
     "fishcam": 0.56,
-    "benthic": 0.75,
-    "zoolake": 0.6,
-    "planktonset": 0.595,
-    "lifewatch-sample": 0.735,
+    "benthic": 0.81,
+    "zoolake": 0.72,
+    "planktonset": 0.61,
+    "lifewatch-sample": 0.755,
 }
 CAPS = {"10": 10, "100": 100, "all": 10**9}
 SETTINGS = {
