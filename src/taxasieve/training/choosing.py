@@ -37,7 +37,7 @@ _MOST_PIXELS = 400_000_000
 # A run with a time limit must leave most of it to fine-tuning.
 _PIXELS_A_MINUTE = 25_000_000
 # DINOv2 is fine-tuned too if the training images have no more than this for each minute, which
-# leaves two cores time for several epochs. It gets the smallest size only if no other will do.
+# leaves two cores time for a few epochs. It gets the smallest size only if no other will do.
 _TUNED_PIXELS_A_MINUTE, _SMALLEST = 4_000_000, 84
 # In macro F1: what DINOv2 must gain at all, and what a larger size or doing without SieveNet must.
 _WORTH_DINOV2, _WORTH_MORE = 0.02, 0.01

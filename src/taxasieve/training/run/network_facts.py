@@ -36,8 +36,8 @@ def network_facts(networks: Networks, trial: Trial, rows: np.ndarray) -> list[tu
         elif gain <= 0:
             gained = f"The time ran out before {DINOV2} was fine-tuned, so it adds little. They"
         why = (
-            f"{gained} take roughly {slower:.{int(slower < 3)}f} times as long to predict as {SIEVENET}. "
-            f"For speed, train with --backbone {SIEVENET}."
+            f"{gained} take roughly {slower:.{int(slower < 3)}f} times as long to predict as "
+            f"{SIEVENET}. For speed, train with --backbone {SIEVENET}."
         )
     else:
         why = f"The much slower {DINOV2} could add too little."
