@@ -86,6 +86,8 @@ def test_z_takes_back_the_latest_step_of_any_kind(explored):
 def test_what_was_seen_stays_seen_through_throwing_out_and_growing(explored):
     results, tab = explored
     page = tab("#queue=group&group=1")
+    # With the page's timers stopped, an image counts as seen only by what is done with it.
+    page.evaluate("() => { for (let id = setTimeout(() => {}); id; id--) clearInterval(id) }")
     press(page, "+", "+")
     far = page.locator(".tile").last
     far.click()

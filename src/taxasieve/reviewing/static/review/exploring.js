@@ -12,7 +12,11 @@ const MOST_VALIDATED = 400;
 export function exploring(grid, screen, decider) {
   const ids = (items) => items.map((item) => item.id);
   const at = (...queues) => queues.includes(screen.shown.queue);
-  const save = (step) => screen.save({ ...step, body: { class_revision: screen.classRevision, ...step.body } });
+
+  function save(step) {
+    grid.sight.acted();
+    return screen.save({ ...step, body: { class_revision: screen.classRevision, ...step.body } });
+  }
 
   // A search has no name until its first answer needs one.
   function withName(then) {

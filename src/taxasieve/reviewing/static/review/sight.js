@@ -53,9 +53,14 @@ export class Sight {
     if (!more.length && image.hasAttribute("src")) this.#seen.add(keyOf(id, view));
   }
 
+  // A person who acts on the page has seen what is in sight, however briefly it was there.
+  acted() {
+    this.#now().forEach((key) => this.#seen.add(key));
+  }
+
   // Those of the items whose every view has been seen, or is in sight now.
   among(items) {
-    this.#now().forEach((key) => this.#seen.add(key));
+    this.acted();
     return items.filter((item) => item.views.every(([id, view]) => this.#seen.has(keyOf(id, view))));
   }
 }
