@@ -24,8 +24,7 @@ FOLDS, TURNS, BINS = 5, 3, 8
 
 def zoolake_folds():
     """Days are dealt out in their order. Every eighth of a fold's other days is for validation."""
-    table = harness.labels("zoolake")
-    rows = pl.read_csv(table).with_columns(image=f"{table.parent.resolve()}/" + pl.col("image"))
+    rows = harness.rows("zoolake")
     day = rows["time"].str.head(10).rank("dense").to_numpy()
     WORK.mkdir(parents=True, exist_ok=True)
     for fold in range(FOLDS):

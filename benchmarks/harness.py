@@ -74,6 +74,28 @@ def measure(*arguments: object, source: Path = SOURCE) -> Cost:
     return Cost(time.perf_counter() - start, int(peak_kib) / 2**20, float(cpu))
 
 
+def resumed(ledger: Path, *arguments: object) -> Cost:
+    """As `measure`, with the seconds of earlier runs added, interrupted ones too."""
+
+    def clocks() -> tuple[float, float]:
+        used = os.times()
+        return used.elapsed, used.children_user + used.children_system
+
+    before = clocks()
+    try:
+        peak_gib = measure(*arguments).peak_gib
+    finally:
+        with ledger.open("a") as lines:
+            print(*(now - then for now, then in zip(clocks(), before, strict=True)), file=lines)
+    seconds, cpu_seconds = spent(ledger)
+    return Cost(seconds, peak_gib, cpu_seconds)
+
+
+def spent(ledger: Path) -> tuple[float, float]:
+    """The seconds and the CPU seconds of all runs in a ledger."""
+    return pl.read_csv(ledger, separator=" ", has_header=False).sum().row(0)
+
+
 def quick_run(name: str = "quick") -> Path:
     """One of `RUNS`, finished, on planktonset's given split. quick.py makes and times it."""
     if not (WORK / name / "metrics.json").exists():
@@ -93,9 +115,15 @@ def labels(name: str) -> Path:
                 pl.read_csv(archive.read(archive.namelist()[0])).select("image", "split").rows()
             )
         names = [f"{each.parent.name}/{each.name}" for each in files]
-        rows = [(f"data/images/{n}", n.partition("/")[0], split.get(n, "train")) for n in names]
-        pl.DataFrame(rows, ["image", "label", "split"], orient="row").write_csv(table)
+        found = [(f"data/images/{n}", n.partition("/")[0], split.get(n, "train")) for n in names]
+        pl.DataFrame(found, ["image", "label", "split"], orient="row").write_csv(table)
     return table
+
+
+def rows(name: str) -> pl.DataFrame:
+    """A data set's table with absolute paths, so that it can be saved anywhere."""
+    table = labels(name)
+    return pl.read_csv(table).with_columns(image=f"{table.parent.resolve()}/" + pl.col("image"))
 
 
 def publish(name: str, figures: dict[str, object]) -> None:

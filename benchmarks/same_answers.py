@@ -1,10 +1,11 @@
 """Checks that this checkout answers as an earlier commit does, and takes no longer.
 
-    python -m benchmarks.same_answers COMMIT [--repeats N] [--sets NAME...]
+    python -m benchmarks.same_answers COMMIT [--repeats N] [--sets NAME...] [--earlier-model]
 
 Both train, predict, count by every method, and count again after an audit. They take turns, and
 the least time of each step counts. With `--repeats 0` nothing is timed, and the earlier commit's
-stored answers are used again. The script fails if a prediction differs.
+stored answers are used again. The script fails if a prediction differs. Where training has changed
+on purpose, `--earlier-model` gives both the model that the earlier commit trains.
 """
 
 import argparse
@@ -24,8 +25,7 @@ PREDICTIONS = ("run/predictions.csv", "out/predictions.csv")
 
 def write_inputs(name):
     """The table to train on, the table to predict, and the true labels of the latter."""
-    table = harness.labels(name)
-    rows = pl.read_csv(table).with_columns(image=f"{table.parent.resolve()}/" + pl.col("image"))
+    rows = harness.rows(name)
     if name == "pws-season":
         early = pl.col("time") < "2016-06-12"
         known = rows.filter(early)
@@ -40,8 +40,8 @@ def write_inputs(name):
     return WORK / f"{name}-known.csv", WORK / f"{name}-new.csv", new
 
 
-def run_commands(source, name, folder):
-    """Every command's seconds."""
+def run_commands(source, name, folder, model=None):
+    """Every command's seconds. With a `model`, none is trained."""
     known, new, truth = write_inputs(name)
     shutil.rmtree(folder, ignore_errors=True)
     out, checks, seconds = folder / "out", folder / "checks.csv", {}
@@ -49,8 +49,9 @@ def run_commands(source, name, folder):
     def step(key, *arguments):
         seconds[key] = harness.measure(*arguments, source=source).seconds
 
-    step("train", "train", known, "-o", folder / "run")
-    step("predict", "predict", folder / "run", new, "-o", out)
+    if model is None:
+        step("train", "train", known, "-o", model := folder / "run")
+    step("predict", "predict", model, new, "-o", out)
     step("count", "count", out, "-o", folder / "counts.csv")
     for method in METHODS:
         step(f"count {method}", "count", out, "-o", folder / f"{method}.csv", "--method", method)
@@ -73,20 +74,24 @@ def largest_change(before, after):
     )
 
 
-def compare(commit, name, repeats):
+def compare(commit, name, repeats, earlier_model):
     sides = [
         (harness.source_of(commit), WORK / commit / name),
         (harness.SOURCE, WORK / "here" / name),
     ]
     (_, before), (_, after) = sides
-    times = [[run_commands(source, name, to) for source, to in sides] for _ in range(repeats)]
+    model = WORK / commit / f"{name}-model" if earlier_model else None
+    if model and not (model / "metrics.json").exists():
+        harness.measure("train", write_inputs(name)[0], "-o", model, source=sides[0][0])
+    times = [[run_commands(code, name, to, model) for code, to in sides] for _ in range(repeats)]
     for source, to in sides if not repeats else ():
         if to == after or not (to / "audited.csv").exists():
-            run_commands(source, name, to)
+            run_commands(source, name, to, model)
     least = [pl.DataFrame(side).min().row(0, named=True) for side in zip(*times, strict=True)]
     return {
         "equal_predictions": all(
-            (before / each).read_bytes() == (after / each).read_bytes() for each in PREDICTIONS
+            (before / each).read_bytes() == (after / each).read_bytes()
+            for each in PREDICTIONS[earlier_model:]
         ),
         "largest_change": {
             each: largest_change(before / f"{each}.csv", after / f"{each}.csv") for each in TABLES
@@ -100,8 +105,11 @@ def main():
     parser.add_argument("commit")
     parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
+    parser.add_argument("--earlier-model", action="store_true")
     given = parser.parse_args()
-    figures = {name: compare(given.commit, name, given.repeats) for name in given.sets}
+    figures = {
+        name: compare(given.commit, name, given.repeats, given.earlier_model) for name in given.sets
+    }
     harness.publish("same-answers", figures)
     if not all(each["equal_predictions"] for each in figures.values()):
         sys.exit("The predictions differ.")

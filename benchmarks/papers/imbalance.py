@@ -21,8 +21,7 @@ FOLDER = harness.WORK / "thesis-imbalance"
 
 
 def thinned():
-    labels = harness.labels("benthic")
-    rows = pl.read_csv(labels).drop("split")
+    rows = harness.rows("benthic").drop("split")
     sizes = rows.group_by("label").agg(n=pl.col("specimen").n_unique()).sort("n", "label")
     thesis = pl.read_csv(harness.DATA / "fin-benthic2-tables" / "taxonomy.csv")["images"]
     shares = np.quantile(thesis / thesis.max(), np.linspace(0, 1, sizes.height))
@@ -32,8 +31,7 @@ def thinned():
     )
     place = pl.int_range(pl.len()).over("label")
     kept = specimens.filter(place < pl.col("label").replace_strict(wanted))
-    rows = rows.join(kept, "specimen", "semi", maintain_order="left")
-    return rows.with_columns(image=f"{labels.parent.resolve()}/" + pl.col("image"))
+    return rows.join(kept, "specimen", "semi", maintain_order="left")
 
 
 def main():

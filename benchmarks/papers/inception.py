@@ -8,9 +8,7 @@ it, and adds up its time. Speed is that of `predict` on the test specimens, the 
 
 import json
 import sys
-import time
 
-import polars as pl
 import tomli_w
 
 from benchmarks import harness, streams
@@ -20,8 +18,7 @@ FOLDER.mkdir(parents=True, exist_ok=True)
 labels, epochs = harness.labels("benthic"), int(sys.argv[1]) if sys.argv[1:] else 15
 network = {"backbone": "inception_v3.tv_in1k", "fine_tuning": {"epochs": epochs}}
 settings = {"default": {}, "inception": {"recipe": "inception-reference", "network": network}}
-tested = pl.read_csv(labels).filter(split="test")
-tested = tested.select("specimen", image=f"{labels.parent.resolve()}/" + pl.col("image"))
+tested = harness.rows("benthic").filter(split="test").select("specimen", "image")
 tested.write_csv(table := FOLDER / "test.csv")
 
 figures = {}
@@ -29,16 +26,11 @@ for name, config in settings.items():
     run, ledger = FOLDER / name, FOLDER / f"{name}-seconds.txt"
     if not (run / "metrics.json").exists():
         (file := FOLDER / f"{name}.toml").write_text(tomli_w.dumps(config))
-        start = time.monotonic()
-        try:
-            harness.measure("train", labels, "-o", run, "--config", file)
-        finally:
-            with ledger.open("a") as lines:
-                print(time.monotonic() - start, file=lines)
+        harness.resumed(ledger, "train", labels, "-o", run, "--config", file)
     scores = json.loads((run / "metrics.json").read_bytes())
     figures[name] = {key: scores[key] for key in ("accuracy", "macro_f1")}
     figures[name]["specimen_accuracy"] = scores["vote"]["accuracy"]
-    figures[name]["training_minutes"] = sum(map(float, ledger.read_text().split())) / 60
+    figures[name]["training_cpu_minutes"] = harness.spent(ledger)[1] / 60
 turns = [
     {name: streams.predict(FOLDER / name, table)["seconds"] for name in settings}
     for _ in range(TURNS)

@@ -6,13 +6,12 @@ to its cost, which overstates it. Costs are CPU seconds. A rerun resumes, and ad
 
 import json
 import os
-import resource
 import shutil
 
 import polars as pl
 import tomli_w
 
-from benchmarks.harness import ON_RESNET, WORK, measure, publish, quick_run, unpacked
+from benchmarks.harness import ON_RESNET, WORK, publish, quick_run, resumed, unpacked
 
 FOLDER = WORK / "imbalance"
 SCORES = ("accuracy", "lcse", "macro_f1", "average_precision", "cumulative_auc_f1")
@@ -26,11 +25,6 @@ def write_taxonomy(table, path):
     labels.with_columns(
         level1=group, level2=pl.when(group != pl.col("label")).then("label")
     ).write_csv(path)
-
-
-def spent():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
 
 
 def print_table(study):
@@ -54,7 +48,7 @@ def main():
     table, cache, ledger = (
         unpacked("planktonset") / "labels.csv",
         FOLDER / "cache",
-        FOLDER / "cpu.txt",
+        FOLDER / "seconds.txt",
     )
     if not cache.exists():
         # Links, so that the study's further features stay out of that run's cache.
@@ -65,15 +59,10 @@ def main():
     options = "--taxonomy", FOLDER / "taxonomy.csv", "--cache", cache, "--threads", 1
     (FOLDER / "resnet.toml").write_text(tomli_w.dumps(ON_RESNET))
     options += "--config", FOLDER / "resnet.toml"
-    before = spent()
-    try:
-        cost = measure("study", "imbalance", table, "-o", FOLDER / "study", *options)
-    finally:
-        with ledger.open("a") as file:
-            print(spent() - before, file=file)
+    cost = resumed(ledger, "study", "imbalance", table, "-o", FOLDER / "study", *options)
     study = json.loads((FOLDER / "study" / "study.json").read_bytes())
     print_table(study)
-    own = sum(map(float, ledger.read_text().split()))
+    own = cost.cpu_seconds
     quick = json.loads((WORK / "quick.json").read_bytes())["cpu_seconds"]
     figures = {"cpu_seconds": own, "quick_cpu_seconds": quick, "peak_gib": cost.peak_gib}
     figures["ratio (at most 10)"] = (own + quick) / quick

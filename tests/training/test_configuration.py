@@ -46,7 +46,7 @@ def test_one_weights_file_serves_the_whole_ensemble(tmp_path):
         ({"network": {"pretrained": False}}, "change 'pretrained'.*--backbone resnet18"),
         ({"network": {"cut": 2, "backbone": None}}, "change 'cut'"),
         ({"network": {"fine_tuning": {"frozen_stages": 1}}}, "change 'frozen_stages'"),
-        ({"network": {"backbone": "sievenet"}}, "nearest are 'sievenet-[12]'"),
+        ({"network": {"backbone": "sievenet"}}, "nearest are 'sievenet-2'"),
         ({"minutes": 0}, "minutes = 0"),
     ],
 )

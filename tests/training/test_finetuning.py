@@ -44,7 +44,7 @@ def fine_tune(shared_data, cache, **schedule):
     config = changed(config, {"network": {"fine_tuning": {"epochs": 3, "batch": 32, **schedule}}})
     truth = image_set.codes(sorted(image_set.items["label"].unique()))
     task = TrainingTask(rows=np.arange(len(truth)), answers=truth, outputs=5, originals=len(truth))
-    tuning, checkpoint = Trainer(image_set, cache, 1).tuning(config.network, task, config, None)
+    tuning, checkpoint = Trainer(image_set, cache, 1).epoch_tuning(config.network, task, config)
     tuning.run(checkpoint, np.inf)
     pixels = torch.from_numpy(squares(image_set.particles(task.rows), 32))
     with torch.no_grad():

@@ -13,6 +13,7 @@ from taxasieve.core.errors import TaxasieveError
 from taxasieve.core.outputs import file_of
 from taxasieve.counting.audits.estimates import confirmed_labels, valid_audits
 from taxasieve.evaluation.pages import environment
+from taxasieve.networks.sievenet.trunk import FirstSieveNet, SieveNet
 from taxasieve.prediction.doubts import outdated_warnings
 from taxasieve.prediction.drift import FINE, RETRAIN, drift_by_sample
 from taxasieve.prediction.model_folder import StoredModel
@@ -20,6 +21,7 @@ from taxasieve.store.pooling import SPECIMEN
 from taxasieve.store.results import ResultsFolder
 
 METHODS, CARD = "methods.md", "MODEL_CARD.md"
+_OURS = SieveNet.name, FirstSieveNet.name
 _QUOTED = r"(?<!\w)'[^']*'(?!\w)"
 _SENTENCE = rf"(?:{_QUOTED}|.)+?(?:\.(?= [A-Z\d])|$)"
 # The folders of a path: in quotes, where they may have spaces, or from the root.
@@ -59,9 +61,7 @@ def facts_of(model: StoredModel, results: ResultsFolder | None) -> dict[str, Any
         "made": model.manifest.provenance,
         "settings": settings,
         "networks": networks,
-        "ours": next(
-            (x["backbone"] for x in networks if x["backbone"].startswith("sievenet-")), None
-        ),
+        "ours": [x["backbone"] for x in networks if x["backbone"] in _OURS],
         "metrics": metrics,
         "use": results and _use(model, results),
     }

@@ -18,6 +18,7 @@ from taxasieve.imaging.image_set import ImageSet
 from taxasieve.imaging.preprocessing import INK_LEVEL
 from taxasieve.networks.dinov2.trunk import TUNING
 from taxasieve.networks.features import standardiser
+from taxasieve.prediction.model_folder import Cascade
 from taxasieve.store.pooling import INDIVIDUAL, numbered
 from taxasieve.training.calibration.probabilities import fit_scale
 from taxasieve.training.classifier import FEWEST_TO_SPARE
@@ -201,7 +202,7 @@ class _Sample:
     def logits(self, network: Network, views: int = 1) -> np.ndarray:
         """The calibrated answers for the tested images, each from the folds that lack it."""
         cache = self._trainer.pretrained(network, self._config, self._subsets).features
-        taken = network.entry.view_order[:views] or range(views)
+        taken = Cascade(views=views, order=network.entry.view_order).view_numbers
         features = cache.get(self.rows, list(map(cache.view, taken))).mean(0, np.float32)
         features = standardiser(features)(features)
         found = np.zeros((len(features), self._truth.max() + 1), np.float32)

@@ -3,10 +3,9 @@
 import copy
 import json
 import math
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -33,6 +32,7 @@ from taxasieve.training.trunks import (
 )
 
 if TYPE_CHECKING:
+    from taxasieve.training.finetuning.by_epochs import EpochTuning
     from taxasieve.training.finetuning.tuning import Tuning
 
 # The share of an int8 trunk's calibration images that must be present for it to be reused.
@@ -81,8 +81,10 @@ class Trainer:
         self, network: Network, task: TrainingTask, config: Config, subsets: np.ndarray
     ) -> TrunkAndHead:
         """Fit a network to a task: its head, or first all of it if it is fine-tuned."""
-        if network.fine_tuning.epochs:
-            trunk, head = self._tuned(network, task, config, subsets)
+        if network.timed:
+            trunk, head = self._tuned_in_time(network, task, config, subsets), None
+        elif network.fine_tuning.epochs:
+            trunk, head = self._tuned_by_epochs(network, task, config, subsets)
         else:
             trunk, head = self.pretrained(network, config, subsets), None
         # A new head on the int8 features makes up for what quantising changes.
@@ -99,50 +101,69 @@ class Trainer:
             self._pretrained[key] = self._frozen(trunk, network, folder, subsets, judge)
         return self._pretrained[key]
 
-    def tuning(
-        self, network: Network, task: TrainingTask, config: Config, subsets: np.ndarray
-    ) -> tuple["Tuning", Path]:
-        """A fine-tuning that is ready to `run`, and its checkpoint. This loads PyTorch."""
-        images = self.image_set
-        trunk = network.trunk(images.colour, config.seed, self.threads)
-        method: Callable[..., Tuning]
-        if trunk.tuning == "sievenet":
-            from taxasieve.training.finetuning.sievenet import SieveNetTuning as method
-        elif trunk.tuning == "dinov2":
-            from taxasieve.training.finetuning.dinov2 import DinoV2Tuning
+    def epoch_tuning(
+        self, network: Network, task: TrainingTask, config: Config
+    ) -> tuple["EpochTuning", Path]:
+        """A timm network's fine-tuning, ready to `run`, and its checkpoint. This loads PyTorch."""
+        from taxasieve.training.finetuning.by_epochs import EpochTuning
 
-            linear = config.head.model_copy(update={"hidden": 0, "rate": _LINEAR_RATE})
-            frozen = self.pretrained(network, config, subsets)
-            head = self.train_head(frozen, task, config.model_copy(update={"head": linear}))
-            method = partial(DinoV2Tuning, start=head)
-        else:
-            from taxasieve.training.finetuning.by_epochs import EpochTuning as method
-        tuning = method(trunk, network.fine_tuning, images, task, config)
+        images = self.image_set
+        trunk: Any = network.trunk(images.colour, config.seed, self.threads)
+        tuning = EpochTuning(trunk, network.fine_tuning, images, task, config)
         start = trunk_name(network, config.seed, images.colour)
-        if network.timed:  # It draws rare classes more often only where priors are adjusted.
-            start = digest(start, bool(config.prior_strength))
         return tuning, self._checkpoint(start, task, config, tuning.schedule).with_suffix(".pt")
 
-    def _tuned(
+    def _tuned_by_epochs(
         self, network: Network, task: TrainingTask, config: Config, subsets: np.ndarray
     ) -> tuple[FrozenTrunk, Head | None]:
-        tuning, checkpoint = self.tuning(network, task, config, subsets)
-        folder, seconds = self._folder(checkpoint.stem, network, subsets), math.inf
-        if (folder / RECORD).exists() and network.design != "plain":
-            if self.budget:
-                self.budget.pass_on()
-            return FrozenTrunk(folder, network, self.image_set, self.threads), None
-        if network.timed:
-            start = self.pretrained(network, config, subsets)
-            seconds = (self.budget or Budget(config)).for_tuning(start, task, subsets)
-            if seconds <= 0:
-                return start, None
-        head = tuning.run(checkpoint, seconds)
+        """Its checkpoint is kept, since that holds a head or serves for further splits."""
+        tuning, checkpoint = self.epoch_tuning(network, task, config)
+        folder = self._folder(checkpoint.stem, network, subsets)
+        if network.design != "plain" and (trunk := self._tuned_before(folder, network)):
+            return trunk, None
+        head = tuning.run(checkpoint, math.inf)
         judge = partial(score_head, head, task, subsets) if head else partial(probe, subsets)
-        frozen = self._frozen(tuning.trunk, network, folder, subsets, judge)
-        if network.timed:  # The others' checkpoints hold a head, or serve for further splits.
-            checkpoint.unlink(missing_ok=True)
-        return frozen, head
+        return self._frozen(tuning.trunk, network, folder, subsets, judge), head
+
+    def _tuned_in_time(
+        self, network: Network, task: TrainingTask, config: Config, subsets: np.ndarray
+    ) -> FrozenTrunk:
+        colour = self.image_set.colour
+        # It draws rare classes more often only where priors are adjusted.
+        name = digest(trunk_name(network, config.seed, colour), bool(config.prior_strength))
+        checkpoint = self._checkpoint(name, task, config, network.fine_tuning).with_suffix(".pt")
+        folder = self._folder(checkpoint.stem, network, subsets)
+        if trunk := self._tuned_before(folder, network):
+            return trunk
+        start = self.pretrained(network, config, subsets)
+        tuning = self._timed_tuning(network, start, task, config)
+        if (seconds := (self.budget or Budget(config)).for_tuning(start, task, subsets)) <= 0:
+            return start
+        tuning.run(checkpoint, seconds)
+        trunk = self._frozen(tuning.trunk, network, folder, subsets, partial(probe, subsets))
+        checkpoint.unlink(missing_ok=True)
+        return trunk
+
+    def _timed_tuning(
+        self, network: Network, start: FrozenTrunk, task: TrainingTask, config: Config
+    ) -> "Tuning":
+        from taxasieve.training.finetuning.dinov2 import DinoV2Tuning
+        from taxasieve.training.finetuning.sievenet import SieveNetTuning
+
+        trunk: Any = network.trunk(self.image_set.colour, config.seed, self.threads)
+        given = trunk, network.fine_tuning, self.image_set, task, config
+        if trunk.tuning == "sievenet":
+            return SieveNetTuning(*given)
+        linear = config.head.model_copy(update={"hidden": 0, "rate": _LINEAR_RATE})
+        head = self.train_head(start, task, config.model_copy(update={"head": linear}))
+        return DinoV2Tuning(*given, head)
+
+    def _tuned_before(self, folder: Path, network: Network) -> FrozenTrunk | None:
+        if not (folder / RECORD).exists():
+            return None
+        if self.budget:
+            self.budget.pass_on()
+        return FrozenTrunk(folder, network, self.image_set, self.threads)
 
     def _frozen(
         self, trunk: Trunk, network: Network, folder: Path, subsets: np.ndarray, judge: Judge

@@ -69,7 +69,7 @@ def learn_weights(
     network, epochs = config.network, config.detector.mining_epochs
     if network.fine_tuning.epochs and not network.timed:
         longer = changed(config, {"network": {"fine_tuning": {"epochs": epochs}}}).network
-        tuning, checkpoint = trainer.tuning(longer, task, config, subsets)
+        tuning, checkpoint = trainer.epoch_tuning(longer, task, config)
         tuning.run(checkpoint, math.inf)
     else:
         head = config.head
