@@ -39,9 +39,9 @@ def main():
     (rows := thinned()).write_csv(table := FOLDER / "labels.csv")
     figures = {"images": sorted(rows["label"].value_counts()["count"])}
     for backbone in sys.argv[1:] or (SIEVENET, DINOV2):
-        (config := FOLDER / f"{backbone}.toml").write_text(
-            tomli_w.dumps({"network": {"backbone": backbone}})
-        )
+        # The discriminant is a remedy for rare classes too, and would hide the others' effects.
+        settings = {"network": {"backbone": backbone}, "head": {"discriminant": False}}
+        (config := FOLDER / f"{backbone}.toml").write_text(tomli_w.dumps(settings))
         harness.measure("study", "imbalance", table, "-o", FOLDER / backbone, "--config", config)
         study = json.loads((FOLDER / backbone / "study.json").read_bytes())
         print_table(study)

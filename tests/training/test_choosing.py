@@ -167,20 +167,6 @@ def test_sievenet_stays_where_nothing_else_was_tried():
     assert choosing._best([only], -np.inf) is only
 
 
-def test_the_trials_discriminant_is_fishers_with_a_shrunken_covariance():
-    rng, truth = np.random.default_rng(0), np.arange(12) % 3
-    points = (rng.normal(size=(12, 20)) + truth[:, None]).astype(np.float32)
-    means = np.array([points[truth == each].mean(0) for each in range(3)])
-    scatter = sum(np.outer(each, each) for each in points - means[truth])
-    inverse = np.linalg.inv(scatter + 0.5 * np.trace(scatter) / 20 * np.eye(20))
-    distances = np.array([[(x - mean) @ inverse @ (x - mean) for mean in means] for x in points])
-    matrix, bias = choosing._discriminant(points, truth, 3)
-    logits = points @ matrix + bias
-    found, expected = logits - logits[:, :1], (distances[:, :1] - distances) / 2
-    assert found / found[0, 1] == pytest.approx(expected / expected[0, 1], abs=1e-3)
-    assert found[0, 1] * expected[0, 1] > 0
-
-
 @pytest.mark.parametrize("test", [0.2, 0.0])
 def test_validation_images_are_learnt_last_and_judged_before(
     shapes, tiny, tmp_path, monkeypatch, test

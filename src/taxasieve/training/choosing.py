@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import solve
 from threadpoolctl import threadpool_limits
 
 from taxasieve.core.errors import TaxasieveError, log
@@ -26,6 +25,7 @@ from taxasieve.training.config import DINOV2, Config, FineTuning, Network
 from taxasieve.training.data import sampling
 from taxasieve.training.data.splits import TEST, TRAIN, VAL
 from taxasieve.training.data.subsets import flagged, grouping
+from taxasieve.training.heads.discriminant import linear_discriminant
 from taxasieve.training.overlap import pretrained_on
 from taxasieve.training.trainer import Trainer
 
@@ -209,7 +209,9 @@ class _Sample:
         with threadpool_limits(self._trainer.threads, "blas"):
             for fold in self._folds:
                 learnt, held = fold == TRAIN, fold == TEST
-                matrix, bias = _discriminant(features[learnt], self._truth[learnt], found.shape[1])
+                matrix, bias = linear_discriminant(
+                    features[learnt], self._truth[learnt], found.shape[1], _SHRINKAGE
+                )
                 found[held] = features[held] @ matrix + bias
         found = found[self.tested]
         found /= np.median(found.max(1) - np.median(found, axis=1)) / 5 + 1e-9
@@ -218,22 +220,6 @@ class _Sample:
     def macro_f1(self, logits: np.ndarray) -> float:
         counts = ConfusionCounts.of(self._truth[self.tested], logits.argmax(1), logits.shape[1])
         return float(macro(f_beta, counts.take(self._averaged)))
-
-
-def _discriminant(
-    points: np.ndarray, truth: np.ndarray, classes: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The matrix and bias of a linear discriminant with a shrunken covariance.
-
-    There are fewer points than features, so the covariance is inverted by Woodbury's identity.
-    """
-    members = np.eye(classes, dtype=np.float32)[truth]
-    means = members.T @ points / members.sum(0).clip(1)[:, None]
-    within = points - means[truth]
-    ridge = _SHRINKAGE * np.square(within).sum() / points.shape[1] + 1e-6
-    gram = within @ within.T + ridge * np.eye(len(points), dtype=np.float32)
-    matrix = means.T - within.T @ solve(gram, within @ means.T, assume_a="pos")
-    return matrix, -(means.T * matrix).sum(0) / 2
 
 
 def _without_dinov2(images: ImageSet, rows: np.ndarray, error: TaxasieveError) -> list[str]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.special import log_softmax
+from threadpoolctl import threadpool_limits
 
 from taxasieve.prediction.model_folder import Cascade, SecondLook
 from taxasieve.prediction.second_look import dissent_of, lead_of, seen_together
@@ -15,6 +16,7 @@ from taxasieve.training.config import THESIS_AUGMENTATION, Config, Schedule
 from taxasieve.training.data import sampling
 from taxasieve.training.data.splits import TRAIN, VAL
 from taxasieve.training.data.subsets import as_predict_names
+from taxasieve.training.heads.discriminant import fit_discriminant
 from taxasieve.training.heads.head import Head
 from taxasieve.training.heads.losses import ClassLoss
 from taxasieve.training.heads.outputs import WeightedHead, as_they_are
@@ -109,8 +111,13 @@ def _fit_heads(
             again = _task(train, truth, len(classes), worth, config, "oversample")
             schedule = Schedule(epochs=max(1, config.head.epochs * 2 // 3), rate=3e-4)
             head = trainer.train_head(trunk, again, config, head, schedule)
-        weighted = WeightedHead(head, as_they_are, share * np.eye(len(classes)))
-        return TrainedNetwork(trunk, [weighted], task.rows[:: trainer.familiar_stride], config.seed)
+        heads = [head]
+        if config.head.discriminant:
+            with threadpool_limits(trainer.threads, "blas"):
+                heads.append(fit_discriminant(trunk.features, task, config, head))
+        shares = share / len(heads) * np.eye(len(classes))
+        weighted = [WeightedHead(each, as_they_are, shares) for each in heads]
+        return TrainedNetwork(trunk, weighted, task.rows[:: trainer.familiar_stride], config.seed)
 
     learnt = fit_networks(trainer, task, config, subsets, like)
     members = [finished(*each, 1 / len(learnt)) for each in learnt]

@@ -20,7 +20,7 @@ from taxasieve.store.images import Pixels
 
 _QUICK = {
     "network": {"size": 168},
-    "head": {"epochs": 10, "dropout": 0.5},
+    "head": {"epochs": 10, "dropout": 0.5, "discriminant": True},
     "detector": {"distance": 1.5},
 }
 TUNING = {"epochs": 15, "batch": 32, "rate": 5e-5, "frozen_stages": 3, "augment": ["rotation"]}

@@ -44,6 +44,10 @@ def affordable_views(images: int, views: int) -> int:
     return int(np.clip(_MOST_VIEWS_IN_ALL // max(1, images), 1, views))
 
 
+def views_to_learn(features: FeatureCache, images: int, wanted: int) -> int:
+    return affordable_views(images, min(wanted, features.most_views))
+
+
 def head_schedule(config: Config, task: TrainingTask) -> Schedule:
     """The head's settings, with as many epochs as keep its steps within their limits."""
     head = config.head
@@ -66,8 +70,7 @@ class FeatureInputs:
             chosen = self._is_copy == copies
             rows, self._place[chosen] = np.unique(task.rows[chosen], return_inverse=True)
             changes = [*augment, *(task.copy_augment if copies else ())]
-            count = affordable_views(len(rows), min(views, features.most_views))
-            plan = plan_views(changes, count, features.framing)
+            plan = plan_views(changes, views_to_learn(features, len(rows), views), features.framing)
             self._banks.append(features.get(rows, plan))
 
     def draw(self, entries: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,89 @@
+"""A linear discriminant, which answers beside a classifier's head.
+
+A head hardly learns a class of a few images. A discriminant needs only that class's mean, since it
+takes the scatter around the mean from all classes.
+"""
+
+import numpy as np
+from scipy.linalg import solve
+
+from taxasieve.imaging.augmentation import plan_views
+from taxasieve.networks.features import FeatureCache
+from taxasieve.networks.graphs import Graph
+from taxasieve.training.config import Config
+from taxasieve.training.data import sampling
+from taxasieve.training.heads.fitting import views_to_learn
+from taxasieve.training.heads.head import Head, input_scale
+from taxasieve.training.heads.tasks import TrainingTask
+
+_SHRINKAGE = 0.05
+# A class's prior is its size to this power. Without one, rare classes take from overlapping ones.
+_PRIOR = 0.5
+# More than these would hardly change the means or the covariance.
+_MOST_IMAGES, _MOST_VIEWS_IN_ALL = 20_000, 40_000
+
+
+def linear_discriminant(
+    points: np.ndarray, truth: np.ndarray, classes: int, shrinkage: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The matrix and bias that give log likelihoods, under one covariance for all classes.
+
+    That covariance has `shrinkage` times its mean variance added to the diagonal. A class without
+    points gets the mean logit of the others, so that it never leads.
+    """
+    members = np.eye(classes, dtype=np.float32)[truth]
+    means = members.T @ points / members.sum(0).clip(1)[:, None]
+    within = points - means[truth]
+    covariance = (within.T @ within).astype(float) / len(points)
+    covariance[np.diag_indices(len(covariance))] += shrinkage * covariance.diagonal().mean() + 1e-6
+    matrix = solve(covariance, means.T, assume_a="pos").astype(np.float32)
+    bias, absent = -(means.T * matrix).sum(0) / 2, ~members.any(0)
+    matrix[:, absent], bias[absent] = (
+        matrix[:, ~absent].mean(1, keepdims=True),
+        bias[~absent].mean(),
+    )
+    return matrix, bias
+
+
+class Discriminant(Head):
+    """It takes the features' square roots, which lie more evenly around their means."""
+
+    def _scaled(self, features: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        return super()._scaled(_roots(features), sizes)
+
+    def write(self, graph: Graph, features: str, sizes: str) -> tuple[str, str]:
+        roots = graph.Mul(graph.Sign(features), graph.Sqrt(graph.Abs(features)))
+        return super().write(graph, roots, sizes)
+
+
+def _roots(features: np.ndarray) -> np.ndarray:
+    exact = features.astype(np.float32)
+    return np.copysign(np.sqrt(np.abs(exact)), exact)
+
+
+def fit_discriminant(
+    features: FeatureCache, task: TrainingTask, config: Config, beside: Head
+) -> Discriminant:
+    """It is scaled to be as sure of the training images as the head `beside` it."""
+    truth = task.answers[: task.originals]
+    class_sizes = np.bincount(truth, minlength=task.outputs).clip(1).astype(np.float32)
+    cap = sampling.balancing_cap(truth, _MOST_IMAGES)
+    kept = sampling.capped(truth, cap, np.random.default_rng(config.seed))
+    rows, truth = task.rows[kept], truth[kept]
+    count = views_to_learn(features, task.originals, config.head.views)
+    views = plan_views(config.augment, count, features.framing)
+    bank = features.get(rows, views[: max(1, _MOST_VIEWS_IN_ALL // len(rows))])
+    sizes = features.image_set.sizes[rows]
+    centre, gain = input_scale(_roots(bank[0]), sizes)
+    own = Discriminant(False, {}, {"centre": centre, "gain": gain})
+    points = np.concatenate([own.embed(view, sizes) for view in bank])
+    matrix, bias = linear_discriminant(points, np.tile(truth, len(bank)), task.outputs, _SHRINKAGE)
+    wanted = _margin(beside.logits(beside.embed(bank[0], sizes)), truth)
+    scale = np.float32(wanted / _margin(points[: len(rows)] @ matrix + bias, truth))
+    own.learnt = {"output": scale * matrix, "bias": scale * bias + _PRIOR * np.log(class_sizes)}
+    return own
+
+
+def _margin(logits: np.ndarray, truth: np.ndarray) -> float:
+    """How far the true class's logit lies above the mean of all, on average."""
+    return max(float(logits[np.arange(len(truth)), truth].mean() - logits.mean()), 1e-3)
