@@ -1,11 +1,10 @@
 """Checks that this checkout answers as an earlier commit does, and takes no longer.
 
-    python -m benchmarks.same_answers COMMIT [--repeats N] [--sets NAME...] [--earlier-model]
+    python -m benchmarks.same_answers COMMIT [--repeats N] [--sets NAME...] [--backbone NAME]
 
-Both train, predict, count by every method, and count again after an audit. They take turns, and
-the least time of each step counts. With `--repeats 0` nothing is timed, and the earlier commit's
-stored answers are used again. The script fails if a prediction differs. Where training has changed
-on purpose, `--earlier-model` gives both the model that the earlier commit trains.
+Both train once, without test images, which are predicted instead. They then take turns to predict,
+to count by every method, and to count again after an audit. The least time of each step counts.
+Name a backbone if their defaults differ. The script fails if a prediction differs.
 """
 
 import argparse
@@ -13,6 +12,7 @@ import shutil
 import sys
 
 import polars as pl
+import tomli_w
 
 from benchmarks import harness
 
@@ -32,7 +32,7 @@ def write_inputs(name):
         new = rows.filter(~early).with_columns(sample=pl.col("time").str.head(7))
     else:
         group = pl.col("specimen" if name == "benthic" else "image").rank("dense") % 5
-        known = rows
+        known = rows.filter(pl.col("split") != "test")
         new = rows.filter(split="test").drop("split").with_columns(sample=pl.format("s{}", group))
     WORK.mkdir(parents=True, exist_ok=True)
     known.write_csv(WORK / f"{name}-known.csv")
@@ -40,18 +40,26 @@ def write_inputs(name):
     return WORK / f"{name}-known.csv", WORK / f"{name}-new.csv", new
 
 
-def run_commands(source, name, folder, model=None):
-    """Every command's seconds. With a `model`, none is trained."""
-    known, new, truth = write_inputs(name)
+def train(source, known, folder, backbone):
+    """The seconds that it takes."""
     shutil.rmtree(folder, ignore_errors=True)
+    settings = {"split": {"test": 0}, "network": {"backbone": backbone} if backbone else {}}
+    (config := WORK / "settings.toml").write_text(tomli_w.dumps(settings))
+    arguments = "train", known, "-o", folder / "run", "--config", config
+    return harness.measure(*arguments, source=source).seconds
+
+
+def use(source, new, truth, folder):
+    """Every further command's seconds."""
     out, checks, seconds = folder / "out", folder / "checks.csv", {}
+    shutil.rmtree(out, ignore_errors=True)
+    for table in folder.glob("*.*"):
+        table.unlink()
 
     def step(key, *arguments):
         seconds[key] = harness.measure(*arguments, source=source).seconds
 
-    if model is None:
-        step("train", "train", known, "-o", model := folder / "run")
-    step("predict", "predict", model, new, "-o", out)
+    step("predict", "predict", folder / "run", new, "-o", out)
     step("count", "count", out, "-o", folder / "counts.csv")
     for method in METHODS:
         step(f"count {method}", "count", out, "-o", folder / f"{method}.csv", "--method", method)
@@ -64,51 +72,44 @@ def run_commands(source, name, folder, model=None):
 
 
 def largest_change(before, after):
-    """The largest change of an estimate or a limit, as a share of the earlier interval's width."""
+    """The largest change of a count, estimate or limit, as a share of the earlier interval's width."""
     earlier, later = pl.read_csv(before), pl.read_csv(after)
-    keys = ["sample", "label", "count", "method"]
-    assert earlier[keys].equals(later[keys]), f"{after} has other rows"
-    width = (earlier["high"] - earlier["low"]).clip(1)
+    both = earlier.join(later, ["sample", "label"], "full", coalesce=True).fill_null(0)
+    width = (both["high"] - both["low"]).clip(1)
     return max(
-        ((earlier[each] - later[each]).abs() / width).max() for each in ("estimate", "low", "high")
+        ((both[each] - both[f"{each}_right"]).abs() / width).max()
+        for each in ("count", "estimate", "low", "high")
     )
 
 
-def compare(commit, name, repeats, earlier_model):
-    sides = [
-        (harness.source_of(commit), WORK / commit / name),
-        (harness.SOURCE, WORK / "here" / name),
-    ]
-    (_, before), (_, after) = sides
-    model = WORK / commit / f"{name}-model" if earlier_model else None
-    if model and not (model / "metrics.json").exists():
-        harness.measure("train", write_inputs(name)[0], "-o", model, source=sides[0][0])
-    times = [[run_commands(code, name, to, model) for code, to in sides] for _ in range(repeats)]
-    for source, to in sides if not repeats else ():
-        if to == after or not (to / "audited.csv").exists():
-            run_commands(source, name, to, model)
+def compare(commit, name, repeats, backbone):
+    before, after = WORK / commit / name, WORK / "here" / name
+    sides = (harness.source_of(commit), before), (harness.SOURCE, after)
+    known, new, truth = write_inputs(name)
+    earlier, later = (train(source, known, to, backbone) for source, to in sides)
+    times = [[use(source, new, truth, to) for source, to in sides] for _ in range(repeats)]
     least = [pl.DataFrame(side).min().row(0, named=True) for side in zip(*times, strict=True)]
+    ratios = {key: least[1][key] / least[0][key] for key in least[0]}
     return {
         "equal_predictions": all(
-            (before / each).read_bytes() == (after / each).read_bytes()
-            for each in PREDICTIONS[earlier_model:]
+            (before / each).read_bytes() == (after / each).read_bytes() for each in PREDICTIONS
         ),
         "largest_change": {
             each: largest_change(before / f"{each}.csv", after / f"{each}.csv") for each in TABLES
         },
-        "times_as_long": {key: least[1][key] / least[0][key] for key in least[0]} if least else {},
+        "times_as_long": {"train": later / earlier, **ratios},
     }
 
 
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("commit")
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
-    parser.add_argument("--earlier-model", action="store_true")
+    parser.add_argument("--backbone")
     given = parser.parse_args()
     figures = {
-        name: compare(given.commit, name, given.repeats, given.earlier_model) for name in given.sets
+        name: compare(given.commit, name, given.repeats, given.backbone) for name in given.sets
     }
     harness.publish("same-answers", figures)
     if not all(each["equal_predictions"] for each in figures.values()):
