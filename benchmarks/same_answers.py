@@ -72,7 +72,7 @@ def use(source, new, truth, folder):
 
 
 def largest_change(before, after):
-    """The largest change of a count, estimate or limit, as a share of the earlier interval's width."""
+    """The largest change of a count, estimate or limit, over the earlier interval's width."""
     earlier, later = pl.read_csv(before), pl.read_csv(after)
     both = earlier.join(later, ["sample", "label"], "full", coalesce=True).fill_null(0)
     width = (both["high"] - both["low"]).clip(1)
