@@ -32,7 +32,7 @@ def print_table(study):
     for name in study["ranking"]:
         row = study["test"][name]
         cells = [f"`{name}`", f"{study['validation'][name]['macro_f1']['mean']:.3f}"]
-        for key in (*SCORES, *RARE):
+        for key in filter(row.__contains__, (*SCORES, *RARE)):
             verdict = row[key].get("change", {}).get("verdict")
             cells.append(
                 f"{row[key]['mean']:.3f}" + {"better": " ▲", "worse": " ▼"}.get(verdict, "")
