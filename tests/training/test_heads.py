@@ -1,5 +1,7 @@
 """The NumPy head and its optimiser, against PyTorch's own differentiation."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -9,7 +11,7 @@ from taxasieve.networks.engine import Engine
 from taxasieve.networks.graphs import Graph
 from taxasieve.training import config
 from taxasieve.training.finetuning.tuning import TunedHead
-from taxasieve.training.heads.fitting import AdamW
+from taxasieve.training.heads.fitting import AdamW, views_to_learn
 from taxasieve.training.heads.head import Head
 from taxasieve.training.heads.losses import ClassLoss
 from taxasieve.training.heads.novelty import Distance
@@ -103,3 +105,12 @@ def test_the_distance_spares_a_targets_like_and_holds_back_the_rest():
     assert (np.median(like[:, 0]), like[:, 0].std()) == pytest.approx((0, 2), abs=0.35)
     assert np.quantile(unlike[:, 0], 0.05) > 4
     assert not unlike[:, 1:].any()
+
+
+@pytest.mark.parametrize(
+    ("augment", "changes"),
+    [(["flips", "turns"], [()]), (["flips", "rotation"], [(), ("rotation",)])],
+)
+def test_a_trunk_of_one_view_still_learns_from_an_augmentation_that_is_asked_for(augment, changes):
+    slow = SimpleNamespace(most_views=1, framing="square")
+    assert [view.changes for view in views_to_learn(slow, 100, augment, 8)] == changes

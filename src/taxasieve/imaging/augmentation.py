@@ -37,13 +37,13 @@ def _symmetries(augment: Collection[str], framing: Framing = "square") -> tuple[
     return FLIPS if "flips" in augment else (0,)
 
 
-def _changes(augment: Collection[str]) -> tuple[str, ...]:
+def changes_of(augment: Collection[str]) -> tuple[str, ...]:
     return tuple(change for change in _CONTINUOUS if change in augment)
 
 
 def plan_views(augment: Collection[str], count: int, framing: Framing = "square") -> list[View]:
     """Up to `count` different views. The first is the image as it is."""
-    symmetries, changes = _symmetries(augment, framing), _changes(augment)
+    symmetries, changes = _symmetries(augment, framing), changes_of(augment)
     if not changes:
         return [View(symmetry) for symmetry in symmetries[:count]]
     return [View()] + [View(symmetries[k % len(symmetries)], changes, k) for k in range(1, count)]
@@ -82,7 +82,7 @@ def render_at_random(
 ) -> Pixels:
     """A fresh view: (1, size, size, channels)."""
     symmetries = _symmetries(augment)
-    square = squares([alter(particle, _changes(augment), rng)], size)
+    square = squares([alter(particle, changes_of(augment), rng)], size)
     return reorient(square, symmetries[rng.integers(len(symmetries))])
 
 

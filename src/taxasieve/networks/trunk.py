@@ -62,7 +62,7 @@ class Trunk(Protocol):
     changes_by_views: ClassVar[float] = 0.8
     # The order in which a classifier takes the views, from 0, if not as they are numbered.
     view_order: ClassVar[tuple[int, ...]] = ()
-    # The most views of an image that are worth their time, in learning and in prediction.
+    # The most turned or flipped views that are worth their time, in learning and in prediction.
     most_views: ClassVar[int] = 32
     # Whether it is quick on small frames, so that it can be a detector's first stage.
     suits_a_gate: ClassVar[bool] = True

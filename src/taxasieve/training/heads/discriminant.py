@@ -7,7 +7,6 @@ takes the scatter around the mean from all classes.
 import numpy as np
 from scipy.linalg import solve
 
-from taxasieve.imaging.augmentation import plan_views
 from taxasieve.networks.features import FeatureCache
 from taxasieve.networks.graphs import Graph
 from taxasieve.training.config import Config
@@ -70,8 +69,7 @@ def fit_discriminant(
     cap = sampling.balancing_cap(truth, _MOST_IMAGES)
     kept = sampling.capped(truth, cap, np.random.default_rng(config.seed))
     rows, truth = task.rows[kept], truth[kept]
-    count = views_to_learn(features, task.originals, config.head.views)
-    views = plan_views(config.augment, count, features.framing)
+    views = views_to_learn(features, task.originals, config.augment, config.head.views)
     bank = features.get(rows, views[: max(1, _MOST_VIEWS_IN_ALL // len(rows))])
     sizes = features.image_set.sizes[rows]
     centre, gain = input_scale(_roots(bank[0]), sizes)

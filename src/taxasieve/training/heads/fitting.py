@@ -12,7 +12,7 @@ import safetensors.numpy
 from taxasieve.core import progress
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.core.files import write_bytes
-from taxasieve.imaging.augmentation import plan_views
+from taxasieve.imaging.augmentation import View, changes_of, plan_views
 from taxasieve.networks.features import FeatureCache
 from taxasieve.training.config import Config, Schedule
 from taxasieve.training.heads.head import Arrays, Head
@@ -44,8 +44,12 @@ def affordable_views(images: int, views: int) -> int:
     return int(np.clip(_MOST_VIEWS_IN_ALL // max(1, images), 1, views))
 
 
-def views_to_learn(features: FeatureCache, images: int, wanted: int) -> int:
-    return affordable_views(images, min(wanted, features.most_views))
+def views_to_learn(
+    features: FeatureCache, images: int, augment: Sequence[str], wanted: int
+) -> list[View]:
+    """A trunk that is worth few views gets one more for what `augment` adds to the symmetries."""
+    most = features.most_views + bool(changes_of(augment))
+    return plan_views(augment, affordable_views(images, min(wanted, most)), features.framing)
 
 
 def head_schedule(config: Config, task: TrainingTask) -> Schedule:
@@ -70,7 +74,7 @@ class FeatureInputs:
             chosen = self._is_copy == copies
             rows, self._place[chosen] = np.unique(task.rows[chosen], return_inverse=True)
             changes = [*augment, *(task.copy_augment if copies else ())]
-            plan = plan_views(changes, views_to_learn(features, len(rows), views), features.framing)
+            plan = views_to_learn(features, len(rows), changes, views)
             self._banks.append(features.get(rows, plan))
 
     def draw(self, entries: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
