@@ -1,4 +1,4 @@
-"""The InceptionV3 of Impiö 2020 beside the default, on benthic's given split.
+"""The InceptionV3 of Impiö 2020 beside the default and SieveNet alone, on benthic's given split.
 
     python -m benchmarks.papers.inception [EPOCHS]
 
@@ -12,12 +12,17 @@ import sys
 import tomli_w
 
 from benchmarks import harness, streams
+from taxasieve.training.config import SIEVENET
 
 FOLDER, TURNS = harness.WORK / "thesis-inception", 2
 FOLDER.mkdir(parents=True, exist_ok=True)
 labels, epochs = harness.labels("benthic"), int(sys.argv[1]) if sys.argv[1:] else 15
 network = {"backbone": "inception_v3.tv_in1k", "fine_tuning": {"epochs": epochs}}
-settings = {"default": {}, "inception": {"recipe": "inception-reference", "network": network}}
+settings = {
+    "default": {},
+    "sievenet": {"network": {"backbone": SIEVENET}},
+    "inception": {"recipe": "inception-reference", "network": network},
+}
 tested = harness.rows("benthic").filter(split="test").select("specimen", "image")
 tested.write_csv(table := FOLDER / "test.csv")
 
@@ -37,5 +42,6 @@ turns = [
 ]
 for name, own in figures.items():
     own["specimens_a_second"] = tested["specimen"].n_unique() / min(each[name] for each in turns)
-times = figures["default"]["specimens_a_second"] / figures["inception"]["specimens_a_second"]
-harness.publish(FOLDER.name, figures | {"epochs": epochs, "times_as_fast": times})
+for own in figures.values():
+    own["times_as_fast"] = own["specimens_a_second"] / figures["inception"]["specimens_a_second"]
+harness.publish(FOLDER.name, figures | {"epochs": epochs})
