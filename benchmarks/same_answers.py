@@ -2,14 +2,19 @@
 
     python -m benchmarks.same_answers COMMIT [--repeats N] [--sets NAME...] [--backbone NAME]
 
-Both train once, without test images, which are predicted instead. They then take turns to predict,
-to count by every method, and to count again after an audit. The least time of each step counts.
-Name a backbone if their defaults differ. The script fails if a prediction differs.
+Both train without test images, which are predicted instead. They then count by every method, and
+again after an audit. Name a backbone if their defaults differ. The script fails if a prediction
+differs. Each command of the two runs at the same moment, and their CPU seconds are compared, since
+a shared machine's speed changes by more from one run to the next than the code's does.
 """
 
 import argparse
 import shutil
 import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from threading import Barrier
 
 import polars as pl
 import tomli_w
@@ -17,6 +22,7 @@ import tomli_w
 from benchmarks import harness
 
 WORK = harness.WORK / "same-answers"
+SETTINGS = WORK / "settings.toml"
 SETS = ("planktonset", "pws-season", "benthic")
 METHODS = ("raw", "summed", "sharpened", "cautious", "blend", "corrected")
 TABLES = ("counts", *METHODS, "audited")
@@ -34,40 +40,39 @@ def write_inputs(name):
         group = pl.col("specimen" if name == "benthic" else "image").rank("dense") % 5
         known = rows.filter(pl.col("split") != "test")
         new = rows.filter(split="test").drop("split").with_columns(sample=pl.format("s{}", group))
-    WORK.mkdir(parents=True, exist_ok=True)
     known.write_csv(WORK / f"{name}-known.csv")
     new.drop("label").write_csv(WORK / f"{name}-new.csv")
     return WORK / f"{name}-known.csv", WORK / f"{name}-new.csv", new
 
 
-def train(source, known, folder, backbone):
-    """The seconds that it takes."""
-    shutil.rmtree(folder, ignore_errors=True)
-    settings = {"split": {"test": 0}, "network": {"backbone": backbone} if backbone else {}}
-    (config := WORK / "settings.toml").write_text(tomli_w.dumps(settings))
-    arguments = "train", known, "-o", folder / "run", "--config", config
-    return harness.measure(*arguments, source=source).seconds
-
-
-def use(source, new, truth, folder):
-    """Every further command's seconds."""
-    out, checks, seconds = folder / "out", folder / "checks.csv", {}
-    shutil.rmtree(out, ignore_errors=True)
-    for table in folder.glob("*.*"):
-        table.unlink()
+def run_commands(source, folder, inputs, repeats, together):
+    """Every command's CPU seconds, summed over the repeats of all but the training."""
+    known, new, truth = inputs
+    out, checks, seconds = folder / "out", folder / "checks.csv", Counter()
 
     def step(key, *arguments):
-        seconds[key] = harness.measure(*arguments, source=source).seconds
+        together.wait()
+        try:
+            seconds[key] += harness.measure(*arguments, source=source).cpu_seconds
+        except BaseException:
+            together.abort()
+            raise
 
-    step("predict", "predict", folder / "run", new, "-o", out)
-    step("count", "count", out, "-o", folder / "counts.csv")
-    for method in METHODS:
-        step(f"count {method}", "count", out, "-o", folder / f"{method}.csv", "--method", method)
-    step("audit", "audit", out, "--draw", 200, "--seed", 0, "-o", checks)
-    drawn = pl.read_csv(checks).select("id")
-    drawn.join(truth.select("label", id="image"), "id").write_csv(checks)
-    step("answers", "audit", out, "--answers", checks)
-    step("count audited", "count", out, "-o", folder / "audited.csv")
+    shutil.rmtree(folder, ignore_errors=True)
+    step("train", "train", known, "-o", folder / "run", "--config", SETTINGS)
+    for _ in range(repeats):
+        shutil.rmtree(out, ignore_errors=True)
+        for table in folder.glob("*.*"):
+            table.unlink()
+        step("predict", "predict", folder / "run", new, "-o", out)
+        step("count", "count", out, "-o", folder / "counts.csv")
+        for each in METHODS:
+            step(f"count {each}", "count", out, "-o", folder / f"{each}.csv", "--method", each)
+        step("audit", "audit", out, "--draw", 200, "--seed", 0, "-o", checks)
+        drawn = pl.read_csv(checks).select("id")
+        drawn.join(truth.select("label", id="image"), "id").write_csv(checks)
+        step("answers", "audit", out, "--answers", checks)
+        step("count audited", "count", out, "-o", folder / "audited.csv")
     return seconds
 
 
@@ -82,14 +87,11 @@ def largest_change(before, after):
     )
 
 
-def compare(commit, name, repeats, backbone):
+def compare(commit, name, repeats):
     before, after = WORK / commit / name, WORK / "here" / name
-    sides = (harness.source_of(commit), before), (harness.SOURCE, after)
-    known, new, truth = write_inputs(name)
-    earlier, later = (train(source, known, to, backbone) for source, to in sides)
-    times = [[use(source, new, truth, to) for source, to in sides] for _ in range(repeats)]
-    least = [pl.DataFrame(side).min().row(0, named=True) for side in zip(*times, strict=True)]
-    ratios = {key: least[1][key] / least[0][key] for key in least[0]}
+    run = partial(run_commands, inputs=write_inputs(name), repeats=repeats, together=Barrier(2))
+    with ThreadPoolExecutor(2) as pool:
+        earlier, later = pool.map(run, (harness.source_of(commit), harness.SOURCE), (before, after))
     return {
         "equal_predictions": all(
             (before / each).read_bytes() == (after / each).read_bytes() for each in PREDICTIONS
@@ -97,20 +99,21 @@ def compare(commit, name, repeats, backbone):
         "largest_change": {
             each: largest_change(before / f"{each}.csv", after / f"{each}.csv") for each in TABLES
         },
-        "times_as_long": {"train": later / earlier, **ratios},
+        "times_as_long": {key: later[key] / earlier[key] for key in earlier},
     }
 
 
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("commit")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
     parser.add_argument("--backbone")
     given = parser.parse_args()
-    figures = {
-        name: compare(given.commit, name, given.repeats, given.backbone) for name in given.sets
-    }
+    WORK.mkdir(parents=True, exist_ok=True)
+    network = {"backbone": given.backbone} if given.backbone else {}
+    SETTINGS.write_text(tomli_w.dumps({"split": {"test": 0}, "network": network}))
+    figures = {name: compare(given.commit, name, given.repeats) for name in given.sets}
     harness.publish("same-answers", figures)
     if not all(each["equal_predictions"] for each in figures.values()):
         sys.exit("The predictions differ.")
