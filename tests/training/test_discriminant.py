@@ -6,11 +6,15 @@ import numpy as np
 import pytest
 
 from taxasieve.networks.engine import Engine
-from taxasieve.training.heads.discriminant import fit_discriminant, linear_discriminant
+from taxasieve.training.heads.discriminant import (
+    discriminant_share,
+    fit_discriminant,
+    linear_discriminant,
+)
 from taxasieve.training.heads.head import Head
 from taxasieve.training.heads.outputs import WeightedHead, as_they_are, output_network
 from taxasieve.training.heads.tasks import TrainingTask
-from taxasieve.training.recipes import resolve
+from taxasieve.training.recipes import resolve, to_toml
 
 
 def test_it_is_fishers_with_a_shrunken_covariance():
@@ -75,3 +79,16 @@ def test_one_image_of_each_class_is_enough():
     truth = np.arange(3)
     own = fitted(truth, *(inputs := drawn(truth, 0)))
     assert (own.logits(own.embed(*inputs)).argmax(1) == truth).all()
+
+
+@pytest.mark.parametrize(("images", "share"), [(100, 0.5), (9_000, 0.25), (20_000, 0)])
+def test_it_gives_way_to_a_head_that_has_many_images(images, share):
+    rows = np.arange(images)
+    task = TrainingTask(rows=rows, answers=rows % 2, outputs=2, originals=images)
+    assert discriminant_share(task, resolve(None, {})) == share
+
+
+def test_a_run_without_it_is_repeated_without_it(tmp_path):
+    saved = tmp_path / "config.toml"
+    saved.write_text(to_toml(resolve({"head": {"discriminant": False}}, {})))
+    assert resolve(saved, {}).head.discriminant is False

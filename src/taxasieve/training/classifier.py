@@ -16,7 +16,7 @@ from taxasieve.training.config import THESIS_AUGMENTATION, Config, Schedule
 from taxasieve.training.data import sampling
 from taxasieve.training.data.splits import TRAIN, VAL
 from taxasieve.training.data.subsets import as_predict_names
-from taxasieve.training.heads.discriminant import fit_discriminant
+from taxasieve.training.heads.discriminant import discriminant_share, fit_discriminant
 from taxasieve.training.heads.head import Head
 from taxasieve.training.heads.losses import ClassLoss
 from taxasieve.training.heads.outputs import WeightedHead, as_they_are
@@ -111,12 +111,12 @@ def _fit_heads(
             again = _task(train, truth, len(classes), worth, config, "oversample")
             schedule = Schedule(epochs=max(1, config.head.epochs * 2 // 3), rate=3e-4)
             head = trainer.train_head(trunk, again, config, head, schedule)
-        heads = [head]
-        if config.head.discriminant:
+        shares, beside = share * np.eye(len(classes)), discriminant_share(task, config)
+        weighted = [WeightedHead(head, as_they_are, (1 - beside) * shares)]
+        if beside:
             with threadpool_limits(trainer.threads, "blas"):
-                heads.append(fit_discriminant(trunk.features, task, config, head))
-        shares = share / len(heads) * np.eye(len(classes))
-        weighted = [WeightedHead(each, as_they_are, shares) for each in heads]
+                discriminant = fit_discriminant(trunk.features, task, config, head)
+            weighted.append(WeightedHead(discriminant, as_they_are, beside * shares))
         return TrainedNetwork(trunk, weighted, task.rows[:: trainer.familiar_stride], config.seed)
 
     learnt = fit_networks(trainer, task, config, subsets, like)

@@ -37,7 +37,7 @@ class HeadSettings(Schedule):
     # Whatever the size of the data, the epochs are adjusted to keep the steps within these.
     min_steps: int = Field(default=300, ge=1)
     max_steps: int = Field(default=6000, ge=1)
-    discriminant: bool = Field(default=False, exclude_if=lambda value: not value)
+    discriminant: bool | None = Field(default=None, exclude_if=lambda value: value is None)
 
 
 class FineTuning(Schedule):

@@ -43,19 +43,19 @@ _HUES, _SATURATIONS = 12, (-0.1, 0.0, 0.1, 0.25, 0.5)
 _COLOUR_FEATURES = 2 * _HUES * len(_SATURATIONS)
 
 
-def _recipes(views: int, discriminant: bool, *companions: dict[str, Any]) -> dict[str, Any]:
+def _recipes(views: int, head: dict[str, Any], *companions: dict[str, Any]) -> dict[str, Any]:
     """Its features suit plankton already, so a head needs less training and overfits sooner."""
     quick = {
         "views": views,
         "network": {"size": 64},
-        "head": {"epochs": 10, "dropout": 0.5, "discriminant": discriminant},
+        "head": {"epochs": 10, "dropout": 0.5, **head},
         "detector": {"distance": 1.5},
     }
     return {
         "quick": quick,
         "fast": {
             "network": {"size": 48},
-            "head": {"epochs": 10, "hidden": 256, "views": 4, "discriminant": discriminant},
+            "head": {"epochs": 10, "hidden": 256, "views": 4, **head},
             "detector": quick["detector"],
         },
         "accurate": {
@@ -72,7 +72,9 @@ class SieveNet(Trunk):
     name = SHIPPED.stem
     framing = "aligned"
     patch = BLOCK
-    recipes: ClassVar[dict[str, Any]] = _recipes(4, True, {"backbone": name, "size": 64})
+    recipes: ClassVar[dict[str, Any]] = _recipes(
+        4, {"discriminant": True}, {"backbone": name, "size": 64}
+    )
     options = ("epochs", "batch", "rate", "weight_decay")
     tuning = "sievenet"
     # The two kinds of frame take turns, since they err differently.
@@ -108,7 +110,7 @@ class FirstSieveNet(SieveNet):
     """The earlier weights, on which stored runs, studies and explorations were built."""
 
     name = "sievenet-1"
-    recipes = _recipes(8, False, {"backbone": name, "size": 64}, {"backbone": Timm.name})
+    recipes = _recipes(8, {}, {"backbone": name, "size": 64}, {"backbone": Timm.name})
     view_order, changes_by_views = (), 0.97
 
 

@@ -10,7 +10,6 @@ from scipy.linalg import solve
 from taxasieve.networks.features import FeatureCache
 from taxasieve.networks.graphs import Graph
 from taxasieve.training.config import Config
-from taxasieve.training.data import sampling
 from taxasieve.training.heads.fitting import views_to_learn
 from taxasieve.training.heads.head import Head, input_scale
 from taxasieve.training.heads.tasks import TrainingTask
@@ -18,8 +17,17 @@ from taxasieve.training.heads.tasks import TrainingTask
 _SHRINKAGE = 0.05
 # A class's prior is its size to this power. Without one, rare classes take from overlapping ones.
 _PRIOR = 0.5
+# Its share of the evidence falls from a half to nothing between these numbers of training images.
+# A head that has learnt from more is better by itself.
+_FEW, _MANY = 6_000, 12_000
 # More than these would hardly change the means or the covariance.
-_MOST_IMAGES, _MOST_VIEWS_IN_ALL = 20_000, 40_000
+_MOST_VIEWS_IN_ALL = 40_000
+
+
+def discriminant_share(task: TrainingTask, config: Config) -> float:
+    if not config.head.discriminant:
+        return 0.0
+    return float(np.interp(task.originals, (_FEW, _MANY), (0.5, 0)))
 
 
 def linear_discriminant(
@@ -37,10 +45,8 @@ def linear_discriminant(
     covariance[np.diag_indices(len(covariance))] += shrinkage * covariance.diagonal().mean() + 1e-6
     matrix = solve(covariance, means.T, assume_a="pos").astype(np.float32)
     bias, absent = -(means.T * matrix).sum(0) / 2, ~members.any(0)
-    matrix[:, absent], bias[absent] = (
-        matrix[:, ~absent].mean(1, keepdims=True),
-        bias[~absent].mean(),
-    )
+    matrix[:, absent] = matrix[:, ~absent].mean(1, keepdims=True)
+    bias[absent] = bias[~absent].mean()
     return matrix, bias
 
 
@@ -64,11 +70,8 @@ def fit_discriminant(
     features: FeatureCache, task: TrainingTask, config: Config, beside: Head
 ) -> Discriminant:
     """It is scaled to be as sure of the training images as the head `beside` it."""
-    truth = task.answers[: task.originals]
+    rows, truth = task.rows[: task.originals], task.answers[: task.originals]
     class_sizes = np.bincount(truth, minlength=task.outputs).clip(1).astype(np.float32)
-    cap = sampling.balancing_cap(truth, _MOST_IMAGES)
-    kept = sampling.capped(truth, cap, np.random.default_rng(config.seed))
-    rows, truth = task.rows[kept], truth[kept]
     views = views_to_learn(features, task.originals, config.augment, config.head.views)
     bank = features.get(rows, views[: max(1, _MOST_VIEWS_IN_ALL // len(rows))])
     sizes = features.image_set.sizes[rows]
