@@ -39,13 +39,13 @@ from taxasieve.training.trunks import trunk_name
 FOLDER = harness.WORK / "instruments"
 # The mean macro F1 that the default must keep: a little below what it has.
 FLOORS = {
-    "pws-by-day": 0.425,
+    "pws-by-day": 0.445,
     "pws-later": 0.255,
-    "fishcam": 0.56,
+    "fishcam": 0.59,
     "benthic": 0.81,
-    "zoolake": 0.72,
-    "planktonset": 0.61,
-    "lifewatch-sample": 0.755,
+    "zoolake": 0.735,
+    "planktonset": 0.62,
+    "lifewatch-sample": 0.76,
 }
 CAPS = {"10": 10, "100": 100, "all": 10**9}
 SETTINGS = {
