@@ -4,18 +4,16 @@
 
 Both train without test images, which are predicted instead. They then count by every method, and
 again after an audit. Name a backbone if their defaults differ. The script fails if a prediction
-differs. Each command of the two runs at the same moment, and their CPU seconds are compared, since
-a shared machine's speed changes by more from one run to the next than the code's does.
+differs. The two take turns at each command, and change places at each repeat. The times are the
+quartiles of those pairs' ratios. Comparing with HEAD shows how much of that is noise.
 """
 
 import argparse
 import shutil
 import sys
-from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from threading import Barrier
+from collections import defaultdict
 
+import numpy as np
 import polars as pl
 import tomli_w
 
@@ -45,53 +43,52 @@ def write_inputs(name):
     return WORK / f"{name}-known.csv", WORK / f"{name}-new.csv", new
 
 
-def run_commands(source, folder, inputs, repeats, together):
-    """Every command's CPU seconds, summed over the repeats of all but the training."""
-    known, new, truth = inputs
-    out, checks, seconds = folder / "out", folder / "checks.csv", Counter()
-
-    def step(key, *arguments):
-        together.wait()
-        try:
-            seconds[key] += harness.measure(*arguments, source=source).cpu_seconds
-        except BaseException:
-            together.abort()
-            raise
-
-    shutil.rmtree(folder, ignore_errors=True)
-    step("train", "train", known, "-o", folder / "run", "--config", SETTINGS)
-    for _ in range(repeats):
-        shutil.rmtree(out, ignore_errors=True)
-        for table in folder.glob("*.*"):
-            table.unlink()
-        step("predict", "predict", folder / "run", new, "-o", out)
-        step("count", "count", out, "-o", folder / "counts.csv")
-        for each in METHODS:
-            step(f"count {each}", "count", out, "-o", folder / f"{each}.csv", "--method", each)
-        step("audit", "audit", out, "--draw", 200, "--seed", 0, "-o", checks)
-        drawn = pl.read_csv(checks).select("id")
-        drawn.join(truth.select("label", id="image"), "id").write_csv(checks)
-        step("answers", "audit", out, "--answers", checks)
-        step("count audited", "count", out, "-o", folder / "audited.csv")
-    return seconds
+def commands(folder, model, new, truth):
+    """The name and the arguments of each command after the training, to be run as they come."""
+    out, checks = folder / "out", folder / "checks.csv"
+    shutil.rmtree(out, ignore_errors=True)
+    for table in folder.glob("*.*"):
+        table.unlink()
+    yield "predict", ("predict", model, new, "-o", out)
+    yield "count", ("count", out, "-o", folder / "counts.csv")
+    for each in METHODS:
+        yield f"count {each}", ("count", out, "-o", folder / f"{each}.csv", "--method", each)
+    yield "audit", ("audit", out, "--draw", 200, "--seed", 0, "-o", checks)
+    drawn = pl.read_csv(checks).select("id")
+    drawn.join(truth.select("label", id="image"), "id").write_csv(checks)
+    yield "answers", ("audit", out, "--answers", checks)
+    yield "count audited", ("count", out, "-o", folder / "audited.csv")
 
 
 def largest_change(before, after):
-    """The largest change of a count, estimate or limit, over the earlier interval's width."""
+    """The largest change of an estimate or a limit, over the earlier interval's width."""
     earlier, later = pl.read_csv(before), pl.read_csv(after)
-    both = earlier.join(later, ["sample", "label"], "full", coalesce=True).fill_null(0)
-    width = (both["high"] - both["low"]).clip(1)
-    return max(
-        ((both[each] - both[f"{each}_right"]).abs() / width).max()
-        for each in ("count", "estimate", "low", "high")
-    )
+    exact = "sample", "label", "count", "method"
+    assert earlier.select(exact).equals(later.select(exact)), f"{before} differs from {after}."
+    width = (earlier["high"] - earlier["low"]).clip(1)
+    return max(((earlier[x] - later[x]).abs() / width).max() for x in ("estimate", "low", "high"))
 
 
 def compare(commit, name, repeats):
-    before, after = WORK / commit / name, WORK / "here" / name
-    run = partial(run_commands, inputs=write_inputs(name), repeats=repeats, together=Barrier(2))
-    with ThreadPoolExecutor(2) as pool:
-        earlier, later = pool.map(run, (harness.source_of(commit), harness.SOURCE), (before, after))
+    sources = harness.source_of(commit), harness.SOURCE
+    folders = before, after = WORK / commit / name, WORK / "here" / name
+    known, new, truth = write_inputs(name)
+    wall, cpu = defaultdict(list), defaultdict(list)
+
+    def take_turns(key, arguments, order=(0, 1)):
+        cost = {side: harness.measure(*arguments[side], source=sources[side]) for side in order}
+        wall[key].append(cost[1].seconds / cost[0].seconds)
+        cpu[key].append(cost[1].cpu_seconds / cost[0].cpu_seconds)
+
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)
+    take_turns("train", [("train", known, "-o", x / "run", "--config", SETTINGS) for x in folders])
+    # A model has its own way to pool a specimen's images, so there both use the earlier one.
+    models = before / "run", (before if "specimen" in truth.columns else after) / "run"
+    for repeat in range(repeats):
+        steps = [commands(*each, new, truth) for each in zip(folders, models, strict=True)]
+        for (key, earlier), (_, later) in zip(*steps, strict=True):
+            take_turns(key, (earlier, later), (1, 0) if repeat % 2 else (0, 1))
     return {
         "equal_predictions": all(
             (before / each).read_bytes() == (after / each).read_bytes() for each in PREDICTIONS
@@ -99,14 +96,19 @@ def compare(commit, name, repeats):
         "largest_change": {
             each: largest_change(before / f"{each}.csv", after / f"{each}.csv") for each in TABLES
         },
-        "times_as_long": {key: later[key] / earlier[key] for key in earlier},
+        "times_as_long": {key: quartiles(ratios) for key, ratios in wall.items()},
+        "times_the_cpu_seconds": {key: quartiles(ratios) for key, ratios in cpu.items()},
     }
+
+
+def quartiles(ratios):
+    return " ".join(f"{each:.2f}" for each in np.quantile(ratios, (0.25, 0.5, 0.75)))
 
 
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("commit")
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=6)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
     parser.add_argument("--backbone")
     given = parser.parse_args()
