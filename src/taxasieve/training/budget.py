@@ -8,7 +8,7 @@ import numpy as np
 from taxasieve.core.errors import log
 from taxasieve.training.config import Config, Network
 from taxasieve.training.data.splits import TRAIN
-from taxasieve.training.heads.fitting import affordable_views, head_schedule
+from taxasieve.training.heads.fitting import head_schedule, view_count
 from taxasieve.training.heads.tasks import TrainingTask
 from taxasieve.training.trunks import FrozenTrunk
 
@@ -85,8 +85,8 @@ class Budget:
     ) -> float:
         """The seconds that one trunk takes for all images."""
         learnt, held = int((subsets == TRAIN).sum()), int((subsets != TRAIN).sum())
-        most = network.entry.most_views
-        views = learnt * affordable_views(learnt, min(self._config.head.views, most))
+        config, most = self._config, network.entry.most_views
+        views = learnt * view_count(most, learnt, config.augment, config.head.views)
         views += held * min(_HELD_OUT_VIEWS, 2 * most)
         view *= network.view_cost
         # Turning and storing a view adds about a third to the trunk's own time.

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.special import log_softmax
-from threadpoolctl import threadpool_limits
 
 from taxasieve.prediction.model_folder import Cascade, SecondLook
 from taxasieve.prediction.second_look import dissent_of, lead_of, seen_together
@@ -16,7 +15,7 @@ from taxasieve.training.config import THESIS_AUGMENTATION, Config, Schedule
 from taxasieve.training.data import sampling
 from taxasieve.training.data.splits import TRAIN, VAL
 from taxasieve.training.data.subsets import as_predict_names
-from taxasieve.training.heads.discriminant import discriminant_share, fit_discriminant
+from taxasieve.training.heads.discriminant import discriminant_share
 from taxasieve.training.heads.head import Head
 from taxasieve.training.heads.losses import ClassLoss
 from taxasieve.training.heads.outputs import WeightedHead, as_they_are
@@ -114,8 +113,7 @@ def _fit_heads(
         shares, beside = share * np.eye(len(classes)), discriminant_share(task, config)
         weighted = [WeightedHead(head, as_they_are, (1 - beside) * shares)]
         if beside:
-            with threadpool_limits(trainer.threads, "blas"):
-                discriminant = fit_discriminant(trunk.features, task, config, head)
+            discriminant = trainer.discriminant(trunk, task, config, head)
             weighted.append(WeightedHead(discriminant, as_they_are, beside * shares))
         return TrainedNetwork(trunk, weighted, task.rows[:: trainer.familiar_stride], config.seed)
 

@@ -3,6 +3,7 @@
 import copy
 import json
 import math
+import time
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -18,6 +19,7 @@ from taxasieve.networks.trunk import Trunk
 from taxasieve.training.budget import Budget
 from taxasieve.training.config import Config, Network, Schedule
 from taxasieve.training.data.splits import TRAIN, VAL
+from taxasieve.training.heads.discriminant import fit_discriminant
 from taxasieve.training.heads.fitting import FeatureInputs, fit, head_schedule
 from taxasieve.training.heads.head import Head
 from taxasieve.training.heads.tasks import TrainingTask
@@ -136,10 +138,11 @@ class Trainer:
         if trunk := self._tuned_before(folder, network):
             return trunk
         start = self.pretrained(network, config, subsets)
-        tuning = self._timed_tuning(network, start, task, config)
         if (seconds := (self.budget or Budget(config)).for_tuning(start, task, subsets)) <= 0:
             return start
-        tuning.run(checkpoint, seconds)
+        end = time.monotonic() + seconds
+        tuning = self._timed_tuning(network, start, task, config)
+        tuning.run(checkpoint, max(end - time.monotonic(), seconds / 2))
         trunk = self._frozen(tuning.trunk, network, folder, subsets, partial(probe, subsets))
         checkpoint.unlink(missing_ok=True)
         return trunk
@@ -219,3 +222,9 @@ class Trainer:
         ):
             fit(head, task, inputs, schedule, config, advance, checkpoint)
         return head
+
+    def discriminant(
+        self, trunk: FrozenTrunk, task: TrainingTask, config: Config, beside: Head
+    ) -> Head:
+        with threadpool_limits(self.threads, "blas"):
+            return fit_discriminant(trunk.features, task, config, beside)

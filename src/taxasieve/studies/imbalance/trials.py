@@ -22,8 +22,10 @@ from taxasieve.training.config import Config, Network
 from taxasieve.training.data.labelled import Labelled
 from taxasieve.training.data.splits import TEST, VAL
 from taxasieve.training.data.subsets import grouping
+from taxasieve.training.heads.head import Head
 from taxasieve.training.heads.tasks import TrainingTask
 from taxasieve.training.trainer import Trainer, TrunkAndHead
+from taxasieve.training.trunks import FrozenTrunk
 
 # Settings that name files, or that cannot change a model's answers.
 _INCIDENTAL = {"data", "taxonomy", "importance", "precision", "trust_level", "detector", "time"}
@@ -88,6 +90,7 @@ class _SharingTrainer(Trainer):
     """Fits each network once for a group of trials."""
 
     learnt: dict[Network, TrunkAndHead]
+    discriminants: dict[tuple[Network, str], Head]
     # A study never looks at novelty, so its prototypes may come from few images.
     familiar_stride = 32
 
@@ -98,13 +101,20 @@ class _SharingTrainer(Trainer):
             self.learnt[network] = super().learn(network, task, config, subsets)
         return self.learnt[network]
 
+    def discriminant(
+        self, trunk: FrozenTrunk, task: TrainingTask, config: Config, beside: Head
+    ) -> Head:
+        if (key := (trunk.settings, config.sampling)) not in self.discriminants:
+            self.discriminants[key] = super().discriminant(trunk, task, config, beside)
+        return self.discriminants[key]
+
 
 def worker(shared_data: SharedData, threads: int) -> Callable[[Sequence[Trial]], dict[str, Arrays]]:
     """A function that runs one group from `sharing_a_network`, and gives its results by name."""
     trainer = _SharingTrainer(shared_data.image_set, shared_data.cache, threads, reuse=True)
 
     def run(group: Sequence[Trial]) -> dict[str, Arrays]:
-        trainer.learnt = {}
+        trainer.learnt, trainer.discriminants = {}, {}
         return {trial.name: _run(trainer, shared_data, trial) for trial in group}
 
     def quietly(group: Sequence[Trial]) -> dict[str, Arrays]:

@@ -30,6 +30,17 @@ def discriminant_share(task: TrainingTask, config: Config) -> float:
     return float(np.interp(task.originals, (_FEW, _MANY), (0.5, 0)))
 
 
+def within_classes(
+    points: np.ndarray, truth: np.ndarray, classes: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The class means, 0 for a class without points, and the covariance around them."""
+    means = np.zeros((classes, points.shape[1]), points.dtype)
+    for each in np.unique(truth):
+        means[each] = points[truth == each].mean(0)
+    within = points - means[truth]
+    return means, (within.T @ within).astype(float) / len(points)
+
+
 def linear_discriminant(
     points: np.ndarray, truth: np.ndarray, classes: int, shrinkage: float
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -38,13 +49,10 @@ def linear_discriminant(
     That covariance has `shrinkage` times its mean variance added to the diagonal. A class without
     points gets the mean logit of the others, so that it never leads.
     """
-    members = np.eye(classes, dtype=np.float32)[truth]
-    means = members.T @ points / members.sum(0).clip(1)[:, None]
-    within = points - means[truth]
-    covariance = (within.T @ within).astype(float) / len(points)
+    means, covariance = within_classes(points, truth, classes)
     covariance[np.diag_indices(len(covariance))] += shrinkage * covariance.diagonal().mean() + 1e-6
     matrix = solve(covariance, means.T, assume_a="pos").astype(np.float32)
-    bias, absent = -(means.T * matrix).sum(0) / 2, ~members.any(0)
+    bias, absent = -(means.T * matrix).sum(0) / 2, np.bincount(truth, minlength=classes) == 0
     matrix[:, absent] = matrix[:, ~absent].mean(1, keepdims=True)
     bias[absent] = bias[~absent].mean()
     return matrix, bias

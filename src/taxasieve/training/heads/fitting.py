@@ -44,12 +44,16 @@ def affordable_views(images: int, views: int) -> int:
     return int(np.clip(_MOST_VIEWS_IN_ALL // max(1, images), 1, views))
 
 
+def view_count(most_views: int, images: int, augment: Sequence[str], wanted: int) -> int:
+    """A trunk that is worth few views gets one more for what `augment` adds to the symmetries."""
+    return affordable_views(images, min(wanted, most_views + bool(changes_of(augment))))
+
+
 def views_to_learn(
     features: FeatureCache, images: int, augment: Sequence[str], wanted: int
 ) -> list[View]:
-    """A trunk that is worth few views gets one more for what `augment` adds to the symmetries."""
-    most = features.most_views + bool(changes_of(augment))
-    return plan_views(augment, affordable_views(images, min(wanted, most)), features.framing)
+    count = view_count(features.most_views, images, augment, wanted)
+    return plan_views(augment, count, features.framing)
 
 
 def head_schedule(config: Config, task: TrainingTask) -> Schedule:

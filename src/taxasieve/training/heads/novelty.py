@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from taxasieve.networks.graphs import Graph
+from taxasieve.training.heads.discriminant import within_classes
 from taxasieve.training.heads.head import input_scale
 
 _SHRINKAGE = 0.1
@@ -18,10 +19,8 @@ def _whitened_classes(points: np.ndarray, classes: np.ndarray) -> tuple[np.ndarr
 
     That covariance has 0.1 of its mean variance added to the diagonal. `points` are centred.
     """
-    classes = np.unique(classes, return_inverse=True)[1]
-    means = np.stack([points[classes == each].mean(0) for each in range(classes.max() + 1)])
-    within = points - means[classes]
-    covariance = (within.T @ within).astype(float) / len(within)
+    present, classes = np.unique(classes, return_inverse=True)
+    means, covariance = within_classes(points, classes, len(present))
     floor = _SHRINKAGE * covariance.diagonal().mean() + 1e-4 * np.square(points).mean() + 1e-9
     identity = np.eye(len(covariance))
     root = np.linalg.cholesky(covariance + floor * identity)
