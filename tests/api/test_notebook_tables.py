@@ -7,6 +7,7 @@ from polars.testing import assert_frame_equal
 
 import taxasieve
 from taxasieve import TaxasieveError, metrics
+from taxasieve.prediction.in_memory import as_items
 
 
 @pytest.fixture(params=["polars", "pandas"])
@@ -139,3 +140,18 @@ def test_reading_scoring_and_comparing(run, images, given, saved, tmp_path):
     result = taxasieve.compare([run, given(table.with_columns(prediction="label"))], tmp_path / "b")
     assert result["reference"] == "run"
     assert "&lt;run 2 table&gt;" in (tmp_path / "b" / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("columns", "rule", "expected"),
+    [
+        ({"Specimen": ["a ", "a", "", "NA"]}, None, ["a", "a", None, None]),
+        ({"specimen": [1.0, 1.0, 2.0, None]}, r"(s\d)_", ["1", "1", "2", None]),
+        ({"specimen": list("wxyz"), "animal": list("aabb")}, "animal", list("aabb")),
+        ({}, r"(s\d)_", ["s1", "s1", "s2", None]),
+        ({}, "animal", [None] * 4),
+    ],
+)
+def test_a_model_finds_a_tables_specimens_as_predict_does(columns, rule, expected, given):
+    table = pl.DataFrame({"image": ["s1_a.png", "s1_b.png", "s2_a.png", "x.png"], **columns})
+    assert as_items(given(table), rule)[0]["specimen"].to_list() == expected

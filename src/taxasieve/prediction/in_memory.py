@@ -16,6 +16,7 @@ from taxasieve.formats.images.scale_bar import remove_scale_bar
 from taxasieve.formats.pixels import Loaded, load_identified
 from taxasieve.formats.reader import read_file
 from taxasieve.formats.sources import list_units
+from taxasieve.formats.tables.image_tables import individuals_of
 from taxasieve.formats.tables.origins import MemoryTable, PandasTable, origin_of
 from taxasieve.formats.tables.sheets import column_key
 from taxasieve.imaging.examining import Load
@@ -28,16 +29,13 @@ Images = OneImage | Iterable[OneImage] | pl.DataFrame | pl.LazyFrame | PandasTab
 
 def as_items(images: Images, specimen: str | None = None) -> tuple[pl.DataFrame, Load]:
     """A table with one row an image, and what loads its rows. `specimen` is a model's rule."""
-    facts = {}
+    table = None
     if isinstance(images, pl.LazyFrame):
         images = images.collect()
     if isinstance(images, pl.DataFrame | PandasTable):
-        rows = cast(MemoryTable, origin_of(images, "image")).rows
+        rows = (table := cast(MemoryTable, origin_of(images, "image"))).rows
         if named := [name for name in rows.columns if column_key(name) == "image"]:
             images = rows[named[0]].to_list()
-            roles = {"sample": "sample", column_key(specimen or "specimen"): "specimen"}
-            given = (column for column in rows if column_key(column.name) in roles)
-            facts = {roles[column_key(each.name)]: each.cast(pl.String) for each in given}
         elif {"id", "path"} <= set(rows.columns):
             return make_items(_typed(images)), load_identified
         else:
@@ -56,7 +54,9 @@ def as_items(images: Images, specimen: str | None = None) -> tuple[pl.DataFrame,
     places = [str(number) for number in range(len(listed))]
     ids = [path or place for path, place in zip(paths, places, strict=True)]
     items = make_items({"id": ids, "path": pl.Series(paths, dtype=pl.String), "member": places})
-    items = items.with_columns(**facts)
+    if table:
+        named_by = items["path"].fill_null("")
+        items = items.with_columns(**individuals_of(table, named_by, specimen))
     if any(paths):
         items = items.with_columns(
             white=pl.lit(white_among(list(filter(None, paths)), read_file), pl.Float32)

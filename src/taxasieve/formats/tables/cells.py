@@ -38,6 +38,11 @@ def filled(table: pl.DataFrame, column: str, origin: Origin) -> pl.Series:
     return table[column]
 
 
+def trimmed(columns: pl.Expr) -> pl.Expr:
+    """Cells as text without spaces around it, and null where they are empty."""
+    return columns.cast(pl.String).str.strip_chars().replace("", None)
+
+
 def names(cells: pl.Series) -> pl.Series:
     """The cells as they are, and null for NA."""
     return cells.replace(MISSING, None)

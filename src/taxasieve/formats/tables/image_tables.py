@@ -12,7 +12,7 @@ from taxasieve.formats.images.depths import white_among
 from taxasieve.formats.images.pages import with_pages
 from taxasieve.formats.reader import Reader, Source, read_file
 from taxasieve.formats.tables import cells
-from taxasieve.formats.tables.origins import Origin, image_folder, origin_of
+from taxasieve.formats.tables.origins import MemoryTable, Origin, image_folder, origin_of
 from taxasieve.formats.tables.reading import read_header, read_table
 from taxasieve.formats.tables.sheets import ROW, column_key
 from taxasieve.store.items import Dataset, ReadOptions, make_items
@@ -50,6 +50,16 @@ def read_image_table(origin: Origin, options: ReadOptions) -> Dataset:
     white = white_among(items["path"], read_file)
     items = with_pages(items.with_columns(white=pl.lit(white, pl.Float32)))
     return Dataset(items, naming.samples_of(items), problems)
+
+
+def individuals_of(origin: MemoryTable, paths: pl.Series, rule: str | None) -> dict[str, pl.Series]:
+    """The `specimen` and `sample` of each row, where they are known. `rule` is a model's."""
+    wanted = {"specimen", "sample", column_key(rule or "specimen")}
+    own = {key: each for each in origin.rows if (key := column_key(each.name)) in wanted}
+    table = pl.DataFrame(own).select(cells.trimmed(pl.all()))
+    asked = {"specimen": _specimen_rule(table, ReadOptions(rule, specimen_may_miss=True))}
+    found = {x: _facts(table, paths, x, asked.get(x), origin) for x in ("specimen", "sample")}
+    return {role: names for role, names in found.items() if names is not None}
 
 
 def read_splits(table: pl.DataFrame, column: str, origin: Origin) -> pl.Series:

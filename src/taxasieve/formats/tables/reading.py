@@ -93,8 +93,7 @@ def _tidy(
     is_total = batch["0"].cast(pl.String).str.contains(r"(?i)^\s*(grand )?totals?:?\s*$")
     for row in batch[ROW].filter(is_total):
         log.warning(f"{origin}, row {row} holds totals, so it is left out.")
-    text = pl.col(*kept).cast(pl.String).str.strip_chars().replace("", None)
-    batch = batch.filter(~is_total.fill_null(False)).with_columns(text)
+    batch = batch.filter(~is_total.fill_null(False)).with_columns(cells.trimmed(pl.col(*kept)))
     looked_at = [*kept, *list(scored)[:1]]
     batch = batch.filter(pl.any_horizontal(_is_data(n, header[int(n)]) for n in looked_at))
     batch = batch.select(ROW, *kept, *scored).rename(kept | scored)
@@ -111,6 +110,6 @@ def _is_data(position: str, title: str) -> pl.Expr:
 def _scores(batch: pl.DataFrame, name: str, origin: Origin) -> pl.Series:
     values = batch[name].cast(pl.Float32, strict=False)
     if values.has_nulls():
-        text = batch[name].cast(pl.String).str.strip_chars().replace("", None)
-        values = cells.numbers(batch.select(ROW, text), name, origin, small=True).cast(pl.Float32)
+        text = batch.select(ROW, cells.trimmed(pl.col(name)))
+        values = cells.numbers(text, name, origin, small=True).cast(pl.Float32)
     return values
