@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 
 from taxasieve.networks.engine import Engine
+from taxasieve.training.config import Loss
 from taxasieve.training.heads.discriminant import (
     discriminant_share,
     fit_discriminant,
     linear_discriminant,
 )
 from taxasieve.training.heads.head import Head
+from taxasieve.training.heads.losses import ClassLoss
 from taxasieve.training.heads.outputs import WeightedHead, as_they_are, output_network
 from taxasieve.training.heads.tasks import TrainingTask
 from taxasieve.training.recipes import resolve, to_toml
@@ -36,7 +38,7 @@ def drawn(truth, seed):
     return (6 * np.eye(8)[truth] + noise[:, :8]).astype(np.float16), noise[:, 8:].astype("f4")
 
 
-def fitted(truth, features, sizes, outputs=3):
+def fitted(truth, features, sizes, outputs=3, **more):
     """It stands beside a head whose logit is twice a class's own feature."""
     cache = SimpleNamespace(
         most_views=1,
@@ -45,7 +47,7 @@ def fitted(truth, features, sizes, outputs=3):
         get=lambda rows, views: features[None, rows],
     )
     rows = np.arange(len(truth))
-    task = TrainingTask(rows=rows, answers=truth, outputs=outputs, originals=len(truth))
+    task = TrainingTask(rows=rows, answers=truth, outputs=outputs, originals=len(truth), **more)
     head = Head(True, {"output": 2 * np.eye(8, outputs), "bias": np.zeros(outputs)}, {})
     return fit_discriminant(cache, task, resolve(None, {}), head)
 
@@ -66,6 +68,22 @@ def test_it_is_as_sure_as_the_head_beside_it():
     logits = own.logits(own.embed(*inputs))
     # The head's logits are 12, 0 and 0 on average, so the true one leads their mean by 8.
     assert logits[np.arange(900), truth].mean() - logits.mean() == pytest.approx(8, abs=0.2)
+
+
+@pytest.mark.parametrize(
+    ("loss", "importance", "odds"),
+    [
+        (Loss(weights="inverse-frequency"), None, [1, 2, 4]),
+        (Loss(name="balanced-softmax"), None, [1, 2, 4]),
+        (Loss(), [1, 9, 0.25], [1, 3, 0.5]),
+    ],
+)
+def test_it_leans_towards_the_classes_that_the_loss_favours(loss, importance, odds):
+    truth = np.repeat([0, 1, 2], counts := [160, 40, 10])
+    plain = fitted(truth, *(inputs := drawn(truth, 0)))
+    own = fitted(truth, *inputs, loss=ClassLoss.of(loss, counts, importance))
+    shift = own.learnt["bias"] - plain.learnt["bias"]
+    assert np.exp(shift - shift[0]) == pytest.approx(odds, rel=1e-3)
 
 
 def test_a_class_that_a_fold_lacks_is_not_given_out():

@@ -15,7 +15,7 @@ class Method(NamedTuple):
 
 REFERENCE = "cross-entropy"
 METHODS = {
-    REFERENCE: Method("Plain training, with nothing done for rare taxa", {}),
+    REFERENCE: Method("Plain training, in which every image counts the same", {}),
     **{
         f"prior-{strength:g}": Method(
             f"Plain training; then {strength:.0%} of the lean towards common taxa is taken out",

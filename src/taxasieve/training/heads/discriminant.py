@@ -15,7 +15,7 @@ from taxasieve.training.heads.head import Head, input_scale
 from taxasieve.training.heads.tasks import TrainingTask
 
 _SHRINKAGE = 0.05
-# A class's prior is its size to this power. Without one, rare classes take from overlapping ones.
+# Its prior is the head's to this power. Without one, rare classes take from overlapping ones.
 _PRIOR = 0.5
 # Its share of the evidence falls from a half to nothing between these numbers of training images.
 # A head that has learnt from more is better by itself.
@@ -79,7 +79,7 @@ def fit_discriminant(
 ) -> Discriminant:
     """It is scaled to be as sure of the training images as the head `beside` it."""
     rows, truth = task.rows[: task.originals], task.answers[: task.originals]
-    class_sizes = np.bincount(truth, minlength=task.outputs).clip(1).astype(np.float32)
+    prior = task.loss.log_prior(np.bincount(task.answers, minlength=task.outputs))
     views = views_to_learn(features, task.originals, config.augment, config.head.views)
     bank = features.get(rows, views[: max(1, _MOST_VIEWS_IN_ALL // len(rows))])
     sizes = features.image_set.sizes[rows]
@@ -89,7 +89,7 @@ def fit_discriminant(
     matrix, bias = linear_discriminant(points, np.tile(truth, len(bank)), task.outputs, _SHRINKAGE)
     wanted = _margin(beside.logits(beside.embed(bank[0], sizes)), truth)
     scale = np.float32(wanted / _margin(points[: len(rows)] @ matrix + bias, truth))
-    own.learnt = {"output": scale * matrix, "bias": scale * bias + _PRIOR * np.log(class_sizes)}
+    own.learnt = {"output": scale * matrix, "bias": scale * bias + np.float32(_PRIOR * prior)}
     return own
 
 

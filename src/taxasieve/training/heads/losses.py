@@ -72,6 +72,12 @@ class ClassLoss:
         tau = {"logit-adjusted": settings.tau, "balanced-softmax": 1.0}.get(settings.name, 0.0)
         return cls(weights, (tau * np.log(sizes_of(counts))).astype(np.float32))
 
+    def log_prior(self, counts: np.ndarray) -> np.ndarray:
+        """The lean towards each class that a head learns under this loss."""
+        # A class may have an importance of 0.
+        weights = 1 if self.weights is None else (self.weights / self.weights.mean()).clip(1e-4)
+        return np.log(counts.clip(1) * weights) - (0 if self.offsets is None else self.offsets)
+
     def gradient(self, logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
         rows = np.arange(len(truth))
         gradient = softmax(logits if self.offsets is None else logits + self.offsets, 1)
