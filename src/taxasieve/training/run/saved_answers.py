@@ -10,9 +10,9 @@ from taxasieve.core import progress
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.imaging.image_set import ImageSet
 from taxasieve.prediction.cascade import Predictions
-from taxasieve.prediction.model_folder import open_model
+from taxasieve.prediction.model_folder import StoredModel, open_model
 from taxasieve.prediction.predictor import Predictor
-from taxasieve.prediction.second_look import whole_individuals
+from taxasieve.prediction.second_look import seen_together, whole_individuals
 from taxasieve.store.items import make_items
 from taxasieve.store.pooling import class_codes
 from taxasieve.store.results import probabilities_of
@@ -31,9 +31,13 @@ def with_saved_answers(
     held: HeldOut, folder: Path, images: ImageSet, rows: np.ndarray, threads: int
 ) -> HeldOut:
     """Replace the answers for `rows` by those of the model in `folder`. Stop if they differ."""
+    model = open_model(folder)
     chunks = [rows[each] for each in whole_individuals(as_predict_names(images, rows), _AT_ONCE)]
-    rows, saved = np.concatenate(chunks), _predicted(folder, images, chunks, threads)
-    _require_alike(take(held.answers, rows), saved, images, rows)
+    rows, saved = np.concatenate(chunks), _predicted(model, images, chunks, threads)
+    tipping = images.objects[rows]
+    if model.manifest.cascade.by_specimen:
+        tipping = seen_together(as_predict_names(images, rows))
+    _require_alike(take(held.answers, rows), saved, images.items["id"][rows], tipping)
     answers = Predictions(*(column.copy() for column in held.answers))
     for column, values in zip(answers, saved, strict=True):
         column[rows] = values
@@ -41,9 +45,9 @@ def with_saved_answers(
 
 
 def _predicted(
-    folder: Path, images: ImageSet, chunks: list[np.ndarray], threads: int
+    model: StoredModel, images: ImageSet, chunks: list[np.ndarray], threads: int
 ) -> Predictions:
-    model, rows = open_model(folder), np.concatenate(chunks)
+    rows = np.concatenate(chunks)
     predictor, pieces = Predictor(model, threads), []
     view = pl.int_range(pl.len(), dtype=pl.Int32).over("id")
     with progress.task("Testing the saved model", len(rows)) as advance:
@@ -64,15 +68,15 @@ def _predicted(
 
 
 def _require_alike(
-    own: Predictions, saved: Predictions, images: ImageSet, rows: np.ndarray
+    own: Predictions, saved: Predictions, ids: pl.Series, tipping: np.ndarray
 ) -> None:
+    """Images with one number in `tipping` share evidence, so one rounding can change them all."""
     gaps = np.abs(own.probabilities - saved.probabilities).max(1)
     alike = (gaps <= _PROBABILITY_NOISE) & (np.abs(own.novelty - saved.novelty) <= _NOVELTY_NOISE)
     alike &= own.predicted == saved.predicted
-    objects = images.objects[rows]
-    differing, total = len(np.unique(objects[~alike])), len(np.unique(objects))
-    if differing > max(1, _SHARE_TIPPED * total):
-        worst = images.items["id"][int(rows[~alike][gaps[~alike].argmax()])]
+    if len(np.unique(tipping[~alike])) > max(1, _SHARE_TIPPED * len(np.unique(tipping))):
+        differing, total = int((~alike).sum()), len(alike)
+        worst = ids.filter(~alike)[int(gaps[~alike].argmax())]
         raise TaxasieveError(
             f"The saved model does not give the answers that it gave in training, for {differing:,}"
             f" of {total:,} test images, such as {worst}. Its confidence could not be trusted, so "
