@@ -118,6 +118,12 @@ def test_the_recommendation_comes_from_validation_data(finished, table):
     assert resolve(table.parent / "study/recommended.toml", {}) == expected
 
 
+def test_the_recommended_settings_leave_the_network_to_a_trial(table, tmp_path):
+    config = {"head": CONFIG["head"]}
+    taxasieve.study_imbalance(table, tmp_path, splits=2, methods=["prior-1"], config=config)
+    assert resolve(tmp_path / "recommended.toml", {}, choosing=True).choose_networks
+
+
 def test_the_short_schedule_gives_way_to_the_users():
     head = methods.shortened(resolve({"head": {"epochs": 30}}, {})).head
     assert (head.epochs, head.views) == (30, 3)

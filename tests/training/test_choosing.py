@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+import tomllib
 
 import numpy as np
 import polars as pl
@@ -126,6 +127,16 @@ def test_a_trials_choice_is_kept_until_the_options_ask_for_another_model(options
     assert resolve(file, options, choosing=True) == resolve(
         {"precision": 0.8}, options, choosing=True
     )
+
+
+@pytest.mark.parametrize("recipe", ["quick", "accurate"])
+@pytest.mark.parametrize("options", [{}, {"minutes": 5}])
+def test_a_trial_that_is_still_open_gives_way_to_an_edited_network(recipe, options):
+    saved = tomllib.loads(to_toml(resolve({"recipe": recipe}, {}, choosing=True)))
+    assert resolve(saved, options, choosing=True).choose_networks
+    saved["network"]["size"] = 96
+    edited = resolve(saved, options, choosing=True)
+    assert (edited.choose_networks, edited.network.size) == (False, 96)
 
 
 def test_a_second_look_that_the_user_wrote_stays_under_another_recipe():

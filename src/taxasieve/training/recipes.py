@@ -10,7 +10,7 @@ from typing import Any
 import tomli_w
 from pydantic import ValidationError
 
-from taxasieve.core.errors import TaxasieveError, listing
+from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.core.files import StrPath
 from taxasieve.networks.registry import entry_of
 from taxasieve.training.config import RESNET, SIEVENET, Config, Network
@@ -67,7 +67,7 @@ RECIPES: dict[str, dict[str, Any]] = {
 }
 _CHOOSING = ("quick", "accurate")
 _TRIAL_FLAGS = ("choose_networks", "networks_chosen")
-_OF_A_TRIAL = {*_TRIAL_FLAGS, "network", "companions", "second_look"}
+_NETWORKS = ("network", "companions", "second_look")
 _FOLLOWED_BY_ALL = {"backbone", "weights", "size", "int8"}
 _PATHS = {
     "data",
@@ -97,8 +97,12 @@ def resolve(
     else:
         written = _absolute(_read(Path(file)), Path(file).parent)
     options = _merge({}, _absolute(options, Path.cwd()))
+    if written.get("choose_networks") and _changes_networks(written):
+        del written["choose_networks"]
     if any(map(written.get, _TRIAL_FLAGS)) and _asks_anew(written, options):
-        written = {key: value for key, value in written.items() if key not in _OF_A_TRIAL}
+        if written.get("networks_chosen"):
+            log.info("The settings' networks were chosen for other options, so they are not used.")
+        written = {k: v for k, v in written.items() if k not in (*_TRIAL_FLAGS, *_NETWORKS)}
     given = _merge(_without_spelt_out_recipe(written, options), options)
     said = _network(given) or given.keys() & {"companions", "second_look"}
     if choosing and not said and given.get("recipe", "quick") in _CHOOSING:
@@ -113,6 +117,13 @@ def resolve(
             "network under `companions`."
         )
     return config
+
+
+def _changes_networks(written: Mapping[str, Any]) -> bool:
+    """Whether a file has other networks than its recipe, which a saved one spells out."""
+    usual = _saved(_with_recipe({"recipe": written.get("recipe", "quick")}, SIEVENET))
+    own = _differences({key: written[key] for key in _NETWORKS if key in written}, usual)
+    return any(own.values())
 
 
 def _asks_anew(written: Mapping[str, Any], options: Mapping[str, Any]) -> bool:

@@ -68,7 +68,9 @@ def study_imbalance(
     names = chosen(methods)
     options = {"recipe": recipe, "specimen": specimen, "sample": sample, "seed": seed}
     tables = table_files(output, data=data, taxonomy=taxonomy, importance=importance)
-    base = resolve(config, {**options, **tables}, usual_backbone(Path(output), overwrite))
+    # The study makes no trial of networks, but leaves its recommended settings open to one.
+    usual = usual_backbone(Path(output), overwrite)
+    base = resolve(config, {**options, **tables}, usual, choosing=True)
     _check(base, scheme, splits)
     shared = Path(cache) if cache else None
     study = Study(base, Path(output), overwrite, shared, threads or allowed_cores(), ray)
