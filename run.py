@@ -61,7 +61,7 @@ def main(arguments: list[str]) -> int:
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("taxasieve needs Python 3.11 or newer.")
     command = arguments[0] if arguments else "--help"
-    install("train,ray,dev" if command in ("test", "setup") else "")
+    install("train,pandas,ray,dev" if command in ("test", "setup") else "")
     # Modules are compiled on first use, which is far quicker than compiling all of PyTorch.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     if command == "setup":
