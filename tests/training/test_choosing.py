@@ -16,6 +16,7 @@ from taxasieve.networks.dinov2 import trunk as dinov2
 from taxasieve.networks.features import FeatureCache
 from taxasieve.prediction.model_folder import open_model
 from taxasieve.training import choosing
+from taxasieve.training.classifier import _lead_of_changes
 from taxasieve.training.config import DINOV2, SIEVENET, Network
 from taxasieve.training.data.labelled import load_labelled
 from taxasieve.training.recipes import resolve, to_toml
@@ -204,3 +205,12 @@ def test_validation_images_are_learnt_last_and_judged_before(
     assert (drawn_as_needles["prediction"] == "needle").mean() > 0.8
     made = json.loads((run / "model" / "manifest.json").read_text())["provenance"]
     assert made["training_images"] == table.filter(pl.col("split").is_in(learnt[-1])).height
+
+
+@pytest.mark.parametrize("changes", [9, 20, 200])
+def test_a_second_look_reaches_nearly_all_changes_that_validation_did_not_show(changes):
+    rng, missed = np.random.default_rng(0), []
+    for _ in range(300):
+        before = np.c_[rng.exponential(size=changes), np.zeros(changes)]
+        missed.append(np.exp(-_lead_of_changes(before, -before)))
+    assert 0.01 < np.mean(missed) < 0.04

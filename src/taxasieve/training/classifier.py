@@ -170,9 +170,11 @@ def _sparing_the_second_look(networks: Networks, val: np.ndarray, truth: np.ndar
 def _lead_of_changes(before: np.ndarray, after: np.ndarray) -> float:
     """The lead below which nearly all those answers are that the second look changes."""
     leads = lead_of(before[before.argmax(1) != after.argmax(1)])
+    # Few changes seldom show the highest leads, so about a standard error is added.
+    margin = 1 + 2 / np.sqrt(max(len(leads), _FEWEST_CHANGES))
     if len(leads) < _FEWEST_CHANGES:  # These tell little, so at least half get the look.
-        return float(leads.max(initial=np.median(lead_of(before))))
-    return float(np.quantile(leads, _CHANGES_BY_A_SECOND_LOOK))
+        return float(max(margin * leads.max(initial=0), np.median(lead_of(before))))
+    return float(margin * np.quantile(leads, _CHANGES_BY_A_SECOND_LOOK))
 
 
 def _sparing_views(networks: Networks, val: np.ndarray, share: float) -> Networks:
