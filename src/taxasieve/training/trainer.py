@@ -140,6 +140,7 @@ class Trainer:
         start = self.pretrained(network, config, subsets)
         if (seconds := (self.budget or Budget(config)).for_tuning(start, task, subsets)) <= 0:
             return start
+        # Preparing takes from its share, but no more than half.
         end = time.monotonic() + seconds
         tuning = self._timed_tuning(network, start, task, config)
         tuning.run(checkpoint, max(end - time.monotonic(), seconds / 2))
