@@ -1,6 +1,7 @@
 """Checks that this checkout answers as an earlier commit does, and takes no longer.
 
-    python -m benchmarks.same_answers COMMIT [--repeats N] [--sets NAME...] [--backbone NAME]
+    python -m benchmarks.same_answers COMMIT [--trainings N] [--repeats N] [--sets NAME...]
+        [--backbone NAME]
 
 Both train without test images, which are predicted instead. They then count by every method, and
 again after an audit. Name a backbone if their defaults differ. The script fails if a prediction
@@ -69,26 +70,29 @@ def largest_change(before, after):
     return max(((earlier[x] - later[x]).abs() / width).max() for x in ("estimate", "low", "high"))
 
 
-def compare(commit, name, repeats):
+def compare(commit, name, trainings, repeats):
     sources = harness.source_of(commit), harness.SOURCE
     folders = before, after = WORK / commit / name, WORK / "here" / name
     known, new, truth = write_inputs(name)
     wall, cpu = defaultdict(list), defaultdict(list)
 
-    def take_turns(key, arguments, order=(0, 1)):
+    def take_turns(key, arguments):
+        order = (1, 0) if len(wall[key]) % 2 else (0, 1)
         cost = {side: harness.measure(*arguments[side], source=sources[side]) for side in order}
         wall[key].append(cost[1].seconds / cost[0].seconds)
         cpu[key].append(cost[1].cpu_seconds / cost[0].cpu_seconds)
 
-    for folder in folders:
-        shutil.rmtree(folder, ignore_errors=True)
-    take_turns("train", [("train", known, "-o", x / "run", "--config", SETTINGS) for x in folders])
+    for _ in range(trainings):
+        for folder in folders:
+            shutil.rmtree(folder, ignore_errors=True)
+        train = [("train", known, "-o", each / "run", "--config", SETTINGS) for each in folders]
+        take_turns("train", train)
     # A model has its own way to pool a specimen's images, so there both use the earlier one.
     models = before / "run", (before if "specimen" in truth.columns else after) / "run"
-    for repeat in range(repeats):
+    for _ in range(repeats):
         steps = [commands(*each, new, truth) for each in zip(folders, models, strict=True)]
         for (key, earlier), (_, later) in zip(*steps, strict=True):
-            take_turns(key, (earlier, later), (1, 0) if repeat % 2 else (0, 1))
+            take_turns(key, (earlier, later))
     return {
         "equal_predictions": all(
             (before / each).read_bytes() == (after / each).read_bytes() for each in PREDICTIONS
@@ -108,6 +112,7 @@ def quartiles(ratios):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("commit")
+    parser.add_argument("--trainings", type=int, default=4)
     parser.add_argument("--repeats", type=int, default=6)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
     parser.add_argument("--backbone")
@@ -115,7 +120,7 @@ def main():
     WORK.mkdir(parents=True, exist_ok=True)
     network = {"backbone": given.backbone} if given.backbone else {}
     SETTINGS.write_text(tomli_w.dumps({"split": {"test": 0}, "network": network}))
-    figures = {name: compare(given.commit, name, given.repeats) for name in given.sets}
+    figures = {x: compare(given.commit, x, given.trainings, given.repeats) for x in given.sets}
     harness.publish("same-answers", figures)
     if not all(each["equal_predictions"] for each in figures.values()):
         sys.exit("The predictions differ.")
