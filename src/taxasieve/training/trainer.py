@@ -3,7 +3,6 @@
 import copy
 import json
 import math
-import time
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -138,12 +137,11 @@ class Trainer:
         if trunk := self._tuned_before(folder, network):
             return trunk
         start = self.pretrained(network, config, subsets)
+        # Preparing takes time too, so the budget is asked only afterwards.
+        tuning = self._timed_tuning(network, start, task, config)
         if (seconds := (self.budget or Budget(config)).for_tuning(start, task, subsets)) <= 0:
             return start
-        # Preparing takes from its share, but no more than half.
-        end = time.monotonic() + seconds
-        tuning = self._timed_tuning(network, start, task, config)
-        tuning.run(checkpoint, max(end - time.monotonic(), seconds / 2))
+        tuning.run(checkpoint, seconds)
         trunk = self._frozen(tuning.trunk, network, folder, subsets, partial(probe, subsets))
         checkpoint.unlink(missing_ok=True)
         return trunk
