@@ -42,7 +42,11 @@ def zoolake(side, source):
             harness.measure("train", table, "-o", run, "--overwrite", source=source)
             pl.read_csv(run / "predictions.csv")["label", "prediction"].write_csv(kept)
         answers.append(pl.read_csv(kept))
-    truth, said = pl.concat(answers)
+    return pooled_scores(answers)
+
+
+def pooled_scores(answers):
+    truth, said = pl.concat(each["label", "prediction"] for each in answers)
     counts = metrics.counts(truth, said)
     return {"accuracy": (truth == said).mean(), "macro_f1": metrics.average(counts)}
 

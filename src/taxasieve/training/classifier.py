@@ -104,16 +104,16 @@ def _fit_heads(
     task = _task(
         train, truth, len(classes), worth, config, "none" if continued else config.sampling
     )
+    last = _task(train, truth, len(classes), worth, config, "oversample") if continued else task
 
     def finished(trunk: FrozenTrunk, head: Head, share: float) -> TrainedNetwork:
         if continued:
-            again = _task(train, truth, len(classes), worth, config, "oversample")
             schedule = Schedule(epochs=max(1, config.head.epochs * 2 // 3), rate=3e-4)
-            head = trainer.train_head(trunk, again, config, head, schedule)
-        shares, beside = share * np.eye(len(classes)), discriminant_share(task, config)
+            head = trainer.train_head(trunk, last, config, head, schedule)
+        shares, beside = share * np.eye(len(classes)), discriminant_share(last, config)
         weighted = [WeightedHead(head, as_they_are, (1 - beside) * shares)]
         if beside:
-            discriminant = trainer.discriminant(trunk, task, config, head)
+            discriminant = trainer.discriminant(trunk, last, config, head)
             weighted.append(WeightedHead(discriminant, as_they_are, beside * shares))
         return TrainedNetwork(trunk, weighted, task.rows[:: trainer.familiar_stride], config.seed)
 

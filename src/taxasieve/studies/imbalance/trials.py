@@ -28,8 +28,16 @@ from taxasieve.training.trainer import Trainer, TrunkAndHead
 from taxasieve.training.trunks import FrozenTrunk
 
 # Settings that name files, or that cannot change a model's answers.
-_INCIDENTAL = {"data", "taxonomy", "importance", "precision", "trust_level", "detector", "time"}
-_INCIDENTAL |= {"choose_networks"}
+_INCIDENTAL = {
+    "data",
+    "taxonomy",
+    "importance",
+    "precision",
+    "trust_level",
+    "detector",
+    "time",
+    "choose_networks",
+}
 # A trial has no further held-out answers to learn its pooling from.
 _POOLING: Pooling = "mean"
 
