@@ -93,10 +93,11 @@ def compare(commit, name, trainings, repeats):
         steps = [commands(*each, new, truth) for each in zip(folders, models, strict=True)]
         for (key, earlier), (_, later) in zip(*steps, strict=True):
             take_turns(key, (earlier, later))
+    harness.measure("predict", after / "run", new, "-o", after / "own")
+    answers = [(before / each, after / each) for each in PREDICTIONS]
+    answers.append((before / "out/predictions.csv", after / "own/predictions.csv"))
     return {
-        "equal_predictions": all(
-            (before / each).read_bytes() == (after / each).read_bytes() for each in PREDICTIONS
-        ),
+        "equal_predictions": all(a.read_bytes() == b.read_bytes() for a, b in answers),
         "largest_change": {
             each: largest_change(before / f"{each}.csv", after / f"{each}.csv") for each in TABLES
         },

@@ -98,6 +98,19 @@ def test_resampled_training_lands_near_the_baseline(finished, method):
     assert found == pytest.approx(baseline, abs=0.1)
 
 
+def test_the_discriminant_learns_from_continued_oversampling(table, items, monkeypatch):
+    config = resolve(CONFIG, {"head": {"discriminant": True}, "sampling": "oversample-continued"})
+    splits, tasks = make_splits(items, config, "repeated", 2), []
+    monkeypatch.setattr(
+        Trainer, "discriminant", lambda self, trunk, task, config, head: tasks.append(task) or head
+    )
+    trainer = Trainer(ImageSet.of(splits.items), table.parent / "cache", 1)
+    fit_classifier(trainer, config, splits.subsets[0])
+    (task,) = tasks
+    counts = np.bincount(task.answers)
+    assert counts.min() == pytest.approx(task.originals / len(counts), abs=1)
+
+
 @pytest.mark.parametrize("method", ["prior-1", "oversample-continued"])
 def test_a_shared_head_scores_as_one_trained_alone(finished, table, items, method):
     config = methods.configured(resolve(CONFIG, {}), method)

@@ -3,6 +3,7 @@
 import json
 import shutil
 import zipfile
+from contextlib import nullcontext
 
 import cv2
 import numpy as np
@@ -18,11 +19,13 @@ from taxasieve.evaluation import score_plots, scoring
 from taxasieve.imaging import synthetic, viewing
 from taxasieve.imaging.preprocessing import MEASURES, measure, prepare
 from taxasieve.networks.features import FeatureCache
+from taxasieve.prediction.cascade import Predictions
 from taxasieve.prediction.model_folder import open_model
 from taxasieve.store.images import decode, from_memory
 from taxasieve.store.individuals import individuals
 from taxasieve.store.results import open_results
 from taxasieve.training.recipes import RECIPES
+from taxasieve.training.run.saved_answers import _require_alike
 from taxasieve.training.run.writer import RunWriter
 
 TAXA = ("round cell", "oval cell", "needle")
@@ -193,6 +196,24 @@ def test_training_stops_if_the_saved_model_answers_otherwise(run, tmp_path, monk
     monkeypatch.setattr(FeatureCache, "_extract", lambda *arguments: pytest.fail("work was lost"))
     taxasieve.train(None, copy, **again)
     assert open_model(copy).fingerprint == open_model(run).fingerprint
+
+
+@pytest.mark.parametrize(
+    ("specimens", "changed", "stops"),
+    [
+        (20, range(50), False),
+        (20, (0, 50), True),
+        (200, (0, 50), False),
+        (200, (0, 50, 100), True),
+    ],
+)
+def test_rounding_may_tip_one_specimen_in_a_hundred(specimens, changed, stops):
+    tipping = np.arange(specimens).repeat(50)
+    zeros = np.zeros(len(tipping))
+    own = Predictions(np.full((len(tipping), 2), 0.5), *[zeros] * 5)
+    saved = own._replace(predicted=np.isin(np.arange(len(tipping)), changed))
+    with pytest.raises(TaxasieveError, match="does not give") if stops else nullcontext():
+        _require_alike(own, saved, pl.Series(tipping).cast(str), tipping)
 
 
 def test_the_pictures_of_one_object_get_the_answer_that_predict_gives_it(tiny, tmp_path):

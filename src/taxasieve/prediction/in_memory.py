@@ -29,34 +29,34 @@ Images = OneImage | Iterable[OneImage] | pl.DataFrame | pl.LazyFrame | PandasTab
 
 def as_items(images: Images, specimen: str | None = None) -> tuple[pl.DataFrame, Load]:
     """A table with one row an image, and what loads its rows. `specimen` is a model's rule."""
-    table = None
     if isinstance(images, pl.LazyFrame):
         images = images.collect()
     if isinstance(images, pl.DataFrame | PandasTable):
-        rows = (table := cast(MemoryTable, origin_of(images, "image"))).rows
-        if named := [name for name in rows.columns if column_key(name) == "image"]:
-            images = rows[named[0]].to_list()
-        elif {"id", "path"} <= set(rows.columns):
+        table = cast(MemoryTable, origin_of(images, "image"))
+        if named := [name for name in table.rows.columns if column_key(name) == "image"]:
+            items, load = _listed(table.rows[named[0]].to_list())
+            named_by = items["path"].fill_null("")
+            return items.with_columns(**individuals_of(table, named_by, specimen)), load
+        if {"id", "path"} <= set(table.rows.columns):
             return make_items(_typed(images)), load_identified
-        else:
-            raise TaxasieveError(
-                "This table does not say where its images are. Give it a column `image`, or use "
-                "taxasieve.read."
-            )
+        raise TaxasieveError(
+            "This table does not say where its images are. Give it a column `image`, or use "
+            "taxasieve.read."
+        )
     if isinstance(images, str | os.PathLike):
         options = ReadOptions(specimen, specimen_may_miss=bool(specimen))
         found = [unit.read() for unit in list_units([Path(images)], options)]
         for problem in (problem for each in found for problem in each.problems):
             log.warning(problem)
         return pl.concat([make_items({}), *(each.items for each in found)]), load_identified
-    listed = [images] if _is_one(images) else list(images)  # type: ignore[arg-type]
+    return _listed([images] if _is_one(images) else list(images))  # type: ignore[arg-type]
+
+
+def _listed(listed: list[Any]) -> tuple[pl.DataFrame, Load]:
     paths = [os.fspath(each) if isinstance(each, str | os.PathLike) else None for each in listed]
     places = [str(number) for number in range(len(listed))]
     ids = [path or place for path, place in zip(paths, places, strict=True)]
     items = make_items({"id": ids, "path": pl.Series(paths, dtype=pl.String), "member": places})
-    if table:
-        named_by = items["path"].fill_null("")
-        items = items.with_columns(**individuals_of(table, named_by, specimen))
     if any(paths):
         items = items.with_columns(
             white=pl.lit(white_among(list(filter(None, paths)), read_file), pl.Float32)
