@@ -58,3 +58,21 @@ def test_votes_match_a_plain_loop(seed):
         assert vote(specimens, predicted)[specimen] == min(tied)
         assert vote(specimens, predicted, means)[specimen] == max(tied, key=mean.__getitem__)
         assert vote(specimens, predicted, means, "mean")[specimen] == mean.argmax()
+
+
+@pytest.mark.parametrize(
+    ("images", "scores", "answer"),
+    [
+        ("aaa bbb ooo", (0.2, 0.25, 0.55), "b"),
+        ("aaa bb oooo", (0.1, 0.2, 0.7), "a"),
+        ("a b ooo", (0.4, 0.4, 0.2), "o"),
+        ("aa b ooo", (0.25, 0.3, 0.45), "a"),
+        ("aa b ooo", (0.2, 0.2, 0.6), "o"),
+    ],
+)
+@pytest.mark.parametrize("classes", ["abo", "aob"])
+def test_a_detectors_targets_vote_together_against_the_background(images, scores, answer, classes):
+    predicted = np.array([classes.index(each) for each in images.replace(" ", "")])
+    means = np.array([[scores["abo".index(each)] for each in classes]])
+    (found,) = vote(np.zeros_like(predicted), predicted, means, "alarms", classes.index("o"))
+    assert classes[found] == answer

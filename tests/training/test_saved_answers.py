@@ -234,9 +234,11 @@ def test_the_pictures_of_one_object_get_the_answer_that_predict_gives_it(tiny, t
     assert_frame_equal(expected[ANSWER], reported[ANSWER], abs_tol=2e-3)
 
 
-@pytest.mark.parametrize(("targets", "pooling"), [((), "mean"), (["oval cell"], "majority")])
+@pytest.mark.parametrize(("targets", "pooling"), [((), "mean"), (TAXA[1:], "majority")])
 def test_a_specimen_has_one_answer_in_reports_and_counts(tiny, tmp_path, targets, pooling):
-    synthetic.write_classes(data := tmp_path / "data", dict.fromkeys(TAXA[:2], 100), seed=0)
+    synthetic.write_classes(
+        data := tmp_path / "data", dict.fromkeys(TAXA[: 2 + bool(targets)], 100), seed=0
+    )
     # Sets of unrelated drawings, so that a majority and a mean can differ.
     names = sorted(path.relative_to(tmp_path).as_posix() for path in data.glob("*/*"))
     table = pl.DataFrame({"image": names}).with_columns(

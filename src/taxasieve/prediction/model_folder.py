@@ -15,7 +15,7 @@ from taxasieve.core.manifests import MANIFEST, read_manifest
 from taxasieve.imaging.viewing import FRAMING_VERSIONS, Framing
 from taxasieve.prediction.model_file import unpacked
 from taxasieve.store.migrations import learnt_from_specimens
-from taxasieve.store.pooling import MEAN, LearntPooling, Pooling, pooling_of
+from taxasieve.store.pooling import MEAN, LearntPooling, ModelPooling, pooling_of
 from taxasieve.store.results import EXAMPLES, VALIDATION, CountingPlan, ResultsManifest
 from taxasieve.store.taxonomy import Taxonomy
 
@@ -130,7 +130,7 @@ class ModelManifest(BaseModel):
         return self.colour and self.format_version < 4
 
     @property
-    def pooling(self) -> Pooling | LearntPooling:
+    def pooling(self) -> ModelPooling:
         return pooling_of(self.kind, self.rule.pooling)
 
 

@@ -75,9 +75,8 @@ class _Specimens:
         means = self.manifest.pooling.of_means(means, sizes)
         predicted = class_codes(images["prediction"], self.manifest.classes)
         detector = self.manifest.kind == "detector"
-        codes = vote(
-            numbers, predicted, means, pooling_of(self.manifest.kind, self.manifest.pooling)
-        )
+        pooling = pooling_of(self.manifest.kind, self.manifest.pooling)
+        codes = vote(numbers, predicted, means, pooling, background=len(classes) - 1)
         confidence = means[np.arange(len(means)), codes]
         doubtful = pl.Series(confidence < np.array(self.manifest.thresholds)[codes])
         table = images.group_by("sample", "specimen", maintain_order=True).agg(

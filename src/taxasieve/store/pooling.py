@@ -71,21 +71,25 @@ class LearntPooling(BaseModel, frozen=True):
 
 
 MEAN = LearntPooling()
+# `alarms` is a detector's majority, in which all targets stand together against the background.
+ModelPooling = Pooling | Literal["alarms"] | LearntPooling
 
 
 def vote(
     specimens: np.ndarray,
     predicted: np.ndarray,
     means: np.ndarray | None = None,
-    pooling: Pooling | LearntPooling = "majority",
+    pooling: ModelPooling = "majority",
+    background: int = -1,
 ) -> np.ndarray:
     """Each specimen's class, from the (images,) codes of specimens and of predicted classes.
 
     `majority` takes the class predicted most often. A tie goes to the higher of the `mean_scores`,
-    and without them to the lowest code, so code the labels in sorted order. Any other `pooling`
-    takes the class with the highest of the pooled scores, `means`.
+    and without them to the lowest code, so code the labels in sorted order. `alarms` first votes in
+    that way between the class `background` and all others, so that an animal is not lost when its
+    images name different targets. Any other `pooling` takes the highest of the pooled `means`.
     """
-    if pooling != "majority":
+    if pooling not in ("majority", "alarms"):
         if means is None:
             raise ValueError("mean pooling needs the mean scores")
         return means.argmax(axis=1)
@@ -93,13 +97,20 @@ def vote(
     pairs, votes = np.unique(specimens.astype(np.int64) * classes + predicted, return_counts=True)
     voter, choice = np.divmod(pairs, classes)
     support = np.zeros(len(pairs)) if means is None else means[voter, choice]
-    order = np.lexsort((choice, -support, -votes, voter))
+    keys = [choice, -support, -votes]
+    if pooling == "alarms":
+        alarm = choice != background
+        if means is not None:
+            of_targets = means.sum(1, where=np.arange(means.shape[1]) != background)
+            keys.append(-np.where(alarm, of_targets[voter], support))
+        keys.append(-np.where(alarm, np.bincount(voter, votes * alarm)[voter], votes))
+    order = np.lexsort((*keys, voter))
     return choice[order][np.flatnonzero(np.diff(voter[order], prepend=-1))]
 
 
-def pooling_of(kind: str, learnt: LearntPooling) -> Pooling | LearntPooling:
+def pooling_of(kind: str, learnt: LearntPooling) -> ModelPooling:
     """How a specimen's images give one answer. A detector answers by thresholds, so they vote."""
-    return "majority" if kind == "detector" else "mean" if learnt == MEAN else learnt
+    return "alarms" if kind == "detector" else "mean" if learnt == MEAN else learnt
 
 
 def class_codes(labels: pl.Series, classes: Sequence[str], otherwise: int = -1) -> np.ndarray:

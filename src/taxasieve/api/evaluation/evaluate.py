@@ -22,7 +22,7 @@ from taxasieve.formats.tables.taxonomy_table import read_taxonomy
 from taxasieve.prediction.model_folder import StoredModel, open_model
 from taxasieve.store.categories import categories_of
 from taxasieve.store.items import ReadOptions
-from taxasieve.store.pooling import LearntPooling, Pooling
+from taxasieve.store.pooling import ModelPooling, Pooling
 from taxasieve.store.results import open_results
 from taxasieve.store.review.reviewed import is_results
 
@@ -76,7 +76,7 @@ def evaluate(
     target.require_free(overwrite)
     tree = read_taxonomy(given) if (given := optional_origin(taxonomy, "taxonomy")) else None
     columns = Columns(truth, predicted, specimen, fold, scores)
-    way: Pooling | LearntPooling = pooling or "majority"
+    way: ModelPooling = pooling or "majority"
     if model is not None:
         stored = open_model(model)
         rows, warnings = _classified(origin, stored, columns, target.folder)

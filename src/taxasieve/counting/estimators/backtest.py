@@ -98,7 +98,7 @@ def _samples(
         codes = numbered(block.select(INDIVIDUAL)[:, 0])
         scores = pooling(codes, probabilities_of(block))
         own = class_codes(block["prediction"], classes)
-        predicted = vote(codes, own, scores, "majority" if detector else "mean")
+        predicted = vote(codes, own, scores, "alarms" if detector else "mean", len(classes) - 1)
         first = block[np.unique(codes, return_index=True)[1]]
         looks = drift_features(
             first.with_columns(novelty=mean_scores(codes, block["novelty"].to_numpy())), scores

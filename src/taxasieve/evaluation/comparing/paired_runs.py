@@ -16,7 +16,7 @@ from taxasieve.evaluation.scoring import ANSWERS
 from taxasieve.formats.tables.origins import Origin
 from taxasieve.formats.tables.prediction_tables import Columns, holds_counts, read_predictions
 from taxasieve.prediction.model_folder import open_model
-from taxasieve.store.pooling import LearntPooling, Pooling
+from taxasieve.store.pooling import ModelPooling
 from taxasieve.store.taxonomy import Taxonomy
 
 COMPARISON_VERSION = 1
@@ -48,7 +48,7 @@ def folder_of(run: Origin) -> Path | None:
     return run if isinstance(run, Path) and run.is_dir() else None
 
 
-def _pooling(folder: Path | None) -> Pooling | LearntPooling:
+def _pooling(folder: Path | None) -> ModelPooling:
     """How a run's images vote: for a trained model, as they do when it counts."""
     if not (folder and (folder / "model" / MANIFEST).is_file()):
         return "majority"

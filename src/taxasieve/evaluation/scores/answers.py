@@ -8,7 +8,15 @@ import polars as pl
 
 from taxasieve.evaluation.scores.confusion import ConfusionCounts
 from taxasieve.formats.tables.prediction_tables import SCORE
-from taxasieve.store.pooling import SPECIMEN, LearntPooling, Pooling, class_codes, mean_scores, vote
+from taxasieve.store.items import OTHER
+from taxasieve.store.pooling import (
+    SPECIMEN,
+    LearntPooling,
+    ModelPooling,
+    class_codes,
+    mean_scores,
+    vote,
+)
 
 
 @dataclass(frozen=True)
@@ -42,16 +50,17 @@ class Answers:
         """(classes,) counts, of all folds together."""
         return ConfusionCounts.of(self.truth, self.predicted, len(self.classes))
 
-    def voted(self, pooling: Pooling | LearntPooling = "majority") -> "Answers":
+    def voted(self, pooling: ModelPooling = "majority") -> "Answers":
         """One row for each specimen in each fold, and for each true label that it has there."""
         key = (self.specimens * len(self.fold_names) + self.folds) * len(self.classes) + self.truth
         _, first, voters = np.unique(key, return_index=True, return_inverse=True)
         pooled = pooling if isinstance(pooling, LearntPooling) else mean_scores
         means = None if self.scores is None else pooled(voters, self.scores)
+        background = self.classes.index(OTHER) if OTHER in self.classes else -1
         return replace(
             self,
             truth=self.truth[first],
-            predicted=vote(voters, self.predicted, means, pooling),
+            predicted=vote(voters, self.predicted, means, pooling, background),
             specimens=self.specimens[first],
             folds=self.folds[first],
             scores=means,
