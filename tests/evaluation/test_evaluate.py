@@ -100,6 +100,8 @@ def test_the_report_of_a_training_run(tmp_path):
     found = scoring.write_assessment(tmp_path, table, training=training, sections=sections)
     assert found["macro_recall"] == 0.75
     assert (found["share_not_reviewed"], found["precision_not_reviewed"]) == (3 / 4, 2 / 3)
+    # Clopper and Pearson's limits for 2 of 3.
+    assert found["precision_not_reviewed_interval"] == pytest.approx([0.0943, 0.9916], abs=0.01)
     assert found["per_class"]["untested"]["verdict"] == "not enough data"
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     for text in ("By sample.", "<i>own</i>", 'alt="a, named b"', "Undefined", "no test images"):

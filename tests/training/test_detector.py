@@ -170,6 +170,12 @@ def test_too_few_validation_targets_say_how_many_are_needed(lab):
     assert model.networks.gate is None
 
 
+def test_the_validation_images_of_one_specimen_count_as_one_target(lab):
+    items = lab.items.with_columns(specimen=pl.when(pl.Series(lab.subsets == VAL)).then("label"))
+    warning, count = lab.fit(items, recall=0.8).warnings[0], len(lab.config.detector.targets)
+    assert f"validation specimens of the targets, and there are {count}," in warning
+
+
 def test_targets_that_cannot_be_told_apart_put_the_recall_out_of_reach(lab):
     twins = np.flatnonzero(lab.labels == "dot")[::2]
     items = lab.items.with_columns(lab.items["label"].clone().scatter(twins, "twin"))

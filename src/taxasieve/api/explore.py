@@ -113,7 +113,7 @@ def similar(
         examples: Ids or image files. Those that are ids are left out of the list.
         output: The CSV file to write.
         unlike: A wrong find to steer away from: an id or an image file.
-        top: List only this many of the best.
+        top: List only this many of the best. All images of a specimen count as one.
         threads: Cores to use. Default: all that this process is allowed.
         overwrite: Replace earlier results in the output.
 

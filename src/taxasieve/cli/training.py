@@ -86,4 +86,11 @@ def _show_metrics(metrics: Mapping[str, Any], output: Path) -> None:
                 f"On {found['items']:,} {metrics['scored_on']} {unit}: "
                 f"accuracy {found['accuracy']:.3f}, macro F1 {found['macro_f1']:.3f}"
             )
+    for name, among, words in (
+        ("recall", 100, "Targets found, in 100"),
+        ("false_alarms", 1000, "False alarms, in 1,000 other images"),
+    ):
+        if (found := metrics.get("detection", {}).get(name)) and found["of"]:
+            share, low, high = (among * each for each in (found["share"], *found["interval"]))
+            out.print(f"{words}: {share:.1f}, likely {low:.1f} to {high:.1f}")
     show_verdicts(metrics, output)

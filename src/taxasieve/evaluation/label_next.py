@@ -50,7 +50,7 @@ def label_next(
 def _explain(row: Mapping[str, Any], size: int, few_days: int | None) -> tuple[str, list[str]]:
     """Advice and reasons for a taxon that was trained on `size` specimens."""
     reasons = [f"It was trained on {'only ' * (size < _PLENTY)}{plural(size, 'specimen')}."]
-    advice = f"Label about {max(30, round(min(size, _PLENTY), -1))} more"
+    advice = f"Label about {max(30, round(min(size, _PLENTY), -1))} more specimens"
     if few_days is not None:
         reasons.append(f"All of them are from {plural(few_days, 'day')}.")
     # The first score is the one that the taxon's own row shows.

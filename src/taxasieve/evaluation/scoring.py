@@ -23,7 +23,8 @@ from taxasieve.evaluation.scores.assessment import (
     calibration_error,
 )
 from taxasieve.evaluation.scores.further_tests import add_further_tests
-from taxasieve.store.pooling import LearntPooling, Pooling
+from taxasieve.evaluation.scores.resampling import share_of
+from taxasieve.store.pooling import LearntPooling, ModelPooling
 from taxasieve.store.taxonomy import Taxonomy
 
 METRICS_VERSION = 1
@@ -44,7 +45,7 @@ def write_assessment(
     sections: Sequence[tuple[str, Markup]] = (),
     extra_plots: Callable[[Mapping[str, Any]], dict[str, Plot]] = lambda metrics: {},
     beta: float = 1.0,
-    pooling: Pooling | LearntPooling = "majority",
+    pooling: ModelPooling = "majority",
     warnings: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Write metrics.json, per_class.csv, report.html and plots/, and return the metrics.
@@ -59,7 +60,7 @@ def write_assessment(
     answers = encode(predictions, training.images if training else ())
     per_image = assess(answers, how)
     plots = score_plots.draw_all(per_image, "images", trust_level, taxonomy)
-    metrics = _confidence_metrics(predictions, answers.right)
+    metrics = _confidence_metrics(predictions, answers, seed)
     notes = [*warnings, *(training.warnings if training else ())]
     if training:
         metrics["scored_on"] = training.scored_on
@@ -73,6 +74,7 @@ def write_assessment(
     if named and not (training and training.guessed_specimens):
         per_specimen = assess(answers.voted(pooling), how)
         way = "learnt" if isinstance(pooling, LearntPooling) else pooling
+        way = "majority" if way == "alarms" else way
         metrics |= {"pooling": way, "vote": per_specimen.metrics}
         notes += _mixed_specimens(answers)
         if per_specimen.metrics["items"] < len(predictions):
@@ -109,15 +111,18 @@ def _write(folder: Path, metrics: Mapping[str, Any], plots: Mapping[str, Plot], 
     save_report(folder, page, plots, "metrics.json", metrics)
 
 
-def _confidence_metrics(predictions: pl.DataFrame, right: np.ndarray) -> dict[str, Any]:
+def _confidence_metrics(predictions: pl.DataFrame, answers: Answers, seed: int) -> dict[str, Any]:
     metrics: dict[str, Any] = {}
+    right = answers.right
     if "confidence" in predictions and not predictions["confidence"].has_nulls():
         confidence = predictions["confidence"].to_numpy()
         metrics["expected_calibration_error"] = calibration_error(confidence, right)
     if "needs_review" in predictions:
         kept = ~predictions["needs_review"].fill_null(True).to_numpy()
         metrics["share_not_reviewed"] = float(kept.mean())
-        metrics["precision_not_reviewed"] = float(right[kept].mean()) if kept.any() else None
+        precision = share_of(right[kept], answers.specimens[kept], np.random.default_rng(seed))
+        metrics["precision_not_reviewed"] = precision["share"]
+        metrics["precision_not_reviewed_interval"] = precision["interval"]
     return metrics
 
 

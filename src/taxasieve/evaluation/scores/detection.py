@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from taxasieve.evaluation.scores.resampling import share_bounds
+from taxasieve.evaluation.scores.resampling import share_of
 
 # One particle in this many is a target.
 RARITIES = (100, 1_000, 10_000)
@@ -35,20 +35,6 @@ def precision_at(rarity: float, recall: float, accepted: float, false_alarm: flo
     return recall / alarms if alarms else None
 
 
-def _share(hits: np.ndarray, units: np.ndarray, rng: np.random.Generator) -> dict[str, Any]:
-    """A share with its 95% interval, in which images of one unit do not count as independent."""
-    if len(hits) == 0:
-        return {"hits": 0, "of": 0, "share": None, "interval": [0.0, 1.0]}
-    units = np.unique(units, return_inverse=True)[1]
-    bounds = share_bounds(np.bincount(units, hits), np.bincount(units), rng)
-    return {
-        "hits": int(hits.sum()),
-        "of": len(hits),
-        "share": float(hits.mean()),
-        "interval": bounds.tolist(),
-    }
-
-
 def operating_point(
     truth: np.ndarray, predicted: np.ndarray, targets: int, units: np.ndarray, seed: int
 ) -> list[dict[str, Any]]:
@@ -61,8 +47,8 @@ def operating_point(
     points = []
     for chosen in (range(targets), *([each] for each in range(targets))):
         own, alarms = np.isin(truth, chosen), np.isin(predicted, chosen)
-        recall = _share((predicted == truth)[own], units[own], rng)
-        false = _share(alarms[others], units[others], rng)
+        recall = share_of((predicted == truth)[own], units[own], rng)
+        false = share_of(alarms[others], units[others], rng)
         precision = {}
         if own.any() and others.any():
             misnamed = float((alarms & (predicted != truth))[own].mean())

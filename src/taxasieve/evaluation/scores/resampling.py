@@ -5,6 +5,7 @@ pseudo-specimen whose images are all wrong, and each upper bound one whose image
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse, special
@@ -169,3 +170,17 @@ def score_draws(
     )
     draws["f1"] = Draws(*map(confusion.f_beta, own))
     return draws
+
+
+def share_of(hits: np.ndarray, units: np.ndarray, rng: np.random.Generator) -> dict[str, Any]:
+    """A share with its 95% interval, in which images of one unit do not count as independent."""
+    if len(hits) == 0:
+        return {"hits": 0, "of": 0, "share": None, "interval": [0.0, 1.0]}
+    units = np.unique(units, return_inverse=True)[1]
+    bounds = share_bounds(np.bincount(units, hits), np.bincount(units), rng)
+    return {
+        "hits": int(hits.sum()),
+        "of": len(hits),
+        "share": float(hits.mean()),
+        "interval": bounds.tolist(),
+    }

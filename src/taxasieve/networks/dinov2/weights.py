@@ -68,7 +68,7 @@ def load(path: Path) -> "Weights":
     if not whole:
         raise TaxasieveError(
             f"Cannot load {path} as weights of {NAME}. It must be {_FILE} from "
-            f"https://huggingface.co/{_REPOSITORY}."
+            f"https://huggingface.co/{_REPOSITORY}, with all of its 88 MB."
         )
     return Weights(tensors)
 

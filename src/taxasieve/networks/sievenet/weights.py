@@ -58,7 +58,7 @@ def load(path: Path) -> Weights:
     if not any(name.startswith(f"ceiling.{len(LAYERS) - 1}.") for name in weights):
         raise TaxasieveError(
             f"Cannot load {path} as weights of SieveNet. Name the backbone that the file "
-            "belongs to, as in --backbone resnet18.a1_in1k."
+            "belongs to, as in --backbone dinov2-small or --backbone resnet18.a1_in1k."
         )
     return weights
 

@@ -11,6 +11,7 @@ from scipy.special import expit
 from taxasieve.core.errors import TaxasieveError, listing
 from taxasieve.prediction.model_folder import Cascade, DecisionRule
 from taxasieve.store.items import OTHER
+from taxasieve.store.pooling import INDIVIDUAL
 from taxasieve.training.calibration import probabilities
 from taxasieve.training.calibration.thresholds import targets_needed
 from taxasieve.training.config import Config
@@ -63,7 +64,8 @@ def fit_detector(
 
     val = np.flatnonzero(subsets == VAL)
     judged = val[problem.truth[val] < count]
-    warnings = _too_few(problem.truth[judged], problem.targets, config.detector.recall)
+    specimens = trainer.image_set.items[judged].select(INDIVIDUAL.n_unique()).item()
+    warnings = _too_few(problem.truth[judged], specimens, problem.targets, config.detector.recall)
     if len(judged) == 0:
         judged = problem.examples
     networks = Networks(members, Cascade())
@@ -246,16 +248,17 @@ def _train_gate(problem: _Problem) -> TrainedNetwork:
     return TrainedNetwork(trunk, [weighted], task.rows, config.seed)
 
 
-def _too_few(truth: np.ndarray, targets: list[str], recall: float) -> list[str]:
-    needed = targets_needed(recall)
-    if len(truth) < needed:
+def _too_few(truth: np.ndarray, specimens: int, targets: list[str], recall: float) -> list[str]:
+    """The images of one specimen pass or fail together, so they count as one."""
+    needed, unit = targets_needed(recall), "images" if specimens == len(truth) else "specimens"
+    if specimens < needed:
         source = (
             "" if len(truth) else " The threshold comes from training images, and is too strict."
         )
         return [
-            f"A recall of {recall:g} needs at least {needed:,} validation images of the targets, "
-            f"and there are {len(truth):,}, so the real recall may be well below it.{source} "
-            "Label more target images, or ask for a lower --recall."
+            f"A recall of {recall:g} needs at least {needed:,} validation {unit} of the targets, "
+            f"and there are {specimens:,}, so the real recall may be well below it.{source} "
+            f"Label more target {unit}, or ask for a lower --recall."
         ]
     if unseen := [name for number, name in enumerate(targets) if number not in truth]:
         return [f"The threshold was set without validation images of {listing(unseen)}."]

@@ -25,19 +25,19 @@ def network_facts(networks: Networks, trial: Trial, rows: np.ndarray) -> list[tu
     if trial.chosen is None:
         return facts
     scores = "; ".join(f"{each}: {each.macro_f1:.2f}" for each in trial.options)
-    gain = trial.chosen.macro_f1 - trial.options[0].macro_f1
+    gain = round(trial.chosen.macro_f1, 2) - round(trial.options[0].macro_f1, 2)
     if trial.chosen != trial.options[0]:
         work = {x: count * x.trunk.settings.view_cost for x, count in views.items()}
         own = sum(each for x, each in work.items() if x.trunk.settings.backbone != DINOV2)
         slower = (_READING + sum(work.values())) / (_READING + (own or _USUAL_VIEWS))
-        gained = f"They gained {gain:.2f} of macro F1 over {SIEVENET} alone, and"
+        gained = f"The choice gained {gain:.2f} of macro F1 over {SIEVENET} alone."
         if networks.second and networks.second.trunk.settings.timed:
-            gained = f"There was time to fine-tune {DINOV2}, which the trial does not show. They"
-        elif gain <= 0:
-            gained = f"The time ran out before {DINOV2} was fine-tuned, so it adds little. They"
+            gained = f"There was time to fine-tune {DINOV2}, which the trial does not show."
+        elif trial.chosen.macro_f1 <= trial.options[0].macro_f1:
+            gained = f"The time ran out before {DINOV2} was fine-tuned, so it adds little."
         why = (
-            f"{gained} take roughly {slower:.{int(slower < 3)}f} times as long to predict as "
-            f"{SIEVENET}. For speed, train with --backbone {SIEVENET}."
+            f"{gained} The model takes roughly {slower:.{int(slower < 3)}f} times as long to "
+            f"predict as {SIEVENET}. For speed, train with --backbone {SIEVENET}."
         )
     else:
         why = f"The much slower {DINOV2} could add too little."
