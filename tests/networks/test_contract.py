@@ -128,6 +128,7 @@ finally:
     arguments = ["train", shapes, "-o", run, "--backbone", "toy", "--threads", "1", *targets]
     done = subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
+    assert (b"False alarms, in 1,000" in done.stdout) == bool(targets)
     assert "toy at 80 px (frozen, float)" in (run / "report.html").read_text(encoding="utf-8")
     cli("predict", run, shapes, "-o", out, "--threads", 1)
     cli("count", out, "-o", tmp_path / "counts.csv")
