@@ -71,7 +71,7 @@ class Model:
         """
         manifest = self._stored.manifest
         items, load = as_items(images, manifest.specimen)
-        rows = self._predictor.classify(items, load=load).rows
+        rows = self._predictor.judged(self._predictor.classify(items, load=load).rows)
         table = self._shown(rows)
         if scores:
             table = tables.with_scores(table.with_columns(rows["probabilities"]), manifest.classes)

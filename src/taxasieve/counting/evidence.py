@@ -1,7 +1,7 @@
 """Gives each piece the estimator that its evidence allows, and withholds what nothing supports."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -14,18 +14,26 @@ from taxasieve.counting.estimators.checked import Recalibrated, Survey
 from taxasieve.counting.estimators.interface import Draw, Estimate
 from taxasieve.counting.estimators.interval import Interval
 from taxasieve.counting.estimators.label_shift import UNDECIDED, correct_counts
-from taxasieve.counting.estimators.quantifiers import by_default, quantifier
+from taxasieve.counting.estimators.quantifiers import RAW, by_default, quantifier
 from taxasieve.counting.estimators.reference import ModelErrors
 from taxasieve.counting.estimators.sample import ModelSample, Sample
+from taxasieve.counting.estimators.unfamiliar import Sorted, sort_out
 from taxasieve.counting.pieces import Piece
 from taxasieve.counting.taxa import Taxa
 from taxasieve.prediction.drift import novel_among
+from taxasieve.store.items import UNFAMILIAR
+from taxasieve.store.record import sketches_of
 from taxasieve.store.results import ResultsFolder
 from taxasieve.store.validation import Validation
 
 REVIEWED, UNCORRECTED, AT_LEAST = "reviewed", "uncorrected", "at least"
-# With this share of novel images, validation says nothing about a sample's errors.
-_FOREIGN_SHARE, _FEWEST_FOREIGN = 0.8, 20
+# With this share of novel images, validation says nothing about a sample's errors. The second is
+# for a model that can set them aside, and estimate the rest.
+_FOREIGN_SHARE, _FEWEST_FOREIGN = (0.8, 0.95), 20
+_FEWEST_REMARKED, _REMARKED_SHARE = 5, 0.2
+_SET_ASIDE = f"many images with this name look unlike it, and are counted as {UNFAMILIAR}"
+# A kind that none of n checks met is at most this over n of their pool: the rule of three.
+_UNMET = 3
 _NO_VALIDATION = "no interval: the model was never validated on this taxon, so audit it"
 _FOREIGN = "no interval: nearly all images are unlike the training images, so audit them"
 
@@ -43,6 +51,8 @@ class PieceCounts:
     vouched: np.ndarray
     remarks: np.ndarray
     draw: Draw
+    # Each individual's chance of being in the row of the unfamiliar ones, where that is known.
+    strange: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -66,9 +76,11 @@ class PieceCounter:
         """A `method` is applied as it is. Without one, the model's own is, behind the guard."""
         self._results, self._taxa, self._plan = results, taxa, results.manifest.counting
         self._quantifier = quantifier(method) if method else by_default(self._plan.method)
+        self._sets_aside = method is None
         self._errors = cache(self._validated_errors)
         self._checks: RandomChecks | None = None
         self._recalibration: Recalibration | None = None
+        self._per_check = 0.0
         # The positions in `taxa.labels` of the labels that the recalibration knows.
         self._known = np.arange(taxa.classes)
 
@@ -102,18 +114,21 @@ class PieceCounter:
             counts = correct_counts(errors.reference, piece.scores, piece.predicted).estimate
         days = (piece.rows["time"].dt.epoch("s") / 86_400).to_numpy()
         unit = np.full(len(days), int(digest(piece.unit), 16) >> 1)
-        return Cases(piece.scores, piece.looks, days, unit, context_of(piece.scores, counts))
+        context = context_of(piece.scores, counts)
+        return Cases(piece.scores, piece.looks, sketches_of(piece.rows), days, unit, context)
 
     def learn_from(self, checks: RandomChecks, pieces: Iterable[Piece]) -> None:
         """Recalibrate on the random checks among the audited `pieces`."""
-        cases, answers = [], []
+        cases, answers, size = [], [], 0
         for piece in pieces:
+            size += piece.rows.height
             drawn = piece.rows["id"].is_in(checks.ids.implode()).to_numpy()
             if len(rows := np.flatnonzero(drawn & (piece.decided != UNDECIDED))):
                 cases.append(self._cases(piece).take(rows))
                 answers.append(piece.decided[rows])
         given = np.concatenate(answers)
         self._checks, self._known = checks, np.union1d(self._known, given)
+        self._per_check = size / len(given)
         joined = Cases(*map(np.concatenate, zip(*cases, strict=True)))
         codes = np.searchsorted(self._known, given)
         self._recalibration = Recalibration.fit(joined, codes, len(self._known))
@@ -138,7 +153,11 @@ class PieceCounter:
         """Individuals that a person gave a label which the model lacks are added afterwards."""
         members, own = self._taxa.model_members, sample.decided < self._taxa.classes
         columns = sample.scores[own], sample.predicted[own], sample.decided[own], sample.looks[own]
-        found = self._quantifier.estimate(ModelSample(*columns, members, errors, self._plan))
+        rest, sorted_out = ModelSample(*columns, members, errors, self._plan), None
+        if self._plan.open_world:
+            sorted_out = sort_out(rest, errors.world, self._sets_aside)
+            rest = sorted_out.rest
+        found = self._quantifier.estimate(rest) if rest.undecided.any() else _none_left(rest)
         others, known = sample.tally(sample.decided[~own]), members.any(axis=1)
 
         def draw(n: int, rng: np.random.Generator) -> np.ndarray:
@@ -148,13 +167,39 @@ class PieceCounter:
         interval = Interval(
             *(each + sample.members @ others for each in vars(found.interval).values())
         )
-        foreign = novel_among(sample.looks) >= max(_FEWEST_FOREIGN, _FOREIGN_SHARE * len(own))
+        share = _FOREIGN_SHARE[self._plan.open_world]
+        foreign = novel_among(sample.looks) >= max(_FEWEST_FOREIGN, share * len(own))
         unsupported = known & (~vouched | foreign)
         remarks = np.array([None] * len(members))
         remarks[unsupported] = _FOREIGN if foreign else _NO_VALIDATION
         counts = PieceCounts.of(Estimate(method, interval, draw), vouched, known, remarks)
+        if sorted_out:
+            # Images from another instrument are unfamiliar too, whatever their taxa.
+            sorted_out = replace(sorted_out, low=0) if foreign else sorted_out
+            counts = self._with_unfamiliar(counts, sample, own, sorted_out, method)
         counts.limits[1:, unsupported] = np.nan
         return counts
+
+    def _with_unfamiliar(
+        self, counts: PieceCounts, sample: Sample, own: np.ndarray, found: Sorted, method: str
+    ) -> PieceCounts:
+        """`own` marks the individuals of the sample that were sorted."""
+        label = self._taxa.unfamiliar
+        rows, aside = sample.members[:, label] > 0, found.aside.sum()
+        limits, strange = counts.limits.copy(), np.zeros(len(own), np.float32)
+        limits[:, rows] = sample.validated[label] + np.array([[aside], [found.low], [found.high]])
+        strange[own] = np.where(found.aside, np.maximum(found.chance, 0.5), found.chance)
+        taken = sample.members @ sample.tally(sample.predicted[own][found.aside])
+        many = taken >= np.maximum(_FEWEST_REMARKED, _REMARKED_SHARE * sample.members @ sample.raw)
+        remarks = np.where(many & ~counts.remarks.astype(bool), _SET_ASIDE, counts.remarks)
+        methods, draw = np.where(rows, method, counts.methods), counts.draw
+        if self._sets_aside:
+            posteriors = np.zeros((len(own), len(self._taxa.labels)), np.float32)
+            posteriors[:, : self._taxa.classes] = sample.scores * (1 - strange[:, None])
+            posteriors[:, label] = strange
+            interval = Interval(*np.where(np.isnan(limits), limits[0], limits))
+            draw = Estimate.from_limits(method, sample, interval, posteriors).draw
+        return PieceCounts(limits, methods, counts.vouched | rows, remarks, draw, strange)
 
     def _by_checks(
         self,
@@ -176,7 +221,20 @@ class PieceCounter:
         if own := own_sample(found, piece.scores @ self._taxa.model_members.T, answers, rest):
             remark = f"{found.filter('drawn')['row'].n_unique()} random checks of {len(rest)}"
             return PieceCounts.of(Survey(own, recalibrated).estimate(sample), remarks=remark)
-        return PieceCounts.of(recalibrated.estimate(sample), vouched, groups.any(axis=1))
+        estimate, known = recalibrated.estimate(sample), groups.any(axis=1)
+        if (label := self._taxa.unfamiliar) is not None and label not in self._known:
+            # The checks have named what was unfamiliar, but for kinds that none of them met.
+            unmet = sample.members[:, label] > 0
+            estimate.interval.high[unmet] += min(np.ceil(_UNMET * self._per_check), rest.sum())
+            known, vouched = known | unmet, vouched | unmet
+        return PieceCounts.of(estimate, vouched, known)
+
+
+def _none_left(rest: ModelSample) -> Estimate:
+    """For a sample whose undecided individuals were all set aside."""
+    known = rest.members @ rest.validated
+    more = np.minimum(rest.members @ np.asarray(rest.maybe_known), rest.set_aside).round()
+    return Estimate.from_limits(RAW.name, rest, Interval(known, known, known + more), rest.scores)
 
 
 def _as_labelled(method: str, sample: Sample) -> Estimate:

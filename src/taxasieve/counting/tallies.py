@@ -77,7 +77,7 @@ def tally(
                 methods[at], largest[at] = found.methods, rest.sum()
             remarks[at] = np.where(found.remarks.astype(bool), found.remarks, remarks[at])
             vouched[at] &= found.vouched
-            watch.add(piece.unit, piece.scores, piece.looks, piece.per_specimen)
+            watch.add(piece.unit, piece.rows)
             for collector in collectors:
                 collector.add(piece, found)
             if not rest.all():

@@ -1,4 +1,7 @@
-"""The taxa that get a row: the model's classes, those that an expert added, and their ranks."""
+"""The taxa that get a row: the model's classes, those that an expert added, and their ranks.
+
+A classifier has one more row, for what is of none of them.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -11,6 +14,7 @@ import polars as pl
 from taxasieve.core.errors import TaxasieveError, listing
 from taxasieve.formats.tables.origins import Origin
 from taxasieve.formats.tables.taxonomy_table import read_taxonomy
+from taxasieve.store.items import UNFAMILIAR
 from taxasieve.store.results import ResultsManifest
 from taxasieve.store.review.class_changes import Changes
 from taxasieve.store.taxonomy import Taxonomy, shared_lineage
@@ -54,6 +58,12 @@ class Taxa:
         """`members` for the model's classes alone. A row without any is a taxon that it lacks."""
         return self.members[:, : self.classes]
 
+    @property
+    def unfamiliar(self) -> int | None:
+        """The position in `labels` of what is of no known class, if that is counted."""
+        added = self.labels[self.classes :]
+        return self.classes + added.index(UNFAMILIAR) if UNFAMILIAR in added else None
+
     def by_row(self, labels: np.ndarray) -> np.ndarray:
         """How many of these positions in `labels` belong to each row."""
         return self.members @ np.bincount(labels, minlength=len(self.labels))
@@ -87,10 +97,11 @@ def list_taxa(
     One that was dropped is in no row.
     """
     renamed = {old: new or DROPPED for old, new in changes.items()}
-    labels = [*manifest.classes, *sorted(set(decided) - set(manifest.classes))]
+    rest = [UNFAMILIAR] * manifest.counting.open_world
+    labels = [*manifest.classes, *sorted(set(decided) - {*manifest.classes, *rest}), *rest]
     taxonomy = read_taxonomy(table) if table and rank else manifest.taxonomy
     taxa = Taxa(labels, len(manifest.classes), None, renamed, taxonomy).without_rank()
-    if not (names := set(taxa.today.values()) - {DROPPED}):
+    if not (names := set(taxa.today.values()) - {DROPPED, *rest}):
         raise TaxasieveError("Every class was dropped in the review, so there is nothing to count.")
     if rank is None:
         if table:

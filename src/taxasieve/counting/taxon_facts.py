@@ -10,6 +10,7 @@ from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.counting.outputs.tables import MILLILITRES
 from taxasieve.counting.taxa import DROPPED, Taxa
 from taxasieve.formats.tables.count_tables import ALERTS, EVERY, TAXON_FACTS
+from taxasieve.store.items import UNFAMILIAR
 
 Facts = dict[str, Any]
 
@@ -124,11 +125,15 @@ class TaxonFacts:
             )
         return pl.DataFrame([*labels, *groups], _SCHEMA)
 
+    def _usual(self, name: str) -> Facts:
+        """The row of defaults. What is unfamiliar is no taxon, so it takes no name or level."""
+        return {k: v for k, v in self._defaults.items() if name != UNFAMILIAR or k in _FACTORS}
+
     def _of_label(self, label: str, taxa: Taxa) -> Facts:
         """Its own row comes first, then its class's, its group's and the row of defaults."""
         name, group = taxa.today[label], (taxa.groups or {}).get(label, label)
         above = self._classes.get(group, {}) if group != name else {}
-        facts = {"living": True} | self._defaults | {k: above[k] for k in _FACTORS if k in above}
+        facts = {"living": True} | self._usual(name) | {k: above[k] for k in _FACTORS if k in above}
         own, shared = self._given.get(label, {}), dict(self._classes.get(name, {}))
         if "carbon_equation" in own:  # Then the fixed carbon of another part is not meant.
             shared.pop("carbon_pg", None)
@@ -143,7 +148,7 @@ class TaxonFacts:
         factors = {key: _agreed([row.get(key) for row in members]) for key in _FACTORS}
         if len({row.get("cells_per_image") for row in members}) > 1:
             factors["carbon_equation"] = None
-        facts = self._defaults | self._classes.get(name, {}) | factors
+        facts = self._usual(name) | self._classes.get(name, {}) | factors
         return facts | {"label": name, "grouped": True, "group": name}
 
 

@@ -96,12 +96,15 @@ class DriftWatch:
             self._baselines[per_specimen] = found or None
         return self._baselines[per_specimen]
 
-    def add(self, group: str, scores: np.ndarray, looks: np.ndarray, several: bool) -> None:
-        """Add some individuals to a group. `several` is their `has_pooled`."""
-        per_specimen, sums, counts = self._groups.get(group, (several, 0, np.zeros(2, int)))
+    def add(self, group: str, rows: pl.DataFrame) -> None:
+        """Add some `individuals` to a group."""
+        looks = drift_features(rows, scores := probabilities_of(rows))
+        none = has_pooled(rows), 0, np.zeros(2, int)
+        per_specimen, sums, counts = self._groups.get(group, none)
         if baseline := self._baseline(per_specimen):
             sums = sums + baseline.sums(sharpened(scores), looks).astype("f4")
-        counts = counts + np.array([len(looks), novel_among(looks)])
+        novel = (looks[:, 0] > np.float32(NOVEL)) | (rows["unfamiliar"].to_numpy() > 0.5)
+        counts = counts + np.array([len(looks), novel.sum()])
         self._groups[group] = per_specimen, sums, counts
 
     def table(self) -> pl.DataFrame:
@@ -115,7 +118,9 @@ class DriftWatch:
                 novel / size if novel >= max(_FEWEST_NOVEL, 0.05 * size + 0.7 * size**0.5) else 0
             )
             due = (k for k, (far, many) in _ADVICE.items() if (drift or 0) >= far or share >= many)
-            rows.append((group, 1 - novel / size, drift, next(due, FINE)))
+            rows.append(
+                (group, 1 - novel / size, drift, next(due, FINE if novel < size else AUDIT))
+            )
         schema = {"group": pl.String, "familiar": pl.Float64, "drift": pl.Float64, "advice": str}
         return pl.DataFrame(rows, schema, orient="row").with_columns(pl.col(pl.Float64).round(3))
 
@@ -125,8 +130,7 @@ def drift_by_sample(results: ResultsFolder) -> pl.DataFrame:
     watch = DriftWatch(results)
     for table in individuals(results):
         for (sample,), rows in table.partition_by("sample", as_dict=True).items():
-            scores = probabilities_of(rows)
-            watch.add(sample, scores, drift_features(rows, scores), has_pooled(rows))
+            watch.add(sample, rows)
     return watch.table().rename({"group": "sample"})
 
 

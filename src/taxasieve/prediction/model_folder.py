@@ -76,6 +76,26 @@ class Cascade(BaseModel):
         return self.second_look is not None and self.second_look.sure_lead is not None
 
 
+class Reliability(BaseModel):
+    """How likely a classifier's answer is to be right, if the image is of a class that it knows."""
+
+    # The log odds are the first, and the others times the confidence's log odds and the normal
+    # score of the novelty.
+    factors: tuple[float, float, float]
+    # Whether they were learnt on held-out days, sites or samples.
+    backtested: bool
+    # When the first and the last training image were taken, in days since 1970.
+    period: tuple[float, float] | None = None
+
+
+class Sketcher(BaseModel):
+    """The network that gives a few numbers for what an image looks like, from the first trunk."""
+
+    file: str
+    # The usual cosine distance between the sketches of two images of one class.
+    spread: float
+
+
 class DecisionRule(BaseModel):
     """From evidence to an answer: probabilities are softmax(scale x evidence + bias)."""
 
@@ -89,6 +109,7 @@ class DecisionRule(BaseModel):
     novelty_quantiles: list[float]
     novelty_limit: float
     pooling: LearntPooling = MEAN
+    reliability: Reliability | None = None
 
 
 class ModelManifest(BaseModel):
@@ -104,6 +125,7 @@ class ModelManifest(BaseModel):
     gate: Member | None = None
     # The network of the cascade's second look.
     second: Member | None = None
+    sketcher: Sketcher | None = None
     cascade: Cascade
     rule: DecisionRule
     # The precision asked for; a taxonomic rank is given where it is at least this probable.
@@ -166,6 +188,7 @@ class StoredModel:
             precision=self.precision,
             pooling=self.manifest.rule.pooling,
             counting=self.manifest.counting,
+            sketch_spread=self.manifest.sketcher and self.manifest.sketcher.spread,
             inputs=list(inputs),
         )
 

@@ -17,12 +17,13 @@ from taxasieve.imaging.preprocessing import SIZE_FEATURES
 from taxasieve.imaging.viewing import Viewer
 from taxasieve.networks.engine import Engine, Extractor
 from taxasieve.prediction.cascade import Evidence, Predictions, Scorer, decide, gather, pool
+from taxasieve.prediction.marks import SampleJudge
 from taxasieve.prediction.model_folder import Member, StoredModel
 from taxasieve.prediction.second_look import seen_together, whole_individuals
 from taxasieve.store.items import conform
 from taxasieve.store.pooling import numbered
 from taxasieve.store.record import IDENTITY_SCHEMA, part_schema
-from taxasieve.store.results import Measuring
+from taxasieve.store.results import VALIDATION, Measuring
 
 # Images that one thread decodes and then classifies.
 _BATCH = 128
@@ -58,6 +59,7 @@ class _Batch(NamedTuple):
     evidence: Evidence | None = None
     embeddings: np.ndarray | None = None
     unlike: Counter[str] | None = None
+    sketches: np.ndarray | None = None
 
 
 class Classified(NamedTuple):
@@ -76,9 +78,16 @@ class Predictor:
 
     def __init__(self, model: StoredModel, threads: int, device: str = "cpu") -> None:
         self.manifest = manifest = model.manifest
+        self._judge = manifest.rule.reliability and SampleJudge.of(
+            pl.read_parquet(model.folder / VALIDATION, glob=False),
+            manifest.rule.reliability,
+            manifest.classes,
+            manifest.precision,
+        )
         self._members = [_Network(model, member, device) for member in manifest.members]
         self._gate = _Network(model, manifest.gate, device) if manifest.gate else None
         self._second = _Network(model, manifest.second, device) if manifest.second else None
+        self._sketcher = manifest.sketcher and Engine(model.folder / manifest.sketcher.file)
         self._pool = ThreadPoolExecutor(threads)
 
     def classify(
@@ -122,6 +131,8 @@ class Predictor:
             if embed:
                 vectors = [batch.embeddings for batch in batches if batch.embeddings is not None]
                 answers = answers.with_columns(embedding=pl.Series(np.concatenate(vectors)))
+            if sketches := [batch.sketches for batch in batches if batch.sketches is not None]:
+                answers = answers.with_columns(sketch=pl.Series(np.concatenate(sketches)))
             if errors.count():
                 answers = answers[(errors.is_null().cum_sum() - 1).set(errors.is_not_null(), None)]
             items = items.hstack(answers)
@@ -130,6 +141,10 @@ class Predictor:
             sum((batch.unlike for batch in batches if batch.unlike), Counter[str]()),
             any(isinstance(error, PassingImageError) for error in failures),
         )
+
+    def judged(self, rows: pl.DataFrame, samples: pl.DataFrame | None = None) -> pl.DataFrame:
+        """The records of `classify`, after a look at each of their samples as a whole."""
+        return self._judge(rows, samples) if self._judge and rows.height else rows
 
     def _run(
         self,
@@ -152,7 +167,7 @@ class Predictor:
         if not identities:
             return _Batch(items, errors, [])
         (first, *others), rows = self._members, np.arange(len(identities))
-        features = first.trunk.features(viewer, rows) if embed else None
+        features = first.trunk.features(viewer, rows) if embed or self._sketcher else None
         scorers = [first.scorer(viewer, features), *(member.scorer(viewer) for member in others)]
         gate, second = (
             each.scorer(viewer) if each else None for each in (self._gate, self._second)
@@ -161,7 +176,12 @@ class Predictor:
         together = seen_together(items)[readable] if cascade.by_specimen else None
         evidence = gather(rows, scorers, gate, cascade, second, together)
         unlike = count_unlike(viewer.measures, self.manifest.appearance)
-        return _Batch(items, errors, identities, evidence, features, unlike)
+        sketches = None
+        if self._sketcher and features is not None:
+            sizes = viewer.measures[:, :SIZE_FEATURES]
+            sketches = self._sketcher(features=features, sizes=sizes)[0].astype(np.int8)
+        embeddings = features if embed else None
+        return _Batch(items, errors, identities, evidence, embeddings, unlike, sketches)
 
 
 def readable_view_first(items: pl.DataFrame) -> pl.DataFrame:

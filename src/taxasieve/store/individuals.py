@@ -11,7 +11,8 @@ from taxasieve.store.sizes import SIZES
 
 _FACTS = ["id", "label", "split", "width", "height", "status", "pixel_um"]
 _ANSWER = ["prediction", "confidence", "needs_review", "rejected", "novelty", "probabilities"]
-_COLUMNS = ["sample", "specimen", "time", *_FACTS, *_ANSWER, "biovolume_um3", "size_source"]
+_LOOKS = ["unfamiliar", "sketch", "biovolume_um3", "size_source"]
+_COLUMNS = ["sample", "specimen", "time", *_FACTS, *_ANSWER, *_LOOKS]
 _ANSWERED = pl.col("view") == 0, pl.col("error").is_null()
 
 
@@ -80,9 +81,9 @@ class _Specimens:
         confidence = means[np.arange(len(means)), codes]
         doubtful = pl.Series(confidence < np.array(self.manifest.thresholds)[codes])
         table = images.group_by("sample", "specimen", maintain_order=True).agg(
-            pl.col(_FACTS).first(),
+            pl.col(*_FACTS, "sketch").first(),
             pl.col("time").min(),
-            pl.col("novelty", "biovolume_um3").mean(),
+            pl.col("novelty", "unfamiliar", "biovolume_um3").mean(),
             pl.col("size_source").drop_nulls().first(),
             mostly_marked=pl.col("needs_review").mean() > 0.5,
             ids="id",

@@ -62,6 +62,8 @@ SAMPLE_SCHEMA = pl.Schema(
 SPLITS = ("train", "val", "test")
 # A detector's answer for whatever is not a target.
 OTHER = "other"
+# The row of a classifier's counts for whatever is of none of its classes.
+UNFAMILIAR = "(unfamiliar)"
 
 
 def conform(table: pl.DataFrame | Mapping[str, Any], schema: pl.Schema) -> pl.DataFrame:

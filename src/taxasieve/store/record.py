@@ -22,6 +22,7 @@ from taxasieve.store.items import ITEM_SCHEMA, SAMPLE_SCHEMA, Dataset
 from taxasieve.store.migrations import migrate_notes
 
 RECORD_VERSION = 4
+SKETCH_WIDTH = 32
 # The note for a folder without images, which is a sample only if the user's table lists it.
 EMPTY_FOLDER = "its folder holds no images"
 # What tells whether an id still names the same image. The size serves where there is no hash.
@@ -46,6 +47,10 @@ def part_schema(classes: int) -> pl.Schema:
             "rejected": pl.Boolean(),
             # The share of validation images that looked more familiar than this one.
             "novelty": pl.Float32(),
+            # The chance that it is of no class that the model knows, judged with its sample.
+            "unfamiliar": pl.Float32(),
+            # What it looks like, as a direction. Only those of one model can be compared.
+            "sketch": pl.Array(pl.Int8, SKETCH_WIDTH),
             "probabilities": pl.Array(pl.Float32, classes),
         }
     )
@@ -130,6 +135,12 @@ def samples_in(notes: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
     """The samples that the notes of some parts state, in `SAMPLE_SCHEMA`."""
     rows = [row for each in notes for row in each["samples"]]
     return pl.DataFrame(rows, {**SAMPLE_SCHEMA, "time": pl.Int64}, orient="row").cast(SAMPLE_SCHEMA)
+
+
+def sketches_of(rows: pl.DataFrame) -> np.ndarray:
+    """The (rows, `SKETCH_WIDTH`) unit vectors of a table's `sketch`; 0 where there is none."""
+    stored = np.nan_to_num(rows["sketch"].cast(pl.Array(pl.Float32, SKETCH_WIDTH)).to_numpy())
+    return stored / np.linalg.norm(stored, axis=1, keepdims=True).clip(1)
 
 
 def embeddings_of(rows: pl.DataFrame) -> np.ndarray:

@@ -51,6 +51,8 @@ class CountingPlan(BaseModel):
     # How far a taxon's log odds strayed in a sample, and the drift that those samples had.
     spread: float = 0.0
     drift: float = 0.0
+    # Whether the model's novelty is such that counts can set aside what is of no known class.
+    open_world: bool = False
 
 
 class Measuring(BaseModel):
@@ -88,6 +90,8 @@ class ResultsManifest(BaseModel):
     precision: float | None = None
     pooling: LearntPooling = MEAN
     counting: CountingPlan = CountingPlan()
+    # The usual cosine distance between the sketches of one class, if the records have sketches.
+    sketch_spread: float | None = None
     shards: int = 1
     finished_shards: list[int] = []
     # The shards that have begun to add to finished results, and have not finished again.

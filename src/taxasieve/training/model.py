@@ -14,17 +14,21 @@ from taxasieve.networks.engine import Engine
 from taxasieve.prediction.cascade import Evidence, Predictions, decide, gather, pool
 from taxasieve.prediction.model_folder import Cascade, DecisionRule, Member
 from taxasieve.prediction.second_look import seen_together
+from taxasieve.store.pooling import numbered
 from taxasieve.training.calibration.thresholds import thresholds_for
 from taxasieve.training.config import Config
+from taxasieve.training.data import sampling
 from taxasieve.training.data.subsets import as_predict_names
+from taxasieve.training.heads.distance import Distance
 from taxasieve.training.heads.fitting import affordable_views
-from taxasieve.training.heads.novelty import Distance
+from taxasieve.training.heads.head import Head
+from taxasieve.training.heads.novelty import Novelty, Sketching
 from taxasieve.training.heads.outputs import WeightedHead, output_network
 from taxasieve.training.heads.tasks import TrainingTask
 from taxasieve.training.trainer import Trainer, TrunkAndHead
 from taxasieve.training.trunks import FLOAT, WEIGHTS, FrozenTrunk
 
-_FAMILIAR_IMAGES = 20_000
+_FAMILIAR_IMAGES = 10_000
 _WORTH_SPARING = 10_000
 _SCORED_AT_ONCE = 32_768
 # Of familiar images, this share is not marked for review as novel.
@@ -46,11 +50,14 @@ class TrainedNetwork:
         `distance` weighs how far an image lies from the rows of each target's `examples`.
         """
         self.trunk = trunk
-        rows = np.random.default_rng(seed).permutation(np.unique(rows))[:_FAMILIAR_IMAGES]
+        rows = _balanced(trunk.features.image_set, np.unique(rows), seed)
         familiar, own = self._inputs(rows, 0), None
         if distance:
             own = Distance.fit(familiar, [self._inputs(each, 0) for each in examples], distance)
-        self._network = output_network(heads, *familiar, own)
+        labels = numbered(trunk.features.image_set.items["label"][rows])
+        self._rows, self._kinds = rows, _kinds(labels, heads[0].head, familiar)
+        self._novelty = Novelty(*familiar, self._kinds)
+        self._network = output_network(heads, familiar[0].shape[1], self._novelty, own)
         self._engine, self._heads = Engine(self._network), heads
 
     def _inputs(self, rows: np.ndarray, view: int) -> tuple[np.ndarray, np.ndarray]:
@@ -67,6 +74,9 @@ class TrainedNetwork:
                 outputs.append(self._engine(features=features[span], sizes=sizes[span]))
         evidence, novelty = map(np.concatenate, zip(*outputs, strict=True))
         return evidence, novelty
+
+    def sketcher(self) -> Sketching:
+        return self._novelty.sketcher(*self._inputs(self._rows, 0), self._kinds)
 
     def export(self, name: str) -> tuple[Member, dict[str, bytes]]:
         """The manifest's entry for this member, and its files."""
@@ -91,6 +101,21 @@ class TrainedNetwork:
             f"{name}-trunk.safetensors": (self.trunk.folder / WEIGHTS).read_bytes(),
             f"{name}-head.safetensors": safetensors.numpy.save(weights),
         }
+
+
+def _balanced(images: ImageSet, rows: np.ndarray, seed: int) -> np.ndarray:
+    """About `_FAMILIAR_IMAGES` of the rows at most, among them all those of rare labels."""
+    labels = numbered(images.items["label"][rows]) + 1
+    cap = sampling.balancing_cap(labels, _FAMILIAR_IMAGES)
+    return rows[sampling.capped(labels, cap, np.random.default_rng(seed))]
+
+
+def _kinds(labels: np.ndarray, head: Head, inputs: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    """The label numbers. Unlabelled background has negative ones, by what the head makes of it."""
+    if (unlabelled := labels < 0).any():
+        embedding = head.embed(*(each[unlabelled] for each in inputs))
+        labels[unlabelled] = -2 - head.logits(embedding).argmax(1)
+    return labels
 
 
 @dataclass(frozen=True)

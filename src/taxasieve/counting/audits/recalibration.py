@@ -18,9 +18,10 @@ from scipy.special import log_softmax, softmax
 from taxasieve.store.pooling import add_scores
 
 # The standard deviations of f that are tried.
-_SCALES = (0.15, 0.5, 1.2)
+_SCALES = (0.15, 0.5, 1.2, 2.5)
 _FOLDS, _MOST_CROSS_VALIDATED, _MOST_ANCHORS, _ROWS_AT_ONCE = 4, 1500, 400, 8192
 _MEMORY_DAYS = 45.0
+_SKETCH_VARIANCE, _SKETCH_DECAY = 4.0, 2.0
 # Differences in novelty, size and elongation that count as large. Confidence is in the scores.
 _LOOK_UNITS = np.array([0.3, np.inf, 0.5, 0.35]) / 0.2**0.5
 # The prior means and deviations of the factors of `Cases.terms`.
@@ -35,7 +36,7 @@ _REACH = 1.4
 
 
 class Cases(NamedTuple):
-    """Individuals: (N, C) scores, `drift_features`, days since 1970 or NaN, and their sample.
+    """Individuals: (N, C) scores, `drift_features`, sketches, days since 1970 or NaN, and sample.
 
     `context` (N, 2, C) holds the log of the factor by which the correction changes each class in
     the individual's sample, and the log of the class's share there.
@@ -43,6 +44,7 @@ class Cases(NamedTuple):
 
     scores: np.ndarray
     looks: np.ndarray
+    sketches: np.ndarray
     days: np.ndarray
     samples: np.ndarray
     context: np.ndarray
@@ -75,6 +77,9 @@ def _nearness(one: Cases, other: Cases) -> np.ndarray:
 def _kernel(one: Cases, other: Cases) -> np.ndarray:
     a, b = (np.c_[np.sqrt(c.scores), np.nan_to_num(c.looks) / _LOOK_UNITS] for c in (one, other))
     alike = np.exp(2 * a @ b.T - (a**2).sum(1)[:, None] - (b**2).sum(1))
+    if one.sketches.any() and other.sketches.any():
+        # Scores say little about a taxon that the model lacks.
+        alike += _SKETCH_VARIANCE * np.exp(_SKETCH_DECAY * (one.sketches @ other.sketches.T - 1))
     near = _nearness(one, other)
     return (0.5 + near + alike * (1 + near)).astype(np.float32)
 

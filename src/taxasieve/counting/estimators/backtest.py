@@ -1,6 +1,7 @@
 """Tries every way of counting on a backtest's held-out images, and sizes the intervals by it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,8 @@ from taxasieve.counting.estimators.label_shift import UNDECIDED
 from taxasieve.counting.estimators.quantifiers import QUANTIFIERS, RAW
 from taxasieve.counting.estimators.reference import ModelErrors
 from taxasieve.counting.estimators.sample import ModelSample
+from taxasieve.counting.estimators.unfamiliar import sort_out
+from taxasieve.store.items import UNFAMILIAR
 from taxasieve.store.pooling import (
     INDIVIDUAL,
     MEAN,
@@ -36,8 +39,14 @@ def plan_counting(
 ) -> CountingPlan:
     """`answers` are those of `training.backtests.answer_rows`, of which `basis` names one kind."""
     errors, covered, truths, drifts = [], [], [], []
+    plain = CountingPlan(open_world=not detector and UNFAMILIAR not in classes)
     for fold in answers.filter(pl.col("backtest") == basis).partition_by("fold") if basis else ():
-        for sample, truth in _samples(fold, classes, detector, pooling):
+        for whole, truth in _samples(fold, classes, detector, pooling):
+            sample = replace(whole, plan=plain)
+            if plain.open_world:
+                sample = sort_out(sample, sample.errors.world).rest
+            if not len(sample.scores):
+                continue
             found = (method.estimate(sample).interval for method in QUANTIFIERS.values())
             errors.append([np.abs(each.estimate - truth).sum() for each in found])
             drifts.append(sample.drift)
@@ -47,10 +56,11 @@ def plan_counting(
             covered.append([((low <= truth) & (truth <= high))[judged] for low, high in limits])
             truths.append(truth[judged])
     if not errors:
-        return CountingPlan()
+        return plain
     totals = np.sum(errors, axis=0)
     relative = (totals + 1e-9) / (totals[list(QUANTIFIERS).index(RAW.name)] + 1e-9)
     return CountingPlan(
+        open_world=plain.open_world,
         basis=basis,
         method=winner(np.array(errors)),
         errors=dict(zip(QUANTIFIERS, relative.round(3).tolist(), strict=True)),

@@ -8,6 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from taxasieve.prediction.drift import Baseline
+from taxasieve.prediction.open_world import OpenWorld
 from taxasieve.store.validation import Validation
 
 _FLOOR = 1e-9
@@ -41,6 +42,7 @@ class ModelErrors:
     examples: np.ndarray
     recall: np.ndarray
     detector: bool
+    world: OpenWorld
 
     @classmethod
     def of(cls, known: Validation, detector: bool) -> "ModelErrors":
@@ -49,7 +51,8 @@ class ModelErrors:
         baseline = Baseline.of(reference.calibrate(known.scores), known.looks, known.weights)
         classes, right = len(known.examples), known.scores.argmax(1) == known.truth
         found, there = (np.bincount(known.truth, each, classes) for each in (right, None))
-        return cls(reference, baseline, known.examples, (found + 0.5) / (there + 1), detector)
+        recall = (found + 0.5) / (there + 1)
+        return cls(reference, baseline, known.examples, recall, detector, OpenWorld.of(known))
 
 
 def _shares(counts: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+from scipy.special import expit
 
 from taxasieve.counting.estimators.interval import Interval, count_limits, log_odds
 from taxasieve.counting.estimators.label_shift import UNDECIDED, SampleCounts, correct_counts
@@ -16,6 +17,11 @@ from taxasieve.store.results import CountingPlan
 
 # How far log odds may be off: at least, for each unit of drift, and more for a taxon in bloom.
 _LEAST_SPREAD, _SPREAD_PER_DRIFT, _SPREAD_PER_RISE, _MOST_FOR_A_RISE = 0.5, 3.0, 1.5, 2.0
+# That is for a taxon with this share of its probability in doubt. The same shift moves the count of
+# a more doubtful one much further, and a classifier errs most where it is sure. Hence this power.
+_USUAL_DOUBT, _DOUBT_POWER, _MOST_SPREAD = 0.3, -0.75, 4.0
+# A taxon with n validation examples may be missed by this over n + 1 more.
+_SPREAD_IF_RARE = 6.0
 
 
 @dataclass(frozen=True)
@@ -59,10 +65,17 @@ class Sample:
 
 @dataclass(frozen=True)
 class ModelSample(Sample):
-    """A sample whose labels are the model's classes, with what validation and backtest showed."""
+    """A sample whose labels are the model's classes, with what validation and backtest showed.
+
+    Where some individuals were `set_aside` as unfamiliar, `maybe_known` (classes) says how many of
+    them may be each class after all. `maybe_new` says how many of those left may not be.
+    """
 
     errors: ModelErrors
     plan: CountingPlan = field(default_factory=CountingPlan)
+    set_aside: int = 0
+    maybe_known: np.ndarray | None = None
+    maybe_new: np.ndarray | None = None
 
     @cached_property
     def corrected(self) -> SampleCounts:
@@ -92,10 +105,25 @@ class ModelSample(Sample):
     def limits_at(self, spread: float) -> tuple[np.ndarray, np.ndarray]:
         """Each row's 95% limits. They span label shift alone, and log odds off by `spread`."""
         odds, least_up = self._odds
-        low, high = self.members @ self.validated + count_limits(
-            odds, spread, np.maximum(spread, least_up)
-        )
-        return np.minimum(low, self.corrected_rows.low), np.maximum(high, self.corrected_rows.high)
+        down, up = spread, np.maximum(spread, least_up)
+        if self.plan.open_world:
+            chances = expit(odds)
+            doubt = ((chances * (1 - chances)).sum(0) + _USUAL_DOUBT) / (chances.sum(0) + 1)
+            scale = (doubt / _USUAL_DOUBT) ** _DOUBT_POWER
+            rare = _SPREAD_IF_RARE / (self.members @ self.errors.examples + 1)
+            down, up = (
+                np.minimum(each, _MOST_SPREAD) for each in (scale * down, scale * up + rare)
+            )
+        known = self.members @ self.validated
+        low, high = known + count_limits(odds, down, up)
+        low = np.minimum(low, self.corrected_rows.low)
+        high = np.maximum(high, self.corrected_rows.high)
+        if self.maybe_new is None or self.maybe_known is None:
+            return low, high
+        middle = np.clip(self.by_row(self.raw), low, high)
+        more = np.minimum(self.members @ self.maybe_known, self.set_aside)
+        low = middle - np.hypot(middle - low, self.members @ self.maybe_new)
+        return np.maximum(low.round(), known), (middle + np.hypot(high - middle, more)).round()
 
     @cached_property
     def _odds(self) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ from taxasieve.counting.evidence import AT_LEAST, REVIEWED
 from taxasieve.counting.quantities.concentrations import BIOVOLUMES, CONVERSIONS, QUANTITIES, SIDES
 from taxasieve.counting.quantities.levels import EXAMINED
 from taxasieve.prediction.drift import RETRAIN
-from taxasieve.store.items import PLACE_SCHEMA
+from taxasieve.store.items import PLACE_SCHEMA, UNFAMILIAR
 
 # A taxon is shown in the unit of its alert level, or else in the first of these that it has.
 UNITS = {
@@ -77,8 +77,9 @@ def wide_form(counts: pl.DataFrame, column: str) -> pl.DataFrame:
     """A row a sample and a column a taxon, with nothing but numbers after the first column.
 
     Such tables feed diversity indices, so an estimate that is no presence becomes 0, and a sample
-    without readable images gets no numbers.
+    without readable images gets no numbers. What is unfamiliar is no taxon, and has no column.
     """
+    counts = counts.filter(pl.col("label") != UNFAMILIAR)
     if not counts[column].count():
         raise TaxasieveError(
             f"--wide {column} would be empty. Give volumes or areas with --samples, cells or "
@@ -128,7 +129,7 @@ def warnings(counts: pl.DataFrame) -> list[str]:
             "label",
             pl.col("method") == AT_LEAST,
             "The model does not know {}. Only the labelled ones are counted, and any others are "
-            "among its own taxa. An audit that meets some of them estimates both.",
+            "in other rows. An audit that meets some of them estimates both.",
         ),
     ]
     found = ((counts.filter(holds)[key], text) for key, holds, text in cases)

@@ -54,7 +54,7 @@ class Biomass:
         volumes = piece.rows.select(pl.coalesce(volume, *guesses))[:, 0].to_numpy()
         others = limits[:, : len(self._living)][:, ~self._living]
         living = len(volumes) - np.where(np.isnan(others), others[0], others).sum(1)[[0, 2, 1]]
-        found = Posteriors.of(piece, self._members, np.c_[limits, living.clip(0)])
+        found = Posteriors.of(piece, self._members, np.c_[limits, living.clip(0)], counts.strange)
         taxa, weight = found.of_some(slice(None), slice(-1)), piece.weight
         self._keep("biovolume", piece, 0, taxa.add_up(weight * volumes[:, None]))
         settled = (piece.decided != UNDECIDED) | ~piece.rows["needs_review"].to_numpy()

@@ -29,14 +29,26 @@ class Posteriors(NamedTuple):
     decided: np.ndarray
 
     @classmethod
-    def of(cls, piece: Piece, members: np.ndarray, limits: np.ndarray) -> "Posteriors":
-        """`members` is (rows, labels) and begins with each label's own. `limits` is (3, rows)."""
+    def of(
+        cls,
+        piece: Piece,
+        members: np.ndarray,
+        limits: np.ndarray,
+        strange: np.ndarray | None = None,
+    ) -> "Posteriors":
+        """`members` is (rows, labels) and begins with each label's own. `limits` is (3, rows).
+
+        `strange` is each individual's chance of being unfamiliar, which is then the last label.
+        """
         rest, labels, groups = piece.decided == UNDECIDED, members.shape[1], members.T.astype("f4")
         decided = np.where(rest[:, None], np.float32(0), groups[piece.decided])
         usual, fewest, most = decided.copy(), decided.copy(), decided.copy()
         if rest.any():
             estimate, low, high = np.maximum(limits - decided.sum(0), 0)
             scores = np.pad(piece.scores[rest], ((0, 0), (0, labels - piece.scores.shape[1])))
+            if strange is not None:
+                scores *= 1 - strange[rest, None]
+                scores[:, -1] = strange[rest]
             soft = _scaled(scores + _FLOOR, estimate[:labels]) @ groups
             # The model's own count is that of the individuals that it named.
             named = np.allclose(

@@ -102,6 +102,7 @@ def classifier(
         dataset = unit.read()
         items, how = dataset.items, measuring if measuring.sizes else None
         rows, unlike, retry = predictor.classify(items, embed, measuring=how)
+        rows = predictor.judged(rows, dataset.samples)
         if measuring.pixel_size:
             rows, dataset = _rescaled(rows, dataset, measuring.pixel_size, unit.group)
         write_part(parts / part_name(unit), rows, dataset, unlike, retry)

@@ -79,7 +79,7 @@ def predictions(
 def write_parquet(results: ResultsFolder, path: Path) -> None:
     """One row an id, with every class's probability."""
     classes = results.manifest.classes
-    hidden = ("view", "reader", "path", "member", "split", "site", "pixel_hash")
+    hidden = ("view", "reader", "path", "member", "split", "site", "pixel_hash", "sketch")
     left_out = {*COLUMNS, *hidden, "white", *LISTED_SCHEMA, *PLACE_SCHEMA, *SIZE_SCHEMA}
     more = [name for name in part_schema(len(classes)) if name not in left_out]
     rows = results.scan().filter(_FIRST_VIEW).select(*COLUMNS, *more, *PLACE_SCHEMA, **SIZES)

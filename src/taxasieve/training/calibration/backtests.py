@@ -11,8 +11,10 @@ from scipy.special import expit, logit, stdtrit
 
 from taxasieve.evaluation.figures import BLUE, GREEN, GREY, Plot, plain_axes, plot
 from taxasieve.evaluation.scores.resampling import exact_bounds
+from taxasieve.prediction.marks import MONTH_DAYS, SampleJudge
+from taxasieve.prediction.model_folder import Reliability
 from taxasieve.prediction.predictor import answer_table
-from taxasieve.training.calibration.held_out import FoldAnswers
+from taxasieve.training.calibration.held_out import FoldAnswers, period_of
 from taxasieve.training.data.folds import SAMPLES, SITES, TIME
 from taxasieve.training.data.splits import TRAIN
 
@@ -25,7 +27,11 @@ _RIGHT = pl.col("label") == pl.col("prediction")
 
 
 def answer_rows(
-    items: pl.DataFrame, tests: Sequence[FoldAnswers], classes: list[str]
+    items: pl.DataFrame,
+    tests: Sequence[FoldAnswers],
+    classes: list[str],
+    reliability: Reliability | None,
+    precision: float,
 ) -> pl.DataFrame:
     """One row for each answer of each fold. `items` have their `label` in the model's terms.
 
@@ -50,6 +56,11 @@ def answer_rows(
                 days_later=since if each.fold.cut else pl.lit(None, pl.Float64),
             )
         )
+        own = reliability and reliability.model_copy(update={"period": period_of(learnt["time"])})
+        validation = rows.filter(~pl.col("held_out")).with_columns(weight=1.0)
+        if judge := SampleJudge.of(validation, own, classes, precision):
+            marks = judge(rows.filter("held_out"))["needs_review"]
+            rows = rows.with_columns(rows["needs_review"].scatter(np.flatnonzero(each.held), marks))
         tables.append(rows.with_columns(block=_blocks(rows, each.fold.kind)))
     return pl.concat(tables) if tables else pl.DataFrame()
 
@@ -84,12 +95,20 @@ def summarise(rows: pl.DataFrame, kind: str) -> dict[str, Any]:
         step = (pl.col("days_later").rank("min") - 1) * min(_MOST_STEPS, blocks.height) // pl.len()
         steps = held.with_columns(step=step).sort("step").partition_by("step")
         found["cuts"] = [str(day) for day in held["cut"].unique().sort()]
+        found["a_month_later"] = _a_month_later(held)
         found["longest_days"] = held["days_later"].max()
         found["decay"] = [{"days_later": s["days_later"].mean(), **_scores(s)} for s in steps]
         found["blocks"] = blocks.select(
             "days_later", accuracy=pl.col("right") / pl.col("images")
         ).to_dicts()
     return found
+
+
+def _a_month_later(held: pl.DataFrame) -> dict[str, Any]:
+    """The scores from half a month to two months after a cut, or else nearest to a month."""
+    away = (pl.col("days_later").clip(0.01) / MONTH_DAYS).log(2).abs()
+    rows = held.filter((away <= 1) | (away.rank("min") <= 3 * _BLOCK_IMAGES))
+    return {"days_later": rows["days_later"].median(), **_scores(rows)}
 
 
 def _accuracy_over_time(held: pl.DataFrame) -> float:

@@ -9,13 +9,14 @@ from scipy.special import softmax
 
 from taxasieve.imaging.image_set import ImageSet
 from taxasieve.prediction.cascade import Predictions, mark
-from taxasieve.prediction.model_folder import DecisionRule
+from taxasieve.prediction.marks import reliability_terms
+from taxasieve.prediction.model_folder import DecisionRule, Reliability
 from taxasieve.store.pooling import INDIVIDUAL, MEAN, LearntPooling, numbered
 from taxasieve.training.calibration import probabilities
 from taxasieve.training.calibration.specimens import fit_pooling
 from taxasieve.training.calibration.thresholds import thresholds_for
 from taxasieve.training.data.folds import BACKTESTS, SPECIMENS, Fold
-from taxasieve.training.data.splits import TEST, VAL
+from taxasieve.training.data.splits import TEST, TRAIN, VAL
 from taxasieve.training.data.subsets import as_predict_names
 
 
@@ -98,6 +99,8 @@ def calibrate(
         guide = _joined(take(each.answers, each.held) for each in tests)
         rows = np.concatenate([each.rows[each.held] for each in tests])
         folds = np.repeat(np.arange(len(tests)), [each.held.sum() for each in tests])
+        learnt = [truth[each.fold.subsets == TRAIN] for each in tests]
+        known = np.concatenate([np.isin(truth[rows[folds == k]], x) for k, x in enumerate(learnt)])
         logs = _logs(guide)
         if detector:
             power, offsets = probabilities.fit_detector(logs[:, :-1] - logs[:, -1:], truth[rows])
@@ -107,6 +110,7 @@ def calibrate(
         # A detector's folds lack its gate and further views, which decide its doubtful images.
         rows = np.flatnonzero((subsets == VAL) | (held.cross_fitted & (not detector)))
         guide, folds = take(held.answers, rows), np.zeros(len(rows), int)
+        known = truth[rows] >= 0
     if len(rows) == 0:
         return held
 
@@ -116,15 +120,34 @@ def calibrate(
         return mark(scores, answers.predicted, answers.rejected, answers.novelty, rule)
 
     guide = adjusted(guide)
+    # A classifier meets new taxa sample by sample, so here they would only blunt its thresholds.
+    known |= detector
+    judged = take(guide, known), truth[rows][known]
     changes = {
         "scale": power * rule.scale,
         "bias": (power * np.array(rule.bias) + offsets).tolist(),
-        "thresholds": thresholds_for(guide, truth[rows], rule, precision),
+        "thresholds": thresholds_for(*judged, rule, precision),
+        "reliability": None if detector else _reliability(*judged, images, subsets, bool(tests)),
         "pooling": MEAN if detector else _pooling(guide, images, rows, folds, truth[rows]),
     }
     rule = rule.model_copy(update=changes)
     backtests = [replace(each, answers=adjusted(each.answers)) for each in held.backtests]
     return HeldOut(adjusted(held.answers), held.cross_fitted, backtests, rule)
+
+
+def _reliability(
+    answers: Predictions, truth: np.ndarray, images: ImageSet, subsets: np.ndarray, backtested: bool
+) -> Reliability:
+    terms = reliability_terms(answers.confidence, answers.novelty)
+    factors = probabilities.fit_reliability(terms, answers.predicted == truth)
+    period = period_of(images.items["time"].filter(np.isin(subsets, (TRAIN, VAL))))
+    return Reliability(factors=factors, backtested=backtested, period=period)
+
+
+def period_of(times: pl.Series) -> tuple[float, float] | None:
+    """The first and the last, as `Reliability` has them."""
+    days = times.drop_nulls().dt.epoch("s").to_numpy() / 86_400
+    return (float(days.min()), float(days.max())) if len(days) else None
 
 
 def _pooling(

@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy.optimize import minimize, minimize_scalar
-from scipy.special import log_softmax
+from scipy.special import expit, log_softmax
 
 
 def fit_scale(scores: np.ndarray, truth: np.ndarray) -> float:
@@ -47,3 +47,21 @@ def fit_detector(evidence: np.ndarray, truth: np.ndarray) -> tuple[float, np.nda
     bounds = [(-4, 3)] + [(None, None)] * (targets + 1)
     best = minimize(loss, np.zeros(targets + 2), jac=True, method="L-BFGS-B", bounds=bounds).x
     return float(np.exp(best[0])), best[1] + best[2:]
+
+
+def fit_reliability(terms: np.ndarray, right: np.ndarray) -> tuple[float, float, float]:
+    """The logistic regression of being right on `reliability_terms`.
+
+    Its standard normal prior is centred on taking the confidence at its word.
+    """
+    usual = np.array([0.0, 1.0, 0.0])
+
+    def loss(factors: np.ndarray) -> tuple[float, np.ndarray]:
+        odds, pull = terms @ factors, factors - usual
+        fit = (np.logaddexp(0, odds) - right * odds).sum()
+        return float(fit + pull @ pull / 2), (expit(odds) - right) @ terms + pull
+
+    # A stranger or less confident answer is never taken to be the likelier one.
+    bounds = [(None, None), (0, None), (None, 0)]
+    level, sure, strange = minimize(loss, usual, jac=True, method="L-BFGS-B", bounds=bounds).x
+    return float(level), float(sure), float(strange)

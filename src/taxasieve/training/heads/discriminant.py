@@ -62,16 +62,19 @@ class Discriminant(Head):
     """It takes the features' square roots, which lie more evenly around their means."""
 
     def _scaled(self, features: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        return super()._scaled(_roots(features), sizes)
+        return super()._scaled(roots(features), sizes)
 
     def write(self, graph: Graph, features: str, sizes: str) -> tuple[str, str]:
-        roots = graph.Mul(graph.Sign(features), graph.Sqrt(graph.Abs(features)))
-        return super().write(graph, roots, sizes)
+        return super().write(graph, write_roots(graph, features), sizes)
 
 
-def _roots(features: np.ndarray) -> np.ndarray:
+def roots(features: np.ndarray) -> np.ndarray:
     exact = features.astype(np.float32)
     return np.copysign(np.sqrt(np.abs(exact)), exact)
+
+
+def write_roots(graph: Graph, features: str) -> str:
+    return str(graph.Mul(graph.Sign(features), graph.Sqrt(graph.Abs(features))))
 
 
 def fit_discriminant(
@@ -83,7 +86,7 @@ def fit_discriminant(
     views = views_to_learn(features, task.originals, config.augment, config.head.views)
     bank = features.get(rows, views[: max(1, _MOST_VIEWS_IN_ALL // len(rows))])
     sizes = features.image_set.sizes[rows]
-    centre, gain = input_scale(_roots(bank[0]), sizes)
+    centre, gain = input_scale(roots(bank[0]), sizes)
     own = Discriminant(False, {}, {"centre": centre, "gain": gain})
     points = np.concatenate([own.embed(view, sizes) for view in bank])
     matrix, bias = linear_discriminant(points, np.tile(truth, len(bank)), task.outputs, _SHRINKAGE)

@@ -1,105 +1,117 @@
-"""How far an image lies from the training images: from all classes, and from each target."""
+"""How unlike every class an image is: the one measure of familiarity.
+
+The constants were chosen by leaving classes out in turn, with benchmarks/open_world/measures.py.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
+from taxasieve.imaging.preprocessing import SIZE_FEATURES
 from taxasieve.networks.graphs import Graph
-from taxasieve.training.heads.discriminant import within_classes
+from taxasieve.store.pooling import mean_scores
+from taxasieve.store.record import SKETCH_WIDTH
+from taxasieve.training.heads.discriminant import roots, write_roots
 from taxasieve.training.heads.head import input_scale
 
-_SHRINKAGE = 0.1
-_ENTROPY_WEIGHT = 0.5
-_FLOOR, _LEAST_SPREAD = 1.02, 0.2
+_SHRINKAGE, _LENGTH_WEIGHT = 0.3, 0.1
+# Only this many directions of the scatter get a variance of their own, which keeps it quick.
+_DIRECTIONS, _ROUNDS = 128, 2
+_TINY = 1e-6
 
 
-def _whitened_classes(points: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The matrix that whitens the scatter within classes, and the class means behind it.
+class Sketching(NamedTuple):
+    """The network and the `spread` of a model's `Sketcher`."""
 
-    That covariance has 0.1 of its mean variance added to the diagonal. `points` are centred.
-    """
-    present, classes = np.unique(classes, return_inverse=True)
-    means, covariance = within_classes(points, classes, len(present))
-    floor = _SHRINKAGE * covariance.diagonal().mean() + 1e-4 * np.square(points).mean() + 1e-9
-    identity = np.eye(len(covariance))
-    root = np.linalg.cholesky(covariance + floor * identity)
-    whitening = solve_triangular(root, identity, lower=True).T.astype(np.float32)
-    return whitening, means @ whitening
+    network: bytes
+    spread: float
 
 
 class Novelty:
-    """log d² + H / 2, from a head's last layer and its logits.
+    """0.1 log |z|² - the highest cosine between z and a class's mean direction.
 
-    d is the Mahalanobis distance to the nearest class mean (Lee and others 2018), under one
-    within-class covariance. H is the entropy of the softmax. The first sees what lies outside all
-    classes, the second what lies between them.
+    z is the square roots of the trunk's features, and the sizes, whitened by the scatter within
+    classes. The cosine sees what lies between the classes, and the length what lies beyond them
+    all. A head is no help here, since it learns to ignore whatever its own classes do not need.
     """
 
-    def __init__(self, embeddings: np.ndarray, logits: np.ndarray) -> None:
-        """Both are of training images. Each counts towards the class that the head gives it."""
-        self._centre = embeddings.mean(0)
-        self._whitening, self._means = _whitened_classes(
-            embeddings - self._centre, logits.argmax(1)
-        )
+    def __init__(self, features: np.ndarray, sizes: np.ndarray, classes: np.ndarray) -> None:
+        """From training images. A class of n images counts as the root of n."""
+        _, codes, counts = np.unique(classes, return_inverse=True, return_counts=True)
+        weights = (counts[codes] ** -0.5 / np.sqrt(counts).sum()).astype(np.float32)
+        inputs = np.concatenate([roots(features), sizes], 1, dtype=np.float32)
+        self._gain = input_scale(inputs[:, : features.shape[1]], sizes)[1]
+        self._centre = weights @ inputs
+        points = self._points(features, sizes)
+        within = points - mean_scores(codes, points)[codes]
+        within *= np.sqrt(weights)[:, None]
+        variances, axes = _principal(within)
+        width, total = points.shape[1], float(np.square(within).sum())
+        floor = _SHRINKAGE * total / width + 1e-4 * float(np.square(points).mean()) + _TINY
+        rest = floor + max(total - variances.sum(), 0) / max(width - len(variances), 1)
+        # Up to a factor, z . z' is the plain product less the product along these.
+        self._common = axes * np.sqrt((1 - rest / (variances + floor)).clip(0), dtype="f4")
+        means = mean_scores(codes, points / np.sqrt(self._squares(points))[:, None])
+        means /= np.sqrt(self._squares(means))[:, None]
+        self._directions = means.T - self._common @ (means @ self._common).T
 
-    def write(self, graph: Graph, embeddings: str, logits: str) -> str:
-        points = graph.MatMul(graph.Sub(embeddings, self._centre), self._whitening)
-        beyond = graph.Gemm(points, -2 * self._means.T, np.square(self._means).sum(1))
-        nearest = graph.Add(
-            graph.ReduceMin(beyond, [1], keepdims=0), graph.ReduceSumSquare(points, [1], keepdims=0)
-        )
-        logs = graph.LogSoftmax(logits, axis=1)
-        certainty = graph.ReduceSum(graph.Mul(graph.Exp(logs), logs), [1], keepdims=0)
-        distance = graph.Log(graph.Max(nearest, 1e-3))
-        return str(graph.Sub(distance, graph.Mul(certainty, _ENTROPY_WEIGHT)))
+    def _points(self, features: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        return (np.concatenate([roots(features), sizes], 1, dtype="f4") - self._centre) * self._gain
 
+    def _squares(self, points: np.ndarray) -> np.ndarray:
+        lengths = np.square(points).sum(1) - np.square(points @ self._common).sum(1)
+        return np.maximum(lengths, _TINY)
 
-class Distance(NamedTuple):
-    """log(1.02 - cosine) to a target's mean direction, in standard deviations of its examples.
+    def sketcher(self, features: np.ndarray, sizes: np.ndarray, classes: np.ndarray) -> Sketching:
+        """From training images: the directions in which they differ most, once half whitened.
 
-    A head learns only what tells the targets from the background that it was shown. A kind that is
-    unlike both can still score high, and this distance holds it back.
-    """
+        Fully whitened, the images of a new taxon would not lie together.
+        """
+        _, codes, counts = np.unique(classes, return_inverse=True, return_counts=True)
+        lengths = np.square(self._common).sum(0)
+        damping = self._common * np.sqrt((1 - (1 - lengths).clip(0) ** 0.25) / (lengths + _TINY))
+        points = self._points(features, sizes)
+        points = _unit(points - points @ damping @ damping.T)
+        axes = _principal(points * counts[codes, None].astype("f4") ** -0.25)[1][:, -SKETCH_WIDTH:]
+        axes = np.pad(axes, ((0, 0), (SKETCH_WIDTH - axes.shape[1], 0)))
+        # The mean cosine between two images of a class follows from the length of their mean.
+        means = np.square(mean_scores(codes, _unit(points @ axes))).sum(1)
+        spreads = ((1 - means) * counts / (counts - 1).clip(1))[counts >= min(10, counts.max())]
+        width = features.shape[1]
+        graph = Graph(features=(np.float16, ["n", width]), sizes=(np.float32, ["n", SIZE_FEATURES]))
+        scaled = self._write_points(graph, graph.floats("features"), "sizes")
+        sketch = graph.MatMul(scaled, axes - damping @ (damping.T @ axes))
+        largest = graph.Add(graph.ReduceMax(graph.Abs(sketch), [1]), _TINY)
+        levels = graph.Round(graph.Mul(graph.Div(sketch, largest), 127.0))
+        network = graph.finished({"sketch": (levels, ["n", SKETCH_WIDTH])})
+        return Sketching(network, float(np.median(spreads)))
 
-    centre: np.ndarray
-    gain: np.ndarray
-    # (features, targets). Then for each target its usual distance, and what one unit beyond costs.
-    directions: np.ndarray
-    usual: np.ndarray
-    cost: np.ndarray
-
-    @classmethod
-    def fit(
-        cls,
-        ordinary: tuple[np.ndarray, np.ndarray],
-        examples: list[tuple[np.ndarray, np.ndarray]],
-        weight: float,
-    ) -> "Distance":
-        """Both hold features and sizes: of a sample of all training images, and of each target."""
-        centre, gain = input_scale(*ordinary)
-        directions, usual, scatter = [], [], [np.zeros(0)]
-        for each in examples:
-            points = _unit((np.concatenate(each, 1, dtype=np.float32) - centre) * gain)
-            directions.append(_unit(points.sum(0)))
-            # Each example is measured against the others, as a new one would be.
-            distances = np.log(_FLOOR - (points * _unit(points.sum(0) - points)).sum(1))
-            usual.append(np.median(distances) if len(points) > 1 else np.nan)
-            scatter.append(distances - usual[-1])
-        known, deviations = ~np.isnan(usual), np.concatenate(scatter)
-        deviations = deviations[~np.isnan(deviations)]
-        spread = np.sqrt(np.square(deviations).sum() / max(1, len(deviations)))
-        cost = known * weight / max(spread, _LEAST_SPREAD)
-        return cls(centre, gain, np.stack(directions, 1), np.nan_to_num(usual), cost)
+    def _write_points(self, graph: Graph, features: str, sizes: str) -> str:
+        inputs = graph.Concat(write_roots(graph, features), sizes, axis=1)
+        return str(graph.Mul(graph.Sub(inputs, self._centre), self._gain))
 
     def write(self, graph: Graph, features: str, sizes: str) -> str:
-        """What is taken off each target's evidence."""
-        points = graph.Mul(graph.Sub(graph.Concat(features, sizes, axis=1), self.centre), self.gain)
-        length = graph.Add(graph.ReduceL2(points, [1]), 1e-9)
-        cosines = graph.Div(graph.MatMul(points, self.directions), length)
-        distances = graph.Log(graph.Sub(_FLOOR, cosines))
-        return str(graph.Mul(graph.Sub(distances, self.usual), self.cost))
+        points = self._write_points(graph, features, sizes)
+        plain, common = (
+            graph.ReduceSumSquare(each, [1], keepdims=0)
+            for each in (points, graph.MatMul(points, self._common))
+        )
+        squares = graph.Max(graph.Sub(plain, common), _TINY)
+        nearest = graph.ReduceMax(graph.MatMul(points, self._directions), [1], keepdims=0)
+        length = graph.Mul(graph.Log(squares), _LENGTH_WEIGHT)
+        return str(graph.Sub(length, graph.Div(nearest, graph.Sqrt(squares))))
 
 
 def _unit(points: np.ndarray) -> np.ndarray:
-    return points / (np.linalg.norm(points, axis=-1, keepdims=True) + 1e-9)
+    return points / (np.linalg.norm(points, axis=1, keepdims=True) + _TINY)
+
+
+def _principal(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The largest eigenvalues of rows' rows and their vectors (Halko and others 2011)."""
+    start = np.random.default_rng(0).standard_normal((rows.shape[1], _DIRECTIONS), np.float32)
+    basis = start[:, : min(rows.shape)]
+    for _ in range(_ROUNDS + 1):
+        basis = np.linalg.qr(rows.T @ (rows @ basis))[0]
+    along = rows @ basis
+    variances, turn = np.linalg.eigh((along.T @ along).astype(float))
+    return variances.clip(0), basis @ turn.astype(np.float32)

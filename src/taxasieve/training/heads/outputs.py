@@ -7,8 +7,9 @@ import numpy as np
 
 from taxasieve.imaging.preprocessing import SIZE_FEATURES
 from taxasieve.networks.graphs import Graph
+from taxasieve.training.heads.distance import Distance
 from taxasieve.training.heads.head import Head
-from taxasieve.training.heads.novelty import Distance, Novelty
+from taxasieve.training.heads.novelty import Novelty
 
 # Writes into a graph how a head's logits become evidence for its first so many classes.
 Reading = Callable[[Graph, str, int], str]
@@ -40,30 +41,16 @@ class WeightedHead(NamedTuple):
 
 
 def output_network(
-    heads: Sequence[WeightedHead],
-    features: np.ndarray,
-    sizes: np.ndarray,
-    distance: Distance | None = None,
+    heads: Sequence[WeightedHead], width: int, novelty: Novelty, distance: Distance | None = None
 ) -> bytes:
-    """All the heads on one trunk, as ONNX. The first also judges novelty.
-
-    `features` and `sizes` are those of training images.
-    """
-    first, cuts = heads[0].head, range(2048, len(features), 2048)
-    familiar = np.concatenate(
-        list(map(first.embed, np.split(features, cuts), np.split(sizes, cuts)))
-    )
-    graph = Graph(
-        features=(np.float16, ["n", features.shape[1]]), sizes=(np.float32, ["n", SIZE_FEATURES])
-    )
-    exact = graph.floats("features")
-    layers = [each.head.write(graph, exact, "sizes") for each in heads]
-    parts = [
-        graph.MatMul(each.reading(graph, logits, len(each.share)), each.share)
-        for each, (_, logits) in zip(heads, layers, strict=True)
-    ]
+    """All the heads on one trunk, which gives `width` features, as ONNX."""
+    graph = Graph(features=(np.float16, ["n", width]), sizes=(np.float32, ["n", SIZE_FEATURES]))
+    exact, parts = graph.floats("features"), []
+    for each in heads:
+        logits = each.head.write(graph, exact, "sizes")[1]
+        parts.append(graph.MatMul(each.reading(graph, logits, len(each.share)), each.share))
     if distance is not None:
         parts.append(graph.Neg(distance.write(graph, exact, "sizes")))
-    novelty = Novelty(familiar, first.logits(familiar)).write(graph, *layers[0])
     evidence = graph.Sum(*parts), ["n", heads[0].share.shape[1]]
-    return graph.finished({"evidence": evidence, "novelty": (novelty, ["n"])})
+    strangeness = novelty.write(graph, exact, "sizes"), ["n"]
+    return graph.finished({"evidence": evidence, "novelty": strangeness})

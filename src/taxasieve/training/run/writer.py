@@ -18,15 +18,17 @@ from taxasieve.formats.naming import samples_of
 from taxasieve.imaging.appearance import training_ranges
 from taxasieve.imaging.image_set import ImageSet
 from taxasieve.prediction.jobs.tables import COLUMNS, with_scores
+from taxasieve.prediction.marks import SampleJudge
 from taxasieve.prediction.model_folder import (
     ModelManifest,
+    Sketcher,
     StoredModel,
     save_model,
     specimen_rule,
 )
 from taxasieve.prediction.predictor import answer_table
 from taxasieve.store import results
-from taxasieve.store.items import OTHER, SPLITS, Dataset
+from taxasieve.store.items import OTHER, SPLITS, Dataset, conform
 from taxasieve.store.pooling import pooling_of
 from taxasieve.store.record import part_schema, write_part
 from taxasieve.store.results import CountingPlan
@@ -56,6 +58,7 @@ from taxasieve.training.run.saved_answers import with_saved_answers
 
 _PICTURE_SIDE = 96
 _PART_ROWS = 20_000
+_SKETCHER = "sketcher.onnx"
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,21 @@ class RunWriter:
 
     @cached_property
     def rows(self) -> pl.DataFrame:
+        """The `_answered` images, with each subset's samples judged as `predict` judges them."""
+        rule, classes = self.held.rule, self.model.classes
+        judge = SampleJudge.of(self._validation, rule.reliability, classes, self.config.precision)
+        if judge is None:
+            return self._answered
+        subsets = self._answered.with_row_index("row").partition_by("split")
+        return pl.concat(map(judge, subsets)).sort("row").drop("row")
+
+    @cached_property
+    def _validation(self) -> pl.DataFrame:
+        faithful = not (self._stand_in or self.config.detector.targets)
+        return validation_rows(self._answered, faithful, self.config.seed)
+
+    @cached_property
+    def _answered(self) -> pl.DataFrame:
         """The images with their subsets and answers. `truth` is the label, in the model's terms."""
         truth = pl.col("label")
         if self.config.detector.targets:
@@ -84,7 +102,8 @@ class RunWriter:
     @cached_property
     def backtests(self) -> pl.DataFrame:
         items = self.rows.with_columns(label="truth")
-        return backtests.answer_rows(items, self.held.backtests, self.model.classes)
+        marking = self.held.rule.reliability, self.config.precision
+        return backtests.answer_rows(items, self.held.backtests, self.model.classes, *marking)
 
     @cached_property
     def _stand_in(self) -> bool:
@@ -124,9 +143,11 @@ class RunWriter:
         second, own = networks.second.export("second") if networks.second else (None, {})
         for more in (own, *(more for _, more in exported)):
             contents |= more
-        faithful = not (self._stand_in or self.config.detector.targets)
-        validation = validation_rows(self.rows, faithful, self.config.seed)
-        contents[results.VALIDATION] = parquet_bytes(validation)
+        sketcher = None
+        if self._kind == "classifier":
+            contents[_SKETCHER], spread = networks.members[0].sketcher()
+            sketcher = Sketcher(file=_SKETCHER, spread=spread)
+        contents[results.VALIDATION] = parquet_bytes(self._validation)
         contents[results.EXAMPLES] = parquet_bytes(example_rows(training, self.config.seed))
         named = self.rows["specimen"].count() > 0
         learnt = pl.concat([training, self._subset(VAL)]) if self._validation_learnt else training
@@ -139,6 +160,7 @@ class RunWriter:
             members=[member for member, _ in exported],
             gate=gate,
             second=second,
+            sketcher=sketcher,
             cascade=networks.cascade,
             rule=self.held.rule,
             has_specimens=named,
@@ -172,7 +194,7 @@ class RunWriter:
         named = pl.when(pl.Series(~flagged(self.rows, GUESSED))).then("specimen")
         for index, rows in enumerate(self.rows.with_columns(named).iter_slices(_PART_ROWS)):
             manifest.parts.append(f"training-{index}.parquet")
-            part = rows.select(schema.names()).cast(schema)
+            part = conform(rows, schema)
             write_part(folder / "parts" / manifest.parts[-1], part, Dataset(rows, samples_of(rows)))
         manifest.model_copy(update={"model_path": str(final), "finished_shards": [1]}).save(folder)
 

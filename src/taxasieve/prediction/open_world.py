@@ -1,0 +1,130 @@
+"""How many of a sample's individuals are of no known class, and which they probably are.
+
+Some images of every class look strange, and drift makes all of them a little stranger. So only the
+excess counts. Among the individuals that were given one name, novelty is taken as a mixture of that
+name's usual distribution, which drift may have moved, and that of a new taxon. The posterior of the
+mixture is tabulated on a grid. The constants were chosen with `benchmarks.open_world.counts --dev`.
+"""
+
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from taxasieve.store.validation import Validation
+
+# The normal distribution function, as a table, since `predict` does without SciPy.
+_SCORES = np.linspace(-6, 6, 1201)
+_CHANCES = np.array([NormalDist().cdf(each) for each in _SCORES])
+# Novelty is a rank among some hundred images, so it says nothing of rarer ones than this.
+_RAREST = 0.0025
+_EDGES, _STRAY = np.linspace(-2.4, 2.6, 21), 1e-4
+# A name's own mean gets half the say with this many validation individuals.
+_MEAN_PRIOR, _LEAST_SPREAD = 3, 0.6
+
+# All further distances are in standard deviations of the normal score within a name.
+# Drift moves a whole sample by about 0.1 +- 0.3, and each name by +- 0.35 beside that.
+_STANDARD = np.linspace(-2.5, 2.5, 9)
+_DRIFTS, _SHIFTS = 0.1 + 0.3 * _STANDARD, np.arange(-1.5, 2.01, 0.35)
+_SHIFT_PRIOR = np.exp(-(((_SHIFTS - _DRIFTS[:, None]) / 0.35) ** 2) / 2)
+_SHIFT_PRIOR /= _SHIFT_PRIOR.sum(1, keepdims=True)
+# A new taxon lies this far above the mean of all names, and at least so far above its own name's.
+_NEW, _LEAST_NEW = 2.0, 1.0
+_NEW_OFFSETS, _OFFSET_PRIOR, _NEW_SPREAD = np.array([-0.7, 0, 0.7]), np.array([0.3, 0.4, 0.3]), 0.55
+# The new taxa's share of a name. In most samples hardly any name has one, and in a few most have.
+_SHARES = np.array([0, 0.02, 0.06, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 1])
+_INVADED, _INVASION_PRIOR = np.array([[0.03], [0.3], [0.7]]), np.array([0.6, 0.25, 0.15])
+_SHARE_PRIOR = np.c_[1 - _INVADED, _INVADED * np.array([1] * 8 + [1.5]) / 9.5]
+# The distributions are not quite normal, so a name's individuals count as this many at most.
+_MOST_EVIDENCE = 40
+# The quantiles of a name's new individuals that `Unfamiliar` has.
+_LEVELS = np.array([0.025, 0.5, 0.95])
+
+
+def normal_scores(novelty: np.ndarray) -> np.ndarray:
+    """Novelty in standard deviations of the validation images."""
+    return np.interp(np.clip(novelty, _RAREST, 1 - _RAREST), _CHANCES, _SCORES)
+
+
+class Unfamiliar(NamedTuple):
+    """Each individual's `chance` of being of no known class, and how many of each name are.
+
+    `fewest`, `likely` and `most` are (classes) quantiles. `shift` is how much more novel the sample
+    is than its names lead one to expect, beyond chance.
+    """
+
+    chance: np.ndarray
+    fewest: np.ndarray
+    likely: np.ndarray
+    most: np.ndarray
+    shift: float
+
+
+@dataclass(frozen=True)
+class OpenWorld:
+    """The `means` and the `spread` of the validation individuals' `normal_scores`, by name."""
+
+    means: np.ndarray
+    spread: float
+    # (classes, shifts, bins) for known individuals, and (classes, offsets, bins) for new ones.
+    known: np.ndarray
+    new: np.ndarray
+
+    @classmethod
+    def of(cls, validation: Validation) -> "OpenWorld":
+        scores, classes = normal_scores(validation.looks[:, 0]), validation.scores.shape[1]
+        named = validation.scores.argmax(1)
+        sums, sizes = (np.bincount(named, each, classes) for each in (scores, None))
+        means = (sums + _MEAN_PRIOR * scores.mean()) / (sizes + _MEAN_PRIOR)
+        spread = max(float(np.std(scores - means[named])), _LEAST_SPREAD)
+        new = np.maximum(scores.mean() + _NEW * spread, means + _LEAST_NEW * spread)
+        return cls(
+            means,
+            spread,
+            _binned(means[:, None] + spread * _SHIFTS, spread),
+            _binned(new[:, None] + spread * _NEW_OFFSETS, spread * _NEW_SPREAD),
+        )
+
+    def judge(
+        self, novelty: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None = None
+    ) -> Unfamiliar:
+        """Judge one sample. The `weights` of the images of one individual add up to 1."""
+        scores = normal_scores(novelty)
+        names, codes = np.unique(predicted, return_inverse=True)
+        bins, width = np.searchsorted(_EDGES, scores), len(_EDGES) + 1
+        counts = np.bincount(codes * width + bins, weights, len(names) * width).reshape(-1, width)
+        # The axes are name, shift, offset, share and bin.
+        new = _SHARES[:, None] * self.new[names, None, :, None]
+        mixed = new + (1 - _SHARES[:, None]) * self.known[names, :, None, None]
+        posterior = _posterior(counts, mixed).reshape(len(names), -1)
+        is_new = (new / mixed).reshape(len(names), -1, width)
+        numbers = (is_new @ counts[..., None])[..., 0]
+        order = np.argsort(numbers, axis=1)
+        reached = np.take_along_axis(posterior, order, 1).cumsum(1) >= _LEVELS[:, None, None]
+        quantiles = np.zeros((len(_LEVELS), len(self.means)))
+        rows = np.arange(len(names))
+        quantiles[:, names] = numbers[rows, order[rows, reached.argmax(2)]]
+        chance = (posterior[:, None] @ is_new)[codes, 0, bins]
+        excess = np.average(scores - self.means[predicted], weights=weights)
+        shift = max(excess - self.spread / np.sqrt(counts.sum()), 0)
+        return Unfamiliar(chance, *quantiles, float(shift))  # type: ignore[call-arg]
+
+
+def _binned(means: np.ndarray, spread: float) -> np.ndarray:
+    """The chance of each bin between the `_EDGES`, as a further axis."""
+    below = np.interp((_EDGES - means[..., None]) / spread, _SCORES, _CHANCES)
+    return np.diff(below, prepend=0, append=1) + _STRAY
+
+
+def _posterior(counts: np.ndarray, mixed: np.ndarray) -> np.ndarray:
+    """(name, shift, offset, share). The names share the sample's drift, and how invaded it is."""
+    tempered = counts / (1 + counts.sum(1, keepdims=True) / _MOST_EVIDENCE)
+    logs = (np.log(mixed) @ tempered[:, None, None, :, None])[..., 0]
+    likelihood = np.exp(logs - logs.max((1, 2, 3), keepdims=True)) * _OFFSET_PRIOR[:, None]
+    # (name, drift, invasion)
+    evidence = _SHIFT_PRIOR @ likelihood.sum(2) @ _SHARE_PRIOR.T
+    shared = np.log(evidence).sum(0) - _STANDARD[:, None] ** 2 / 2 + np.log(_INVASION_PRIOR)
+    shared = np.exp(shared - shared.max())
+    prior = _SHIFT_PRIOR.T @ (shared / shared.sum() / evidence) @ _SHARE_PRIOR
+    return np.asarray(likelihood * prior[:, :, None])
