@@ -14,7 +14,7 @@ from taxasieve.counting.audits.estimates import (
 )
 from taxasieve.reviewing.session import Session
 from taxasieve.store.images import encode_png
-from taxasieve.store.items import Dataset, make_items, make_samples
+from taxasieve.store.items import Dataset, conform, make_items, make_samples
 from taxasieve.store.record import part_schema, write_part
 from taxasieve.store.results import EXAMPLES, VALIDATION, ResultsManifest, open_results
 from taxasieve.store.review.decisions import Decisions
@@ -70,7 +70,7 @@ def make_results(
         )
         rows = rows.with_columns(rejected=(pl.col("prediction") == "other") & (kind == "detector"))
         schema = part_schema(len(classes))
-        rows = (edit(rows) if edit else rows).select(schema.names()).cast(schema)
+        rows = conform(edit(rows) if edit else rows, schema)
         facts = {
             "sample": [sample],
             "volume_ml": [2.0],

@@ -114,8 +114,7 @@ def count(
         if page:
             from taxasieve.counting.outputs.page import count_page
 
-            plan, name = stores[0].manifest.counting, written_as(path).name
-            write_text(files[PAGE], count_page(counts, plan, by, name))
+            write_text(files[PAGE], count_page(counts, stores[-1], by, written_as(path).name))
         if darwin_core:
             by_size = counts.size_classes, counts.spectrum if edges else None
             rows = with_credits(counts.rows, identified_by)

@@ -56,8 +56,10 @@ def count(
     table = taxasieve.count(**given(locals(), but="fail_on_alert"))
 
     from taxasieve.counting.quantities.levels import BELOW, STATES  # This loads Polars.
+    from taxasieve.store.items import UNFAMILIAR
 
-    extent = f"{by}s: {table['sample'].n_unique():,}, taxa: {table['label'].n_unique():,}"
+    labels = {*table["label"]} - {UNFAMILIAR}
+    extent = f"{by}s: {table['sample'].n_unique():,}, taxa: {len(labels):,}"
     out.print(f"Wrote {written(output)} ({extent})")
     if "alert" in table.columns:
         for state in STATES[: STATES.index(BELOW)]:

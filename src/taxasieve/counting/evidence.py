@@ -10,7 +10,7 @@ from taxasieve.core.errors import listing, log
 from taxasieve.core.files import digest
 from taxasieve.counting.audits.checks import RandomChecks, own_sample
 from taxasieve.counting.audits.recalibration import Cases, Recalibration, context_of
-from taxasieve.counting.estimators.checked import Recalibrated, Survey
+from taxasieve.counting.estimators.checked import AUDIT, Recalibrated, Survey
 from taxasieve.counting.estimators.interface import Draw, Estimate
 from taxasieve.counting.estimators.interval import Interval
 from taxasieve.counting.estimators.label_shift import UNDECIDED, correct_counts
@@ -218,14 +218,17 @@ class PieceCounter:
             posteriors, fitted.for_estimates(posteriors), fitted.spread(cases, groups), picked
         )
         answers = sample.members.T[np.where(rest, piece.predicted, piece.decided)] > 0
-        if own := own_sample(found, piece.scores @ self._taxa.model_members.T, answers, rest):
-            remark = f"{found.filter('drawn')['row'].n_unique()} random checks of {len(rest)}"
-            return PieceCounts.of(Survey(own, recalibrated).estimate(sample), remarks=remark)
         estimate, known = recalibrated.estimate(sample), groups.any(axis=1)
+        if own := own_sample(found, piece.scores @ self._taxa.model_members.T, answers, rest):
+            estimate = Survey(own, recalibrated).estimate(sample)
+        if estimate.method == AUDIT:
+            remark = f"{found.filter('drawn')['row'].n_unique()} random checks of {len(rest)}"
+            return PieceCounts.of(estimate, remarks=remark)
         if (label := self._taxa.unfamiliar) is not None and label not in self._known:
             # The checks have named what was unfamiliar, but for kinds that none of them met.
             unmet = sample.members[:, label] > 0
-            estimate.interval.high[unmet] += min(np.ceil(_UNMET * self._per_check), rest.sum())
+            most = min(np.ceil(_UNMET * self._per_check), rest.sum())
+            estimate.interval.high[unmet] = sample.validated[label] + most
             known, vouched = known | unmet, vouched | unmet
         return PieceCounts.of(estimate, vouched, known)
 

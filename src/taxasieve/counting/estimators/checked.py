@@ -11,6 +11,7 @@ from taxasieve.counting.estimators.label_shift import remainder
 from taxasieve.counting.estimators.sample import Sample
 
 AUDIT, RECALIBRATED = "audit", "recalibrated"
+_LARGE_COUNT, _FAR_WIDER = 10, 1.3
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,6 @@ class Recalibrated:
         both = remainder(self.sharpened[free], sample.predicted[free], sample.decided[free])
         return sample.members @ self.sharpened[sample.undecided].sum(0), sample.members @ both
 
-    def counts(self, sample: Sample) -> np.ndarray:
-        """Each row's estimate."""
-        return sample.members @ sample.validated + np.add(*self._rests(sample)) / 2
-
     def estimate(self, sample: Sample) -> Estimate:
         rest, members, (first, second) = sample.undecided, sample.members, self._rests(sample)
         odds, known = log_odds(self.posteriors[rest] @ members.T), members @ sample.validated
@@ -51,14 +48,24 @@ class Recalibrated:
 
 @dataclass(frozen=True)
 class Survey:
-    """Limits from the sample's own `checks` alone, with the `recalibrated` estimate inside them."""
+    """Limits from the sample's own `checks` alone, with the `recalibrated` estimate inside them.
+
+    They assume nothing, and so must allow for much that a few checks may have missed. Where that
+    makes them far wider than the recalibrated limits, those are given, unless the checks deny them.
+    """
 
     checks: RandomSample
     recalibrated: Recalibrated
 
     def estimate(self, sample: Sample) -> Estimate:
         known, size = sample.members @ sample.validated, len(sample.decided)
-        found = self.checks.interval(known, size, int(sample.validated.sum()))
-        estimate = self.recalibrated.counts(sample)
-        interval = Interval(np.clip(estimate, found.low, found.high), found.low, found.high)
-        return Estimate.from_limits(AUDIT, sample, interval, self.recalibrated.posteriors)
+        own = self.checks.interval(known, size, int(sample.validated.sum()))
+        pooled = self.recalibrated.estimate(sample).interval
+        estimate, large = np.clip(pooled.estimate, own.low, own.high), own.estimate >= _LARGE_COUNT
+        method, low, high = AUDIT, own.low, own.high
+        if (high - low)[large].sum() > _FAR_WIDER * (pooled.high - pooled.low)[large].sum():
+            method, borne_out = RECALIBRATED, estimate == pooled.estimate
+            low = np.where(borne_out, np.maximum(low, pooled.low), low)
+            high = np.where(borne_out, np.minimum(high, pooled.high), high)
+        interval = Interval(estimate, low, high)
+        return Estimate.from_limits(method, sample, interval, self.recalibrated.posteriors)

@@ -1,11 +1,12 @@
 """What an estimator is given: one sample's individuals, and what is known of the model's errors.
 
 The constants were chosen on the validation images, with benchmarks/counting/seasons.py and
-count_correction.py.
+count_correction.py, and with `benchmarks.open_world.counts --dev`.
 """
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -15,10 +16,21 @@ from taxasieve.counting.estimators.label_shift import UNDECIDED, SampleCounts, c
 from taxasieve.counting.estimators.reference import ModelErrors
 from taxasieve.store.results import CountingPlan
 
-# How far log odds may be off: at least, for each unit of drift, and more for a taxon in bloom.
-_LEAST_SPREAD, _SPREAD_PER_DRIFT, _SPREAD_PER_RISE, _MOST_FOR_A_RISE = 0.5, 3.0, 1.5, 2.0
-# That is for a taxon with this share of its probability in doubt. The same shift moves the count of
-# a more doubtful one much further, and a classifier errs most where it is sure. Hence this power.
+_LEAST_SPREAD = 0.5
+
+
+class _Allowance(NamedTuple):
+    """How much further log odds may be off: for each unit of drift, and for a taxon in bloom."""
+
+    per_drift: float
+    per_rise: float
+    most_for_a_rise: float
+
+
+# Where new taxa cannot be set aside, the second must allow for them too.
+_IN_AN_OPEN_WORLD, _IN_A_CLOSED_ONE = _Allowance(2.0, 0.8, 1.2), _Allowance(3.0, 1.5, 2.0)
+# The first is for a taxon with this share of its probability in doubt. The same shift would move a
+# more doubtful one's count too far, and a surer one's too little. Hence this power.
 _USUAL_DOUBT, _DOUBT_POWER, _MOST_SPREAD = 0.3, -0.75, 4.0
 # A taxon with n validation examples may be missed by this over n + 1 more.
 _SPREAD_IF_RARE = 6.0
@@ -99,8 +111,13 @@ class ModelSample(Sample):
     @cached_property
     def limits(self) -> tuple[np.ndarray, np.ndarray]:
         """Log odds may be off as far as in the backtest, and further as drift exceeds its."""
-        tested = self.plan.spread + _SPREAD_PER_DRIFT * max(self.drift - self.plan.drift, 0)
-        return self.limits_at(max(tested, _LEAST_SPREAD + _SPREAD_PER_DRIFT * self.drift))
+        per_drift = self._allowance.per_drift
+        tested = self.plan.spread + per_drift * max(self.drift - self.plan.drift, 0)
+        return self.limits_at(max(tested, _LEAST_SPREAD + per_drift * self.drift))
+
+    @property
+    def _allowance(self) -> _Allowance:
+        return _IN_AN_OPEN_WORLD if self.plan.open_world else _IN_A_CLOSED_ONE
 
     def limits_at(self, spread: float) -> tuple[np.ndarray, np.ndarray]:
         """Each row's 95% limits. They span label shift alone, and log odds off by `spread`."""
@@ -131,5 +148,6 @@ class ModelSample(Sample):
         summed = self.posteriors @ self.members.T.astype(np.float32)
         usual = len(summed) * self.members @ self.errors.reference.shares
         # A bloom is often a strain or stage of its own, which the model finds less well.
-        rise = _SPREAD_PER_RISE * np.log((summed.sum(0) + 0.3) / (usual + 0.3))
-        return log_odds(summed[self.undecided]), _LEAST_SPREAD + np.clip(rise, 0, _MOST_FOR_A_RISE)
+        rise = self._allowance.per_rise * np.log((summed.sum(0) + 0.3) / (usual + 0.3))
+        least_up = _LEAST_SPREAD + np.clip(rise, 0, self._allowance.most_for_a_rise)
+        return log_odds(summed[self.undecided]), least_up

@@ -9,6 +9,7 @@ from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.counting.quantities.levels import EXAMINED
 from taxasieve.counting.samples import PERIODS
 from taxasieve.formats.exports.darwin_core import write_archive
+from taxasieve.store.items import UNFAMILIAR
 from taxasieve.store.results import ResultsManifest
 
 _VOCABULARY = "http://vocab.nerc.ac.uk/collection/{}/current/{}/"
@@ -54,7 +55,8 @@ def write_darwin_core(
 ) -> None:
     """The last two are from `size_tables`."""
     software = f"taxasieve {taxasieve.__version__}, model {manifest.model_fingerprint[:16]}"
-    if len(nameless := counts.filter(pl.col("scientific_name").is_null())["label"]):
+    taxa = counts.filter(pl.col("label") != UNFAMILIAR)
+    if len(nameless := taxa.filter(pl.col("scientific_name").is_null())["label"]):
         names = listing(nameless.unique(maintain_order=True))
         log.info(f"Left out of {path.name}, for lack of a scientific name: {names}.")
     counts = counts.with_columns(eventID="unit")

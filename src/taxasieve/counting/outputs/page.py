@@ -5,6 +5,7 @@ from typing import Any
 import polars as pl
 
 from taxasieve.core import progress
+from taxasieve.core.errors import ImageError
 from taxasieve.counting.counts import Counts
 from taxasieve.counting.estimators.checked import AUDIT, RECALIBRATED
 from taxasieve.counting.estimators.quantifiers import QUANTIFIERS
@@ -24,10 +25,15 @@ from taxasieve.counting.quantities.levels import (
 )
 from taxasieve.counting.quantities.shares import SETTLED, biovolume_shares, unsettled_share
 from taxasieve.evaluation.pages import render
+from taxasieve.formats.pixels import load_images
 from taxasieve.prediction.drift import FINE, RETRAIN
-from taxasieve.store.results import CountingPlan
+from taxasieve.prediction.newcomers import new_groups
+from taxasieve.store.images import encode_png
+from taxasieve.store.items import UNFAMILIAR
+from taxasieve.store.results import ResultsFolder
 
 _PLOTS, _LISTED = 12, 200
+_PICTURES, _PICTURE_SIDE = 10, 128
 # Certain and probable alerts are all listed, up to this many.
 _MOST_ALERTS = 2000
 # A few individuals in little water are a taxon's peak only if it was found nowhere else.
@@ -36,8 +42,11 @@ _TELLS = ~TOO_FEW & (pl.col("estimate") >= 0.5)
 _TONES = {CERTAINLY: "check", PROBABLY: "mixed", POSSIBLY: "unknown", UNKNOWN: "unknown"}
 
 
-def count_page(counts: Counts, plan: CountingPlan, by: str, table: str) -> str:
-    """Taxa that were asked for are always drawn, and the most abundant others fill the page."""
+def count_page(counts: Counts, results: ResultsFolder, by: str, table: str) -> str:
+    """Taxa that were asked for are always drawn, and the most abundant others fill the page.
+
+    `results` are those that were counted, or the last model's.
+    """
     rows = _with_values(counts.rows)
     units = rows.unique("unit", maintain_order=True)
     timed = bool(units["time"].count())
@@ -86,6 +95,9 @@ def count_page(counts: Counts, plan: CountingPlan, by: str, table: str) -> str:
         "alerted_taxa": _by_taxon(alerts),
         "scant": rows.select(TOO_FEW.any()).item(),
         "tones": _TONES,
+        "newcomers": [(each, _pictures(results, each.ids)) for each in new_groups(results)],
+        "unfamiliar": taxa.filter(label=UNFAMILIAR)["estimate"].sum(),
+        "open_world": UNFAMILIAR in taxa["label"],
         "remarks": _remarks(rows),
         "notes": _listed(units.drop_nulls("sample_note")),
         "audits": None if counts.pools is None else _pools(counts.pools),
@@ -100,12 +112,23 @@ def count_page(counts: Counts, plan: CountingPlan, by: str, table: str) -> str:
         **values,
         plots=plots,
         warnings=counts.warnings,
-        plan=plan,
+        plan=results.manifest.counting,
         wanted=WANTED,
         by=by,
         table=table,
         number=number,
     )
+
+
+def _pictures(results: ResultsFolder, ids: pl.Series) -> list[tuple[str, bytes]]:
+    """The first few of these images that can still be read."""
+    order = ids.head(_PICTURES).to_frame("id").lazy()
+    rows = order.join(results.scan().filter(view=0), "id", maintain_order="left").collect()
+    return [
+        (name, encode_png(pixels, _PICTURE_SIDE))
+        for name, pixels in zip(rows["id"], load_images(rows), strict=True)
+        if not isinstance(pixels, ImageError)
+    ]
 
 
 def _alerts(rows: pl.DataFrame, members: pl.DataFrame | None) -> pl.DataFrame:

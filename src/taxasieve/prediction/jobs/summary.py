@@ -18,6 +18,7 @@ from taxasieve.prediction.doubts import doubts_about
 from taxasieve.prediction.drift import AUDIT, RETRAIN, advise, drift_by_sample
 from taxasieve.prediction.jobs import instrument_outputs, tables
 from taxasieve.prediction.jobs.instrument_outputs import IFCB_FEATURES, IFCB_SCORES
+from taxasieve.prediction.newcomers import announcement, new_groups
 from taxasieve.store.items import PLACE_SCHEMA, SAMPLE_SCHEMA
 from taxasieve.store.results import ResultsFolder
 
@@ -135,6 +136,8 @@ def _summarise(results: ResultsFolder, table: Path) -> dict[str, Any]:
     ]
     if advice := advise(advised, samples.height, "sample"):
         warnings.insert(0, advice)
+    if groups := new_groups(results):
+        warnings.insert(0, announcement(groups))
     if advice := describe_unlike(unlike, max(1, seen)):
         warnings.insert(0, advice)
     warnings[:0] = doubts_about(results).warnings
@@ -153,6 +156,7 @@ def _summarise(results: ResultsFolder, table: Path) -> dict[str, Any]:
         "predictions": {name: predicted[name] for name in results.manifest.classes},
         "warnings": warnings,
         "drift": advised,
+        "new_groups": [group.facts() for group in groups],
         "columns": filled,
         "retry": retry,
     }

@@ -9,6 +9,7 @@ from taxasieve.core.errors import TaxasieveError
 from taxasieve.core.files import unguard_formulas
 from taxasieve.core.outputs import file_of
 from taxasieve.embeddings.suggestions import labelling_order
+from taxasieve.prediction.newcomers import NewGroup, new_groups
 from taxasieve.reviewing.queues.index import Index
 from taxasieve.store.results import ResultsFolder
 from taxasieve.store.review.class_changes import Changes, changed
@@ -115,6 +116,7 @@ def _of_a_model(results: ResultsFolder, index: Index, every: pl.DataFrame) -> di
             "What the detector accepted as a target, the surest first.",
             surest.filter(~pl.col("rejected") & (results.manifest.kind == "detector")),
         ),
+        **{f"new-{each.number}": _of_a_group(each, index, every) for each in new_groups(results)},
         "marked": _queue(
             "Marked for review",
             "Uncertain or unfamiliar. Those that teach the next model most come first.",
@@ -134,6 +136,17 @@ def _of_a_model(results: ResultsFolder, index: Index, every: pl.DataFrame) -> di
         ),
         "all": _queue("Everything", "Every prediction, the surest first.", surest),
     }
+
+
+def _of_a_group(group: NewGroup, index: Index, every: pl.DataFrame) -> Queue:
+    """It offers no taxon to confirm, since the model's is probably wrong."""
+    numbers = index.numbers_of(group.ids)
+    rows = without_taxa(every[[numbers[name] for name in group.ids if name in numbers]])
+    hint = (
+        f"These look alike, and unlike any training image. {group.story} The most typical come "
+        "first. Press A and then R to name them."
+    )
+    return _queue(f"Something new {group.number}", hint, rows)
 
 
 def _hardest_negatives(results: ResultsFolder, index: Index, every: pl.DataFrame) -> pl.DataFrame:

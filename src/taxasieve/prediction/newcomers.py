@@ -1,0 +1,127 @@
+"""Groups the unfamiliar individuals of some results, so that a new taxon shows as one thing.
+
+The constants were chosen with `benchmarks.open_world.announcements --dev`.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+import numpy as np
+import polars as pl
+
+from taxasieve.store.individuals import answered
+from taxasieve.store.pooling import INDIVIDUAL, mean_scores
+from taxasieve.store.record import sketches_of
+from taxasieve.store.results import ResultsFolder
+
+# An individual takes part from this chance of being new, and a group is announced from this size.
+_LIKELY, _FEWEST = 0.4, 15
+# To bound the time, the groups are formed from a sample, and the others join the nearest.
+_MOST_CLUSTERED, _FEWEST_CLUSTERED, _MOST_GROUPS = 2000, 5, 10
+# A group is there from its third individual, since one or two may be strays.
+_FIRST, _TYPICAL = 3, 10
+# It grows if the last month has this many, and this many times its share of the month before.
+_MONTH, _FEWEST_LATELY, _GROWTH = timedelta(days=30), 8, 1.5
+
+
+@dataclass(frozen=True)
+class NewGroup:
+    """Look-alikes of no known class. `ids` has one for each individual, the most typical first.
+
+    `taken_for` is the name that the model gave most of them. The days are None without times.
+    """
+
+    number: int
+    ids: pl.Series
+    taken_for: str
+    since: date | None
+    last: date | None
+    growing: bool
+
+    def facts(self) -> dict[str, object]:
+        """As summary.json has it."""
+        return {
+            "group": self.number,
+            "individuals": len(self.ids),
+            "since": self.since and self.since.isoformat(),
+            "last": self.last and self.last.isoformat(),
+            "growing": self.growing,
+            "taken_for": self.taken_for,
+            "typical": self.ids.head(_TYPICAL).to_list(),
+        }
+
+    @property
+    def story(self) -> str:
+        since = f" since {self.since}" if self.since else ""
+        trend = ", and growing" if self.growing else f", last on {self.last}" if self.last else ""
+        return f"{len(self.ids):,} individuals{since}{trend}, mostly taken for {self.taken_for}."
+
+
+def new_groups(results: ResultsFolder) -> list[NewGroup]:
+    """Those that are growing come first, and then the largest."""
+    if (spread := results.manifest.sketch_spread) is None:
+        return []
+    sampled = results.samples.lazy().select(pl.col("sample").fill_null(""), sampled="time")
+    every = answered(results).join(sampled, "sample", "left", maintain_order="left")
+    every = every.with_columns(day=pl.coalesce("time", "sampled").dt.date())
+    likely = every.filter(pl.col("unfamiliar") > _LIKELY, pl.col("sketch").is_not_null())
+    columns = "id", "sample", "specimen", "day", "prediction", "sketch"
+    rows = likely.select(columns).collect(engine="streaming").sort("id")
+    if (rows := rows.filter(INDIVIDUAL.is_first_distinct())).height < _FEWEST:
+        return []
+    days = every.group_by("day").len().drop_nulls().collect(engine="streaming")
+    groups = [rows[members] for members in _clusters(sketches_of(rows), spread)]
+    growing = [_is_growing(group["day"].drop_nulls(), days) for group in groups]
+    order = sorted(range(len(groups)), key=lambda k: (not growing[k], -groups[k].height))
+    return [_described(n, groups[k], growing[k]) for n, k in enumerate(order[:_MOST_GROUPS], 1)]
+
+
+def _clusters(sketches: np.ndarray, spread: float) -> Iterator[np.ndarray]:
+    """Each group's rows, the most typical first. They lie as close as those of a known class."""
+    from scipy.cluster.hierarchy import fcluster, linkage  # `predict` loads SciPy only for this.
+
+    some = np.random.default_rng(0).permutation(len(sketches))[:_MOST_CLUSTERED]
+    # Between unit vectors, half the squared distance is the cosine distance.
+    tree = linkage(sketches[some], "average", "sqeuclidean")
+    codes = fcluster(tree, 2 * spread, "distance") - 1
+    if not len(large := np.flatnonzero(np.bincount(codes) >= _FEWEST_CLUSTERED)):
+        return
+    # The product with a group's mean is the mean cosine to its members.
+    likeness = sketches @ mean_scores(codes, sketches[some])[large].T
+    homes = np.where(likeness.max(1) >= 1 - spread, large[likeness.argmax(1)], -1)
+    homes[some] = codes
+    for column, code in enumerate(large):
+        if len(members := np.flatnonzero(homes == code)) >= _FEWEST:
+            yield members[np.argsort(-likeness[members, column], kind="stable")]
+
+
+def _is_growing(seen: pl.Series, days: pl.DataFrame) -> bool:
+    """`seen` has the day of each member, and `days` the `len` of all that each `day` holds."""
+    if seen.is_empty():
+        return False
+    start = days.select(pl.col("day").max() - _MONTH).item()
+    if (lately := int((seen > start).sum())) < _FEWEST_LATELY:
+        return False
+    if (earlier := days.filter(pl.col("day") <= start)).is_empty():
+        return False
+    # After a gap in the series, it is compared with the last month that was sampled.
+    earlier = earlier.filter(pl.col("day") > pl.col("day").max() - _MONTH)
+    before = seen.is_in(earlier["day"].implode()).sum() / earlier["len"].sum()
+    return bool(lately / days.filter(pl.col("day") > start)["len"].sum() > _GROWTH * before)
+
+
+def _described(number: int, members: pl.DataFrame, growing: bool) -> NewGroup:
+    days = members["day"].drop_nulls().sort()
+    since, last = (days[_FIRST - 1], days[-1]) if len(days) >= _FIRST else (None, None)
+    name = members["prediction"].mode().sort()[0]
+    return NewGroup(number, members["id"], name, since, last, growing)
+
+
+def announcement(groups: list[NewGroup]) -> str:
+    """Sentences on the first few of some groups."""
+    named = " ".join(f"Group {each.number}: {each.story}" for each in groups[:3])
+    return (
+        f"Something new is here: {len(groups)} group(s) of look-alikes resemble no training image. "
+        f"{named} Look at them in `taxasieve review`, and name them there."
+    )
