@@ -20,7 +20,8 @@ from taxasieve.counting.estimators.label_shift import UNDECIDED
 from taxasieve.counting.estimators.quantifiers import CORRECTED, DriftGuard
 from taxasieve.counting.estimators.reference import ModelErrors
 from taxasieve.counting.estimators.sample import ModelSample
-from taxasieve.store.results import open_results
+from taxasieve.counting.estimators.unfamiliar import sort_out
+from taxasieve.store.results import CountingPlan, open_results
 from taxasieve.store.validation import Validation
 
 SIGMAS = (0, 1, 2)
@@ -46,10 +47,9 @@ def simulate(model, pool, factors, size, rng):
         rows = rng.choice(len(truth), size, p=chance)
         seen = scores[rows]
         undecided = np.full(size, UNDECIDED)
-        sample = ModelSample(
-            seen, seen.argmax(1), undecided, pool.looks[rows], np.eye(classes), model
-        )
-        found = DriftGuard(CORRECTED).estimate(sample).interval
+        answers = seen, seen.argmax(1), undecided, pool.looks[rows]
+        sample = ModelSample(*answers, np.eye(classes), model, CountingPlan(open_world=True))
+        found = DriftGuard(CORRECTED).estimate(sort_out(sample, model.world).rest).interval
         water = with_counting_error(found, np.ones(classes), np.ones(classes))
         columns = {
             "true": np.bincount(truth[rows], minlength=classes),
@@ -111,7 +111,7 @@ def main():
         known = known.sample(fraction=1, shuffle=True, seed=options.seed)
         known, drawn = known[::2], known[1::2]
     known, pool = (
-        Validation.of(rows, results.manifest.classes, detector=False, per_specimen=False)
+        Validation.of(rows, results.manifest.classes, detector=False, pooling=None)
         for rows in (known, drawn.with_columns(weight=1.0))
     )
     model, scores, truth = ModelErrors.of(known, detector=False), pool.scores, pool.truth

@@ -33,8 +33,6 @@ _SHARPENING = 0.2
 _LEAST_SPREAD = 0.2
 # In standard deviations. The chance error is added on top, so less than 1.96 reaches 95%.
 _REACH = 1.4
-# A larger scale lets f tell look-alikes apart. It adds nothing to the doubt about a whole sample.
-_WIDEST_DOUBT = 1.2
 
 
 class Cases(NamedTuple):
@@ -161,7 +159,7 @@ class Recalibration:
         """How far each group's log odds may still be off in this sample, 19 times in 20."""
         some = cases.take(slice(None, None, max(1, len(cases.days) // 50)))
         information = groups @ (_nearness(some, self.checks).mean(0) @ self.information)
-        unknown = 1 / (information + 1 / (0.25 + min(self.scale, _WIDEST_DOUBT) ** 2))
+        unknown = 1 / (information + 1 / (0.25 + self.scale**2))
         return _REACH * np.sqrt(self.leftover**2 + unknown)
 
 

@@ -11,7 +11,7 @@ from taxasieve.counting.estimators.label_shift import remainder
 from taxasieve.counting.estimators.sample import Sample
 
 AUDIT, RECALIBRATED = "audit", "recalibrated"
-_LARGE_COUNT, _FAR_WIDER = 10, 1.3
+_COMMON, _FAR_WIDER = 5, 1.3
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,8 @@ class Survey:
     """Limits from the sample's own `checks` alone, with the `recalibrated` estimate inside them.
 
     They assume nothing, and so must allow for much that a few checks may have missed. Where that
-    makes them far wider than the recalibrated limits, those are given, unless the checks deny them.
+    makes them far wider than the recalibrated limits, the common taxa get those instead, unless the
+    checks deny them. They then reach at least to the checks' own estimate.
     """
 
     checks: RandomSample
@@ -61,11 +62,12 @@ class Survey:
         known, size = sample.members @ sample.validated, len(sample.decided)
         own = self.checks.interval(known, size, int(sample.validated.sum()))
         pooled = self.recalibrated.estimate(sample).interval
-        estimate, large = np.clip(pooled.estimate, own.low, own.high), own.estimate >= _LARGE_COUNT
+        estimate = np.clip(pooled.estimate, own.low, own.high)
+        common = (estimate == pooled.estimate) & (estimate >= _COMMON)
         method, low, high = AUDIT, own.low, own.high
-        if (high - low)[large].sum() > _FAR_WIDER * (pooled.high - pooled.low)[large].sum():
-            method, borne_out = RECALIBRATED, estimate == pooled.estimate
-            low = np.where(borne_out, np.maximum(low, pooled.low), low)
-            high = np.where(borne_out, np.minimum(high, pooled.high), high)
+        if (high - low)[common].sum() > _FAR_WIDER * (pooled.high - pooled.low)[common].sum():
+            method = RECALIBRATED
+            low = np.where(common, np.minimum(pooled.low, own.estimate.round()), low)
+            high = np.where(common, np.maximum(pooled.high, own.estimate.round()), high)
         interval = Interval(estimate, low, high)
         return Estimate.from_limits(method, sample, interval, self.recalibrated.posteriors)
