@@ -235,9 +235,10 @@ class PieceCounter:
 
 def _none_left(rest: ModelSample) -> Estimate:
     """For a sample whose undecided individuals were all set aside."""
-    known = rest.members @ rest.validated
-    more = np.minimum(rest.members @ np.asarray(rest.maybe_known), rest.set_aside).round()
-    return Estimate.from_limits(RAW.name, rest, Interval(known, known, known + more), rest.scores)
+    high = known = rest.members @ rest.validated
+    if rest.sorting:
+        high = np.maximum(known + rest.sorting.maybe_known.round(), rest.sorting.most)
+    return Estimate.from_limits(RAW.name, rest, Interval(known, known, high), rest.scores)
 
 
 def _as_labelled(method: str, sample: Sample) -> Estimate:

@@ -24,11 +24,10 @@ _EDGES, _STRAY = np.linspace(-2.4, 2.6, 21), 1e-4
 _MEAN_PRIOR, _LEAST_SPREAD = 3, 0.6
 
 # All further distances are in standard deviations of the normal score within a name.
-# Drift moves a whole sample by about 0.1 +- 0.3, and each name by +- 0.35 beside that.
+# Drift moves a whole sample by about 0.1 +- 0.3, and each name by this much beside that.
 _STANDARD = np.linspace(-2.5, 2.5, 9)
 _DRIFTS, _SHIFTS = 0.1 + 0.3 * _STANDARD, np.arange(-1.5, 2.01, 0.35)
-_SHIFT_PRIOR = np.exp(-(((_SHIFTS - _DRIFTS[:, None]) / 0.35) ** 2) / 2)
-_SHIFT_PRIOR /= _SHIFT_PRIOR.sum(1, keepdims=True)
+_OWN_SHIFT = 0.33
 # A new taxon lies this far above the mean of all names, and at least so far above its own name's.
 _NEW, _LEAST_NEW = 2.0, 1.0
 _NEW_OFFSETS, _OFFSET_PRIOR, _NEW_SPREAD = np.array([-0.7, 0, 0.7]), np.array([0.3, 0.4, 0.3]), 0.55
@@ -70,6 +69,8 @@ class OpenWorld:
     # (classes, shifts, bins) for known individuals, and (classes, offsets, bins) for new ones.
     known: np.ndarray
     new: np.ndarray
+    # (classes, drifts, shifts): the prior of a name's shift, which its mean's own error widens.
+    shifts: np.ndarray
 
     @classmethod
     def of(cls, validation: Validation) -> "OpenWorld":
@@ -79,11 +80,14 @@ class OpenWorld:
         means = (sums + _MEAN_PRIOR * scores.mean()) / (sizes + _MEAN_PRIOR)
         spread = max(float(np.std(scores - means[named])), _LEAST_SPREAD)
         new = np.maximum(scores.mean() + _NEW * spread, means + _LEAST_NEW * spread)
+        variances = _OWN_SHIFT**2 + 1 / (sizes[:, None, None] + _MEAN_PRIOR)
+        shifts = np.exp(-((_SHIFTS - _DRIFTS[:, None]) ** 2) / variances / 2)
         return cls(
             means,
             spread,
             _binned(means[:, None] + spread * _SHIFTS, spread),
             _binned(new[:, None] + spread * _NEW_OFFSETS, spread * _NEW_SPREAD),
+            shifts / shifts.sum(2, keepdims=True),
         )
 
     def judge(
@@ -97,7 +101,7 @@ class OpenWorld:
         # The axes are name, shift, offset, share and bin.
         new = _SHARES[:, None] * self.new[names, None, :, None]
         mixed = new + (1 - _SHARES[:, None]) * self.known[names, :, None, None]
-        posterior = _posterior(counts, mixed).reshape(len(names), -1)
+        posterior = _posterior(counts, mixed, self.shifts[names]).reshape(len(names), -1)
         is_new = (new / mixed).reshape(len(names), -1, width)
         numbers = (is_new @ counts[..., None])[..., 0]
         order = np.argsort(numbers, axis=1)
@@ -117,14 +121,14 @@ def _binned(means: np.ndarray, spread: float) -> np.ndarray:
     return np.diff(below, prepend=0, append=1) + _STRAY
 
 
-def _posterior(counts: np.ndarray, mixed: np.ndarray) -> np.ndarray:
+def _posterior(counts: np.ndarray, mixed: np.ndarray, shifts: np.ndarray) -> np.ndarray:
     """(name, shift, offset, share). The names share the sample's drift, and how invaded it is."""
     tempered = counts / (1 + counts.sum(1, keepdims=True) / _MOST_EVIDENCE)
     logs = (np.log(mixed) @ tempered[:, None, None, :, None])[..., 0]
     likelihood = np.exp(logs - logs.max((1, 2, 3), keepdims=True)) * _OFFSET_PRIOR[:, None]
     # (name, drift, invasion)
-    evidence = _SHIFT_PRIOR @ likelihood.sum(2) @ _SHARE_PRIOR.T
+    evidence = shifts @ likelihood.sum(2) @ _SHARE_PRIOR.T
     shared = np.log(evidence).sum(0) - _STANDARD[:, None] ** 2 / 2 + np.log(_INVASION_PRIOR)
     shared = np.exp(shared - shared.max())
-    prior = _SHIFT_PRIOR.T @ (shared / shared.sum() / evidence) @ _SHARE_PRIOR
+    prior = shifts.mT @ (shared / shared.sum() / evidence) @ _SHARE_PRIOR
     return np.asarray(likelihood * prior[:, :, None])

@@ -27,13 +27,13 @@ class _Allowance(NamedTuple):
     most_for_a_rise: float
 
 
-# Where new taxa cannot be set aside, the second must allow for them too.
-_IN_AN_OPEN_WORLD, _IN_A_CLOSED_ONE = _Allowance(2.0, 0.8, 1.2), _Allowance(3.0, 1.5, 2.0)
-# The first is for a taxon with this share of its probability in doubt. The same shift would move a
+# Where the first must allow for new taxa too, the second has them set aside.
+_CLOSED, _OPEN = _Allowance(3.0, 1.5, 2.0), _Allowance(2.0, 0.8, 1.2)
+# The latter is for a taxon with this share of its probability in doubt. The same shift would move a
 # more doubtful one's count too far, and a surer one's too little. Hence this power.
 _USUAL_DOUBT, _DOUBT_POWER, _MOST_SPREAD = 0.3, -0.75, 4.0
 # A taxon with n validation examples may be missed by this over n + 1 more.
-_SPREAD_IF_RARE = 6.0
+_SPREAD_IF_RARE = 3.0
 
 
 @dataclass(frozen=True)
@@ -75,19 +75,23 @@ class Sample:
         return self.members @ (self.validated + undecided)
 
 
+class SortingDoubt(NamedTuple):
+    """For each row, how wrong it may have been to set just these individuals aside as unfamiliar."""
+
+    # How many of those left may be new, and how many of the others may belong to the row.
+    maybe_new: np.ndarray
+    maybe_known: np.ndarray
+    # The upper limit if nothing is new. A bloom's misnamed individuals look strange too.
+    most: np.ndarray | float
+
+
 @dataclass(frozen=True)
 class ModelSample(Sample):
-    """A sample whose labels are the model's classes, with what validation and backtest showed.
-
-    Where some individuals were `set_aside` as unfamiliar, `maybe_known` (classes) says how many of
-    them may be each class after all. `maybe_new` says how many of those left may not be.
-    """
+    """A sample whose labels are the model's classes, with what validation and backtest showed."""
 
     errors: ModelErrors
     plan: CountingPlan = field(default_factory=CountingPlan)
-    set_aside: int = 0
-    maybe_known: np.ndarray | None = None
-    maybe_new: np.ndarray | None = None
+    sorting: SortingDoubt | None = None
 
     @cached_property
     def corrected(self) -> SampleCounts:
@@ -117,30 +121,27 @@ class ModelSample(Sample):
 
     @property
     def _allowance(self) -> _Allowance:
-        return _IN_AN_OPEN_WORLD if self.plan.open_world else _IN_A_CLOSED_ONE
+        return _OPEN if self.plan.open_world else _CLOSED
 
     def limits_at(self, spread: float) -> tuple[np.ndarray, np.ndarray]:
         """Each row's 95% limits. They span label shift alone, and log odds off by `spread`."""
         odds, least_up = self._odds
-        down, up = spread, np.maximum(spread, least_up)
+        down, up = spread, spread
         if self.plan.open_world:
             chances = expit(odds)
             doubt = ((chances * (1 - chances)).sum(0) + _USUAL_DOUBT) / (chances.sum(0) + 1)
-            scale = (doubt / _USUAL_DOUBT) ** _DOUBT_POWER
-            rare = _SPREAD_IF_RARE / (self.members @ self.errors.examples + 1)
-            down, up = (
-                np.minimum(each, _MOST_SPREAD) for each in (scale * down, scale * up + rare)
-            )
+            down = np.minimum(spread * (doubt / _USUAL_DOUBT) ** _DOUBT_POWER, _MOST_SPREAD)
+            up = down + _SPREAD_IF_RARE / (self.members @ self.errors.examples + 1)
         known = self.members @ self.validated
-        low, high = known + count_limits(odds, down, up)
+        low, high = known + count_limits(odds, down, np.maximum(up, least_up))
         low = np.minimum(low, self.corrected_rows.low)
         high = np.maximum(high, self.corrected_rows.high)
-        if self.maybe_new is None or self.maybe_known is None:
+        if self.sorting is None:
             return low, high
         middle = np.clip(self.by_row(self.raw), low, high)
-        more = np.minimum(self.members @ self.maybe_known, self.set_aside)
-        low = middle - np.hypot(middle - low, self.members @ self.maybe_new)
-        return np.maximum(low.round(), known), (middle + np.hypot(high - middle, more)).round()
+        low = middle - np.hypot(middle - low, self.sorting.maybe_new)
+        high = middle + np.hypot(high - middle, self.sorting.maybe_known)
+        return np.maximum(low.round(), known), np.maximum(high.round(), self.sorting.most)
 
     @cached_property
     def _odds(self) -> tuple[np.ndarray, np.ndarray]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from taxasieve.counting.estimators.sample import ModelSample
+from taxasieve.counting.estimators.sample import ModelSample, SortingDoubt
 from taxasieve.prediction.open_world import OpenWorld
 
 # Known taxa can turn up in forms that training lacked. The lower limit allows for this share of the
@@ -46,16 +46,15 @@ def sort_out(sample: ModelSample, world: OpenWorld, set_aside: bool = True) -> S
     aside[rows[order]] = place < set_aside * found.likely.round()[names[order]]
     chance[rows], taken = found.chance, sample.tally(sample.predicted[aside])
     examples, kept = sample.errors.examples, sample.raw - taken
-    share = np.maximum(_HARDLY_KNOWN / (_HARDLY_KNOWN + examples), kept / max(kept.sum(), 1))
+    share = np.maximum(1 / (1 + (examples / _HARDLY_KNOWN) ** 2), kept / max(kept.sum(), 1))
     alike = np.maximum(taken, sample.scores[aside].sum(0))
     columns = {n: getattr(sample, n)[~aside] for n in ("scores", "predicted", "decided", "looks")}
-    rest = replace(
-        sample,
-        **columns,
-        maybe_new=np.maximum(found.most - taken, 0),
-        maybe_known=np.minimum(alike + share * aside.sum(), aside.sum()),
-        set_aside=int(aside.sum()),
+    doubt = SortingDoubt(
+        sample.members @ np.maximum(found.most - taken, 0),
+        np.minimum(sample.members @ (alike + share * aside.sum()), aside.sum()),
+        sample.corrected_rows.high if aside.any() else 0,
     )
+    rest = replace(sample, **columns, sorting=doubt)
     low = np.floor(found.fewest.sum() - _ODD_SHARE * len(rows) - _ODD_INDIVIDUALS)
     high = min(np.ceil(found.most.sum()) + 1, len(rows))
     return Sorted(rest, aside, chance, float(np.clip(low, 0, aside.sum())), max(high, aside.sum()))
