@@ -90,7 +90,8 @@ def test_the_report_leads_with_later_days_and_the_model_records_how_to_count(sea
     right = answers["label"] == answers["prediction"]
     assert len(test["cuts"]) == answers["fold"].n_unique() > 1
     assert test["accuracy_range"][0] < test["accuracy"] < test["accuracy_range"][1]
-    assert right.filter(~answers["needs_review"]).mean() == pytest.approx(0.9, abs=0.03)
+    assert 0.9 <= right.filter(~answers["needs_review"]).mean() <= 0.96
+    assert 15 <= test["a_month_later"]["days_later"] <= 60
     assert not set(answers["id"]) & set(pl.read_csv(folder / "run" / "predictions.csv")["id"])
     page = (folder / "run" / "report.html").read_text(encoding="utf-8")
     assert page.index("On held-out later days") < page.index("Which taxa held up")

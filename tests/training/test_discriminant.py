@@ -14,6 +14,7 @@ from taxasieve.training.heads.discriminant import (
 )
 from taxasieve.training.heads.head import Head
 from taxasieve.training.heads.losses import ClassLoss
+from taxasieve.training.heads.novelty import Novelty
 from taxasieve.training.heads.outputs import WeightedHead, as_they_are, output_network
 from taxasieve.training.heads.tasks import TrainingTask
 from taxasieve.training.recipes import resolve, to_toml
@@ -57,7 +58,8 @@ def test_it_finds_a_class_of_five_images_and_its_graph_answers_alike():
     own, inputs = fitted(truth, *drawn(truth, 0)), drawn(new, 1)
     logits = own.logits(own.embed(*inputs))
     assert (logits.argmax(1) == new)[new == 2].mean() > 0.8
-    graph = output_network([WeightedHead(own, as_they_are, np.eye(3))], *inputs)
+    heads = [WeightedHead(own, as_they_are, np.eye(3))]
+    graph = output_network(heads, inputs[0].shape[1], Novelty(*inputs, new))
     found, _ = Engine(graph)(features=inputs[0], sizes=inputs[1])
     assert found == pytest.approx(logits, abs=1e-3)
 

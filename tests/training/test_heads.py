@@ -11,10 +11,11 @@ from taxasieve.networks.engine import Engine
 from taxasieve.networks.graphs import Graph
 from taxasieve.training import config
 from taxasieve.training.finetuning.tuning import TunedHead
+from taxasieve.training.heads.distance import Distance
 from taxasieve.training.heads.fitting import AdamW, views_to_learn
-from taxasieve.training.heads.head import Head
+from taxasieve.training.heads.head import Head, input_scale
 from taxasieve.training.heads.losses import ClassLoss
-from taxasieve.training.heads.novelty import Distance
+from taxasieve.training.heads.novelty import Novelty
 from taxasieve.training.heads.outputs import WeightedHead, as_they_are, output_network
 
 RNG = np.random.default_rng(0)
@@ -69,18 +70,22 @@ def test_adamw_takes_pytorchs_steps():
 @every_head
 def test_the_saved_head_gives_the_same_logits_and_the_documented_novelty(plain, hidden):
     gradients(head := new_head(plain, hidden))
-    network = output_network([WeightedHead(head, as_they_are, np.eye(3) / 2)], *BATCH)
+    classes = np.minimum(np.arange(40) % 8, 2)
+    heads = [WeightedHead(head, as_they_are, np.eye(3) / 2)]
+    network = output_network(heads, 6, Novelty(*BATCH, classes))
     evidence, novelty = Engine(network)(features=BATCH[0], sizes=BATCH[1])
-    points = head.embed(*BATCH).astype(float)
-    logits = torch.tensor(head.logits(points))
-    assert evidence == pytest.approx(logits.numpy() / 2, abs=1e-4)
-    classes = logits.argmax(1).numpy()
-    means = {each: points[classes == each].mean(0) for each in set(classes)}
-    within = np.cov((points - [means[each] for each in classes]).T, bias=True)
-    inverse = np.linalg.inv(within + 0.1 * within.diagonal().mean() * np.eye(len(within)))
-    nearest = np.min([((points - m) @ inverse * (points - m)).sum(1) for m in means.values()], 0)
-    entropy = torch.distributions.Categorical(logits=logits).entropy().numpy()
-    assert novelty == pytest.approx(np.log(nearest.clip(1e-3)) + entropy / 2, abs=0.02)
+    assert evidence == pytest.approx(head.logits(head.embed(*BATCH)) / 2, abs=1e-4)
+    roots, weights = np.sqrt(BATCH[0].astype(float)), np.bincount(classes)[classes] ** -0.5
+    points = np.c_[roots, BATCH[1]] * input_scale(roots, BATCH[1])[1]
+    points -= np.average(points, 0, weights)
+    within = points - [points[classes == each].mean(0) for each in classes]
+    scatter = np.cov(within.T, aweights=weights, bias=True)
+    floor = 0.3 * scatter.diagonal().mean()
+    z = points @ np.linalg.inv(np.linalg.cholesky(scatter / floor + np.eye(10))).T
+    units = z / np.linalg.norm(z, axis=1, keepdims=True)
+    means = np.array([units[classes == each].mean(0) for each in range(3)])
+    cosines = units @ means.T / np.linalg.norm(means, axis=1)
+    assert novelty == pytest.approx(0.1 * np.log((z**2).sum(1)) - cosines.max(1), abs=1e-3)
 
 
 @pytest.mark.parametrize("hidden", [0, 5])

@@ -76,7 +76,7 @@ class Sample:
 
 
 class SortingDoubt(NamedTuple):
-    """For each row, how wrong it may have been to set just these individuals aside as unfamiliar."""
+    """For each row, how wrong it may have been to set just these individuals aside as new."""
 
     # How many of those left may be new, and how many of the others may belong to the row.
     maybe_new: np.ndarray

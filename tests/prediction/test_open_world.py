@@ -1,0 +1,159 @@
+"""New taxa: the estimate of how many there are, the review marks, and what the commands say."""
+
+import shutil
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy.special import ndtr
+
+import taxasieve
+from taxasieve.counting.counts import CountOptions, count_results
+from taxasieve.imaging.synthetic import write_classes
+from taxasieve.prediction.marks import SampleJudge, least_kept
+from taxasieve.prediction.model_folder import Reliability
+from taxasieve.prediction.newcomers import new_groups
+from taxasieve.prediction.open_world import OpenWorld
+from taxasieve.reviewing.session import Session
+from taxasieve.store.results import open_results
+from taxasieve.store.validation import Validation
+
+# Each name's usual novelty, in standard deviations. The last always looks strange.
+USUAL, NAMES = np.array([-0.5, 0.0, 0.0, 0.9]), list("abcd")
+TRAINED = datetime(2024, 6, 1, tzinfo=UTC)
+
+
+def novelty(names, rng, shift=0.0):
+    return ndtr(USUAL[names] + shift + 0.8 * rng.normal(size=len(names)))
+
+
+@pytest.fixture(scope="module")
+def world():
+    names = np.arange(400) % 4
+    looks = novelty(names, np.random.default_rng(0))[:, None]
+    return OpenWorld.of(Validation(np.eye(4)[names], names, np.ones(400), looks, np.full(4, 100)))
+
+
+@pytest.mark.parametrize("shift", [0, 0.3])
+@pytest.mark.parametrize("sizes", [(300, 100, 50, 50), (10, 10, 10, 5000), (2, 1, 0, 0)])
+def test_neither_a_bloom_nor_a_slight_drift_is_taken_for_new_taxa(world, sizes, shift):
+    rng, names = np.random.default_rng(1), np.repeat(range(4), sizes)
+    found = [world.judge(novelty(names, rng, shift), names).likely.sum() for _ in range(20)]
+    assert np.median(found) == 0 and np.mean(found) < 0.05 * len(names)
+
+
+@pytest.mark.parametrize("new", [40, 100, 600])
+def test_a_new_taxon_is_taken_from_the_name_that_it_inflates(world, new):
+    rng, names = np.random.default_rng(2), np.repeat([0, 1, 2, 3, 1], [200, 100, 50, 50, new])
+    values = np.r_[novelty(names[:400], rng), ndtr(rng.normal(1.8, 0.45, new))]
+    found = world.judge(values, names)
+    assert found.likely == pytest.approx([0, new, 0, 0], rel=0.3, abs=0.5)
+    assert found.fewest[1] <= new <= found.most[1]
+    assert found.chance[400:].mean() > 0.6 and found.chance[:400].mean() < 0.15
+
+
+def test_the_images_of_one_specimen_are_one_piece_of_evidence(world):
+    one, names = np.full(50, ndtr(1.2)), np.ones(50, int)
+    as_one = world.judge(one, names, np.full(50, 1 / 50))
+    assert as_one.chance == pytest.approx(world.judge(one[:1], names[:1]).chance[0])
+    assert as_one.chance[0] < 0.5 < world.judge(one, names).chance[0]
+
+
+def test_answers_are_kept_while_they_average_the_precision():
+    # 0.99, 0.95 and 0.8 average 0.913, and with 0.7 they average 0.86.
+    assert least_kept(np.array([0.7, 0.99, 0.8, 0.95]), 0.9) == 0.8
+    assert least_kept(np.array([0.89, 0.5]), 0.9) == least_kept(np.zeros(0), 0.9) == np.inf
+
+
+def test_marks_tighten_with_age_and_with_new_taxa_but_only_in_their_own_sample(world):
+    day, rng = TRAINED.timestamp() / 86_400, np.random.default_rng(3)
+    reliability = Reliability(factors=(0, 1, 0), backtested=False, period=(day - 60, day))
+    judge, names = SampleJudge(world, reliability, NAMES, 0.9), np.arange(400) % 4
+    usual = pl.DataFrame({"prediction": np.array(NAMES)[names], "novelty": novelty(names, rng)})
+    usual = usual.with_columns(confidence=rng.uniform(0.6, 1, 400) ** 0.5, specimen=None)
+    usual = usual.with_columns(needs_review=pl.col("confidence") < 0.8)
+    invaded = usual.with_columns(novelty=pl.when(prediction="b").then(0.98).otherwise("novelty"))
+    later = {"same": 0, "month": 30, "year": 365, "invaded": 0}
+    rows = pl.concat(
+        (invaded if name == "invaded" else usual).with_columns(sample=pl.lit(name))
+        for name in later
+    ).with_row_index("id")
+    times = [TRAINED + timedelta(days=days) for days in later.values()]
+    samples = pl.DataFrame({"sample": list(later), "time": times})
+    found = judge(rows.with_columns(time=pl.lit(None, samples["time"].dtype)), samples)
+    marked = dict(found.group_by("sample").agg(pl.col("needs_review").sum()).rows())
+    assert usual["needs_review"].sum() == marked["same"] < marked["month"] < marked["year"] < 400
+    assert found.filter(sample="invaded", prediction="b")["needs_review"].mean() > 0.9
+    assert found.filter(rows["needs_review"])["needs_review"].all()
+
+
+@pytest.fixture(scope="module")
+def season(run, tmp_path_factory):
+    """Ciliates, which the model lacks, arrive in June. The last day has a single one."""
+    folder, known = tmp_path_factory.mktemp("season"), {"needle": 30, "round cell": 30, "chain": 20}
+    days = {
+        "2024-04-01": known,
+        "2024-06-01": known | {"ciliate": 60},
+        "2024-06-02": {"ciliate": 1},
+    }
+    for seed, (day, sizes) in enumerate(days.items(), 1):
+        write_classes(folder / "images" / day, sizes, seed)
+    naming = {"sample": r"\d{4}-\d\d-\d\d", "time": r"\d{4}-\d\d-\d\d"}
+    return folder / "out", taxasieve.predict(run, folder / "images", folder / "out", **naming)
+
+
+def test_counts_set_a_new_taxon_aside(season, tmp_path):
+    (tmp_path / "taxa.csv").write_text("label,alert_per_ml\n*,1\n")
+    (tmp_path / "samples.csv").write_text("sample,volume_ml\n*,1\n")
+    tables = {"taxa": tmp_path / "taxa.csv", "samples": tmp_path / "samples.csv"}
+    counts = taxasieve.count(season[0], tmp_path / "c.csv", **tables, wide="estimate", page=True)
+    before, after, _ = counts.filter(label="(unfamiliar)").iter_rows(named=True)
+    assert before["estimate"] == before["low"] == 0 and after["alert"] is None
+    assert after["estimate"] == pytest.approx(60, abs=12) and after["low"] <= 60 <= after["high"]
+    june = counts.filter(pl.col("label") != "(unfamiliar)", sample="2024-06-01")
+    true = june["label"].replace_strict({"needle": 30, "round cell": 30, "chain": 20}, default=0)
+    assert (june["estimate"] - true).abs().sum() < 0.4 * (june["count"] - true).abs().sum()
+    assert june["note"].str.contains("look unlike it").any()
+    assert "(unfamiliar)" not in pl.read_csv(tmp_path / "c-wide.csv").columns
+    page = (tmp_path / "c.html").read_text()
+    assert "Something new is here" in page and 'alt="2024-06-01/ciliate/' in page
+
+
+def test_draws_add_up_with_the_unfamiliar_and_a_named_method_sets_none_aside(season):
+    results = open_results(season[0])
+    drawn = count_results([results], CountOptions(draws=200)).draws
+    assert drawn.labels[-1] == "(unfamiliar)"
+    assert np.median(drawn["2024-06-01"][:, -1]) == pytest.approx(60, abs=15)
+    assert np.nanmax(np.nansum(drawn["2024-06-01"], 1)) <= 140
+    raw = count_results([results], CountOptions(method="raw")).rows
+    assert (raw["estimate"] == raw["count"]).all()
+    assert raw.filter(label="(unfamiliar)", unit="2024-06-01")["high"].item() >= 60
+
+
+def test_a_new_taxon_is_announced_and_has_a_queue(season):
+    out, summary = season
+    first = new_groups(results := open_results(out))[0]
+    assert first.ids.str.contains("ciliate").mean() > 0.9 and len(first.ids) >= 30
+    assert first.growing and str(first.since) == "2024-06-01"
+    assert any(first.story in warning for warning in summary["warnings"])
+    page = Session(results).page("new-1", None, None, 0)
+    assert [item["id"] for item in page["items"]] == first.ids.to_list()
+    assert {item["taxon"] for item in page["items"]} == {None}
+
+
+def test_a_sample_with_nothing_familiar_is_never_fine(season):
+    samples = pl.read_csv(season[0] / "samples.csv").sort("sample")
+    assert samples["advice"].to_list() == ["fine", "retrain", "audit"]
+    assert samples["familiar"][-1] == 0
+
+
+def test_checks_name_what_was_unfamiliar(season, tmp_path):
+    out, table = shutil.copytree(season[0], tmp_path / "out"), tmp_path / "checks.csv"
+    drawn = taxasieve.audit(out, table, draw=40, seed=0)
+    drawn.with_columns(label=pl.col("id").str.split("/").list.get(1)).write_csv(table)
+    taxasieve.audit(out, answers=table)
+    june = taxasieve.Results.open(out).counts().filter(sample="2024-06-01")
+    assert june.filter(label="ciliate")["estimate"].item() == pytest.approx(60, abs=8)
+    rest = june.filter(label="(unfamiliar)").row(0, named=True)
+    assert rest["estimate"] == 0 < rest["high"] < 30
