@@ -15,7 +15,7 @@ from functools import partial
 import polars as pl
 
 import taxasieve
-from benchmarks.counting.season_counts import audited, mean
+from benchmarks.counting.season_counts import audited
 from benchmarks.harness import publish
 from benchmarks.open_world.splits import DEV, REPORTED
 from taxasieve.store.items import UNFAMILIAR
@@ -38,6 +38,7 @@ def scored(by, classes, out, truth):
         / (pl.col("count") - pl.col("true")).abs().sum(),
         large_counts=large.sum(),
         covered=inside.filter(large).mean(),
+        without_interval=pl.col("high").is_null().filter(large).sum(),
         width=((pl.col("high") - pl.col("low")) / pl.col("true")).filter(large).median(),
     )
     unfamiliar = rows.filter(label=UNFAMILIAR).select(
@@ -47,9 +48,8 @@ def scored(by, classes, out, truth):
         truly_unfamiliar=pl.col("true").sum(),
     )
     named = rows.filter(~pl.col("label").is_in([*classes, UNFAMILIAR]))
-    return known.hstack(unfamiliar).row(0, named=True) | {
-        "new_taxa_covered": named.select(inside.filter(large).mean()).item()
-    }
+    named = named.select(new_taxa_covered=inside.filter(large).mean())
+    return known.hstack(unfamiliar).hstack(named)
 
 
 def marks(classes, out, truth):
@@ -63,17 +63,23 @@ def marks(classes, out, truth):
     )
 
 
+def _rounded(figures):
+    return figures.with_columns(pl.all().round(3)).row(0, named=True)
+
+
 def measure(split):
     truth, out = split.predicted(), split.folder / "out"
     classes = json.loads((out / "manifest.json").read_bytes())["classes"]
     backtest = json.loads((split.folder / "run" / "metrics.json").read_bytes())["backtest"]
     judge = partial(scored, split.by, classes)
-    checked = [audited(judge, out, truth, CHECKS, seed) for seed in range(DRAWS)]
+    checked = pl.concat(audited(judge, out, truth, CHECKS, seed) for seed in range(DRAWS))
     return {
         "forecast": backtest["a_month_later"],
-        "marks": marks(classes, out, truth).row(0, named=True),
-        "no checks": mean([judge(out, truth)]),
-        f"{CHECKS} checks": mean(checked) | {"worst_error": max(x["error"] for x in checked)},
+        "marks": _rounded(marks(classes, out, truth)),
+        "no checks": _rounded(judge(out, truth)),
+        f"{CHECKS} checks": _rounded(
+            checked.mean().with_columns(worst_error=checked["error"].max())
+        ),
     }
 
 

@@ -11,13 +11,14 @@ from scipy.special import ndtr
 import taxasieve
 from taxasieve.counting.counts import CountOptions, count_results
 from taxasieve.imaging.synthetic import write_classes
-from taxasieve.prediction.marks import SampleJudge, least_kept
+from taxasieve.prediction.marks import SampleJudge, mean_down_to
 from taxasieve.prediction.model_folder import Reliability
 from taxasieve.prediction.newcomers import new_groups
 from taxasieve.prediction.open_world import OpenWorld
 from taxasieve.reviewing.session import Session
 from taxasieve.store.results import open_results
 from taxasieve.store.validation import Validation
+from taxasieve.training.calibration.backtests import aim_for
 
 # Each name's usual novelty, in standard deviations. The last always looks strange.
 USUAL, NAMES = np.array([-0.5, 0.0, 0.0, 0.9]), list("abcd")
@@ -60,16 +61,27 @@ def test_the_images_of_one_specimen_are_one_piece_of_evidence(world):
     assert as_one.chance[0] < 0.5 < world.judge(one, names).chance[0]
 
 
-def test_answers_are_kept_while_they_average_the_precision():
-    # 0.99, 0.95 and 0.8 average 0.913, and with 0.7 they average 0.86.
-    assert least_kept(np.array([0.7, 0.99, 0.8, 0.95]), 0.9) == 0.8
-    assert least_kept(np.array([0.89, 0.5]), 0.9) == least_kept(np.zeros(0), 0.9) == np.inf
+def test_an_answer_is_supported_by_the_mean_chance_of_those_that_are_as_likely():
+    found = mean_down_to(np.array([0.7, 0.99, 0.8, 0.95, 0.8]))
+    assert found == pytest.approx([4.24 / 5, 0.99, 3.54 / 4, 0.97, 3.54 / 4])
+
+
+def test_the_aim_rises_until_the_backtest_keeps_the_precision_or_marks_everything():
+    def aim(right_from):
+        support = np.arange(100) / 1000 + 0.9
+        rows = pl.DataFrame({"support": support, "prediction": support >= right_from})
+        rows = rows.with_columns(label=True, held_out=True, backtest=pl.lit("sites"))
+        return aim_for(rows, "sites", 0.9)
+
+    # 50 right answers bear 5 wrong ones, since (50 + 1/2) / (55 + 1) is just above 0.9.
+    assert (aim(0), aim(0.9495)) == pytest.approx((0.9, 0.945))
+    assert aim(0.998) > 1
 
 
 def test_marks_tighten_with_age_and_with_new_taxa_but_only_in_their_own_sample(world):
     day, rng = TRAINED.timestamp() / 86_400, np.random.default_rng(3)
-    reliability = Reliability(factors=(0, 1, 0), backtested=False, period=(day - 60, day))
-    judge, names = SampleJudge(world, reliability, NAMES, 0.9), np.arange(400) % 4
+    reliability = Reliability(factors=(0, 1, 0), aim=0.9, backtested=False, period=(day - 60, day))
+    judge, names = SampleJudge(world, reliability, NAMES), np.arange(400) % 4
     usual = pl.DataFrame({"prediction": np.array(NAMES)[names], "novelty": novelty(names, rng)})
     usual = usual.with_columns(confidence=rng.uniform(0.6, 1, 400) ** 0.5, specimen=None)
     usual = usual.with_columns(needs_review=pl.col("confidence") < 0.8)

@@ -2,7 +2,7 @@
 
 The thresholds of training hold for images like those that set them. In any other sample, each
 unmarked answer gets its chance of being right, and the least likely ones are marked until the rest
-reach the precision that was asked for. If none reaches it, all are marked.
+reach the model's aim. If none reaches it, all are marked.
 """
 
 from dataclasses import dataclass
@@ -33,23 +33,29 @@ class SampleJudge:
     world: OpenWorld
     reliability: Reliability
     classes: list[str]
-    precision: float
 
     @classmethod
     def of(
-        cls,
-        validation: pl.DataFrame,
-        reliability: Reliability | None,
-        classes: list[str],
-        precision: float,
+        cls, validation: pl.DataFrame, reliability: Reliability | None, classes: list[str]
     ) -> "SampleJudge | None":
         """None for a model that has no `reliability`, or no validation answers."""
         if not reliability or not (known := Validation.of(validation, classes, False, None)):
             return None
-        return cls(OpenWorld.of(known), reliability, classes, precision)
+        return cls(OpenWorld.of(known), reliability, classes)
 
     def __call__(self, rows: pl.DataFrame, samples: pl.DataFrame | None = None) -> pl.DataFrame:
-        """Records with their `unfamiliar` chance, and `needs_review` as their samples call for.
+        """Records with their `unfamiliar` chance, and `needs_review` as their samples call for."""
+        unfamiliar, support = self.weigh(rows, samples)
+        answered = pl.when(pl.col("prediction").is_not_null())
+        return rows.with_columns(
+            needs_review=answered.then(pl.Series(support < self.reliability.aim)),
+            unfamiliar=answered.then(pl.Series(unfamiliar)),
+        )
+
+    def weigh(
+        self, rows: pl.DataFrame, samples: pl.DataFrame | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each record's chance of being new, and the highest aim that leaves it unmarked.
 
         An image without a time has that of its sample in `samples`. Each week of a sample that
         spans several is judged by itself.
@@ -70,7 +76,7 @@ class SampleJudge:
         novelty, weights = own["novelty"].to_numpy(), own["weight"].to_numpy()
         odds = reliability_terms(own["confidence"].to_numpy(), novelty) @ self.reliability.factors
         months = self._months(own["days"].to_numpy())
-        marked = rows["needs_review"].fill_null(False).to_numpy().copy()
+        support = np.where(rows["needs_review"].fill_null(True), 0, np.inf)
         unfamiliar, answered = np.zeros(len(own), np.float32), np.flatnonzero(predicted >= 0)
         batches = numbered(own["batch"])[answered]
         ends = np.bincount(batches).cumsum()
@@ -81,12 +87,9 @@ class SampleJudge:
             if changed or self.reliability.backtested:
                 lowered = odds[at] - _PER_SHIFT * found.shift - _PER_AGE * np.log1p(months[at])
                 right = (1 - found.chance) / (1 + np.exp(-lowered))
-                marked[at] |= right < least_kept(right[~marked[at]], self.precision)
-        has_answer = pl.when(pl.Series(predicted >= 0))
-        return rows.with_columns(
-            needs_review=has_answer.then(pl.Series(marked)),
-            unfamiliar=has_answer.then(pl.Series(unfamiliar)),
-        )
+                unmarked = support[at] > 0
+                support[at[unmarked]] = mean_down_to(right[unmarked])
+        return unfamiliar, support
 
     def _months(self, days: np.ndarray) -> np.ndarray:
         """How far each lies outside the period of training. One month, if that is not known."""
@@ -96,8 +99,8 @@ class SampleJudge:
         return np.nan_to_num(beyond / MONTH_DAYS, nan=1)
 
 
-def least_kept(chances: np.ndarray, precision: float) -> float:
-    """The lowest of the chances of being right from which they average `precision`, or infinity."""
-    ranked = np.sort(chances)[::-1]
-    kept = ranked[np.cumsum(ranked - precision) >= 0]
-    return float(kept[-1]) if len(kept) else np.inf
+def mean_down_to(chances: np.ndarray) -> np.ndarray:
+    """For each chance, the mean of all that are at least as high."""
+    ranked = np.sort(-chances)
+    counts = np.searchsorted(ranked, -chances, "right")
+    return np.asarray(-ranked.cumsum()[counts - 1] / counts)

@@ -82,7 +82,9 @@ class Reliability(BaseModel):
     # The log odds are the first, and the others times the confidence's log odds and the normal
     # score of the novelty.
     factors: tuple[float, float, float]
-    # Whether they were learnt on held-out days, sites or samples.
+    # The mean chance that a sample's unmarked answers must have, for the precision asked for.
+    aim: float
+    # Whether the factors were learnt on held-out days, sites or samples.
     backtested: bool
     # When the first and the last training image were taken, in days since 1970.
     period: tuple[float, float] | None = None

@@ -82,7 +82,6 @@ class Predictor:
             pl.read_parquet(model.folder / VALIDATION, glob=False),
             manifest.rule.reliability,
             manifest.classes,
-            manifest.precision,
         )
         self._members = [_Network(model, member, device) for member in manifest.members]
         self._gate = _Network(model, manifest.gate, device) if manifest.gate else None

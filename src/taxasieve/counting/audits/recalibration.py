@@ -3,8 +3,8 @@
 An individual's new logits are a log p + b . (its sample's correction) + f(individual), where f is a
 Gaussian process for each label. Its kernel lets a label's bias move with time, differ between
 look-alikes, and both. Labels that the model lacks are learnt like any other. The constants were
-chosen on benchmarks/counting/seasons.py; how far f may stray is chosen by cross-validation on the
-checks.
+chosen on benchmarks/counting/seasons.py, and those for sketches with `benchmarks.open_world.counts
+--dev`. How far f may stray is chosen by cross-validation on the checks.
 """
 
 from collections.abc import Iterator
@@ -21,7 +21,6 @@ from taxasieve.store.pooling import add_scores
 _SCALES = (0.15, 0.5, 1.2, 2.5)
 _FOLDS, _MOST_CROSS_VALIDATED, _MOST_ANCHORS, _ROWS_AT_ONCE = 4, 1500, 400, 8192
 _MEMORY_DAYS = 45.0
-_SKETCH_VARIANCE, _SKETCH_DECAY = 4.0, 2.0
 # Differences in novelty, size and elongation that count as large. Confidence is in the scores.
 _LOOK_UNITS = np.array([0.3, np.inf, 0.5, 0.35]) / 0.2**0.5
 # The prior means and deviations of the factors of `Cases.terms`.
@@ -77,11 +76,13 @@ def _nearness(one: Cases, other: Cases) -> np.ndarray:
 def _kernel(one: Cases, other: Cases) -> np.ndarray:
     a, b = (np.c_[np.sqrt(c.scores), np.nan_to_num(c.looks) / _LOOK_UNITS] for c in (one, other))
     alike = np.exp(2 * a @ b.T - (a**2).sum(1)[:, None] - (b**2).sum(1))
+    near = _nearness(one, other)
+    kernel = 0.5 + near + alike * (1 + near)
     if one.sketches.any() and other.sketches.any():
         # Scores say little about a taxon that the model lacks.
-        alike += _SKETCH_VARIANCE * np.exp(_SKETCH_DECAY * (one.sketches @ other.sketches.T - 1))
-    near = _nearness(one, other)
-    return (0.5 + near + alike * (1 + near)).astype(np.float32)
+        cosines = one.sketches @ other.sketches.T
+        kernel += (4 * np.exp(2 * (cosines - 1)) + 2 * cosines) * (1 + 0.3 * near)
+    return kernel.astype(np.float32)
 
 
 def _fit(

@@ -12,9 +12,10 @@ from scipy.special import expit, logit, stdtrit
 from taxasieve.evaluation.figures import BLUE, GREEN, GREY, Plot, plain_axes, plot
 from taxasieve.evaluation.scores.resampling import exact_bounds
 from taxasieve.prediction.marks import MONTH_DAYS, SampleJudge
-from taxasieve.prediction.model_folder import Reliability
+from taxasieve.prediction.model_folder import DecisionRule
 from taxasieve.prediction.predictor import answer_table
 from taxasieve.training.calibration.held_out import FoldAnswers, period_of
+from taxasieve.training.calibration.thresholds import NEVER, lowest_reaching
 from taxasieve.training.data.folds import SAMPLES, SITES, TIME
 from taxasieve.training.data.splits import TRAIN
 
@@ -27,16 +28,13 @@ _RIGHT = pl.col("label") == pl.col("prediction")
 
 
 def answer_rows(
-    items: pl.DataFrame,
-    tests: Sequence[FoldAnswers],
-    classes: list[str],
-    reliability: Reliability | None,
-    precision: float,
+    items: pl.DataFrame, tests: Sequence[FoldAnswers], classes: list[str], rule: DecisionRule
 ) -> pl.DataFrame:
     """One row for each answer of each fold. `items` have their `label` in the model's terms.
 
     A row is `held_out`, or else a validation image of its fold. `trained` is how many images of its
     label the fold learnt from, and `days_later` how long after the last of those it was taken.
+    `support` is as from `SampleJudge.weigh`, and `needs_review` does not follow it yet.
     """
     tables = []
     for number, each in enumerate(tests, 1):
@@ -56,13 +54,27 @@ def answer_rows(
                 days_later=since if each.fold.cut else pl.lit(None, pl.Float64),
             )
         )
-        own = reliability and reliability.model_copy(update={"period": period_of(learnt["time"])})
+        period = {"period": period_of(learnt["time"])}
+        reliability = rule.reliability and rule.reliability.model_copy(update=period)
         validation = rows.filter(~pl.col("held_out")).with_columns(weight=1.0)
-        if judge := SampleJudge.of(validation, own, classes, precision):
-            marks = judge(rows.filter("held_out"))["needs_review"]
-            rows = rows.with_columns(rows["needs_review"].scatter(np.flatnonzero(each.held), marks))
-        tables.append(rows.with_columns(block=_blocks(rows, each.fold.kind)))
+        support = np.where(rows["needs_review"], 0, np.inf)
+        if judge := SampleJudge.of(validation, reliability, classes):
+            support[each.held] = judge.weigh(rows.filter("held_out"))[1]
+        tables.append(rows.with_columns(block=_blocks(rows, each.fold.kind), support=support))
     return pl.concat(tables) if tables else pl.DataFrame()
+
+
+def aim_for(rows: pl.DataFrame, kind: str, precision: float) -> float:
+    """The least aim at which this backtest's unmarked answers reach the precision, if any does.
+
+    The chances of being right are estimates, and too high where much is new or has changed.
+    """
+    held = rows.filter("held_out", backtest=kind)
+    held = _about_a_month_later(held) if kind == TIME else held
+    held = held.filter(pl.col("support") >= precision)
+    right = held.select(_RIGHT).to_series().to_numpy()
+    aim = lowest_reaching(held["support"].to_numpy().clip(max=1), right, precision)
+    return NEVER if aim is None else aim
 
 
 def _blocks(rows: pl.DataFrame, kind: str) -> pl.Series:
@@ -95,7 +107,8 @@ def summarise(rows: pl.DataFrame, kind: str) -> dict[str, Any]:
         step = (pl.col("days_later").rank("min") - 1) * min(_MOST_STEPS, blocks.height) // pl.len()
         steps = held.with_columns(step=step).sort("step").partition_by("step")
         found["cuts"] = [str(day) for day in held["cut"].unique().sort()]
-        found["a_month_later"] = _a_month_later(held)
+        later = _about_a_month_later(held)
+        found["a_month_later"] = {"days_later": later["days_later"].median(), **_scores(later)}
         found["longest_days"] = held["days_later"].max()
         found["decay"] = [{"days_later": s["days_later"].mean(), **_scores(s)} for s in steps]
         found["blocks"] = blocks.select(
@@ -104,11 +117,10 @@ def summarise(rows: pl.DataFrame, kind: str) -> dict[str, Any]:
     return found
 
 
-def _a_month_later(held: pl.DataFrame) -> dict[str, Any]:
-    """The scores from half a month to two months after a cut, or else nearest to a month."""
+def _about_a_month_later(held: pl.DataFrame) -> pl.DataFrame:
+    """The rows from half a month to two months after a cut, or else those nearest to a month."""
     away = (pl.col("days_later").clip(0.01) / MONTH_DAYS).log(2).abs()
-    rows = held.filter((away <= 1) | (away.rank("min") <= 3 * _BLOCK_IMAGES))
-    return {"days_later": rows["days_later"].median(), **_scores(rows)}
+    return held.filter((away <= 1) | (away.rank("min") <= 3 * _BLOCK_IMAGES))
 
 
 def _accuracy_over_time(held: pl.DataFrame) -> float:

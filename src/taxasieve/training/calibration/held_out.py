@@ -127,21 +127,20 @@ def calibrate(
         "scale": power * rule.scale,
         "bias": (power * np.array(rule.bias) + offsets).tolist(),
         "thresholds": thresholds_for(*judged, rule, precision),
-        "reliability": None if detector else _reliability(*judged, images, subsets, bool(tests)),
         "pooling": MEAN if detector else _pooling(guide, images, rows, folds, truth[rows]),
     }
     rule = rule.model_copy(update=changes)
+    if not detector:
+        answers, right = judged[0], judged[0].predicted == judged[1]
+        terms = reliability_terms(answers.confidence, answers.novelty)
+        rule.reliability = Reliability(
+            factors=probabilities.fit_reliability(terms, right),
+            aim=precision,
+            backtested=bool(tests),
+            period=period_of(images.items["time"].filter(np.isin(subsets, (TRAIN, VAL)))),
+        )
     backtests = [replace(each, answers=adjusted(each.answers)) for each in held.backtests]
     return HeldOut(adjusted(held.answers), held.cross_fitted, backtests, rule)
-
-
-def _reliability(
-    answers: Predictions, truth: np.ndarray, images: ImageSet, subsets: np.ndarray, backtested: bool
-) -> Reliability:
-    terms = reliability_terms(answers.confidence, answers.novelty)
-    factors = probabilities.fit_reliability(terms, answers.predicted == truth)
-    period = period_of(images.items["time"].filter(np.isin(subsets, (TRAIN, VAL))))
-    return Reliability(factors=factors, backtested=backtested, period=period)
 
 
 def period_of(times: pl.Series) -> tuple[float, float] | None:

@@ -14,7 +14,7 @@ _SHRINKAGE = 30
 NEVER = 1.001
 
 
-def _lowest_reaching(scores: np.ndarray, right: np.ndarray, precision: float) -> float | None:
+def lowest_reaching(scores: np.ndarray, right: np.ndarray, precision: float) -> float | None:
     """The lowest score from which (right + 1/2) / (count + 1) is at least `precision`."""
     order = np.argsort(-scores, kind="stable")
     ranked = scores[order]
@@ -32,13 +32,13 @@ def review_thresholds(
     A class with n validation predictions gets (n x own + 30 x common) / (n + 30). All are then
     shifted together until the accepted predictions as a whole just reach the precision.
     """
-    common = _lowest_reaching(confidence, right, precision)
+    common = lowest_reaching(confidence, right, precision)
     if common is None:
         return np.full(classes, NEVER)
     thresholds = np.full(classes, common)
     for label in np.unique(predicted):
         rows = predicted == label
-        own = _lowest_reaching(confidence[rows], right[rows], precision)
+        own = lowest_reaching(confidence[rows], right[rows], precision)
         if own is None:
             # Too few to prove the precision is not the same as failing it.
             own = common if right[rows & (confidence >= common)].all() else 1.0

@@ -20,6 +20,7 @@ from taxasieve.imaging.image_set import ImageSet
 from taxasieve.prediction.jobs.tables import COLUMNS, with_scores
 from taxasieve.prediction.marks import SampleJudge
 from taxasieve.prediction.model_folder import (
+    DecisionRule,
     ModelManifest,
     Sketcher,
     StoredModel,
@@ -74,8 +75,7 @@ class RunWriter:
     @cached_property
     def rows(self) -> pl.DataFrame:
         """The `_answered` images, with each subset's samples judged as `predict` judges them."""
-        rule, classes = self.held.rule, self.model.classes
-        judge = SampleJudge.of(self._validation, rule.reliability, classes, self.config.precision)
+        judge = SampleJudge.of(self._validation, self._rule.reliability, self.model.classes)
         if judge is None:
             return self._answered
         subsets = self._answered.with_row_index("row").partition_by("split")
@@ -100,10 +100,26 @@ class RunWriter:
         )
 
     @cached_property
+    def _weighed_backtests(self) -> pl.DataFrame:
+        items, held = self._answered.with_columns(label="truth"), self.held
+        return backtests.answer_rows(items, held.backtests, self.model.classes, held.rule)
+
+    @cached_property
+    def _rule(self) -> DecisionRule:
+        """With the aim that kept the precision in the backtest."""
+        rule, basis = self.held.rule, self.held.basis
+        if not (rule.reliability and basis):
+            return rule
+        aim = backtests.aim_for(self._weighed_backtests, basis, self.config.precision)
+        reliability = rule.reliability.model_copy(update={"aim": aim})
+        return rule.model_copy(update={"reliability": reliability})
+
+    @cached_property
     def backtests(self) -> pl.DataFrame:
-        items = self.rows.with_columns(label="truth")
-        marking = self.held.rule.reliability, self.config.precision
-        return backtests.answer_rows(items, self.held.backtests, self.model.classes, *marking)
+        if not ((reliability := self._rule.reliability) and self.held.basis):
+            return self._weighed_backtests
+        marked = pl.col("support") < reliability.aim
+        return self._weighed_backtests.with_columns(needs_review=marked)
 
     @cached_property
     def _stand_in(self) -> bool:
@@ -162,7 +178,7 @@ class RunWriter:
             second=second,
             sketcher=sketcher,
             cascade=networks.cascade,
-            rule=self.held.rule,
+            rule=self._rule,
             has_specimens=named,
             specimen=specimen_rule(self.labelled.specimen) if named else None,
             counting=counting,
