@@ -127,6 +127,11 @@ def test_counts_set_a_new_taxon_aside(season, tmp_path):
     true = june["label"].replace_strict({"needle": 30, "round cell": 30, "chain": 20}, default=0)
     assert (june["estimate"] - true).abs().sum() < 0.4 * (june["count"] - true).abs().sum()
     assert june["note"].str.contains("look unlike it").any()
+    mistaken = june.sort(pl.col("count") - true)[-1]
+    level = (mistaken["count"] + mistaken["estimate"]).item() / 2
+    (tmp_path / "taxa.csv").write_text(f"label,alert_per_ml\n{mistaken['label'][0]},{level}\n")
+    watched = taxasieve.Results.open(season[0]).counts(**tables).drop_nulls("alert")
+    assert watched.filter(sample="2024-06-01")["alert"].item() == "probably above"
     assert "(unfamiliar)" not in pl.read_csv(tmp_path / "c-wide.csv").columns
     page = (tmp_path / "c.html").read_text()
     assert "Something new is here" in page and 'alt="2024-06-01/ciliate/' in page

@@ -53,6 +53,8 @@ class PieceCounts:
     draw: Draw
     # Each individual's chance of being in the row of the unfamiliar ones, where that is known.
     strange: np.ndarray | None = None
+    # How many that the model put in each row were set aside as unfamiliar.
+    aside: np.ndarray | float = 0.0
 
     @classmethod
     def of(
@@ -199,7 +201,7 @@ class PieceCounter:
             posteriors[:, label] = strange
             interval = Interval(*np.where(np.isnan(limits), limits[0], limits))
             draw = Estimate.from_limits(method, sample, interval, posteriors).draw
-        return PieceCounts(limits, methods, counts.vouched | rows, remarks, draw, strange)
+        return PieceCounts(limits, methods, counts.vouched | rows, remarks, draw, strange, taken)
 
     def _by_checks(
         self,

@@ -139,6 +139,7 @@ def audited_pools(
         (pl.col(_LIMITS) * pl.col("weight")).name.prefix("total_"),
         method=pl.lit(AUDIT),
         vouched=True,
+        total_aside=0.0,
         explanation=pl.lit(None, pl.String),
     )
     return Audits(pools.with_columns(familiar=None), tallies)

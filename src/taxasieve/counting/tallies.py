@@ -61,7 +61,7 @@ def tally(
     if checks:
         counter.learn_from(checks, read_pieces(results, samples, labels, taxa.labels, True))
     place, shape = {unit: n for n, unit in enumerate(units["unit"])}, (len(units), len(taxa.rows))
-    sums = np.zeros((len(_FIELDS) + len(_WEIGHTED) + 1, *shape))
+    sums, aside = np.zeros((len(_FIELDS) + len(_WEIGHTED) + 1, *shape)), np.zeros(shape)
     methods, remarks = np.full(shape, EMPTY, object), np.full(shape, None, object)
     vouched, largest = np.ones(shape, bool), np.full(len(units), -1)
     people = [pl.DataFrame(schema=dict.fromkeys(("unit", "decision", "who"), pl.String))]
@@ -72,6 +72,7 @@ def tally(
             counts = np.vstack([*map(taxa.by_row, codes), found.limits])
             weighted = piece.weight * counts[-len(_WEIGHTED) :]
             sums[:, at] += np.vstack([counts, weighted, piece.weight * weighted[1]])
+            aside[at] += piece.weight * found.aside
             # A unit's method is that of the piece in which the most is left to estimate.
             if rest.sum() > largest[at]:
                 methods[at], largest[at] = found.methods, rest.sum()
@@ -89,6 +90,7 @@ def tally(
         method=pl.Series(methods.ravel().tolist(), dtype=pl.String),
         remark=pl.Series(remarks.ravel().tolist(), dtype=pl.String),
         vouched=vouched.ravel(),
+        total_aside=aside.ravel(),
     )
     table = table.with_columns(
         pl.col(_COUNTS).cast(pl.Int64),

@@ -190,7 +190,7 @@ class StoredModel:
             precision=self.precision,
             pooling=self.manifest.rule.pooling,
             counting=self.manifest.counting,
-            sketch_spread=self.manifest.sketcher and self.manifest.sketcher.spread,
+            sketch_spread=sketcher.spread if (sketcher := self.manifest.sketcher) else None,
             inputs=list(inputs),
         )
 

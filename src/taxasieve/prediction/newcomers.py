@@ -107,8 +107,8 @@ def _is_growing(seen: pl.Series, days: pl.DataFrame) -> bool:
         return False
     # After a gap in the series, it is compared with the last month that was sampled.
     earlier = earlier.filter(pl.col("day") > pl.col("day").max() - _MONTH)
-    before = seen.is_in(earlier["day"].implode()).sum() / earlier["len"].sum()
-    return bool(lately / days.filter(pl.col("day") > start)["len"].sum() > _GROWTH * before)
+    before = int(seen.is_in(earlier["day"].implode()).sum()) / int(earlier["len"].sum())
+    return lately / int(days.filter(pl.col("day") > start)["len"].sum()) > _GROWTH * before
 
 
 def _described(number: int, members: pl.DataFrame, growing: bool) -> NewGroup:

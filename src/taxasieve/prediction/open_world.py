@@ -22,6 +22,8 @@ _RAREST = 0.0025
 _EDGES, _STRAY = np.linspace(-2.4, 2.6, 21), 1e-4
 # A name's own mean gets half the say with this many validation individuals.
 _MEAN_PRIOR, _LEAST_SPREAD = 3, 0.6
+# A class that was hardly learnt looks this much stranger, and half that with so many examples.
+_IF_UNLEARNT, _HALF_LEARNT = 2.5, 4
 
 # All further distances are in standard deviations of the normal score within a name.
 # Drift moves a whole sample by about 0.1 +- 0.3, and each name by this much beside that.
@@ -77,7 +79,8 @@ class OpenWorld:
         scores, classes = normal_scores(validation.looks[:, 0]), validation.scores.shape[1]
         named = validation.scores.argmax(1)
         sums, sizes = (np.bincount(named, each, classes) for each in (scores, None))
-        means = (sums + _MEAN_PRIOR * scores.mean()) / (sizes + _MEAN_PRIOR)
+        usual = scores.mean() + _IF_UNLEARNT / (1 + validation.examples / _HALF_LEARNT)
+        means = (sums + _MEAN_PRIOR * usual) / (sizes + _MEAN_PRIOR)
         spread = max(float(np.std(scores - means[named])), _LEAST_SPREAD)
         new = np.maximum(scores.mean() + _NEW * spread, means + _LEAST_NEW * spread)
         variances = _OWN_SHIFT**2 + 1 / (sizes[:, None, None] + _MEAN_PRIOR)

@@ -8,6 +8,7 @@ from taxasieve.counting.quantities import levels
 from taxasieve.counting.quantities.biomass import in_water
 
 SIDES = ("", "_low", "_high")
+_WITH_ASIDE = (*SIDES, levels.AS_NAMED)
 # Each is a concentration, times a column of the taxon table, times a change of unit.
 CONVERSIONS = {
     "cells_per_l": ("per_ml", "cells_per_image", 1e3),
@@ -42,21 +43,21 @@ def concentrations(tallies: pl.DataFrame, units: pl.DataFrame, facts: pl.DataFra
     water = with_counting_error(total, usual.to_numpy(), heaviest.to_numpy())
     room = room_for_unread()
     estimate, low, high = (pl.lit(pl.Series(x)) for x in (water.estimate, water.low, water.high))
-    limits = estimate.round(2), low, high * room
+    limits = estimate.round(2), low, high * room, estimate.round(2) + pl.col("total_aside")
     table = table.with_columns(
         pl.when(room.is_finite()).then(values / pl.col(divisor)).fill_nan(None).alias(name + side)
         for name, divisor in _DIVISORS.items()
-        for side, values in zip(SIDES, limits, strict=True)
+        for side, values in zip(_WITH_ASIDE, limits, strict=True)
     )
     table = table.with_columns(
         (pl.col(base + side) * pl.col(factor) * scale).alias(name + side)
         for name, (base, factor, scale) in CONVERSIONS.items()
-        for side in SIDES
+        for side in _WITH_ASIDE
     )
     table = table.with_columns(
         (pl.col("per_ml" + side) * scale).alias(name + side)
         for name, scale in _LARGER_VOLUMES.items()
-        for side in SIDES
+        for side in _WITH_ASIDE
     )
     table = _with_sizes(table)
     if facts["grouped"].any():
@@ -145,7 +146,7 @@ def _with_sizes(table: pl.DataFrame) -> pl.DataFrame:
 
 def _groups_only(table: pl.DataFrame) -> pl.DataFrame:
     """Where members have different factors, their values and limits are added up."""
-    columns = [name + side for name in CONVERSIONS for side in SIDES]
+    columns = [name + side for name in CONVERSIONS for side in _WITH_ASIDE]
     sums = (
         table.filter(~pl.col("grouped"))
         .group_by("unit", "group")

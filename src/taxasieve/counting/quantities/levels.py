@@ -13,6 +13,8 @@ from taxasieve.formats.tables.count_tables import ALERTS
 CERTAINLY, PROBABLY, POSSIBLY = ABOVE = ("certainly above", "probably above", "possibly above")
 # The sample cannot tell: it has no readable images, no volume, or too little water.
 UNKNOWN, BELOW = "unknown", "below"
+# Ends the names of concentrations that include what was set aside from the taxon as unfamiliar.
+AS_NAMED = "_as_named"
 # The gravest first.
 STATES = (*ABOVE, UNKNOWN, BELOW)
 
@@ -24,7 +26,8 @@ _MOSTLY = 0.5
 # A sample is scant below this share of the usual volume, and an IFCB bin always below these mL.
 _SCANT_SHARE, _SCANT_BIN = 0.2, 0.5
 # In a scant sample, a few individuals may be chance or the model's mistakes.
-TOO_FEW = pl.col("scant") & (pl.col("estimate") < 5)
+_FEW = 5
+TOO_FEW = pl.col("scant") & (pl.col("estimate") < _FEW)
 
 
 def usual_volumes(samples: pl.DataFrame) -> dict[str, float]:
@@ -66,9 +69,11 @@ def state() -> pl.Expr:
         (limit("_high") <= level, BELOW),
         # A person saw each of these, and the lower limit allows for chance.
         ((limit("_low") > level) & method.is_in([REVIEWED, AT_LEAST]), CERTAINLY),
-        (TOO_FEW, UNKNOWN),
+        (TOO_FEW & (pl.col("total_aside") < _FEW), UNKNOWN),
         ((limit("_low") > level) & grounded, CERTAINLY),
         (limit("") > level, PROBABLY),
+        # A bloom of a strain that training lacked looks unfamiliar, and must not go unseen.
+        ((pl.col("total_aside") > 0) & (limit(AS_NAMED) > level), PROBABLY),
     )
     first = (pl.when(holds).then(pl.lit(name)) for holds, name in cases)
     return pl.when(level.is_not_null()).then(pl.coalesce(*first, pl.lit(POSSIBLY)))

@@ -139,6 +139,8 @@ class Wording:
             why = "After a review, a recount or a change of the level, the alert no longer holds."
             return f"Withdrawn: {taxon}", [f"{why} {said}"]
         lines = [f"{said} Confirm or correct the images at the link."]
+        if figures["state"] == PROBABLY and figures["value"] <= figures["level"]:
+            lines.append("It is above only with the unfamiliar images that got this name.")
         if outcome == CONTINUED:
             lines.insert(0, "The sample of the last message was counted again. The alert stays on.")
         if (standing := subject.standing) and standing.first <= row:
