@@ -49,7 +49,7 @@ def simulate(model, pool, factors, size, rng):
         undecided = np.full(size, UNDECIDED)
         answers = seen, seen.argmax(1), undecided, pool.looks[rows]
         sample = ModelSample(*answers, np.eye(classes), model, CountingPlan(open_world=True))
-        found = DriftGuard(CORRECTED).estimate(sort_out(sample, model.world).rest).interval
+        found = DriftGuard(CORRECTED).estimate(sort_out(sample).rest).interval
         water = with_counting_error(found, np.ones(classes), np.ones(classes))
         columns = {
             "true": np.bincount(truth[rows], minlength=classes),

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import polars as pl
 import pytest
+from review_data import decide
 from scipy.special import ndtr
 
 import taxasieve
@@ -157,6 +158,16 @@ def test_a_new_taxon_is_announced_and_has_a_queue(season):
     page = Session(results).page("new-1", None, None, 0)
     assert [item["id"] for item in page["items"]] == first.ids.to_list()
     assert {item["taxon"] for item in page["items"]} == {None}
+
+
+def test_a_review_neither_makes_nor_hides_new_taxa_and_ends_the_announcement(season, tmp_path):
+    results = open_results(shutil.copytree(season[0], tmp_path / "out"))
+    usual = results.scan().filter(pl.col("novelty") < 0.7, sample="2024-04-01").collect()["id"]
+    named = [*usual, *new_groups(results)[0].ids[:30]]
+    decide(results, {name: name.split("/")[1] for name in named})
+    counts = taxasieve.Results.open(results.folder).counts().filter(label="(unfamiliar)")
+    assert counts["estimate"].to_list()[:2] == pytest.approx([0, 30], abs=8)
+    assert counts["low"][0] == 0 and not new_groups(results)
 
 
 def test_a_sample_with_nothing_familiar_is_never_fine(season):

@@ -58,7 +58,8 @@ class Model:
             images: Arrays, Pillow images or paths, one or several; a folder, bin or archive; a
                 table with the column `image`; or rows from `taxasieve.read`. An array is (height,
                 width), or (height, width, 3) in RGB order, or a stack of either. Images in a list
-                are each taken by themselves, even if some show one specimen.
+                are each named by themselves, even if some show one specimen. For `needs_review`
+                they are one sample.
             scores: Add each class's probability, as `score_<label>`.
 
         Returns:

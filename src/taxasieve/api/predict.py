@@ -68,8 +68,8 @@ def predict(
 
     Returns:
         `classified`, the number of images in this call, and `finished`. Once all shards have
-        finished, also `images`, `unreadable`, `needs_review`, `samples`, `predictions`, `warnings`
-        and `drift`, which lists the samples to audit or to retrain for.
+        finished, also `images`, `unreadable`, `needs_review`, `samples`, `predictions`, `warnings`,
+        `new_groups` and `drift`, which lists the samples to audit or to retrain for.
     """
     formats = several(formats)
     if unknown := set(formats) - set(FORMATS):
@@ -99,11 +99,13 @@ def predict(
             summary = bring_up_to_date(results := open_results(job.folder), written, formats)
     report_set_aside(results)
     report_archived(summary["archived"])
+    summary["warnings"] = [*filter(None, [summary["announcement"]]), *summary["warnings"]]
     for warning in summary["warnings"][:_WARNINGS_SHOWN]:
         log.warning(warning)
     if len(summary["warnings"]) > _WARNINGS_SHOWN:
         log.warning(f"There are more warnings in {Path(output, 'summary.json')}.")
-    shown = ["images", "unreadable", "needs_review", "samples", "predictions", "warnings", "drift"]
+    shown = ["images", "unreadable", "needs_review", "samples", "predictions", "warnings"]
+    shown += ["drift", "new_groups"]
     return {"classified": classified, "finished": True, **{key: summary[key] for key in shown}}
 
 

@@ -171,7 +171,10 @@ def train(
         run = run.answered_by(saved, threads)
         run.write_results(staging, saved, folder.path)
         run.write_tables(staging)
-        return run.write_report(staging, [*warnings, *trial.warnings, *model.warnings], counting)
+        for warning in run.mark_warnings:
+            log.warning(warning)
+        warnings += [*trial.warnings, *model.warnings, *run.mark_warnings]
+        return run.write_report(staging, warnings, counting)
 
 
 def _config_of(previous: StrPath | None) -> Path | None:

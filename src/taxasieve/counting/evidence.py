@@ -14,7 +14,7 @@ from taxasieve.counting.estimators.checked import AUDIT, Recalibrated, Survey
 from taxasieve.counting.estimators.interface import Draw, Estimate
 from taxasieve.counting.estimators.interval import Interval
 from taxasieve.counting.estimators.label_shift import UNDECIDED, correct_counts
-from taxasieve.counting.estimators.quantifiers import RAW, by_default, quantifier
+from taxasieve.counting.estimators.quantifiers import by_default, quantifier
 from taxasieve.counting.estimators.reference import ModelErrors
 from taxasieve.counting.estimators.sample import ModelSample, Sample
 from taxasieve.counting.estimators.unfamiliar import Sorted, sort_out
@@ -27,6 +27,7 @@ from taxasieve.store.results import ResultsFolder
 from taxasieve.store.validation import Validation
 
 REVIEWED, UNCORRECTED, AT_LEAST = "reviewed", "uncorrected", "at least"
+ALL_UNFAMILIAR = "all unfamiliar"
 # With this share of novel images, validation says nothing about a sample's errors. The second is
 # for a model that can set them aside, and estimate the rest.
 _FOREIGN_SHARE, _FEWEST_FOREIGN = (0.8, 0.95), 20
@@ -154,11 +155,10 @@ class PieceCounter:
     def _by_model(self, sample: Sample, errors: ModelErrors, vouched: np.ndarray) -> PieceCounts:
         """Individuals that a person gave a label which the model lacks are added afterwards."""
         members, own = self._taxa.model_members, sample.decided < self._taxa.classes
-        columns = sample.scores[own], sample.predicted[own], sample.decided[own], sample.looks[own]
-        rest, sorted_out = ModelSample(*columns, members, errors, self._plan), None
-        if self._plan.open_world:
-            sorted_out = sort_out(rest, errors.world, self._sets_aside)
-            rest = sorted_out.rest
+        columns = sample.scores, sample.predicted, sample.decided, sample.looks
+        whole = ModelSample(*columns, members, errors, self._plan)
+        sorted_out = sort_out(whole, self._sets_aside) if self._plan.open_world else None
+        rest = sorted_out.rest if sorted_out else whole.of_own_classes()
         found = self._quantifier.estimate(rest) if rest.undecided.any() else _none_left(rest)
         others, known = sample.tally(sample.decided[~own]), members.any(axis=1)
 
@@ -178,25 +178,24 @@ class PieceCounter:
         if sorted_out:
             # Images from another instrument are unfamiliar too, whatever their taxa.
             sorted_out = replace(sorted_out, low=0) if foreign else sorted_out
-            counts = self._with_unfamiliar(counts, sample, own, sorted_out, method)
+            counts = self._with_unfamiliar(counts, sample, sorted_out, method)
         counts.limits[1:, unsupported] = np.nan
         return counts
 
     def _with_unfamiliar(
-        self, counts: PieceCounts, sample: Sample, own: np.ndarray, found: Sorted, method: str
+        self, counts: PieceCounts, sample: Sample, found: Sorted, method: str
     ) -> PieceCounts:
-        """`own` marks the individuals of the sample that were sorted."""
         label = self._taxa.unfamiliar
         rows, aside = sample.members[:, label] > 0, found.aside.sum()
-        limits, strange = counts.limits.copy(), np.zeros(len(own), np.float32)
+        limits = counts.limits.copy()
         limits[:, rows] = sample.validated[label] + np.array([[aside], [found.low], [found.high]])
-        strange[own] = np.where(found.aside, np.maximum(found.chance, 0.5), found.chance)
-        taken = sample.members @ sample.tally(sample.predicted[own][found.aside])
+        strange = np.where(found.aside, np.maximum(found.chance, 0.5), found.chance)
+        taken = sample.members @ sample.tally(sample.predicted[found.aside])
         many = taken >= np.maximum(_FEWEST_REMARKED, _REMARKED_SHARE * sample.members @ sample.raw)
         remarks = np.where(many & ~counts.remarks.astype(bool), _SET_ASIDE, counts.remarks)
         methods, draw = np.where(rows, method, counts.methods), counts.draw
         if self._sets_aside:
-            posteriors = np.zeros((len(own), len(self._taxa.labels)), np.float32)
+            posteriors = np.zeros((len(strange), len(self._taxa.labels)), np.float32)
             posteriors[:, : self._taxa.classes] = sample.scores * (1 - strange[:, None])
             posteriors[:, label] = strange
             interval = Interval(*np.where(np.isnan(limits), limits[0], limits))
@@ -240,7 +239,7 @@ def _none_left(rest: ModelSample) -> Estimate:
     high = known = rest.members @ rest.validated
     if rest.sorting:
         high = np.maximum(known + rest.sorting.maybe_known.round(), rest.sorting.most)
-    return Estimate.from_limits(RAW.name, rest, Interval(known, known, high), rest.scores)
+    return Estimate.from_limits(ALL_UNFAMILIAR, rest, Interval(known, known, high), rest.scores)
 
 
 def _as_labelled(method: str, sample: Sample) -> Estimate:

@@ -51,7 +51,8 @@ def answers_for(
             pieces.append(found.rows)
             unlike.update(found.unlike)
             advance(len(chunk))
-    rows = pl.concat(pieces)[np.concatenate(chunks).argsort()].filter(view=0)
+    rows = pl.concat(pieces)[np.concatenate(chunks).argsort()]
+    rows = predictor.judged(rows, dataset.samples).filter(view=0)
     if (failed := rows.drop_nulls("error")).height:
         reason = f"{listing(failed['id'], 3)} ({failed['error'][0]})"
         lost = f"{failed.height:,} image(s) cannot be read: {reason}."

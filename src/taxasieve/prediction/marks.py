@@ -92,11 +92,14 @@ class SampleJudge:
         return unfamiliar, support
 
     def _months(self, days: np.ndarray) -> np.ndarray:
-        """How far each lies outside the period of training. One month, if that is not known."""
+        """How far each lies outside the period of training.
+
+        Without a time, a backtested model takes it for the month later that its report forecasts.
+        """
         if (period := self.reliability.period) is None:
             return np.zeros(len(days))
         beyond = np.maximum(days - period[1], period[0] - days).clip(0)
-        return np.nan_to_num(beyond / MONTH_DAYS, nan=1)
+        return np.nan_to_num(beyond / MONTH_DAYS, nan=self.reliability.backtested)
 
 
 def mean_down_to(chances: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from taxasieve.store.individuals import answered
 from taxasieve.store.pooling import INDIVIDUAL, mean_scores
 from taxasieve.store.record import sketches_of
 from taxasieve.store.results import ResultsFolder
+from taxasieve.store.review.decisions import Decisions
 
 # An individual takes part from this chance of being new, and a group is announced from this size.
 _LIKELY, _FEWEST = 0.4, 15
@@ -21,6 +22,8 @@ _LIKELY, _FEWEST = 0.4, 15
 _MOST_CLUSTERED, _FEWEST_CLUSTERED, _MOST_GROUPS = 2000, 5, 10
 # A group is there from its third individual, since one or two may be strays.
 _FIRST, _TYPICAL = 3, 10
+# It is named once a person has labelled half of it, or this many.
+_NAMED = 50
 # It grows if the last month has this many, and this many times its share of the month before.
 _MONTH, _FEWEST_LATELY, _GROWTH = timedelta(days=30), 8, 1.5
 
@@ -55,11 +58,12 @@ class NewGroup:
     def story(self) -> str:
         since = f" since {self.since}" if self.since else ""
         trend = ", and growing" if self.growing else f", last on {self.last}" if self.last else ""
-        return f"{len(self.ids):,} individuals{since}{trend}, mostly taken for {self.taken_for}."
+        size = f"{len(self.ids):,} individuals"
+        return f"{size}{since}{trend}, most often taken for {self.taken_for}."
 
 
 def new_groups(results: ResultsFolder) -> list[NewGroup]:
-    """Those that are growing come first, and then the largest."""
+    """Those that are growing come first, and then the largest. A named group is no longer new."""
     if (spread := results.manifest.sketch_spread) is None:
         return []
     sampled = results.samples.lazy().select(pl.col("sample").fill_null(""), sampled="time")
@@ -72,6 +76,8 @@ def new_groups(results: ResultsFolder) -> list[NewGroup]:
         return []
     days = every.group_by("day").len().drop_nulls().collect(engine="streaming")
     groups = [rows[members] for members in _clusters(sketches_of(rows), spread)]
+    named = Decisions(results.folder).states().drop_nulls("label")["id"].implode()
+    groups = [each for each in groups if each["id"].is_in(named).sum() < min(len(each) / 2, _NAMED)]
     growing = [_is_growing(group["day"].drop_nulls(), days) for group in groups]
     order = sorted(range(len(groups)), key=lambda k: (not growing[k], -groups[k].height))
     return [_described(n, groups[k], growing[k]) for n, k in enumerate(order[:_MOST_GROUPS], 1)]
@@ -122,6 +128,6 @@ def announcement(groups: list[NewGroup]) -> str:
     """Sentences on the first few of some groups."""
     named = " ".join(f"Group {each.number}: {each.story}" for each in groups[:3])
     return (
-        f"Something new is here: {len(groups)} group(s) of look-alikes resemble no training image. "
-        f"{named} Look at them in `taxasieve review`, and name them there."
+        f"Something new is here: {len(groups)} group(s) of look-alikes differ from the training "
+        f"images. {named} Look at them in `taxasieve review`, and name them there."
     )

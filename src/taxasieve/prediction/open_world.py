@@ -3,7 +3,8 @@
 Some images of every class look strange, and drift makes all of them a little stranger. So only the
 excess counts. Among the individuals that were given one name, novelty is taken as a mixture of that
 name's usual distribution, which drift may have moved, and that of a new taxon. The posterior of the
-mixture is tabulated on a grid. The constants were chosen with `benchmarks.open_world.counts --dev`.
+mixture is tabulated on a grid. The constants were chosen with `benchmarks.open_world.counts --dev`,
+and on stream invertebrates with classes left out.
 """
 
 from dataclasses import dataclass
@@ -30,13 +31,19 @@ _IF_UNLEARNT, _HALF_LEARNT = 2.5, 4
 _STANDARD = np.linspace(-2.5, 2.5, 9)
 _DRIFTS, _SHIFTS = 0.1 + 0.3 * _STANDARD, np.arange(-1.5, 2.01, 0.35)
 _OWN_SHIFT = 0.33
-# A new taxon lies this far above the mean of all names, and at least so far above its own name's.
-_NEW, _LEAST_NEW = 2.0, 1.0
-_NEW_OFFSETS, _OFFSET_PRIOR, _NEW_SPREAD = np.array([-0.7, 0, 0.7]), np.array([0.3, 0.4, 0.3]), 0.55
-# The new taxa's share of a name. In most samples hardly any name has one, and in a few most have.
+# A strange new taxon lies about this far above the mean of all names, and at least so far above its
+# own name's. Its offsets from there, and its spread, follow.
+_STRANGE, _LEAST_STRANGE = 2.0, 1.0
+_STRANGE_OFFSETS, _STRANGE_SPREAD = np.array([-0.7, 0, 0.7]), 0.55
+# One that resembles a known class lies only this far above its name's mean, and spreads as that.
+_ALIKE_OFFSETS = np.array([0.3, 0.8, 1.4])
+_KIND_PRIOR = np.array([0.12, 0.16, 0.12, 0.2, 0.22, 0.18])
+# The new taxa's share of a name. In some samples hardly any name has one, and in some most have.
 _SHARES = np.array([0, 0.02, 0.06, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 1])
-_INVADED, _INVASION_PRIOR = np.array([[0.03], [0.3], [0.7]]), np.array([0.6, 0.25, 0.15])
-_SHARE_PRIOR = np.c_[1 - _INVADED, _INVADED * np.array([1] * 8 + [1.5]) / 9.5]
+_INVADED, _INVASION_PRIOR = np.array([[0.03], [0.3], [0.7]]), np.array([0.35, 0.45, 0.2])
+_IF_INVADED = np.array([0] + [1] * 8 + [1.5]) / 9.5
+# The odds of that grow with a name's count over its usual one, up to this many times.
+_MOST_RISE = 10
 # The distributions are not quite normal, so a name's individuals count as this many at most.
 _MOST_EVIDENCE = 40
 # The quantiles of a name's new individuals that `Unfamiliar` has.
@@ -51,14 +58,15 @@ def normal_scores(novelty: np.ndarray) -> np.ndarray:
 class Unfamiliar(NamedTuple):
     """Each individual's `chance` of being of no known class, and how many of each name are.
 
-    `fewest`, `likely` and `most` are (classes) quantiles. `shift` is how much more novel the sample
-    is than its names lead one to expect, beyond chance.
+    `fewest`, `likely` and `most` are (classes) quantiles, beside the `mean`. `shift` is how much
+    more novel the sample is than its names lead one to expect, beyond chance.
     """
 
     chance: np.ndarray
     fewest: np.ndarray
     likely: np.ndarray
     most: np.ndarray
+    mean: np.ndarray
     shift: float
 
 
@@ -68,7 +76,9 @@ class OpenWorld:
 
     means: np.ndarray
     spread: float
-    # (classes, shifts, bins) for known individuals, and (classes, offsets, bins) for new ones.
+    # Each name's usual share of the individuals.
+    shares: np.ndarray
+    # (classes, shifts, bins) for known individuals, and (classes, kinds, bins) for new ones.
     known: np.ndarray
     new: np.ndarray
     # (classes, drifts, shifts): the prior of a name's shift, which its mean's own error widens.
@@ -82,40 +92,57 @@ class OpenWorld:
         usual = scores.mean() + _IF_UNLEARNT / (1 + validation.examples / _HALF_LEARNT)
         means = (sums + _MEAN_PRIOR * usual) / (sizes + _MEAN_PRIOR)
         spread = max(float(np.std(scores - means[named])), _LEAST_SPREAD)
-        new = np.maximum(scores.mean() + _NEW * spread, means + _LEAST_NEW * spread)
+        far = np.maximum(scores.mean() + _STRANGE * spread, means + _LEAST_STRANGE * spread)
+        strange = _binned(far[:, None] + spread * _STRANGE_OFFSETS, spread * _STRANGE_SPREAD)
+        alike = _binned(means[:, None] + spread * _ALIKE_OFFSETS, spread)
+        shares = np.bincount(named, validation.weights, classes)
         variances = _OWN_SHIFT**2 + 1 / (sizes[:, None, None] + _MEAN_PRIOR)
         shifts = np.exp(-((_SHIFTS - _DRIFTS[:, None]) ** 2) / variances / 2)
         return cls(
             means,
             spread,
+            shares / shares.sum(),
             _binned(means[:, None] + spread * _SHIFTS, spread),
-            _binned(new[:, None] + spread * _NEW_OFFSETS, spread * _NEW_SPREAD),
+            np.concatenate([strange, alike], axis=1),
             shifts / shifts.sum(2, keepdims=True),
         )
 
     def judge(
-        self, novelty: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None = None
+        self,
+        novelty: np.ndarray,
+        predicted: np.ndarray,
+        weights: np.ndarray | None = None,
+        counted: np.ndarray | None = None,
     ) -> Unfamiliar:
-        """Judge one sample. The `weights` of the images of one individual add up to 1."""
+        """Judge one sample. The `weights` of the images of one individual add up to 1.
+
+        The quantiles are of those that are `counted`. The evidence must be the whole sample, since
+        what a review leaves over is stranger than the rest.
+        """
         scores = normal_scores(novelty)
         names, codes = np.unique(predicted, return_inverse=True)
         bins, width = np.searchsorted(_EDGES, scores), len(_EDGES) + 1
-        counts = np.bincount(codes * width + bins, weights, len(names) * width).reshape(-1, width)
-        # The axes are name, shift, offset, share and bin.
+        counts, open_counts = (
+            np.bincount(codes * width + bins, each, len(names) * width).reshape(-1, width)
+            for each in (weights, weights if counted is None else counted)
+        )
+        # The axes are name, shift, kind, share and bin.
         new = _SHARES[:, None] * self.new[names, None, :, None]
         mixed = new + (1 - _SHARES[:, None]) * self.known[names, :, None, None]
-        posterior = _posterior(counts, mixed, self.shifts[names]).reshape(len(names), -1)
+        rise = (counts.sum(1) + 1) / (counts.sum() * self.shares[names] + 1)
+        posterior = _posterior(counts, mixed, self.shifts[names], rise).reshape(len(names), -1)
         is_new = (new / mixed).reshape(len(names), -1, width)
-        numbers = (is_new @ counts[..., None])[..., 0]
+        numbers = (is_new @ open_counts[..., None])[..., 0]
         order = np.argsort(numbers, axis=1)
         reached = np.take_along_axis(posterior, order, 1).cumsum(1) >= _LEVELS[:, None, None]
-        quantiles = np.zeros((len(_LEVELS), len(self.means)))
-        rows = np.arange(len(names))
-        quantiles[:, names] = numbers[rows, order[rows, reached.argmax(2)]]
+        found, rows = np.zeros((len(_LEVELS) + 1, len(self.means))), np.arange(len(names))
+        found[:-1, names] = numbers[rows, order[rows, reached.argmax(2)]]
+        found[-1, names] = (posterior * numbers).sum(1)
         chance = (posterior[:, None] @ is_new)[codes, 0, bins]
         excess = np.average(scores - self.means[predicted], weights=weights)
         shift = max(excess - self.spread / np.sqrt(counts.sum()), 0)
-        return Unfamiliar(chance, *quantiles, float(shift))  # type: ignore[call-arg]
+        fewest, likely, most, mean = found
+        return Unfamiliar(chance, fewest, likely, most, mean, float(shift))
 
 
 def _binned(means: np.ndarray, spread: float) -> np.ndarray:
@@ -124,14 +151,18 @@ def _binned(means: np.ndarray, spread: float) -> np.ndarray:
     return np.diff(below, prepend=0, append=1) + _STRAY
 
 
-def _posterior(counts: np.ndarray, mixed: np.ndarray, shifts: np.ndarray) -> np.ndarray:
-    """(name, shift, offset, share). The names share the sample's drift, and how invaded it is."""
+def _posterior(
+    counts: np.ndarray, mixed: np.ndarray, shifts: np.ndarray, rise: np.ndarray
+) -> np.ndarray:
+    """(name, shift, kind, share). The names share the sample's drift, and how invaded it is."""
     tempered = counts / (1 + counts.sum(1, keepdims=True) / _MOST_EVIDENCE)
     logs = (np.log(mixed) @ tempered[:, None, None, :, None])[..., 0]
-    likelihood = np.exp(logs - logs.max((1, 2, 3), keepdims=True)) * _OFFSET_PRIOR[:, None]
+    likelihood = np.exp(logs - logs.max((1, 2, 3), keepdims=True)) * _KIND_PRIOR[:, None]
+    odds = _INVADED / (1 - _INVADED) * rise.clip(max=_MOST_RISE)[:, None, None]
+    shares = (odds * _IF_INVADED + (_SHARES == 0)) / (odds + 1)
     # (name, drift, invasion)
-    evidence = shifts @ likelihood.sum(2) @ _SHARE_PRIOR.T
+    evidence = shifts @ likelihood.sum(2) @ shares.mT
     shared = np.log(evidence).sum(0) - _STANDARD[:, None] ** 2 / 2 + np.log(_INVASION_PRIOR)
     shared = np.exp(shared - shared.max())
-    prior = shifts.mT @ (shared / shared.sum() / evidence) @ _SHARE_PRIOR
+    prior = shifts.mT @ (shared / shared.sum() / evidence) @ shares
     return np.asarray(likelihood * prior[:, :, None])

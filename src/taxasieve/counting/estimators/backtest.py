@@ -44,7 +44,7 @@ def plan_counting(
         for whole, truth in _samples(fold, classes, detector, pooling):
             sample = replace(whole, plan=plain)
             if plain.open_world:
-                sample = sort_out(sample, sample.errors.world).rest
+                sample = sort_out(sample).rest
             if not len(sample.scores):
                 continue
             found = (method.estimate(sample).interval for method in QUANTIFIERS.values())

@@ -4,9 +4,9 @@ The constants were chosen on the validation images, with benchmarks/counting/sea
 count_correction.py, and with `benchmarks.open_world.counts --dev`.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import expit
@@ -92,6 +92,12 @@ class ModelSample(Sample):
     errors: ModelErrors
     plan: CountingPlan = field(default_factory=CountingPlan)
     sorting: SortingDoubt | None = None
+
+    def of_own_classes(self, kept: np.ndarray | bool = True) -> Self:
+        """Those that are `kept`, unless a person gave them a label which the model lacks."""
+        rows = kept & (self.decided < self.scores.shape[1])
+        names = "scores", "predicted", "decided", "looks"
+        return replace(self, **{name: getattr(self, name)[rows] for name in names})
 
     @cached_property
     def corrected(self) -> SampleCounts:

@@ -55,8 +55,8 @@ def write_darwin_core(
 ) -> None:
     """The last two are from `size_tables`."""
     software = f"taxasieve {taxasieve.__version__}, model {manifest.model_fingerprint[:16]}"
-    taxa = counts.filter(pl.col("label") != UNFAMILIAR)
-    if len(nameless := taxa.filter(pl.col("scientific_name").is_null())["label"]):
+    counts = counts.filter(pl.col("label") != UNFAMILIAR)
+    if len(nameless := counts.filter(pl.col("scientific_name").is_null())["label"]):
         names = listing(nameless.unique(maintain_order=True))
         log.info(f"Left out of {path.name}, for lack of a scientific name: {names}.")
     counts = counts.with_columns(eventID="unit")
@@ -113,7 +113,8 @@ def _parts(counts: pl.DataFrame) -> pl.DataFrame:
     """Split each count into what people validated and the rest, each with its `share`.
 
     The rest is present if the model named at least one such image and the estimate bears that out.
-    A taxon is absent if its estimate rounds to 0. Between the two, no claim is made.
+    A taxon is absent if its estimate rounds to 0, and no image with its name was set aside as
+    unfamiliar. Between the two, no claim is made.
     """
     counts = counts.drop_nulls("scientific_name").filter(EXAMINED).with_row_index("row")
     validated, method = pl.col("validated"), pl.col("method")
@@ -122,7 +123,9 @@ def _parts(counts: pl.DataFrame) -> pl.DataFrame:
     present = (rest >= 0.5) & (
         (pl.col("unreviewed") + validated > 0) | (pl.col("low") >= 1).fill_null(False)
     )
-    absent = (pl.col("estimate") < 0.5) & pl.col("high").is_not_null()
+    absent = (
+        (pl.col("estimate") < 0.5) & pl.col("high").is_not_null() & (pl.col("total_aside") == 0)
+    )
     # Several labels can have one name, which is absent only if all are, and then only once.
     name = "unit", "scientific_name"
     absent = absent.all().over(name) & pl.struct(name).is_first_distinct()
@@ -141,8 +144,8 @@ def _parts(counts: pl.DataFrame) -> pl.DataFrame:
     recorded = (present | absent | (validated > 0)).any().over(name)
     if unclear := counts.filter(~recorded).height:
         log.info(
-            f"For {unclear:,} pairs of sample and taxon, Darwin Core gets no record: no image was "
-            "given that name, yet the taxon cannot be called absent."
+            f"For {unclear:,} pairs of sample and taxon, Darwin Core gets no record: no familiar "
+            "image was given that name, yet the taxon cannot be called absent."
         )
     kind = pl.when("human").then(pl.lit("validated")).otherwise(pl.lit("predicted"))
     parts = pl.concat([by_people, others]).sort("row", maintain_order=True)

@@ -24,6 +24,7 @@ UNITS = {
     "estimate": "individuals imaged",
 }
 _ALWAYS = ("sample", "time", "label", "count", "estimate", "low", "high", "method", "volume_ml")
+_MOSTLY = 0.9
 _WIDE = ("count", "estimate", *QUANTITIES)
 
 
@@ -77,9 +78,12 @@ def wide_form(counts: pl.DataFrame, column: str) -> pl.DataFrame:
     """A row a sample and a column a taxon, with nothing but numbers after the first column.
 
     Such tables feed diversity indices, so an estimate that is no presence becomes 0, and a sample
-    without readable images gets no numbers. What is unfamiliar is no taxon, and has no column.
+    without readable images gets no numbers. What is unfamiliar is no taxon, and has no column. A
+    sample that holds little else gets no estimates, since its zeros would be no absences.
     """
-    counts = counts.filter(pl.col("label") != UNFAMILIAR)
+    unfamiliar = pl.col("label") == UNFAMILIAR
+    foreign = (unfamiliar & (pl.col("estimate") > _MOSTLY * pl.col("size"))).any().over("unit")
+    counts = counts.with_columns(blank=foreign & (column != "count")).filter(~unfamiliar)
     if not counts[column].count():
         raise TaxasieveError(
             f"--wide {column} would be empty. Give volumes or areas with --samples, cells or "
@@ -87,7 +91,7 @@ def wide_form(counts: pl.DataFrame, column: str) -> pl.DataFrame:
         )
     seen = (pl.col("unreviewed") + pl.col("validated") > 0) | (pl.col("low") >= 1).fill_null(False)
     present = pl.lit(True) if column == "count" else (pl.col("estimate") >= 0.5) & seen
-    value = pl.when(EXAMINED).then(pl.col(column) * present)
+    value = pl.when(EXAMINED, ~pl.col("blank")).then(pl.col(column) * present)
     labels = counts["label"].unique(maintain_order=True)
     key = "sample"
     while key in labels:

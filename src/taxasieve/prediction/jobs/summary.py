@@ -75,6 +75,11 @@ def bring_up_to_date(
         instrument_outputs.write_ifcb_features(results, output)
     if "ecotaxa" in formats and due(instrument_outputs.ECOTAXA_TABLE):
         instrument_outputs.write_ecotaxa_table(results, staging)
+    # A review may have named a group since, though no part has changed.
+    if summary.get("new_groups") != []:
+        groups = new_groups(results)
+        summary["new_groups"] = [group.facts() for group in groups]
+        summary["announcement"] = announcement(groups) if groups else None
     # The summary comes last, since it says that the tables are up to date.
     output.publish(whole=False)
     summary |= {"formats": formats, "stamp": stamp}
@@ -136,8 +141,6 @@ def _summarise(results: ResultsFolder, table: Path) -> dict[str, Any]:
     ]
     if advice := advise(advised, samples.height, "sample"):
         warnings.insert(0, advice)
-    if groups := new_groups(results):
-        warnings.insert(0, announcement(groups))
     if advice := describe_unlike(unlike, max(1, seen)):
         warnings.insert(0, advice)
     warnings[:0] = doubts_about(results).warnings
@@ -156,7 +159,6 @@ def _summarise(results: ResultsFolder, table: Path) -> dict[str, Any]:
         "predictions": {name: predicted[name] for name in results.manifest.classes},
         "warnings": warnings,
         "drift": advised,
-        "new_groups": [group.facts() for group in groups],
         "columns": filled,
         "retry": retry,
     }

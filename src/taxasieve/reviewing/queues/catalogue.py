@@ -143,10 +143,10 @@ def _of_a_group(group: NewGroup, index: Index, every: pl.DataFrame) -> Queue:
     numbers = index.numbers_of(group.ids)
     rows = without_taxa(every[[numbers[name] for name in group.ids if name in numbers]])
     hint = (
-        f"These look alike, and unlike any training image. {group.story} The most typical come "
-        "first. Press A and then R to name them."
+        f"These look alike, and differ from the training images. {group.story} The most typical "
+        "come first. Press A and then R to name them."
     )
-    return _queue(f"Something new {group.number}", hint, rows)
+    return _queue(f"Group {group.number}: something new", hint, rows)
 
 
 def _hardest_negatives(results: ResultsFolder, index: Index, every: pl.DataFrame) -> pl.DataFrame:

@@ -37,6 +37,7 @@ from taxasieve.store.taxonomy import Taxonomy
 from taxasieve.training.calibration import backtests
 from taxasieve.training.calibration.backtests import decay_plots
 from taxasieve.training.calibration.held_out import HeldOut, take
+from taxasieve.training.calibration.thresholds import NEVER
 from taxasieve.training.choosing import Trial
 from taxasieve.training.config import Config
 from taxasieve.training.cross_fitting import learns_validation
@@ -113,6 +114,16 @@ class RunWriter:
         aim = backtests.aim_for(self._weighed_backtests, basis, self.config.precision)
         reliability = rule.reliability.model_copy(update={"aim": aim})
         return rule.model_copy(update={"reliability": reliability})
+
+    @property
+    def mark_warnings(self) -> list[str]:
+        if not (self._rule.reliability and self._rule.reliability.aim == NEVER):
+            return []
+        return [
+            f"On held-out {backtests.HELD_OUT[self.held.basis or '']}, not even the surest answers "
+            f"were {self.config.precision:.0%} right, so the model marks every answer for review. "
+            "Label more images, merge classes that are confused, or ask for a lower --precision."
+        ]
 
     @cached_property
     def backtests(self) -> pl.DataFrame:
