@@ -8,6 +8,7 @@ and on stream invertebrates with classes left out.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -107,6 +108,18 @@ class OpenWorld:
             shifts / shifts.sum(2, keepdims=True),
         )
 
+    @cached_property
+    def _tables(self) -> tuple[np.ndarray, np.ndarray]:
+        """The log chance of each bin, and the share of new individuals in it.
+
+        Both are (classes, shifts x kinds x shares, bins).
+        """
+        shares = _SHARES[:, None].astype(np.float32)
+        new = shares * self.new.astype(np.float32)[:, None, :, None]
+        mixed = new + (1 - shares) * self.known.astype(np.float32)[:, :, None, None]
+        shape = len(mixed), -1, mixed.shape[-1]
+        return np.log(mixed).reshape(shape), (new / mixed).reshape(shape)
+
     def judge(
         self,
         novelty: np.ndarray,
@@ -126,13 +139,12 @@ class OpenWorld:
             np.bincount(codes * width + bins, each, len(names) * width).reshape(-1, width)
             for each in (weights, weights if counted is None else counted)
         )
-        # The axes are name, shift, kind, share and bin.
-        new = _SHARES[:, None] * self.new[names, None, :, None]
-        mixed = new + (1 - _SHARES[:, None]) * self.known[names, :, None, None]
-        rise = (counts.sum(1) + 1) / (counts.sum() * self.shares[names] + 1)
-        posterior = _posterior(counts, mixed, self.shifts[names], rise).reshape(len(names), -1)
-        is_new = (new / mixed).reshape(len(names), -1, width)
-        numbers = (is_new @ open_counts[..., None])[..., 0]
+        logs, is_new = (each[names] for each in self._tables)
+        sizes = counts.sum(1)
+        tempered = (counts / (1 + sizes[:, None] / _MOST_EVIDENCE)).astype(np.float32)
+        rise = (sizes + 1) / (sizes.sum() * self.shares[names] + 1)
+        posterior = _posterior(logs @ tempered[..., None], self.shifts[names], rise)
+        numbers = (is_new @ open_counts.astype(np.float32)[..., None])[..., 0]
         order = np.argsort(numbers, axis=1)
         reached = np.take_along_axis(posterior, order, 1).cumsum(1) >= _LEVELS[:, None, None]
         found, rows = np.zeros((len(_LEVELS) + 1, len(self.means))), np.arange(len(names))
@@ -140,7 +152,7 @@ class OpenWorld:
         found[-1, names] = (posterior * numbers).sum(1)
         chance = (posterior[:, None] @ is_new)[codes, 0, bins]
         excess = np.average(scores - self.means[predicted], weights=weights)
-        shift = max(excess - self.spread / np.sqrt(counts.sum()), 0)
+        shift = max(excess - self.spread / np.sqrt(sizes.sum()), 0)
         fewest, likely, most, mean = found
         return Unfamiliar(chance, fewest, likely, most, mean, float(shift))
 
@@ -151,12 +163,9 @@ def _binned(means: np.ndarray, spread: float) -> np.ndarray:
     return np.diff(below, prepend=0, append=1) + _STRAY
 
 
-def _posterior(
-    counts: np.ndarray, mixed: np.ndarray, shifts: np.ndarray, rise: np.ndarray
-) -> np.ndarray:
-    """(name, shift, kind, share). The names share the sample's drift, and how invaded it is."""
-    tempered = counts / (1 + counts.sum(1, keepdims=True) / _MOST_EVIDENCE)
-    logs = (np.log(mixed) @ tempered[:, None, None, :, None])[..., 0]
+def _posterior(logs: np.ndarray, shifts: np.ndarray, rise: np.ndarray) -> np.ndarray:
+    """From each name's log likelihoods. They share the sample's drift, and how invaded it is."""
+    logs = logs.reshape(len(logs), len(_SHIFTS), len(_KIND_PRIOR), len(_SHARES)).astype(float)
     likelihood = np.exp(logs - logs.max((1, 2, 3), keepdims=True)) * _KIND_PRIOR[:, None]
     odds = _INVADED / (1 - _INVADED) * rise.clip(max=_MOST_RISE)[:, None, None]
     shares = (odds * _IF_INVADED + (_SHARES == 0)) / (odds + 1)
@@ -165,4 +174,4 @@ def _posterior(
     shared = np.log(evidence).sum(0) - _STANDARD[:, None] ** 2 / 2 + np.log(_INVASION_PRIOR)
     shared = np.exp(shared - shared.max())
     prior = shifts.mT @ (shared / shared.sum() / evidence) @ shares
-    return np.asarray(likelihood * prior[:, :, None])
+    return np.asarray(likelihood * prior[:, :, None], np.float32).reshape(len(logs), -1)

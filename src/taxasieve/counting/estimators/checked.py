@@ -11,6 +11,7 @@ from taxasieve.counting.estimators.label_shift import remainder
 from taxasieve.counting.estimators.sample import Sample
 
 AUDIT, RECALIBRATED = "audit", "recalibrated"
+# A taxon is common from this estimate, and limits are far wider from this many times.
 _COMMON, _FAR_WIDER = 5, 1.3
 
 

@@ -11,6 +11,8 @@ from taxasieve.counting.estimators.sample import ModelSample, SortingDoubt
 _ODD_SHARE, _ODD_INDIVIDUALS = 0.1, 3
 # With this many validation examples, half of what is set aside may still be of a taxon.
 _HARDLY_KNOWN = 3
+# Many names that each probably have no new ones may well have some between them. So each adds at
+# least this many times its mean to the upper limit.
 _MEAN_TIMES = 3
 
 
@@ -55,6 +57,5 @@ def sort_out(sample: ModelSample, set_aside: bool = True) -> Sorted:
     )
     rest = replace(sample.of_own_classes(~aside), sorting=doubt)
     low = np.floor(found.fewest.sum() - _ODD_SHARE * len(rows) - _ODD_INDIVIDUALS)
-    # Many names that each probably have none may well have some between them.
     high = min(np.ceil(np.maximum(found.most, _MEAN_TIMES * found.mean).sum()) + 1, len(rows))
     return Sorted(rest, aside, chance, float(np.clip(low, 0, aside.sum())), max(high, aside.sum()))
