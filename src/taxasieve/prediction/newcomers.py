@@ -24,6 +24,8 @@ _MOST_CLUSTERED, _FEWEST_CLUSTERED, _MOST_GROUPS = 2000, 5, 10
 _FIRST, _TYPICAL = 3, 10
 # It is named once a person has labelled half of it, or this many.
 _NAMED = 50
+# In the order of the groups, one that grows counts as this many times its size.
+_URGENCY = 3
 # It grows if the last month has this many, and this many times its share of the month before.
 _MONTH, _FEWEST_LATELY, _GROWTH = timedelta(days=30), 8, 1.5
 
@@ -63,7 +65,7 @@ class NewGroup:
 
 
 def new_groups(results: ResultsFolder) -> list[NewGroup]:
-    """Those that are growing come first, and then the largest. A named group is no longer new."""
+    """The largest come first, and growing ones count for more. A named group is no longer new."""
     if (spread := results.manifest.sketch_spread) is None:
         return []
     sampled = results.samples.lazy().select(pl.col("sample").fill_null(""), sampled="time")
@@ -79,7 +81,7 @@ def new_groups(results: ResultsFolder) -> list[NewGroup]:
     named = Decisions(results.folder).states().drop_nulls("label")["id"].implode()
     groups = [each for each in groups if each["id"].is_in(named).sum() < min(len(each) / 2, _NAMED)]
     growing = [_is_growing(group["day"].drop_nulls(), days) for group in groups]
-    order = sorted(range(len(groups)), key=lambda k: (not growing[k], -groups[k].height))
+    order = sorted(range(len(groups)), key=lambda k: -groups[k].height * _URGENCY ** growing[k])
     return [_described(n, groups[k], growing[k]) for n, k in enumerate(order[:_MOST_GROUPS], 1)]
 
 

@@ -127,7 +127,7 @@ def warnings(counts: pl.DataFrame) -> list[str]:
         (
             "unit",
             (pl.col("label") == UNFAMILIAR) & (pl.col("estimate") >= 5 + 0.1 * pl.col("size")),
-            f"Many images of {{}} are probably of no taxon that the model knows, and are counted "
+            f"Many images of {{}} are unlike every taxon that the model knows, and are counted "
             f"as {UNFAMILIAR}. An audit names them, and a review shows them in groups.",
         ),
         (
