@@ -20,7 +20,7 @@ from benchmarks.harness import publish
 from benchmarks.open_world.splits import DEV, REPORTED
 from taxasieve.store.items import UNFAMILIAR
 
-CHECKS, DRAWS = 300, 5
+CHECKS, DRAWS = (300, 1000), 5
 
 
 def scored(by, classes, out, truth):
@@ -72,15 +72,16 @@ def measure(split):
     classes = json.loads((out / "manifest.json").read_bytes())["classes"]
     backtest = json.loads((split.folder / "run" / "metrics.json").read_bytes())["backtest"]
     judge = partial(scored, split.by, classes)
-    checked = pl.concat(audited(judge, out, truth, CHECKS, seed) for seed in range(DRAWS))
-    return {
+    figures = {
         "forecast": backtest["a_month_later"],
         "marks": _rounded(marks(classes, out, truth)),
         "no checks": _rounded(judge(out, truth)),
-        f"{CHECKS} checks": _rounded(
-            checked.mean().with_columns(worst_error=checked["error"].max())
-        ),
     }
+    for checks in CHECKS:
+        runs = pl.concat(audited(judge, out, truth, checks, seed) for seed in range(DRAWS))
+        worst = runs["error"].max()
+        figures[f"{checks} checks"] = _rounded(runs.mean().with_columns(worst_error=worst))
+    return figures
 
 
 if __name__ == "__main__":

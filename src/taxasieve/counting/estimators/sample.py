@@ -16,19 +16,10 @@ from taxasieve.counting.estimators.label_shift import UNDECIDED, SampleCounts, c
 from taxasieve.counting.estimators.reference import ModelErrors
 from taxasieve.store.results import CountingPlan
 
-_LEAST_SPREAD = 0.5
-
-
-class _Allowance(NamedTuple):
-    """How much further log odds may be off: for each unit of drift, and for a taxon in bloom."""
-
-    per_drift: float
-    per_rise: float
-    most_for_a_rise: float
-
-
-# Where the first must allow for new taxa too, the second has them set aside.
-_CLOSED, _OPEN = _Allowance(3.0, 1.5, 2.0), _Allowance(2.0, 0.8, 1.2)
+# How far log odds may be off: at least, and more for a taxon in bloom.
+_LEAST_SPREAD, _SPREAD_PER_RISE, _MOST_FOR_A_RISE = 0.5, 1.5, 2.0
+# And for each unit of drift: where that must allow for new taxa too, and where they are set aside.
+_SPREAD_PER_DRIFT = 3.0, 2.0
 # The latter is for a taxon with this share of its probability in doubt. The same shift would move a
 # more doubtful one's count too far, and a surer one's too little. Hence this power.
 _USUAL_DOUBT, _DOUBT_POWER, _MOST_SPREAD = 0.3, -0.75, 4.0
@@ -121,13 +112,9 @@ class ModelSample(Sample):
     @cached_property
     def limits(self) -> tuple[np.ndarray, np.ndarray]:
         """Log odds may be off as far as in the backtest, and further as drift exceeds its."""
-        per_drift = self._allowance.per_drift
+        per_drift = _SPREAD_PER_DRIFT[self.plan.open_world]
         tested = self.plan.spread + per_drift * max(self.drift - self.plan.drift, 0)
         return self.limits_at(max(tested, _LEAST_SPREAD + per_drift * self.drift))
-
-    @property
-    def _allowance(self) -> _Allowance:
-        return _OPEN if self.plan.open_world else _CLOSED
 
     def limits_at(self, spread: float) -> tuple[np.ndarray, np.ndarray]:
         """Each row's 95% limits. They span label shift alone, and log odds off by `spread`."""
@@ -155,6 +142,5 @@ class ModelSample(Sample):
         summed = self.posteriors @ self.members.T.astype(np.float32)
         usual = len(summed) * self.members @ self.errors.reference.shares
         # A bloom is often a strain or stage of its own, which the model finds less well.
-        rise = self._allowance.per_rise * np.log((summed.sum(0) + 0.3) / (usual + 0.3))
-        least_up = _LEAST_SPREAD + np.clip(rise, 0, self._allowance.most_for_a_rise)
-        return log_odds(summed[self.undecided]), least_up
+        rise = _SPREAD_PER_RISE * np.log((summed.sum(0) + 0.3) / (usual + 0.3))
+        return log_odds(summed[self.undecided]), _LEAST_SPREAD + np.clip(rise, 0, _MOST_FOR_A_RISE)
