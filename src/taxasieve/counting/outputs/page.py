@@ -123,8 +123,8 @@ def count_page(counts: Counts, results: ResultsFolder, by: str, table: str) -> s
 def _pictures(results: ResultsFolder, ids: pl.Series) -> list[tuple[str, bytes]]:
     """The first few of these images that can still be read."""
     first = ids.head(_PICTURES)
-    rows = results.scan().filter(pl.col("id").is_in(first.implode()), view=0)
-    rows = rows.drop("probabilities", "sketch").collect(engine="streaming")
+    found = results.scan().filter(pl.col("id").is_in(first.implode()), view=0)
+    rows = found.drop("probabilities", "sketch").collect(engine="streaming")
     rows = first.to_frame("id").join(rows, "id", maintain_order="left")
     return [
         (name, encode_png(pixels, _PICTURE_SIDE))
