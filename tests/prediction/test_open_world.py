@@ -1,6 +1,7 @@
 """New taxa: the estimate of how many there are, the review marks, and what the commands say."""
 
 import shutil
+import zipfile
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -185,3 +186,24 @@ def test_checks_name_what_was_unfamiliar(season, tmp_path):
     assert june.filter(label="ciliate")["estimate"].item() == pytest.approx(60, abs=8)
     rest = june.filter(label="(unfamiliar)").row(0, named=True)
     assert rest["estimate"] == 0 < rest["high"] < 30
+
+
+def test_what_was_set_aside_is_not_published_as_absent(season, tmp_path):
+    out = season[0]
+    mistaken = taxasieve.Results.open(out).table().filter(sample="2024-06-02")["prediction"].item()
+    tables = {
+        "taxa": f"label,scientific_name\n{mistaken},Alpha\n(unfamiliar),Biota\n",
+        "samples": "sample,latitude,longitude,volume_ml\n*,60,20,1\n",
+    }
+    for name, text in tables.items():
+        (tmp_path / f"{name}.csv").write_text(text)
+    given = {name: tmp_path / f"{name}.csv" for name in tables}
+    counts = taxasieve.count(out, tmp_path / "c.csv", **given, darwin_core=True, wide="estimate")
+    lone = counts.filter(sample="2024-06-02", label=mistaken).row(0, named=True)
+    assert (lone["count"], lone["estimate"], lone["method"]) == (1, 0, "all unfamiliar")
+    with zipfile.ZipFile(tmp_path / "c-dwca.zip") as archive:
+        published = pl.read_csv(archive.read("occurrence.txt"), separator="\t")
+    assert set(published["scientificName"]) == {"Alpha"}
+    assert "2024-06-02" not in published["eventID"].cast(pl.String)
+    wide = pl.read_csv(tmp_path / "c-wide.csv")
+    assert wide[mistaken].is_null().to_list() == [False, False, True]
