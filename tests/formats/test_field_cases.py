@@ -155,4 +155,5 @@ def test_a_model_has_one_row_for_either_spelling(field, shapes, tiny, tmp_path, 
     archive = field / "ecotaxa-display-names" / "exports" / f"{export}.zip"
     taxasieve.predict(tmp_path / "run", archive, tmp_path / "out", threads=1)
     results = taxasieve.Results.open(tmp_path / "out")
-    assert dict(results.counts()["label", "estimate"].rows()) == {"detritus": 4, classes[0]: 4}
+    estimates = dict(results.counts()["label", "estimate"].rows())
+    assert estimates == {"detritus": 4, classes[0]: 4, "(unfamiliar)": 0}
