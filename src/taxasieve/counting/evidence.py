@@ -219,9 +219,11 @@ class PieceCounter:
             posteriors, fitted.for_estimates(posteriors), fitted.spread(cases, groups), picked
         )
         answers = sample.members.T[np.where(rest, piece.predicted, piece.decided)] > 0
-        estimate, known = recalibrated.estimate(sample), groups.any(axis=1)
+        known = groups.any(axis=1)
         if own := own_sample(found, piece.scores @ self._taxa.model_members.T, answers, rest):
             estimate, known = Survey(own, recalibrated).estimate(sample), np.ones_like(known)
+        else:
+            estimate = recalibrated.estimate(sample)
         if estimate.method == AUDIT:
             remark = f"{found.filter('drawn')['row'].n_unique()} random checks of {len(rest)}"
             return PieceCounts.of(estimate, remarks=remark)

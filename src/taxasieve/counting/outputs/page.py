@@ -5,7 +5,6 @@ from typing import Any
 import polars as pl
 
 from taxasieve.core import progress
-from taxasieve.core.errors import ImageError
 from taxasieve.counting.counts import Counts
 from taxasieve.counting.estimators.checked import AUDIT, RECALIBRATED
 from taxasieve.counting.estimators.quantifiers import QUANTIFIERS
@@ -25,12 +24,11 @@ from taxasieve.counting.quantities.levels import (
 )
 from taxasieve.counting.quantities.shares import SETTLED, biovolume_shares, unsettled_share
 from taxasieve.evaluation.pages import render
-from taxasieve.formats.pixels import load_images
 from taxasieve.prediction.drift import FINE, RETRAIN
 from taxasieve.prediction.newcomers import new_groups
-from taxasieve.store.images import encode_png
 from taxasieve.store.items import UNFAMILIAR
 from taxasieve.store.results import ResultsFolder
+from taxasieve.training.run.model_contents import with_pictures
 
 _PLOTS, _LISTED = 12, 200
 _PICTURES, _PICTURE_SIDE = 10, 128
@@ -126,11 +124,7 @@ def _pictures(results: ResultsFolder, ids: pl.Series) -> list[tuple[str, bytes]]
     found = results.scan().filter(pl.col("id").is_in(first.implode()), view=0)
     rows = found.drop("probabilities", "sketch").collect(engine="streaming")
     rows = first.to_frame("id").join(rows, "id", maintain_order="left")
-    return [
-        (name, encode_png(pixels, _PICTURE_SIDE))
-        for name, pixels in zip(rows["id"], load_images(rows), strict=True)
-        if not isinstance(pixels, ImageError)
-    ]
+    return [(each["id"], each["png"]) for each in with_pictures(rows, _PICTURE_SIDE)]
 
 
 def _alerts(rows: pl.DataFrame, members: pl.DataFrame | None) -> pl.DataFrame:

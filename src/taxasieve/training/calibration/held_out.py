@@ -122,19 +122,18 @@ def calibrate(
     guide = adjusted(guide)
     # A classifier meets new taxa sample by sample, so here they would only blunt its thresholds.
     known |= detector
-    judged = take(guide, known), truth[rows][known]
+    judged, their_truth = take(guide, known), truth[rows][known]
     changes = {
         "scale": power * rule.scale,
         "bias": (power * np.array(rule.bias) + offsets).tolist(),
-        "thresholds": thresholds_for(*judged, rule, precision),
+        "thresholds": thresholds_for(judged, their_truth, rule, precision),
         "pooling": MEAN if detector else _pooling(guide, images, rows, folds, truth[rows]),
     }
     rule = rule.model_copy(update=changes)
     if not detector:
-        answers, right = judged[0], judged[0].predicted == judged[1]
-        terms = reliability_terms(answers.confidence, answers.novelty)
+        terms = reliability_terms(judged.confidence, judged.novelty)
         rule.reliability = Reliability(
-            factors=probabilities.fit_reliability(terms, right),
+            factors=probabilities.fit_reliability(terms, judged.predicted == their_truth),
             aim=precision,
             backtested=bool(tests),
             period=period_of(images.items["time"].filter(np.isin(subsets, (TRAIN, VAL)))),

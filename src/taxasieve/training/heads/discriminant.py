@@ -64,7 +64,7 @@ class Discriminant(Head):
     def _scaled(self, features: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         return super()._scaled(roots(features), sizes)
 
-    def write(self, graph: Graph, features: str, sizes: str) -> tuple[str, str]:
+    def write(self, graph: Graph, features: str, sizes: str) -> str:
         return super().write(graph, write_roots(graph, features), sizes)
 
 

@@ -35,10 +35,10 @@ class Distance(NamedTuple):
         centre, gain = input_scale(*ordinary)
         directions, usual, scatter = [], [], [np.zeros(0)]
         for each in examples:
-            points = _unit((np.concatenate(each, 1, dtype=np.float32) - centre) * gain)
-            directions.append(_unit(points.sum(0)))
+            points = unit((np.concatenate(each, 1, dtype=np.float32) - centre) * gain)
+            directions.append(unit(points.sum(0)))
             # Each example is measured against the others, as a new one would be.
-            distances = np.log(_FLOOR - (points * _unit(points.sum(0) - points)).sum(1))
+            distances = np.log(_FLOOR - (points * unit(points.sum(0) - points)).sum(1))
             usual.append(np.median(distances) if len(points) > 1 else np.nan)
             scatter.append(distances - usual[-1])
         known, deviations = ~np.isnan(usual), np.concatenate(scatter)
@@ -56,5 +56,5 @@ class Distance(NamedTuple):
         return str(graph.Mul(graph.Sub(distances, self.usual), self.cost))
 
 
-def _unit(points: np.ndarray) -> np.ndarray:
+def unit(points: np.ndarray) -> np.ndarray:
     return points / (np.linalg.norm(points, axis=-1, keepdims=True) + 1e-9)

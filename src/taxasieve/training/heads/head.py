@@ -95,8 +95,8 @@ class Head:
     def logits(self, embedding: np.ndarray) -> np.ndarray:
         return embedding @ self.learnt["output"] + self.learnt["bias"]
 
-    def write(self, graph: Graph, features: str, sizes: str) -> tuple[str, str]:
-        """`embed` and `logits`, as parts of a graph."""
+    def write(self, graph: Graph, features: str, sizes: str) -> str:
+        """`embed` and then `logits`, as a part of a graph."""
         units = features
         if not self.plain:
             inputs = graph.Concat(features, sizes, axis=1)
@@ -107,7 +107,7 @@ class Head:
                 units = graph.Relu(units)
             else:
                 units = graph.Mul(units, graph.Sigmoid(graph.Mul(units, _GELU)))
-        return units, graph.Gemm(units, self.learnt["output"], self.learnt["bias"])
+        return str(graph.Gemm(units, self.learnt["output"], self.learnt["bias"]))
 
     def gradients(
         self,

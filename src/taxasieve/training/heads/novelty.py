@@ -12,6 +12,7 @@ from taxasieve.networks.graphs import Graph
 from taxasieve.store.pooling import mean_scores
 from taxasieve.store.record import SKETCH_WIDTH
 from taxasieve.training.heads.discriminant import roots, write_roots
+from taxasieve.training.heads.distance import unit
 from taxasieve.training.heads.head import input_scale
 
 _SHRINKAGE, _LENGTH_WEIGHT = 0.3, 0.1
@@ -71,11 +72,11 @@ class Novelty:
         lengths = np.square(self._common).sum(0)
         damping = self._common * np.sqrt((1 - (1 - lengths).clip(0) ** 0.25) / (lengths + _TINY))
         points = self._points(features, sizes)
-        points = _unit(points - points @ damping @ damping.T)
+        points = unit(points - points @ damping @ damping.T)
         axes = _principal(points * counts[codes, None].astype("f4") ** -0.25)[1][:, -SKETCH_WIDTH:]
         axes = np.pad(axes, ((0, 0), (SKETCH_WIDTH - axes.shape[1], 0)))
         # The mean cosine between two images of a class follows from the length of their mean.
-        means = np.square(mean_scores(codes, _unit(points @ axes))).sum(1)
+        means = np.square(mean_scores(codes, unit(points @ axes))).sum(1)
         spreads = ((1 - means) * counts / (counts - 1).clip(1))[counts >= min(10, counts.max())]
         width = features.shape[1]
         graph = Graph(features=(np.float16, ["n", width]), sizes=(np.float32, ["n", SIZE_FEATURES]))
@@ -100,10 +101,6 @@ class Novelty:
         nearest = graph.ReduceMax(graph.MatMul(points, self._directions), [1], keepdims=0)
         length = graph.Mul(graph.Log(squares), _LENGTH_WEIGHT)
         return str(graph.Sub(length, graph.Div(nearest, graph.Sqrt(squares))))
-
-
-def _unit(points: np.ndarray) -> np.ndarray:
-    return points / (np.linalg.norm(points, axis=1, keepdims=True) + _TINY)
 
 
 def _principal(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -47,7 +47,7 @@ def output_network(
     graph = Graph(features=(np.float16, ["n", width]), sizes=(np.float32, ["n", SIZE_FEATURES]))
     exact, parts = graph.floats("features"), []
     for each in heads:
-        logits = each.head.write(graph, exact, "sizes")[1]
+        logits = each.head.write(graph, exact, "sizes")
         parts.append(graph.MatMul(each.reading(graph, logits, len(each.share)), each.share))
     if distance is not None:
         parts.append(graph.Neg(distance.write(graph, exact, "sizes")))
