@@ -33,9 +33,10 @@ def scored(by, classes, out, truth):
     rows = counts.join(true, ["label", "time"], "left")
     rows = rows.with_columns(pl.col("true").fill_null(0).cast(pl.Float64))
     inside, large = pl.col("true").is_between("low", "high").fill_null(False), pl.col("true") >= 10
+    raw = (pl.col("count") - pl.col("true")).abs().sum()
     known = rows.filter(pl.col("label").is_in(classes)).select(
-        error=(pl.col("estimate") - pl.col("true")).abs().sum()
-        / (pl.col("count") - pl.col("true")).abs().sum(),
+        error=(pl.col("estimate") - pl.col("true")).abs().sum() / raw,
+        raw_error=raw,
         large_counts=large.sum(),
         covered=inside.filter(large).mean(),
         without_interval=pl.col("high").is_null().filter(large).sum(),
@@ -67,20 +68,24 @@ def _rounded(figures):
     return figures.with_columns(pl.all().round(3)).row(0, named=True)
 
 
-def measure(split):
+def measure(split, checks=CHECKS):
     truth, out = split.predicted(), split.folder / "out"
     classes = json.loads((out / "manifest.json").read_bytes())["classes"]
     backtest = json.loads((split.folder / "run" / "metrics.json").read_bytes())["backtest"]
     judge = partial(scored, split.by, classes)
+
+    def both(out, truth):
+        return judge(out, truth).hstack(marks(classes, out, truth))
+
     figures = {
-        "forecast": backtest["a_month_later"],
+        "forecast": backtest and backtest["a_month_later"],
         "marks": _rounded(marks(classes, out, truth)),
         "no checks": _rounded(judge(out, truth)),
     }
-    for checks in CHECKS:
-        runs = pl.concat(audited(judge, out, truth, checks, seed) for seed in range(DRAWS))
-        worst = runs["error"].max()
-        figures[f"{checks} checks"] = _rounded(runs.mean().with_columns(worst_error=worst))
+    for number in checks:
+        runs = pl.concat(audited(both, out, truth, number, seed) for seed in range(DRAWS))
+        worst = {"worst_error": runs["error"].max(), "worst_precision": runs["precision"].min()}
+        figures[f"{number} checks"] = _rounded(runs.mean().with_columns(**worst))
     return figures
 
 

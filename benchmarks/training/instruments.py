@@ -24,9 +24,9 @@ from taxasieve.imaging.image_set import ImageSet
 from taxasieve.store.pooling import INDIVIDUAL, mean_scores, numbered
 from taxasieve.studies.store import Trials
 from taxasieve.training.choosing import choose_networks
-from taxasieve.training.classifier import fit_classifier, with_validation_learnt
+from taxasieve.training.classifier import fit_classifier
 from taxasieve.training.config import SIEVENET
-from taxasieve.training.cross_fitting import learns_validation
+from taxasieve.training.cross_fitting import finished
 from taxasieve.training.data import sampling
 from taxasieve.training.data.labelled import load_labelled
 from taxasieve.training.data.splits import TEST, TRAIN, UNUSED, VAL
@@ -97,8 +97,7 @@ def predicted(trainer, config, subsets):
     if (result := store.load(name)) is None:
         trial = choose_networks(trainer, config, subsets)
         model = fit_classifier(trainer, trial.config, subsets)
-        if learns_validation(trial.config, subsets):
-            model = with_validation_learnt(model, trainer, trial.config, subsets, None)
+        model = finished(model, trainer, trial.config, subsets)
         answers, classes = model.answers(np.flatnonzero(subsets == TEST)), np.array(model.classes)
         who = numbered(images.items.filter(subsets == TEST).select(INDIVIDUAL).to_series())
         pooled = mean_scores(who, answers.probabilities).argmax(1)

@@ -17,6 +17,7 @@ from .api.results import Results as Results
 from .api.studies.detection import study_detection as study_detection
 from .api.studies.imbalance import study_imbalance as study_imbalance
 from .api.train import train as train
+from .api.update import update as update
 from .api.watch import watch as watch
 from .core.errors import TaxasieveError as TaxasieveError
 from .reviewing.exports.decisions import export as export

@@ -12,6 +12,7 @@ from taxasieve.core.files import StrPath, write_csv
 from taxasieve.core.outputs import Output
 from taxasieve.counting.audits import check_tables, drawing
 from taxasieve.counting.audits.estimates import audit_table
+from taxasieve.counting.audits.marks import renew_marks_and_tables
 from taxasieve.counting.samples import describe_samples
 from taxasieve.formats.tables.origins import Table, origin_of
 from taxasieve.prediction.doubts import warn_if_outdated
@@ -82,7 +83,9 @@ def audit(
     if abandon:
         drawing.abandon_audit(opened, abandon, who)
         log.info(f"The audit '{abandon}' is no longer used. The labels given in it stay.")
-    return audit_table(opened, within)
+    table = audit_table(opened, within)
+    renew_marks_and_tables(opened)
+    return table
 
 
 def _check(

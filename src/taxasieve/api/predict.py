@@ -21,7 +21,8 @@ from taxasieve.prediction.model_folder import open_model
 from taxasieve.station import record
 from taxasieve.store.items import ReadOptions, Unit
 from taxasieve.store.record import part_names
-from taxasieve.store.results import open_results
+from taxasieve.store.results import ResultsFolder, open_results
+from taxasieve.store.review.decisions import Decisions
 from taxasieve.store.review.reviewed import report_set_aside
 
 _WARNINGS_SHOWN = 20
@@ -96,7 +97,8 @@ def predict(
         with (written := job.output()).writing(wait=True):
             if len(job.finish(listed).finished_shards) < job.shards:
                 return {"classified": classified, "finished": False}
-            summary = bring_up_to_date(results := open_results(job.folder), written, formats)
+            results = _with_checked_marks(open_results(job.folder))
+            summary = bring_up_to_date(results, written, formats)
     report_set_aside(results)
     report_archived(summary["archived"])
     summary["warnings"] = [*filter(None, [summary["announcement"]]), *summary["warnings"]]
@@ -107,6 +109,14 @@ def predict(
     shown = ["images", "unreadable", "needs_review", "samples", "predictions", "warnings"]
     shown += ["drift", "new_groups"]
     return {"classified": classified, "finished": True, **{key: summary[key] for key in shown}}
+
+
+def _with_checked_marks(results: ResultsFolder) -> ResultsFolder:
+    if not Decisions(results.folder).audits():
+        return results
+    from taxasieve.counting.audits.marks import renew_marks  # Counting is slow to load.
+
+    return renew_marks(results)
 
 
 def _of_this_model(units: list[Unit], folder: Path) -> list[Unit]:

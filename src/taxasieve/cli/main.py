@@ -15,7 +15,7 @@ from taxasieve.cli.predicting import predict, watch
 from taxasieve.cli.publishing import names, publish
 from taxasieve.cli.reviewing import explore, export, review, similar
 from taxasieve.cli.studies import study_detection, study_imbalance
-from taxasieve.cli.training import demo, train
+from taxasieve.cli.training import demo, train, update
 from taxasieve.core.errors import TaxasieveError
 
 app = typer.Typer(
@@ -27,7 +27,7 @@ app = typer.Typer(
 study = typer.Typer(no_args_is_help=True, help="Compare methods on your own data.")
 app.add_typer(study, name="study")
 
-_FIRST = demo, inspect, train, predict, count, review, audit
+_FIRST = demo, inspect, train, predict, count, review, audit, update
 for _command in (*_FIRST, watch, explore, similar, export, evaluate, compare, names, publish):
     app.command(cls=DocumentedCommand)(_command)
 study.command("imbalance", cls=DocumentedCommand)(study_imbalance)

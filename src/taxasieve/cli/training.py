@@ -1,8 +1,8 @@
-"""`taxasieve train` and `demo`"""
+"""`taxasieve train`, `update` and `demo`"""
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -15,12 +15,14 @@ from taxasieve.cli.options import (
     Nested,
     Output,
     Overwrite,
+    ResultsPath,
     Seed,
     Threads,
     Unvalidated,
     given,
 )
 from taxasieve.cli.predicting import show_summary
+from taxasieve.core.errors import listing
 
 
 def train(
@@ -55,6 +57,26 @@ def train(
     """Train a classifier or a detector, and report which taxa it can be trusted on."""
     metrics = taxasieve.train(data, **given(locals(), but="data"))
     _show_metrics(metrics, output)
+
+
+def update(
+    results: ResultsPath,
+    output: Output,
+    run: Annotated[Path | None, Option(metavar="RUN")] = None,
+    samples: Path | None = None,
+    taxa: Path | None = None,
+    by: Literal["sample", "day", "week", "month"] = "sample",
+    threads: Threads = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Learn what you reviewed or audited, and count the same images again."""
+    done = taxasieve.update(**given(locals()))
+    if new := done["new_classes"]:
+        out.print(f"The model now also knows {listing(new, 20)}.")
+    out.print(f"Its report: {output / 'run' / 'report.html'}")
+    show_summary(done["predict"], output / "out")
+    out.print(f"Counts: {output / 'counts.csv'} and counts.html")
+    out.print(f"Your review has been copied. From now on, use `taxasieve review {output / 'out'}`.")
 
 
 def demo(

@@ -13,7 +13,7 @@ from taxasieve.counting.audits.recalibration import Cases, Recalibration, contex
 from taxasieve.counting.estimators.checked import AUDIT, Recalibrated, Survey
 from taxasieve.counting.estimators.interface import Draw, Estimate
 from taxasieve.counting.estimators.interval import Interval
-from taxasieve.counting.estimators.label_shift import UNDECIDED, correct_counts
+from taxasieve.counting.estimators.label_shift import UNDECIDED, rough_counts
 from taxasieve.counting.estimators.quantifiers import by_default, quantifier
 from taxasieve.counting.estimators.reference import ModelErrors
 from taxasieve.counting.estimators.sample import ModelSample, Sample
@@ -84,6 +84,8 @@ class PieceCounter:
         self._checks: RandomChecks | None = None
         self._recalibration: Recalibration | None = None
         self._per_check = 0.0
+        # The model's corrected counts of each audited piece, by its first id and its size.
+        self._corrected: dict[tuple[str, int], np.ndarray] = {}
         # The positions in `taxa.labels` of the labels that the recalibration knows.
         self._known = np.arange(taxa.classes)
 
@@ -112,12 +114,14 @@ class PieceCounter:
 
     def _cases(self, piece: Piece) -> Cases:
         """The sample's context comes from the model alone, so that no check vouches for itself."""
-        counts = piece.scores.sum(0)
-        if errors := self._errors(piece.per_specimen):
-            counts = correct_counts(errors.reference, piece.scores, piece.predicted).estimate
+        if (key := (piece.rows["id"][0], piece.rows.height)) not in self._corrected:
+            errors, scores = self._errors(piece.per_specimen), piece.scores
+            self._corrected[key] = (
+                rough_counts(errors.reference, scores) if errors else scores.sum(0)
+            )
         days = (piece.rows["time"].dt.epoch("s") / 86_400).to_numpy()
         unit = np.full(len(days), int(digest(piece.unit), 16) >> 1)
-        context = context_of(piece.scores, counts)
+        context = context_of(piece.scores, self._corrected[key])
         return Cases(piece.scores, piece.looks, sketches_of(piece.rows), days, unit, context)
 
     def learn_from(self, checks: RandomChecks, pieces: Iterable[Piece]) -> None:

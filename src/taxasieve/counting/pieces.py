@@ -11,7 +11,7 @@ import polars as pl
 
 from taxasieve.counting.estimators.label_shift import UNDECIDED
 from taxasieve.counting.samples import period_of
-from taxasieve.store.individuals import has_pooled, individuals
+from taxasieve.store.individuals import has_pooled, individuals, unlearnt_individuals
 from taxasieve.store.pooling import class_codes
 from taxasieve.store.results import ResultsFolder, probabilities_of
 from taxasieve.store.validation import drift_features
@@ -66,6 +66,7 @@ def read_pieces(
     """Each piece, as soon as all of its unit has been read.
 
     `samples` are from `samples.in_units`, with `audited`. `decisions` has `id`, `label` and `who`.
+    A check that the model has learnt gets the scores that it would have had without that.
     """
     samples = samples.filter(pl.col("audited") | (not only_audited))
     waiting = dict(samples.group_by("unit").agg(pl.col("size").sum()).rows())
@@ -76,7 +77,10 @@ def read_pieces(
     held: dict[str, dict[tuple[Any, ...], list[pl.DataFrame]]] = defaultdict(
         lambda: defaultdict(list)
     )
+    unlearnt = unlearnt_individuals(results)
     for table in individuals(results, samples["sample"] if only_audited else None):
+        if unlearnt is not None:
+            table = table.update(unlearnt["id", "probabilities", "novelty"], on="id")
         table = _with_decisions(table, decisions).with_columns(period=period_of(samples))
         table = table.join(homes, ["sample", "period"], nulls_equal=True, maintain_order="left")
         table = table.join(fractions, "id", "left", maintain_order="left").with_columns(

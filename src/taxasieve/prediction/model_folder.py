@@ -16,7 +16,13 @@ from taxasieve.imaging.viewing import FRAMING_VERSIONS, Framing
 from taxasieve.prediction.model_file import unpacked
 from taxasieve.store.migrations import learnt_from_specimens
 from taxasieve.store.pooling import MEAN, LearntPooling, ModelPooling, pooling_of
-from taxasieve.store.results import EXAMPLES, VALIDATION, CountingPlan, ResultsManifest
+from taxasieve.store.results import (
+    EXAMPLES,
+    LEARNT_CHECKS,
+    VALIDATION,
+    CountingPlan,
+    ResultsManifest,
+)
 from taxasieve.store.taxonomy import Taxonomy
 
 FORMAT_VERSION = 4
@@ -176,6 +182,8 @@ class StoredModel:
     def begin_results(self, folder: Path, inputs: Sequence[str]) -> ResultsManifest:
         """Copy what counting and review need to `folder`. The manifest is still to be saved."""
         write_bytes(folder / VALIDATION, (self.folder / VALIDATION).read_bytes())
+        if LEARNT_CHECKS in self.manifest.checksums:
+            write_bytes(folder / LEARNT_CHECKS, (self.folder / LEARNT_CHECKS).read_bytes())
         if (examples := self.folder / EXAMPLES).exists():
             write_bytes(folder / EXAMPLES, examples.read_bytes())
         else:

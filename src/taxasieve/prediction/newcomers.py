@@ -15,6 +15,7 @@ from taxasieve.store.pooling import INDIVIDUAL, mean_scores
 from taxasieve.store.record import sketches_of
 from taxasieve.store.results import ResultsFolder
 from taxasieve.store.review.decisions import Decisions
+from taxasieve.store.review.image_labels import GROUP, read_log
 
 # An individual takes part from this chance of being new, and a group is announced from this size.
 _LIKELY, _FEWEST = 0.4, 15
@@ -78,7 +79,9 @@ def new_groups(results: ResultsFolder) -> list[NewGroup]:
         return []
     days = every.group_by("day").len().drop_nulls().collect(engine="streaming")
     groups = [rows[members] for members in _clusters(sketches_of(rows), spread)]
-    named = Decisions(results.folder).states().drop_nulls("label")["id"].implode()
+    said = read_log(Decisions(results.folder))
+    labels = said.decisions.drop_nulls("label"), said.marks.filter(source=GROUP)
+    named = pl.concat(each["id"] for each in labels).implode()
     groups = [each for each in groups if each["id"].is_in(named).sum() < min(len(each) / 2, _NAMED)]
     growing = [_is_growing(group["day"].drop_nulls(), days) for group in groups]
     order = sorted(range(len(groups)), key=lambda k: -groups[k].height * _URGENCY ** growing[k])
@@ -131,5 +134,5 @@ def announcement(groups: list[NewGroup]) -> str:
     named = " ".join(f"Group {each.number}: {each.story}" for each in groups[:3])
     return (
         f"Something new is here: {len(groups)} group(s) of look-alikes differ from the training "
-        f"images. {named} Look at them in `taxasieve review`, and name them there."
+        f"images. {named} Name them in `taxasieve review`, and then run `taxasieve update`."
     )

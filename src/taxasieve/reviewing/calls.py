@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 import polars as pl
 from pydantic import Field
 from starlette.background import BackgroundTask
@@ -18,6 +19,7 @@ from taxasieve.reviewing.audit_calls import AuditCalls
 from taxasieve.reviewing.classes import class_names, class_sizes
 from taxasieve.reviewing.explorer import SUGGESTED, Explorer
 from taxasieve.reviewing.exports.decisions import ExportFormat, download
+from taxasieve.reviewing.queues.catalogue import NEW_GROUP
 from taxasieve.reviewing.queues.ledger import Json
 from taxasieve.reviewing.server.arguments import Ids, Number, Seen, StepName, Text
 from taxasieve.reviewing.session import PAGE_IMAGES, Session
@@ -25,6 +27,7 @@ from taxasieve.station.record import path_of
 from taxasieve.store.images import encode_png
 from taxasieve.store.review.class_changes import change_class, changed
 from taxasieve.store.review.decisions import ConflictError, Decisions
+from taxasieve.store.review.group_labels import save_marks
 from taxasieve.store.review.steps import Step, undo_step
 
 _THUMBNAIL_SIDE = 400
@@ -120,6 +123,34 @@ class Calls:
 
         ids = [name for seen in given.values() for name in seen]
         return self._session.step(Step(step, who, class_revision), work, given, ids)
+
+    def name_new_group(
+        self,
+        step: StepName,
+        who: Text,
+        class_revision: Number,
+        group: Number,
+        label: Text,
+        seen: Seen,
+        sample: Text | None = None,
+    ) -> Json:
+        """Label what is left of a group of unfamiliar look-alikes, or of its part in one sample.
+
+        Only the members that were `seen` become decisions. The others' label is assumed.
+        """
+        session, ledger = self._session, self._session.ledger
+
+        def work(store: Decisions) -> Json:
+            members, shown = session.left_in(f"{NEW_GROUP}{group}", sample), ledger.numbers([*seen])
+            if not np.isin(shown, members).all():
+                raise ConflictError(f"Nothing was saved: group {group} has changed in another tab.")
+            others = np.setdiff1d(members, shown).tolist()
+            images = session.index.images_of(others).filter(view=0)
+            rows = images.select("id", pl.col("pixel_hash").cast(pl.String)).rows()
+            save_marks(store, "assumed", rows, label, who, *ledger.whole(seen))
+            return {"assumed": len(others)}
+
+        return session.step(Step(step, who, class_revision), work, [label], [*seen])
 
     def undo_step(self, step: StepName, who: Text, ids: Ids | None = None) -> Json:
         """The answer has the states of `ids`, and whether there was such a step to be `undone`."""

@@ -130,6 +130,12 @@ class Session:
             return waiting
         return np.asarray(waiting & ~self.archived[queue.rows["number"].to_numpy()])
 
+    def left_in(self, name: str, sample: str | None) -> np.ndarray:
+        """The numbers of the individuals that still wait in a queue."""
+        queue = self._queue(labels := self.ledger.now(), self._queues(labels), name, decided=False)
+        waiting = self._showable(queue, self._waiting(labels, queue, sample))
+        return queue.rows["number"].to_numpy()[waiting]
+
     def overview(self, name: str | None, sample: str | None, decided: bool = False) -> Json:
         """Each queue with what is left in it, the `taxa` of one of them, and the classes."""
         labels = self.ledger.now()

@@ -11,6 +11,7 @@ from taxasieve.counting.outputs.tables import volume_text
 from taxasieve.counting.quantities.levels import STATES
 from taxasieve.station import record
 from taxasieve.station.alerts import delivery
+from taxasieve.station.alerts.announcements import standing_groups
 from taxasieve.station.alerts.standing import LEVEL, Policy, Subject, subjects_of
 from taxasieve.station.alerts.wording import BEGUN, Wording, about_the_instrument
 from taxasieve.station.record import Alert, Database
@@ -25,6 +26,7 @@ def status(db: Database, series: dict[str, Series]) -> dict[str, Any]:
     - `standing`: the alerts that are on, the likeliest first and the instrument's last. Each is
       worded as a message, on its newest alarming sample, and has `since`: when it began.
     - `instrument`: for each series, whether it is `well`, and `sentences` that say so.
+    - `new_groups`: the groups of unfamiliar look-alikes that nobody has named.
     - `messages`: the latest that were raised, and any that are `undelivered`; the latest first.
     - `looked`: the `time` of the last look, in Unix seconds, its `problems`, and the bins that
       it `held` back as unfinished; or None.
@@ -44,6 +46,7 @@ def status(db: Database, series: dict[str, Series]) -> dict[str, Any]:
     return {
         "standing": sorted(standing, key=_likelihood),
         "instrument": {name: _health(series[name], own) for name, own in on.items()},
+        "new_groups": standing_groups(db),
         "messages": [each | {"undelivered": lacking.get(each["id"], [])} for each in messages],
         "looked": looked,
     }

@@ -16,7 +16,7 @@ from taxasieve.core.errors import TaxasieveError, log
 from taxasieve.core.files import utc_text
 from taxasieve.counting.counts import CountOptions
 from taxasieve.station import record, table
-from taxasieve.station.alerts import delivery, telling
+from taxasieve.station.alerts import announcements, delivery, telling
 from taxasieve.station.alerts.channels import Channel
 from taxasieve.station.alerts.standing import Policy
 from taxasieve.station.alerts.wording import END, START
@@ -54,7 +54,7 @@ class Watcher:
 
     def round(self) -> RoundOutcome:
         found = RoundOutcome()
-        steps = [self._take, self._count, self._write, self._judge]
+        steps = [self._take, self._count, self._write, self._announce, self._judge]
         steps += [partial(self._send, channel) for channel in self.channels]
         for step in steps:
             try:
@@ -75,6 +75,10 @@ class Watcher:
         if self.counts:
             table.bring_up_to_date(self.folder, self.counts)
 
+    def _announce(self, found: RoundOutcome) -> None:
+        results = ResultsFolder.unlisted(self.folder)
+        _note(found, announcements.announce(results, self.policy.link, time.time()))
+
     def _judge(self, found: RoundOutcome) -> None:
         now = time.time()
         with record.opened(self.folder) as db:
@@ -83,10 +87,8 @@ class Watcher:
             record.set_fact(db, "policy", asdict(self.policy))
             looked = {"time": now, "problems": found.problems, "held": self.arrivals.held}
             record.set_fact(db, "looked", looked)
-        found.alerts, found.judged = alerts, True
-        for alert in alerts:
-            where = f", in {alert['sample']}" if alert["sample"] else ""
-            log.warning(f"Alert {alert['id']}: {alert['title']}{where}")
+        found.judged = True
+        _note(found, alerts)
 
     def _send(self, channel: Channel, found: RoundOutcome) -> None:
         if reason := delivery.deliver(self.folder, channel):
@@ -101,6 +103,13 @@ class Watcher:
             self._told_directly = lasting
             for channel in self.channels:
                 channel.send(_fault_message(self.folder, found.problems if lasting else [], now))
+
+
+def _note(found: RoundOutcome, alerts: Sequence[Alert]) -> None:
+    found.alerts += alerts
+    for alert in alerts:
+        where = f", in {alert['sample']}" if alert["sample"] else ""
+        log.warning(f"Alert {alert['id']}: {alert['title']}{where}")
 
 
 def _fault_message(folder: Path, problems: Sequence[str], now: float) -> Alert:

@@ -1,24 +1,26 @@
 """The things that are counted and decided on: a specimen with all its images, or a single id."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 import polars as pl
 
 from taxasieve.store.pooling import add_scores, class_codes, pooling_of, vote
-from taxasieve.store.results import ResultsFolder, probabilities_of
+from taxasieve.store.results import LEARNT_CHECKS, ResultsFolder, probabilities_of
 from taxasieve.store.sizes import SIZES
 
 _FACTS = ["id", "label", "split", "width", "height", "status", "pixel_um"]
 _ANSWER = ["prediction", "confidence", "needs_review", "rejected", "novelty", "probabilities"]
 _LOOKS = ["unfamiliar", "sketch", "biovolume_um3", "size_source"]
 _COLUMNS = ["sample", "specimen", "time", *_FACTS, *_ANSWER, *_LOOKS]
+_STORED = [*(name for name in _COLUMNS if name != "biovolume_um3"), "biovolume_px"]
 _ANSWERED = pl.col("view") == 0, pl.col("error").is_null()
+_SAMPLE = pl.col("sample").fill_null("")
 
 
 def answered(results: ResultsFolder) -> pl.LazyFrame:
     """One row for each id that has a prediction."""
-    return results.scan().filter(*_ANSWERED).with_columns(pl.col("sample").fill_null(""))
+    return results.scan().filter(*_ANSWERED).with_columns(_SAMPLE)
 
 
 def individuals(
@@ -30,13 +32,36 @@ def individuals(
     `votes` counts the images that were given that answer by themselves.
     """
     wanted = None if samples is None else pl.Series(list(samples), dtype=pl.String).implode()
-    specimens, stored = _Specimens(results), [n for n in _COLUMNS if n != "biovolume_um3"]
-    for part in results.batches([*stored, "view", "error", "biovolume_px"]):
-        rows = part.filter(*_ANSWERED).with_columns(
-            pl.col("sample").fill_null(""), biovolume_um3=SIZES["biovolume_um3"]
-        )[_COLUMNS]
-        if wanted is not None:
-            rows = rows.filter(pl.col("sample").is_in(wanted))
+    parts = results.batches([*_STORED, "view", "error"])
+    tables = (part.filter(*_ANSWERED).with_columns(_SAMPLE) for part in parts)
+    if wanted is not None:
+        tables = (rows.filter(pl.col("sample").is_in(wanted)) for rows in tables)
+    return _pooled(results, tables)
+
+
+def unlearnt_images(results: ResultsFolder) -> pl.DataFrame | None:
+    """The random checks that the model has learnt, with the answers of heads that had not.
+
+    The model's own answers for them are too good to say anything of its mistakes elsewhere.
+    """
+    if not (path := results.folder / LEARNT_CHECKS).exists():
+        return None
+    answers = pl.read_parquet(path, glob=False)
+    own = answered(results).filter(pl.col("pixel_hash").is_in(answers["pixel_hash"].implode()))
+    rows = own.drop(set(answers.columns) - {"pixel_hash"}).collect(engine="streaming")
+    return rows.join(answers, "pixel_hash", maintain_order="left") if rows.height else None
+
+
+def unlearnt_individuals(results: ResultsFolder) -> pl.DataFrame | None:
+    """The `unlearnt_images`, as `individuals`."""
+    rows = unlearnt_images(results)
+    return None if rows is None else pl.concat(_pooled(results, [rows]))
+
+
+def _pooled(results: ResultsFolder, tables: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    specimens = _Specimens(results)
+    for table in tables:
+        rows = table.with_columns(biovolume_um3=SIZES["biovolume_um3"])[_COLUMNS]
         if rows["specimen"].count():
             specimens.add(rows.drop_nulls("specimen"))
             rows = rows.filter(pl.col("specimen").is_null())

@@ -16,6 +16,7 @@ from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.core.files import StrPath, write_text
 from taxasieve.core.manifests import MANIFEST as MANIFEST
 from taxasieve.core.manifests import read_manifest
+from taxasieve.store.checked_marks import MARKED_BY, CheckedMarks, load_marks
 from taxasieve.store.images import IMAGE_SUFFIXES
 from taxasieve.store.items import SAMPLE_SCHEMA
 from taxasieve.store.migrations import migrate_validation
@@ -30,6 +31,10 @@ _BATCH_BYTES = 2**22
 # many images a row stands for. Examples has label, png, and the original width and height.
 VALIDATION = "validation.parquet"
 EXAMPLES = "examples.parquet"
+# Only of a model that learnt from random checks: their pixel_hash, and the answers of heads that
+# had not learnt them.
+LEARNT_CHECKS = "learnt-checks.parquet"
+FROM_THE_MODEL = VALIDATION, EXAMPLES, LEARNT_CHECKS
 UNFINISHED_ADDITION = (
     "The last `taxasieve predict` was stopped halfway, or is still running. The images that it was "
     "adding are left out here. Run it again to include them."
@@ -157,7 +162,13 @@ class ResultsFolder:
         how: dict[str, Any] = {"missing_columns": "insert", "extra_columns": "ignore"}
         how |= {"glob": False, "hive_partitioning": False}
         how["include_file_paths"] = "part" if with_part else None
-        return pl.scan_parquet(self.parts, schema=schema, **how).with_columns(self._scale)
+        marks = [self.checked_marks.needs_review] if self.checked_marks else []
+        return pl.scan_parquet(self.parts, schema=schema, **how).with_columns(*self._scale, *marks)
+
+    @cached_property
+    def checked_marks(self) -> CheckedMarks | None:
+        """Where there are any, `scan` and `tables` give these in place of the stored marks."""
+        return load_marks(self.folder, self.manifest.model_fingerprint)
 
     @property
     def _scale(self) -> list[pl.Expr]:
@@ -192,10 +203,13 @@ class ResultsFolder:
 
     def tables(self, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
         """Every row, a part at a time. A bin is one part; a large folder is several."""
-        scale = self._scale if columns is None or "pixel_um" in columns else []
+        changes, read = self._scale if columns is None or "pixel_um" in columns else [], columns
+        if self.checked_marks and (columns is None or "needs_review" in columns):
+            changes = [*changes, self.checked_marks.needs_review]
+            read = columns and list(dict.fromkeys([*columns, *MARKED_BY]))
         for part in self.parts:
-            rows = read_part(part, len(self.manifest.classes), columns)
-            yield rows.with_columns(scale) if scale else rows
+            rows = read_part(part, len(self.manifest.classes), read)
+            yield rows.with_columns(changes).select(columns or pl.all()) if changes else rows
 
     @cached_property
     def samples(self) -> pl.DataFrame:

@@ -14,7 +14,7 @@ from taxasieve.training.config import Config
 from taxasieve.training.data.folds import Fold, plan_folds
 from taxasieve.training.data.splits import TEST, TRAIN, VAL
 from taxasieve.training.data.subsets import flagged
-from taxasieve.training.detectors.fitting import fit_detector
+from taxasieve.training.detectors.fitting import fit_detector, is_cross_fitted, with_every_example
 from taxasieve.training.detectors.unseen import withhold_in_turn
 from taxasieve.training.model import FixedTrunks, TrainedModel
 from taxasieve.training.overlap import pretrained_on
@@ -60,9 +60,7 @@ def fit_and_test(
         model = replace(
             model, unseen=withhold_in_turn(images, targets, subsets, fit_head, config.seed)
         )
-    first = model
-    if learns_validation(config, subsets):
-        model = with_validation_learnt(model, trainer, config, subsets, importance)
+    model = finished(first := model, trainer, config, subsets, importance)
     # Each subset is answered by itself, as the saved model answers the test.
     own = [((first if each == VAL else model).answers, subsets == each) for each in set(subsets)]
     held = collect(own, model.rule, answered)
@@ -70,14 +68,31 @@ def fit_and_test(
     return model, calibrate(held, images, truth, subsets, config.precision)
 
 
+def finished(
+    model: TrainedModel,
+    trainer: Trainer,
+    config: Config,
+    subsets: np.ndarray,
+    importance: Mapping[str, float] | None = None,
+) -> TrainedModel:
+    """The model as it is saved, once the validation images have set its thresholds."""
+    if not learns_validation(config, subsets):
+        return model
+    if config.detector.targets:
+        return with_every_example(model, trainer, config, subsets)
+    return with_validation_learnt(model, trainer, config, subsets, importance)
+
+
 def learns_validation(config: Config, subsets: np.ndarray) -> bool:
     """Whether the saved model's heads learn from the validation images too.
 
-    Without test images, its report is about those. A detector's threshold must be of its own
-    heads, and the papers' recipes stay as they were published.
+    Without test images, its report is about those. The papers' recipes stay as they were published.
     """
-    papers = any(each.design == "plain" for each in config.networks)
-    return bool(np.isin((VAL, TEST), subsets).all()) and not (config.detector.targets or papers)
+    if not np.isin((VAL, TEST), subsets).all():
+        return False
+    if config.detector.targets:
+        return is_cross_fitted(config)
+    return all(each.design != "plain" for each in config.networks)
 
 
 def _brief(config: Config) -> Config:

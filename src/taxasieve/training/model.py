@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -19,7 +20,6 @@ from taxasieve.training.calibration.thresholds import thresholds_for
 from taxasieve.training.config import Config
 from taxasieve.training.data import sampling
 from taxasieve.training.data.subsets import as_predict_names
-from taxasieve.training.heads.distance import Distance
 from taxasieve.training.heads.fitting import affordable_views
 from taxasieve.training.heads.head import Head
 from taxasieve.training.heads.novelty import Novelty, Sketching
@@ -35,6 +35,14 @@ _SCORED_AT_ONCE = 32_768
 NOVELTY_LIMIT = 0.95
 
 
+class Examples(NamedTuple):
+    """Each target's training `rows`, and the evidence that a unit of distance from them costs."""
+
+    rows: Sequence[np.ndarray]
+    views: int
+    cost: float
+
+
 class TrainedNetwork:
     def __init__(
         self,
@@ -42,22 +50,21 @@ class TrainedNetwork:
         heads: Sequence[WeightedHead],
         rows: np.ndarray,
         seed: int,
-        examples: Sequence[np.ndarray] = (),
-        distance: float = 0.0,
+        examples: Examples | None = None,
     ) -> None:
-        """`rows` are the training images, which say what is familiar.
-
-        `distance` weighs how far an image lies from the rows of each target's `examples`.
-        """
+        """`rows` are the training images, which say what is familiar."""
         self.trunk = trunk
         rows = _balanced(trunk.features.image_set, np.unique(rows), seed)
-        familiar, own = self._inputs(rows, 0), None
-        if distance:
-            own = Distance.fit(familiar, [self._inputs(each, 0) for each in examples], distance)
+        familiar, targets = self._inputs(rows, 0), None
         labels = numbered(trunk.features.image_set.items["label"][rows])
         self._rows, self._kinds = rows, _kinds(labels, heads[0].head, familiar)
         self._novelty = Novelty(*familiar, self._kinds)
-        self._network = output_network(heads, familiar[0].shape[1], self._novelty, own)
+        if examples:
+            features, sizes = trunk.features, trunk.features.image_set.sizes
+            views = list(map(features.view, range(examples.views)))
+            own = [(features.get(each, views), sizes[each]) for each in examples.rows]
+            targets = self._novelty.targets(own, examples.cost)
+        self._network = output_network(heads, familiar[0].shape[1], self._novelty, targets)
         self._engine, self._heads = Engine(self._network), heads
 
     def _inputs(self, rows: np.ndarray, view: int) -> tuple[np.ndarray, np.ndarray]:

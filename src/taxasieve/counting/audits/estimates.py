@@ -129,17 +129,17 @@ def audits_of(results: ResultsFolder) -> list[AuditProgress]:
     return [AuditProgress(store, audit) for audit in store.audits() if not audit.abandoned]
 
 
-def valid_audits(results: ResultsFolder) -> list[AuditProgress]:
-    """Those whose pools are still as they were drawn. A warning names each of the others."""
+def valid_audits(results: ResultsFolder, quiet: bool = False) -> list[AuditProgress]:
+    """Those whose pools are as they were drawn. Unless `quiet`, a warning names the others."""
     audits, valid = audits_of(results), []
     sizes = _sample_sizes(results) if audits else {}
     for audit in audits:
         if results.partial and sizes.keys().isdisjoint(audit.samples):
             continue
-        if problem := audit.problem(sizes):
-            log.warning(problem)
-        else:
+        if not (problem := audit.problem(sizes)):
             valid.append(audit)
+        elif not quiet:
+            log.warning(problem)
     return valid
 
 

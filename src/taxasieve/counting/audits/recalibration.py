@@ -7,6 +7,7 @@ chosen on benchmarks/counting/seasons.py, and those for sketches with `benchmark
 --dev`. How far f may stray is chosen by cross-validation on the checks.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -19,7 +20,7 @@ from taxasieve.store.pooling import add_scores
 
 # The standard deviations of f that are tried.
 _SCALES = (0.15, 0.5, 1.2, 2.5)
-_FOLDS, _MOST_CROSS_VALIDATED, _MOST_ANCHORS, _ROWS_AT_ONCE = 4, 1500, 400, 8192
+_FOLDS, _MOST_CROSS_VALIDATED, _MOST_ANCHORS, _ROWS_AT_ONCE = 4, 1500, 400, 1024
 _MEMORY_DAYS = 45.0
 # Differences in novelty, size and elongation that count as large. Confidence is in the scores.
 _LOOK_UNITS = np.array([0.3, np.inf, 0.5, 0.35]) / 0.2**0.5
@@ -68,21 +69,36 @@ def context_of(scores: np.ndarray, corrected: np.ndarray) -> np.ndarray:
 
 
 def _nearness(one: Cases, other: Cases) -> np.ndarray:
-    """In time. Without times, only individuals of one sample are near."""
-    in_time = np.exp(-np.abs(np.subtract.outer(one.days, other.days)) / _MEMORY_DAYS)
-    return np.where(np.isnan(in_time), one.samples[:, None] == other.samples, in_time)
+    """In time, to the hour. Without times, only individuals of one sample are near."""
+    hours, places = np.unique(np.round(24 * one.days), return_inverse=True)
+    apart = np.abs(np.subtract.outer(hours / 24, other.days), dtype=np.float32)
+    near = np.exp(apart / -_MEMORY_DAYS)[places]
+    if np.isnan(apart).any():
+        return np.where(np.isnan(near), one.samples[:, None] == other.samples, near)
+    return near
 
 
 def _kernel(one: Cases, other: Cases) -> np.ndarray:
-    a, b = (np.c_[np.sqrt(c.scores), np.nan_to_num(c.looks) / _LOOK_UNITS] for c in (one, other))
-    alike = np.exp(2 * a @ b.T - (a**2).sum(1)[:, None] - (b**2).sum(1))
-    near = _nearness(one, other)
-    kernel = 0.5 + near + alike * (1 + near)
+    """It is worked out for every individual against every anchor, and so in place."""
+    a, b = (
+        np.concatenate([np.sqrt(c.scores), np.nan_to_num(c.looks) / _LOOK_UNITS], 1, dtype="f4")
+        for c in (one, other)
+    )
+    kernel, near = a @ (2 * b.T), _nearness(one, other)
+    kernel -= np.square(a).sum(1)[:, None]
+    kernel -= np.square(b).sum(1)
+    # With alike = exp(-|a - b|²), this is 0.5 + near + alike (1 + near).
+    np.exp(kernel, out=kernel)
+    kernel += 1
+    kernel *= 1 + near
+    kernel -= 0.5
     if one.sketches.any() and other.sketches.any():
         # Scores say little about a taxon that the model lacks.
-        cosines = one.sketches @ other.sketches.T
-        kernel += (4 * np.exp(2 * (cosines - 1)) + 2 * cosines) * (1 + 0.3 * near)
-    return kernel.astype(np.float32)
+        doubled = one.sketches @ (2 * other.sketches.T)
+        doubled += np.exp(doubled + (math.log(4) - 2))
+        doubled *= 1 + 0.3 * near
+        kernel += doubled
+    return kernel
 
 
 def _fit(
@@ -133,12 +149,11 @@ class Recalibration:
         whitening = (vectors[:, kept] / np.sqrt(values[kept])).astype(np.float32)
         basis, terms = _kernel(checks, anchors) @ whitening, checks.terms(labels)
         some = np.arange(min(len(answers), _MOST_CROSS_VALIDATED))
-        held_out = {s: _cross_validated(s * basis[some], terms[:, some], answers) for s in _SCALES}
-        scale = max(_SCALES, key=lambda each: np.log(held_out[each][some, answers[some]]).sum())
-        leftover = _leftover(checks.samples[some], held_out[scale], answers[some])
+        scale, held_out = _best_scale(basis[some], terms[:, some], answers[some])
+        leftover = _leftover(checks.samples[some], held_out, answers[some])
         factors, weights = _fit(scale * basis, terms, answers)
         weights = scale * whitening @ weights
-        information = held_out[scale] * (1 - held_out[scale]) * len(answers) / len(some)
+        information = held_out * (1 - held_out) * len(answers) / len(some)
         return cls(checks.take(some), information, anchors, scale, factors, weights, leftover)
 
     def probabilities(self, cases: Cases) -> np.ndarray:
@@ -162,6 +177,19 @@ class Recalibration:
         information = groups @ (_nearness(some, self.checks).mean(0) @ self.information)
         unknown = 1 / (information + 1 / (0.25 + self.scale**2))
         return _REACH * np.sqrt(self.leftover**2 + unknown)
+
+
+def _best_scale(
+    basis: np.ndarray, terms: np.ndarray, answers: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """The last of the `_SCALES` to gain on the one before, and its `_cross_validated` answers."""
+    best, rows = (-np.inf, 0.0, np.zeros(0)), np.arange(len(answers))
+    for scale in _SCALES:
+        held_out = _cross_validated(scale * basis, terms, answers)
+        if (fit := np.log(held_out[rows, answers] + 1e-300).sum()) < best[0]:
+            break
+        best = fit, scale, held_out
+    return best[1:]
 
 
 def _cross_validated(basis: np.ndarray, terms: np.ndarray, answers: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ UNDECIDED = -1
 _TINY = 1e-12
 # Changes to a class's log rate, over which its upper limit is sought.
 _CHANGES = np.linspace(-8, 16, 241)
+_ROUGHLY = 2000
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,13 @@ def correct_counts(
         moments = [by_remainder, _moments(mix, mix.posteriors[rest], reference)]
     estimate = decided + np.mean([each.mean for each in moments], axis=0)
     return SampleCounts(decided, int(rest.sum()), estimate, mix.posteriors, tuple(moments))
+
+
+def rough_counts(reference: Reference, scores: np.ndarray) -> np.ndarray:
+    """The estimate of `correct_counts` for a sample without decisions, from some of its items."""
+    some = scores[:: -(-len(scores) // _ROUGHLY)]
+    mix = fit_mix(reference.calibrate(some), reference.shares)
+    return mix.posteriors.sum(axis=0, dtype=float) * len(scores) / len(some)
 
 
 def remainder(posteriors: np.ndarray, predicted: np.ndarray, decisions: np.ndarray) -> np.ndarray:

@@ -25,9 +25,8 @@ from taxasieve.prediction.reruns.reconciling import Remains, reconcile
 from taxasieve.store.items import ReadOptions, Unit
 from taxasieve.store.record import group_of, part_names
 from taxasieve.store.results import (
-    EXAMPLES,
+    FROM_THE_MODEL,
     MANIFEST,
-    VALIDATION,
     Measuring,
     ResultsFolder,
     ResultsManifest,
@@ -103,7 +102,7 @@ class Job:
         if folder.is_file() or folder == self.model.folder or (folder / "model").is_dir():
             raise TaxasieveError(f"{folder} is in use for something else. Choose another output.")
         # A run that was killed before its manifest was written has left no more than these.
-        begun = {VALIDATION, EXAMPLES} if lock_names(folder) else set()
+        begun = {*FROM_THE_MODEL} if lock_names(folder) else set()
         shown = {path.name for path in folder.glob("[!.]*")}
         if not self.stored_manifest() and shown - begun:
             self.output().require_free(overwrite)
@@ -170,7 +169,7 @@ class Job:
                     )
             self._clear(output)
             manifest = self.model.begin_results(staging, self.inputs)
-            output.publish(fixed=(VALIDATION, EXAMPLES))
+            output.publish(fixed=FROM_THE_MODEL)
             settings = {**self._naming, "embedded": self.embed, "shards": self.shards}
             manifest.emptied = sorted(filter(None, filled))
             manifest.model_copy(update=settings | self._facts).save(self.folder)
@@ -277,7 +276,7 @@ class Job:
         if earlier := self.stored_manifest():
             earlier.parts, earlier.archived, earlier.finished_shards = [], [], []
             earlier.model_copy(update={"before": None}).save(self.folder)
-            for name in (VALIDATION, EXAMPLES):
+            for name in FROM_THE_MODEL:
                 (self.folder / name).unlink(missing_ok=True)
         for name in part_names(self.folder / "parts"):
             (self.folder / "parts" / name).unlink()

@@ -47,7 +47,8 @@ def bring_up_to_date(
     formats = sorted({"csv", *formats, *summary.get("formats", ())})
     stamps = (part.name + file_stamp(str(part)) for part in results.parts)
     manifest = results.manifest
-    stamp = files.digest(__version__, manifest.measuring.pixel_size, manifest.archived, *stamps)
+    basis = __version__, manifest.measuring.pixel_size, manifest.archived
+    stamp = files.digest(*basis, *filter(None, [results.checked_marks]), *stamps)
     stale = summary.get("stamp") != stamp or "drift" not in summary
 
     def due(name: str) -> bool:

@@ -20,7 +20,7 @@ from taxasieve.prediction.doubts import warn_if_outdated
 from taxasieve.reviewing.exports.images import OF_THE_REVIEW, ImageFilter, LabelSource, write_sheet
 from taxasieve.store.items import LISTED_SCHEMA
 from taxasieve.store.pooling import INDIVIDUAL
-from taxasieve.store.results import EXAMPLES, MANIFEST, VALIDATION, ResultsFolder
+from taxasieve.store.results import FROM_THE_MODEL, MANIFEST, ResultsFolder
 from taxasieve.store.review.decisions import REVIEW_FOLDER
 from taxasieve.store.review.image_labels import GIVEN, UNSURE
 from taxasieve.store.review.reviewed import marked_items, open_reviewed, reported_labels, rows_with
@@ -30,7 +30,7 @@ ExportFormat = Literal["table", "folders", "ecotaxa", "audits", "groups"]
 
 # A training run may have taken labels unvalidated, and a new name does not validate them.
 _UNVALIDATED = (pl.col("source") == GIVEN) & pl.col("status").ne_missing("validated")
-_OWN_FILES = (MANIFEST, VALIDATION, EXAMPLES, "parts", "predictions.csv", "predictions.parquet")
+_OWN_FILES = (MANIFEST, *FROM_THE_MODEL, "parts", "predictions.csv", "predictions.parquet")
 
 
 def export(

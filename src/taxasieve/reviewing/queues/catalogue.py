@@ -1,6 +1,6 @@
 """The queues: which individuals each holds, in what order, and under which taxon."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -16,6 +16,8 @@ from taxasieve.store.review.class_changes import Changes, changed
 from taxasieve.store.review.reviewed import is_run
 
 BACKGROUND_WEIGHTS = "background-weights.csv"
+# The queue of a group of unfamiliar look-alikes has this name, and then the group's number.
+NEW_GROUP = "new-"
 _NAMED = ("label", "came", "prediction", "runner_up")
 
 
@@ -116,7 +118,7 @@ def _of_a_model(results: ResultsFolder, index: Index, every: pl.DataFrame) -> di
             "What the detector accepted as a target, the surest first.",
             surest.filter(~pl.col("rejected") & (results.manifest.kind == "detector")),
         ),
-        **{f"new-{each.number}": _of_a_group(each, index, every) for each in new_groups(results)},
+        **{f"{NEW_GROUP}{x.number}": _of_a_group(x, index, every) for x in new_groups(results)},
         "marked": _queue(
             "Marked for review",
             "Uncertain or unfamiliar. Those that teach the next model most come first.",
@@ -144,9 +146,9 @@ def _of_a_group(group: NewGroup, index: Index, every: pl.DataFrame) -> Queue:
     rows = without_taxa(every[[numbers[name] for name in group.ids if name in numbers]])
     hint = (
         f"These look alike, and differ from the training images. {group.story} The most typical "
-        "come first. Press A and then R to name them."
+        "come first. Label any strays, and then press W to name all the rest."
     )
-    return _queue(f"Group {group.number}: something new", hint, rows)
+    return replace(_queue(f"Group {group.number}: something new", hint, rows), unnamed=True)
 
 
 def _hardest_negatives(results: ResultsFolder, index: Index, every: pl.DataFrame) -> pl.DataFrame:

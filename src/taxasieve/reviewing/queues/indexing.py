@@ -43,10 +43,11 @@ def bring_up_to_date(results: ResultsFolder) -> Path:
     path = results.folder / REVIEW_FOLDER / "index.sqlite"
     archived = set(results.manifest.archived)
     files = [f"{p.name} {file_stamp(str(p))} {p.name in archived}" for p in results.parts]
+    marks = [results.checked_marks] if results.checked_marks else []
 
     def stamp(parts: int) -> str:
         basis = results.manifest.model_fingerprint, results.manifest.measuring.pixel_size
-        return digest(_LAYOUT, *basis, is_run(results), *files[:parts])
+        return digest(_LAYOUT, *basis, is_run(results), *marks, *files[:parts])
 
     with locked(path.parent, "index", wait=True):
         done, was, has_specimens = _indexed(path)

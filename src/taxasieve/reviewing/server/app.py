@@ -36,6 +36,7 @@ def make_app(session: Session, reviewer: str) -> Starlette:
         _post("/api/references", Calls.references, current.reviewing),
         _post("/api/states", Calls.states, current.reviewing),
         _post("/api/decide_all", Calls.decide_all, current.reviewing),
+        _post("/api/name_new_group", Calls.name_new_group, current.reviewing),
         _post("/api/undo_step", Calls.undo_step, current.reviewing),
         _post("/api/classes", Calls.classes, current.reviewing),
         _post("/api/change_class", Calls.change_class, current.reviewing),

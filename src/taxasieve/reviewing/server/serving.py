@@ -12,6 +12,7 @@ import uvicorn
 
 from taxasieve.core.errors import TaxasieveError, log
 from taxasieve.core.files import StrPath
+from taxasieve.counting.audits.marks import renew_marks_and_tables
 from taxasieve.formats.tables.origins import Table, optional_origin
 from taxasieve.prediction.doubts import warn_if_outdated
 from taxasieve.reviewing.server.app import make_app
@@ -48,7 +49,7 @@ def review(
     who = reviewer_name(reviewer)
     warn_if_outdated(opened := open_reviewed(Path(results)))
     key = key_for(opened.folder)
-    session = Session(opened, optional_origin(samples, "samples"))
+    session = Session(renew_marks_and_tables(opened), optional_origin(samples, "samples"))
     with closing(session.index), _listen(port) as listener:
         app = Guard(make_app(session, who), key)
         config = uvicorn.Config(

@@ -242,6 +242,11 @@ class Decisions:
             for number, name, who, time, blind, design, abandoned in rows
         ]
 
+    def drawn_ids(self) -> list[str]:
+        """The ids that any audit has drawn, answered or not."""
+        with self.transaction(write=False) as db:
+            return [name for (name,) in db.execute("SELECT DISTINCT id FROM draws")]
+
     def abandoned(self) -> set[int]:
         with self.transaction(write=False) as db:
             return {number for (number,) in db.execute("SELECT audit FROM abandoned")}

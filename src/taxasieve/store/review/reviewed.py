@@ -140,6 +140,14 @@ def marked_items(
     return items_with(results, found).drop("rejected_detection")
 
 
+def checked_pixels(results: ResultsFolder) -> pl.Series:
+    """The hashes of the images that were drawn for an audit, and have been decided on."""
+    store = Decisions(results.folder)
+    ids = pl.Series(list({*store.drawn_ids()} & {*store.decided_ids()}), dtype=pl.String)
+    rows = answered(results).filter(pl.col("id").is_in(ids.implode()))
+    return rows.select("pixel_hash").collect(engine="streaming").to_series()
+
+
 def archived_ids(results: ResultsFolder) -> pl.Series:
     """Those whose files have left the inputs, so that their images cannot be shown."""
     names = set(results.manifest.archived)

@@ -13,6 +13,7 @@ from taxasieve.studies.detection.rounds import Round
 from taxasieve.studies.runner import TRIALS_VERSION, Trial, weight_stamps
 from taxasieve.studies.store import Arrays
 from taxasieve.training.config import Config
+from taxasieve.training.cross_fitting import finished
 from taxasieve.training.data.splits import TEST
 from taxasieve.training.detectors.fitting import fit_detector
 from taxasieve.training.recipes import changed
@@ -59,7 +60,8 @@ def run_trial(trainer: Trainer, trial: Trial) -> Arrays:
     The test `rows` have what was `predicted`, the `best` target, its `score`, and whether they
     `passed` the gate. The `background` rows of training have their `weight` and `kept`.
     """
-    model = fit_detector(trainer, trial.config, trial.subsets)
+    given = trainer, trial.config, trial.subsets
+    model = finished(fit_detector(*given), *given)
     rows = np.flatnonzero(trial.subsets == TEST)
     evidence = model.networks.evidence(rows)
     assert model.background is not None

@@ -13,7 +13,7 @@ from taxasieve.formats.tables.taxonomy_table import read_taxonomy
 from taxasieve.store.categories import respellings
 from taxasieve.store.review.class_changes import Changes, class_changes, composed
 from taxasieve.store.review.decisions import Decisions
-from taxasieve.store.review.reviewed import is_results, open_reviewed
+from taxasieve.store.review.reviewed import checked_pixels, is_results, open_reviewed
 from taxasieve.store.taxonomy import Taxonomy
 from taxasieve.training.config import Config
 from taxasieve.training.data import label_checks
@@ -22,6 +22,7 @@ from taxasieve.training.data.image_checks import as_the_model_sees, check_images
 from taxasieve.training.data.label_checks import require_targets
 from taxasieve.training.data.page_labels import page_dataset
 from taxasieve.training.data.repeated_views.finding import RepeatedViews, find_repeated_views
+from taxasieve.training.data.subsets import flagged
 
 MAX_CLASSES = 2000
 
@@ -38,6 +39,8 @@ class Labelled:
     changes: Changes = field(default_factory=dict)
     # The column or regex that names the specimens, whether it was given or found.
     specimen: str | None = None
+    # The pixel hashes of the reviews' random checks.
+    checks: frozenset[int] = frozenset()
 
 
 def _read(data: Path, config: Config) -> tuple[pl.DataFrame, Taxonomy | None, list[str]]:
@@ -78,7 +81,8 @@ def load_labelled(config: Config, threads: int) -> Labelled:
     labels = _require_classes(items, config)
     taxonomy = read_taxonomy(Path(config.taxonomy)) if config.taxonomy else taxonomy
     if taxonomy is not None:
-        (taxonomy := taxonomy.after(changes)).require(config.detector.targets or labels)
+        taxonomy = _with_new_taxa(taxonomy.after(changes), items, own, warnings)
+        taxonomy.require(config.detector.targets or labels)
     importance = read_importance(Path(config.importance), labels) if config.importance else None
     if config.detector.background:
         items = add_background(items, Path(config.detector.background), config, warnings)
@@ -94,7 +98,22 @@ def load_labelled(config: Config, threads: int) -> Labelled:
         items = items.update(views.items["id", "view", "specimen"], ["id", "view"])
     warnings += [*label_checks.warnings(items), *views.warnings]
     readable, specimen = views.items, config.specimen or views.rule
-    return Labelled(readable, left_out, taxonomy, importance, warnings, changes, specimen)
+    reviews = filter(is_results, map(Path, (config.data, *config.reviews)))
+    checks = frozenset(x for each in reviews for x in checked_pixels(open_reviewed(each)))
+    return Labelled(readable, left_out, taxonomy, importance, warnings, changes, specimen, checks)
+
+
+def _with_new_taxa(
+    taxonomy: Taxonomy, items: pl.DataFrame, own: list[str], warnings: list[str]
+) -> Taxonomy:
+    """A taxon that was first named in a review needs no row yet. `own` are the data's labels."""
+    reviewed = items["label"].filter(flagged(items, "added")).drop_nulls()
+    if new := sorted({*reviewed} - {*own, *taxonomy.lineages}):
+        warnings.append(
+            f"The taxonomy has no row for the new {listing(new)}. Until you add one, such a taxon "
+            "keeps its own name at every rank."
+        )
+    return taxonomy.model_copy(update={"lineages": taxonomy.lineages | dict.fromkeys(new, ())})
 
 
 def _require_classes(

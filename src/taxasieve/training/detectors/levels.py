@@ -1,6 +1,7 @@
 """Sets a detector's levels from held-out targets: acceptance, the recheck band and the gate."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,9 @@ _MOST_PASSED = 0.7
 # Passing less would save almost no time, and a few dozen targets cannot show that it is safe.
 _LEAST_PASSED = 0.05
 _GATE_VIEWS = 4
+# Where targets are mistaken for each other, more must be accepted to name enough rightly. Of those
+# that the recall lets go, this share is rejected all the same: the last few look like anything.
+_FEWEST_REJECTED = 0.5
 
 
 def gate_config(config: Config) -> Config:
@@ -34,24 +38,43 @@ def gate_config(config: Config) -> Config:
     return changed(config, {"network": {**network, "fine_tuning": {"epochs": 0}}, "head": head})
 
 
-def acceptance(
-    networks: Networks, detector: Detector, targets: np.ndarray, truth: np.ndarray
-) -> tuple[float, bool]:
-    """The threshold for the asked recall on the rows `targets`, and whether that is in reach.
+class CrossFitted(NamedTuple):
+    """Some targets, and their evidence over all views from heads that did not learn them."""
 
-    The recall asked of the later networks is raised by what the gate loses.
-    """
-    if len(targets) == 0:
-        return 0.0, True
-    scores, _, passed = networks.evidence(targets)
-    recall = min(1.0, detector.recall / passed.mean())
-    named = scores.argmax(1) == truth[targets]
-    return acceptance_threshold(scores.max(1)[passed], named[passed], recall)
+    rows: np.ndarray
+    scores: np.ndarray
 
 
-def add_views(
-    networks: Networks, views: int, detector: Detector, targets: np.ndarray, truth: np.ndarray
-) -> Networks:
+@dataclass(frozen=True)
+class Judges:
+    """The `rows` of the targets that set the levels. `truth` is every row's target number."""
+
+    detector: Detector
+    rows: np.ndarray
+    truth: np.ndarray
+    cross_fitted: CrossFitted | None = None
+
+    def acceptance(self, networks: Networks) -> tuple[float, bool]:
+        """The threshold for the asked recall, and whether that is in reach.
+
+        The recall asked of the later networks is raised by what the gate loses.
+        """
+        if self.cross_fitted:
+            (rows, scores), passing = self.cross_fitted, 1 - _GATE_LOSS * bool(networks.gate)
+        elif len(self.rows):
+            scores, _, passed = networks.evidence(self.rows)
+            rows, scores, passing = self.rows[passed], scores[passed], passed.mean()
+        else:
+            return 0.0, True
+        best, recall = scores.max(1), min(1.0, self.detector.recall / passing)
+        level, reachable = acceptance_threshold(best, scores.argmax(1) == self.truth[rows], recall)
+        if self.detector.method == "outlier-exposure":
+            return level, reachable
+        most = 1 - _FEWEST_REJECTED * (1 - recall)
+        return max(level, acceptance_threshold(best, np.ones(len(best), bool), most)[0]), reachable
+
+
+def add_views(networks: Networks, views: int, judges: Judges) -> Networks:
     """Average several views, but only where they could carry an image across the threshold."""
     if views == 1:
         return networks
@@ -60,25 +83,18 @@ def add_views(
         replace(networks, cascade=Cascade(views=count, gate_level=gate_level))
         for count in (1, views)
     )
-    level = acceptance(thorough, detector, targets, truth)[0]
-    first, mean = (each.evidence(targets).scores.max(1) for each in (hasty, thorough))
+    level = judges.acceptance(thorough)[0]
+    first, mean = (each.evidence(judges.rows).scores.max(1) for each in (hasty, thorough))
     reach = _BAND * float(np.std(first - mean))
     band = level - reach, level + reach
     return replace(networks, cascade=thorough.cascade.model_copy(update={"recheck": band}))
 
 
-def add_gate(
-    networks: Networks,
-    gate: TrainedNetwork,
-    detector: Detector,
-    targets: np.ndarray,
-    val: np.ndarray,
-    truth: np.ndarray,
-) -> Networks:
+def add_gate(networks: Networks, gate: TrainedNetwork, judges: Judges, val: np.ndarray) -> Networks:
     """Put the gate in front, unless it cannot be set safely or would save no time."""
-    scores = networks.evidence(targets).scores
-    found = targets[scores.max(1) > acceptance(networks, detector, targets, truth)[0]]
-    found, others = np.intersect1d(found, val), val[truth[val] == scores.shape[1]]
+    scores = networks.evidence(judges.rows).scores
+    found = judges.rows[scores.max(1) > judges.acceptance(networks)[0]]
+    found, others = np.intersect1d(found, val), val[judges.truth[val] == scores.shape[1]]
     if len(found) < _FEWEST_FOR_A_GATE or len(others) == 0:
         log.info("There are too few validation images to set the fast first stage, so it is off.")
         return networks

@@ -3,6 +3,7 @@
 The constants were chosen by leaving classes out in turn, with benchmarks/open_world/measures.py.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,6 @@ from taxasieve.networks.graphs import Graph
 from taxasieve.store.pooling import mean_scores
 from taxasieve.store.record import SKETCH_WIDTH
 from taxasieve.training.heads.discriminant import roots, write_roots
-from taxasieve.training.heads.distance import unit
 from taxasieve.training.heads.head import input_scale
 
 _SHRINKAGE, _LENGTH_WEIGHT = 0.3, 0.1
@@ -26,6 +26,18 @@ class Sketching(NamedTuple):
 
     network: bytes
     spread: float
+
+
+class Targets(NamedTuple):
+    """A detector's (features, targets) directions, their examples' usual distance, and its cost.
+
+    A head learns only what tells the targets from the background that it was shown. A kind that is
+    unlike both can still score high, and its distance from the target holds it back.
+    """
+
+    directions: np.ndarray
+    usual: np.ndarray
+    cost: np.ndarray
 
 
 class Novelty:
@@ -52,9 +64,7 @@ class Novelty:
         rest = floor + max(total - variances.sum(), 0) / max(width - len(variances), 1)
         # Up to a factor, z . z' is the plain product less the product along these.
         self._common = axes * np.sqrt((1 - rest / (variances + floor)).clip(0), dtype="f4")
-        means = mean_scores(codes, points / np.sqrt(self._squares(points))[:, None])
-        means /= np.sqrt(self._squares(means))[:, None]
-        self._directions = means.T - self._common @ (means @ self._common).T
+        self._directions = self._towards(mean_scores(codes, self._unit(points)))
 
     def _points(self, features: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         return (np.concatenate([roots(features), sizes], 1, dtype="f4") - self._centre) * self._gain
@@ -62,6 +72,28 @@ class Novelty:
     def _squares(self, points: np.ndarray) -> np.ndarray:
         lengths = np.square(points).sum(1) - np.square(points @ self._common).sum(1)
         return np.maximum(lengths, _TINY)
+
+    def _unit(self, points: np.ndarray) -> np.ndarray:
+        return points / np.sqrt(self._squares(points))[:, None]
+
+    def _towards(self, means: np.ndarray) -> np.ndarray:
+        """(features, means). A `_unit` point's product with these is its cosine to each."""
+        means = self._unit(means)
+        return means.T - self._common @ (means @ self._common).T
+
+    def targets(self, examples: Sequence[tuple[np.ndarray, np.ndarray]], cost: float) -> Targets:
+        """From each target's (views, images, features) and sizes. One image says too little."""
+        means, usual = [], []
+        for views, sizes in examples:
+            points = [self._points(features, sizes) for features in views]
+            own = np.mean([self._unit(each) for each in points], axis=0)
+            means.append(own.sum(0))
+            # Each example is measured against the others, as a new one would be.
+            cosines = (self._unit(points[0]) * self._towards(means[-1] - own).T).sum(1)
+            distances = _LENGTH_WEIGHT * np.log(self._squares(points[0])) - cosines
+            usual.append(np.median(distances) if len(own) > 1 else np.nan)
+        known = ~np.isnan(usual)
+        return Targets(self._towards(np.array(means)), np.nan_to_num(usual), cost * known)
 
     def sketcher(self, features: np.ndarray, sizes: np.ndarray, classes: np.ndarray) -> Sketching:
         """From training images: the directions in which they differ most, once half whitened.
@@ -72,11 +104,11 @@ class Novelty:
         lengths = np.square(self._common).sum(0)
         damping = self._common * np.sqrt((1 - (1 - lengths).clip(0) ** 0.25) / (lengths + _TINY))
         points = self._points(features, sizes)
-        points = unit(points - points @ damping @ damping.T)
+        points = _plain_unit(points - points @ damping @ damping.T)
         axes = _principal(points * counts[codes, None].astype("f4") ** -0.25)[1][:, -SKETCH_WIDTH:]
         axes = np.pad(axes, ((0, 0), (SKETCH_WIDTH - axes.shape[1], 0)))
         # The mean cosine between two images of a class follows from the length of their mean.
-        means = np.square(mean_scores(codes, unit(points @ axes))).sum(1)
+        means = np.square(mean_scores(codes, _plain_unit(points @ axes))).sum(1)
         spreads = ((1 - means) * counts / (counts - 1).clip(1))[counts >= min(10, counts.max())]
         width = features.shape[1]
         graph = Graph(features=(np.float16, ["n", width]), sizes=(np.float32, ["n", SIZE_FEATURES]))
@@ -91,16 +123,30 @@ class Novelty:
         inputs = graph.Concat(write_roots(graph, features), sizes, axis=1)
         return str(graph.Mul(graph.Sub(inputs, self._centre), self._gain))
 
-    def write(self, graph: Graph, features: str, sizes: str) -> str:
+    def write(
+        self, graph: Graph, features: str, sizes: str, targets: Targets | None = None
+    ) -> tuple[str, str | None]:
+        """The novelty and, with `targets`, what is added to the evidence for each."""
         points = self._write_points(graph, features, sizes)
         plain, common = (
-            graph.ReduceSumSquare(each, [1], keepdims=0)
+            graph.ReduceSumSquare(each, [1])
             for each in (points, graph.MatMul(points, self._common))
         )
         squares = graph.Max(graph.Sub(plain, common), _TINY)
-        nearest = graph.ReduceMax(graph.MatMul(points, self._directions), [1], keepdims=0)
-        length = graph.Mul(graph.Log(squares), _LENGTH_WEIGHT)
-        return str(graph.Sub(length, graph.Div(nearest, graph.Sqrt(squares))))
+        length, root = graph.Mul(graph.Log(squares), _LENGTH_WEIGHT), graph.Sqrt(squares)
+
+        def distances(directions: np.ndarray) -> str:
+            return str(graph.Sub(length, graph.Div(graph.MatMul(points, directions), root)))
+
+        novelty = graph.ReduceMin(distances(self._directions), [1], keepdims=0)
+        if targets is None:
+            return novelty, None
+        nearer = graph.Sub(targets.usual, distances(targets.directions))
+        return novelty, graph.Mul(nearer, targets.cost)
+
+
+def _plain_unit(points: np.ndarray) -> np.ndarray:
+    return points / (np.linalg.norm(points, axis=-1, keepdims=True) + 1e-9)
 
 
 def _principal(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,9 +7,8 @@ import numpy as np
 
 from taxasieve.imaging.preprocessing import SIZE_FEATURES
 from taxasieve.networks.graphs import Graph
-from taxasieve.training.heads.distance import Distance
 from taxasieve.training.heads.head import Head
-from taxasieve.training.heads.novelty import Novelty
+from taxasieve.training.heads.novelty import Novelty, Targets
 
 # Writes into a graph how a head's logits become evidence for its first so many classes.
 Reading = Callable[[Graph, str, int], str]
@@ -41,7 +40,7 @@ class WeightedHead(NamedTuple):
 
 
 def output_network(
-    heads: Sequence[WeightedHead], width: int, novelty: Novelty, distance: Distance | None = None
+    heads: Sequence[WeightedHead], width: int, novelty: Novelty, targets: Targets | None = None
 ) -> bytes:
     """All the heads on one trunk, which gives `width` features, as ONNX."""
     graph = Graph(features=(np.float16, ["n", width]), sizes=(np.float32, ["n", SIZE_FEATURES]))
@@ -49,8 +48,6 @@ def output_network(
     for each in heads:
         logits = each.head.write(graph, exact, "sizes")
         parts.append(graph.MatMul(each.reading(graph, logits, len(each.share)), each.share))
-    if distance is not None:
-        parts.append(graph.Neg(distance.write(graph, exact, "sizes")))
-    evidence = graph.Sum(*parts), ["n", heads[0].share.shape[1]]
-    strangeness = novelty.write(graph, exact, "sizes"), ["n"]
-    return graph.finished({"evidence": evidence, "novelty": strangeness})
+    strangeness, likeness = novelty.write(graph, exact, "sizes", targets)
+    evidence = graph.Sum(*parts, *filter(None, [likeness])), ["n", heads[0].share.shape[1]]
+    return graph.finished({"evidence": evidence, "novelty": (strangeness, ["n"])})

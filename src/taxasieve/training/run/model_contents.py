@@ -1,19 +1,23 @@
 """The tables that a model carries for counting and review: held-out answers, and examples."""
 
 import io
+from collections.abc import Collection
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from taxasieve.core.errors import ImageError
 from taxasieve.formats.pixels import load_images
 from taxasieve.prediction.model_folder import EXAMPLE_SCHEMA
 from taxasieve.store.images import encode_png
-from taxasieve.store.pooling import INDIVIDUAL
+from taxasieve.store.pooling import INDIVIDUAL, class_codes
+from taxasieve.store.results import probabilities_of
 
 _EXAMPLES, _EXAMPLE_SIDE = 8, 256
 # Cross-fitted answers fill a taxon's validation individuals up to this many.
 _ENOUGH, _BARELY_ENOUGH = 100, 5
+_TINY = 1e-12
 
 
 def validation_rows(rows: pl.DataFrame, faithful: bool, seed: int) -> pl.DataFrame:
@@ -39,6 +43,27 @@ def validation_rows(rows: pl.DataFrame, faithful: bool, seed: int) -> pl.DataFra
     columns = "specimen", "sample", "prediction", "needs_review", "novelty", "width", "height"
     weighted = unseen.with_columns(weight=weight.cast(pl.Float32)).filter(kept)
     return weighted.select("label", *columns, "weight", "probabilities")
+
+
+def learnt_checks(rows: pl.DataFrame, checks: Collection[int], classes: list[str]) -> pl.DataFrame:
+    """The held-out answers for the learnt images of these pixel hashes, and of their specimens.
+
+    A class that was too small to hold out is answered as by a head that lacks it.
+    """
+    hashes = pl.Series(list(checks), dtype=pl.UInt64).implode()
+    checked = pl.col("pixel_hash").is_in(hashes).any().over(INDIVIDUAL)
+    rows = rows.filter(checked, pl.col("split").is_in(["train", "val"]))
+    rows = rows.unique("pixel_hash", keep="first", maintain_order=True)
+    scores, codes = probabilities_of(rows).copy(), class_codes(rows["prediction"], classes)
+    learnt = np.flatnonzero((rows["split"] == "train") & ~rows["cross_fitted"])
+    scores[learnt, class_codes(rows["truth"], classes)[learnt]] = 0
+    scores[learnt] = (scores[learnt] + _TINY) / (scores[learnt] + _TINY).sum(1, keepdims=True)
+    codes[learnt] = scores[learnt].argmax(1)
+    return rows.select("pixel_hash", "novelty").with_columns(
+        prediction=pl.Series(classes).gather(codes),
+        confidence=scores[np.arange(len(codes)), codes],
+        probabilities=pl.Series(scores, dtype=rows["probabilities"].dtype),
+    )
 
 
 def parquet_bytes(table: pl.DataFrame) -> bytes:

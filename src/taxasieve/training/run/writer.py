@@ -51,6 +51,7 @@ from taxasieve.training.recipes import to_toml, without_paths
 from taxasieve.training.run import run_folder
 from taxasieve.training.run.model_contents import (
     example_rows,
+    learnt_checks,
     parquet_bytes,
     validation_rows,
     with_pictures,
@@ -176,6 +177,9 @@ class RunWriter:
             sketcher = Sketcher(file=_SKETCHER, spread=spread)
         contents[results.VALIDATION] = parquet_bytes(self._validation)
         contents[results.EXAMPLES] = parquet_bytes(example_rows(training, self.config.seed))
+        if self.labelled.checks:
+            checks = learnt_checks(self._answered, self.labelled.checks, self.model.classes)
+            contents[results.LEARNT_CHECKS] = parquet_bytes(checks)
         named = self.rows["specimen"].count() > 0
         learnt = pl.concat([training, self._subset(VAL)]) if self._validation_learnt else training
         manifest = ModelManifest(

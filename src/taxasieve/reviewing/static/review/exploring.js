@@ -5,6 +5,7 @@ import { revisions } from "./deciding.js";
 import { isOpen } from "./grid.js";
 import { sayUnsaved } from "../shared/notices.js";
 import { count, plural } from "../shared/page.js";
+import { newGroupOf } from "./views.js";
 
 // As many as one call takes. Any further members are named with the group.
 const MOST_VALIDATED = 400;
@@ -43,12 +44,32 @@ export function exploring(grid, screen, decider) {
     if (items.length < wanted.length) sayUnsaved(`${plural(wanted.length - items.length, "image")} left unanswered: only what has loaded and been on the screen can be answered.`);
   }
 
+  const named = (label, items, assumed) => `${label}: ${count(items.length)} validated, ${count(assumed)} named unseen`;
+
+  function nameNewGroup(label, { class_revision }) {
+    const { shown } = screen;
+    const group = newGroupOf(shown);
+    const waiting = grid.items.filter((item) => isOpen(item) && item.state.source !== "group");
+    const items = grid.sight.among(waiting).slice(0, MOST_VALIDATED);
+    if (!items.length) return sayUnsaved(`Nothing was saved as '${label}': no unnamed image of this group is on the screen.`);
+    save({
+      name: "name_new_group",
+      body: { group, label, class_revision, sample: shown.sample, seen: revisions(items) },
+      items,
+      leadsTo: () => ({ ...shown, starts: [0] }),
+      what: `naming group ${group} ${label}`,
+      said: ({ assumed }) => `${named(label, items, assumed)}. To count them all, run taxasieve update.`,
+    });
+    decider.numberKeys.use(label, class_revision);
+  }
+
   return {
     yes: () => withName((label, moment) => decider.give(label, moment)),
     no: () => (at("group") ? throwOut() : at("like") && grid.cursor && withName(reject)),
     skipGroup: () => screen.go({ queue: "group" }),
 
     nameGroup() {
+      if (newGroupOf(screen.view)) return decider.askLabel("Name the whole group", nameNewGroup);
       if (!at("group") && screen.view.queue !== "group") return;
       decider.askLabel("Name the whole group", (label, { class_revision }) => {
         const [{ group }, { size }] = [screen.shown, screen.page];
@@ -60,7 +81,7 @@ export function exploring(grid, screen, decider) {
           items,
           leadsTo: () => ({ queue: "group" }),
           what: `naming group ${group} ${label}`,
-          said: ({ assumed }) => `${label}: ${count(items.length)} validated, ${count(assumed)} named unseen`,
+          said: ({ assumed }) => named(label, items, assumed),
         });
         decider.numberKeys.use(label, class_revision);
       });

@@ -17,7 +17,7 @@ import { fitScale, showReferences, useClasses, zoom } from "../shared/pictures.j
 import { Screen } from "./screen.js";
 import { Steps } from "./steps.js";
 import { enlarge } from "./dialogs/viewer.js";
-import { BY_LOOKS, OVERVIEWS, auditOf, describe, hidesDecided, showControls } from "./views.js";
+import { BY_LOOKS, OVERVIEWS, auditOf, describe, hidesDecided, newGroupOf, showControls } from "./views.js";
 
 addEventListener("unhandledrejection", (event) => {
   sayProblem(event.reason.message);
@@ -56,7 +56,7 @@ function onShown() {
   const { shown, page } = screen;
   const audit = auditOf(shown);
   if (shown.group != null) opened(shown.group);
-  showControls(audit == null ? shown.queue : "audit");
+  showControls(audit != null ? "audit" : newGroupOf(shown) ? "new" : shown.queue);
   document.body.classList.toggle("auditing", audit != null);
   $("audit").hidden = audit == null;
   $("audit").classList.toggle("failed", Boolean(page.error));

@@ -5,6 +5,7 @@ import { cards, map, prepare } from "./groups.js";
 import { call, plural } from "../shared/page.js";
 
 export const auditOf = ({ queue }) => (queue.startsWith("audit-") ? +queue.slice(6) : null);
+export const newGroupOf = ({ queue }) => (queue.startsWith("new-") ? +queue.slice(4) : null);
 
 export const OVERVIEWS = [
   { name: "groups", title: "Groups", hint: "Look-alikes, the largest and tightest first. Open one to name it." },

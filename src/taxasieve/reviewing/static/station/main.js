@@ -2,6 +2,7 @@
 
 import { sayProblem } from "../shared/notices.js";
 import { call, coalesced } from "../shared/page.js";
+import { showNewcomers } from "./newcomers.js";
 import { part } from "./parts.js";
 import { plotWidth, showPlots } from "./plots.js";
 import { showMosaic, showSamples } from "./samples.js";
@@ -9,7 +10,8 @@ import { showHeadline, showStatus } from "./status.js";
 
 /**
  * @typedef {import("./status.js").Status & {
- *   series: string | null, latest: import("./samples.js").Sample[]
+ *   series: string | null, latest: import("./samples.js").Sample[],
+ *   new_groups: import("./newcomers.js").NewGroup[]
  * }} Station
  */
 
@@ -69,6 +71,7 @@ async function show() {
   Object.assign(series, { value: station.series, hidden: series.length < 2 });
   await draw(station, asked);
   await showMosaic(station.latest);
+  await showNewcomers(station.new_groups);
 }
 
 const refresh = coalesced(() => show().catch((error) => sayProblem(error.message)));

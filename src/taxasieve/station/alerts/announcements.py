@@ -1,0 +1,71 @@
+"""Tells a station's readers, once, of each group of unfamiliar look-alikes."""
+
+from typing import Any
+
+import polars as pl
+
+from taxasieve.core.files import utc_text
+from taxasieve.prediction.newcomers import NewGroup, announcement, new_groups
+from taxasieve.station import record
+from taxasieve.station.alerts import delivery
+from taxasieve.station.alerts.wording import START
+from taxasieve.station.record import Alert, Database
+from taxasieve.store.results import ResultsFolder
+from taxasieve.store.review.decisions import Decisions, last_action
+
+NEW = "new"
+# Forming the groups reads every part, so it waits until the parts have grown by this share. With a
+# year of IFCB bins, that is a day.
+_GROWTH = 0.003
+# A group is remembered by its most typical members. One that has this share of them is the same.
+_REMEMBERED, _SAME = 50, 0.2
+_TITLE = "Something new is here"
+
+
+def standing_groups(db: Database) -> list[dict[str, Any]]:
+    """The groups of the last look, as `NewGroup.facts` with a `story`."""
+    return list((record.fact(db, NEW) or {}).get("standing", ()))
+
+
+def announce(results: ResultsFolder, page: str, now: float) -> list[Alert]:
+    """Save and return the message that is due, if any. `page` is the review page's address."""
+    if results.manifest.sketch_spread is None:
+        return []
+    with Decisions(results.folder).transaction(write=False) as db:
+        look = {"model": results.manifest.model_fingerprint, "revision": last_action(db)}
+    with record.opened(results.folder, write=False) as db:
+        last = record.fact(db, NEW)
+    if not last or last["model"] != look["model"]:
+        last = look | {"parts": 0, "told": [], "standing": []}
+    parts = results.manifest.parts
+    reviewed = last["standing"] and last["revision"] != look["revision"]
+    if abs(len(parts) - last["parts"]) <= _GROWTH * last["parts"] and not reviewed:
+        return []
+    groups = new_groups(results.named(parts))
+    fresh = [each for each in groups if not any(_is_same(each, ids) for ids in last["told"])]
+    found = {
+        "parts": len(parts),
+        "told": last["told"] + [each.ids.head(_REMEMBERED).to_list() for each in fresh],
+        "standing": [each.facts() | {"story": each.story} for each in groups],
+    }
+    with record.opened(results.folder) as db:
+        record.set_fact(db, NEW, look | found)
+        return [delivery.post(db, _message(fresh, page, now))] if fresh else []
+
+
+def _is_same(group: NewGroup, remembered: list[str]) -> bool:
+    return bool(pl.Series(remembered).is_in(group.ids.implode()).sum() >= _SAME * len(remembered))
+
+
+def _message(groups: list[NewGroup], page: str, now: float) -> Alert:
+    link = f"{page.rstrip('/')}/station.html"
+    return dict.fromkeys(("taxon", "sample", "site")) | {
+        "kind": NEW,
+        "event": START,
+        "time": utc_text(now),
+        "link": link,
+        "title": _TITLE,
+        "body": f"{announcement(groups)}\n{link}",
+        "follows": [],
+        "groups": [each.facts() for each in groups],
+    }
