@@ -157,3 +157,21 @@ def run(shapes, tiny, tmp_path_factory):
     folder = tmp_path_factory.mktemp("trained") / "run"
     taxasieve.train(shapes, folder, config=tiny, threads=1)
     return folder
+
+
+@pytest.fixture(scope="session")
+def invaded(run, tmp_path_factory):
+    """Ciliates, which the model lacks, arrive in June. The last day has a single one."""
+    import taxasieve
+    from taxasieve.imaging.synthetic import write_classes
+
+    folder, known = tmp_path_factory.mktemp("season"), {"needle": 30, "round cell": 30, "chain": 20}
+    days = {
+        "2024-04-01": known,
+        "2024-06-01": known | {"ciliate": 60},
+        "2024-06-02": {"ciliate": 1},
+    }
+    for seed, (day, sizes) in enumerate(days.items(), 1):
+        write_classes(folder / "images" / day, sizes, seed)
+    naming = {"sample": r"\d{4}-\d\d-\d\d", "time": r"\d{4}-\d\d-\d\d"}
+    return folder / "out", taxasieve.predict(run, folder / "images", folder / "out", **naming)

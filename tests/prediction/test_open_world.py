@@ -9,10 +9,10 @@ import polars as pl
 import pytest
 from review_data import decide
 from scipy.special import ndtr
+from station_data import Station
 
 import taxasieve
 from taxasieve.counting.counts import CountOptions, count_results
-from taxasieve.imaging.synthetic import write_classes
 from taxasieve.prediction.marks import SampleJudge, mean_down_to
 from taxasieve.prediction.model_folder import Reliability
 from taxasieve.prediction.newcomers import new_groups
@@ -102,26 +102,11 @@ def test_marks_tighten_with_age_and_with_new_taxa_but_only_in_their_own_sample(w
     assert found.filter(rows["needs_review"])["needs_review"].all()
 
 
-@pytest.fixture(scope="module")
-def season(run, tmp_path_factory):
-    """Ciliates, which the model lacks, arrive in June. The last day has a single one."""
-    folder, known = tmp_path_factory.mktemp("season"), {"needle": 30, "round cell": 30, "chain": 20}
-    days = {
-        "2024-04-01": known,
-        "2024-06-01": known | {"ciliate": 60},
-        "2024-06-02": {"ciliate": 1},
-    }
-    for seed, (day, sizes) in enumerate(days.items(), 1):
-        write_classes(folder / "images" / day, sizes, seed)
-    naming = {"sample": r"\d{4}-\d\d-\d\d", "time": r"\d{4}-\d\d-\d\d"}
-    return folder / "out", taxasieve.predict(run, folder / "images", folder / "out", **naming)
-
-
-def test_counts_set_a_new_taxon_aside(season, tmp_path):
+def test_counts_set_a_new_taxon_aside(invaded, tmp_path):
     (tmp_path / "taxa.csv").write_text("label,alert_per_ml\n*,1\n")
     (tmp_path / "samples.csv").write_text("sample,volume_ml\n*,1\n")
     tables = {"taxa": tmp_path / "taxa.csv", "samples": tmp_path / "samples.csv"}
-    counts = taxasieve.count(season[0], tmp_path / "c.csv", **tables, wide="estimate", page=True)
+    counts = taxasieve.count(invaded[0], tmp_path / "c.csv", **tables, wide="estimate", page=True)
     before, after, _ = counts.filter(label="(unfamiliar)").iter_rows(named=True)
     assert before["estimate"] == before["low"] == 0 and after["alert"] is None
     assert after["estimate"] == pytest.approx(60, abs=12) and after["low"] <= 60 <= after["high"]
@@ -132,15 +117,15 @@ def test_counts_set_a_new_taxon_aside(season, tmp_path):
     mistaken = june.sort(pl.col("count") - true)[-1]
     level = (mistaken["count"] + mistaken["estimate"]).item() / 2
     (tmp_path / "taxa.csv").write_text(f"label,alert_per_ml\n{mistaken['label'][0]},{level}\n")
-    watched = taxasieve.Results.open(season[0]).counts(**tables).drop_nulls("alert")
+    watched = taxasieve.Results.open(invaded[0]).counts(**tables).drop_nulls("alert")
     assert watched.filter(sample="2024-06-01")["alert"].item() == "probably above"
     assert "(unfamiliar)" not in pl.read_csv(tmp_path / "c-wide.csv").columns
     page = (tmp_path / "c.html").read_text()
     assert "Something new is here" in page and 'alt="2024-06-01/ciliate/' in page
 
 
-def test_draws_add_up_with_the_unfamiliar_and_a_named_method_sets_none_aside(season):
-    results = open_results(season[0])
+def test_draws_add_up_with_the_unfamiliar_and_a_named_method_sets_none_aside(invaded):
+    results = open_results(invaded[0])
     drawn = count_results([results], CountOptions(draws=200)).draws
     assert drawn.labels[-1] == "(unfamiliar)"
     assert np.median(drawn["2024-06-01"][:, -1]) == pytest.approx(60, abs=15)
@@ -150,8 +135,8 @@ def test_draws_add_up_with_the_unfamiliar_and_a_named_method_sets_none_aside(sea
     assert raw.filter(label="(unfamiliar)", unit="2024-06-01")["high"].item() >= 60
 
 
-def test_a_new_taxon_is_announced_and_has_a_queue(season):
-    out, summary = season
+def test_a_new_taxon_is_announced_and_has_a_queue(invaded):
+    out, summary = invaded
     first = new_groups(results := open_results(out))[0]
     assert first.ids.str.contains("ciliate").mean() > 0.9 and len(first.ids) >= 30
     assert first.growing and str(first.since) == "2024-06-01"
@@ -161,8 +146,8 @@ def test_a_new_taxon_is_announced_and_has_a_queue(season):
     assert {item["taxon"] for item in page["items"]} == {None}
 
 
-def test_a_review_neither_makes_nor_hides_new_taxa_and_ends_the_announcement(season, tmp_path):
-    results = open_results(shutil.copytree(season[0], tmp_path / "out"))
+def test_a_review_neither_makes_nor_hides_new_taxa_and_ends_the_announcement(invaded, tmp_path):
+    results = open_results(shutil.copytree(invaded[0], tmp_path / "out"))
     usual = results.scan().filter(pl.col("novelty") < 0.7, sample="2024-04-01").collect()["id"]
     named = [*usual, *new_groups(results)[0].ids[:30]]
     decide(results, {name: name.split("/")[1] for name in named})
@@ -171,14 +156,14 @@ def test_a_review_neither_makes_nor_hides_new_taxa_and_ends_the_announcement(sea
     assert counts["low"][0] == 0 and not new_groups(results)
 
 
-def test_a_sample_with_nothing_familiar_is_never_fine(season):
-    samples = pl.read_csv(season[0] / "samples.csv").sort("sample")
+def test_a_sample_with_nothing_familiar_is_never_fine(invaded):
+    samples = pl.read_csv(invaded[0] / "samples.csv").sort("sample")
     assert samples["advice"].to_list() == ["fine", "retrain", "audit"]
     assert samples["familiar"][-1] == 0
 
 
-def test_checks_name_what_was_unfamiliar(season, tmp_path):
-    out, table = shutil.copytree(season[0], tmp_path / "out"), tmp_path / "checks.csv"
+def test_checks_name_what_was_unfamiliar(invaded, tmp_path):
+    out, table = shutil.copytree(invaded[0], tmp_path / "out"), tmp_path / "checks.csv"
     drawn = taxasieve.audit(out, table, draw=40, seed=0)
     drawn.with_columns(label=pl.col("id").str.split("/").list.get(1)).write_csv(table)
     taxasieve.audit(out, answers=table)
@@ -188,8 +173,8 @@ def test_checks_name_what_was_unfamiliar(season, tmp_path):
     assert rest["estimate"] == 0 < rest["high"] < 30
 
 
-def test_what_was_set_aside_is_not_published_as_absent(season, tmp_path):
-    out = season[0]
+def test_what_was_set_aside_is_not_published_as_absent(invaded, tmp_path):
+    out = invaded[0]
     mistaken = taxasieve.Results.open(out).table().filter(sample="2024-06-02")["prediction"].item()
     tables = {
         "taxa": f"label,scientific_name\n{mistaken},Alpha\n(unfamiliar),Biota\n",
@@ -207,3 +192,27 @@ def test_what_was_set_aside_is_not_published_as_absent(season, tmp_path):
     assert "2024-06-02" not in published["eventID"].cast(pl.String)
     wide = pl.read_csv(tmp_path / "c-wide.csv")
     assert wide[mistaken].is_null().to_list() == [False, False, True]
+
+
+def test_a_class_too_small_to_validate_may_be_any_of_the_unfamiliar(invaded):
+    june = taxasieve.Results.open(invaded[0]).counts().filter(sample="2024-06-01")
+    star, unfamiliar = (june.filter(label=x).row(0, named=True) for x in ("star", "(unfamiliar)"))
+    assert star["low"] == 0 and unfamiliar["high"] <= star["high"] <= 140
+    assert "never validated" in star["note"]
+
+
+def test_a_station_announces_a_group_once_and_shows_it_until_it_is_named(run, tmp_path):
+    station = Station(run, tmp_path)
+
+    def announced(bins=None):
+        return [alert for alert in station.messages(bins) if alert["kind"] == "new"]
+
+    assert not announced({0: {"needle": 30, "round cell": 30}})
+    (alert,) = announced({1: {"needle": 20, "ciliate": 50}})
+    assert "Something new is here" in alert["body"] and alert["link"].endswith("station.html")
+    assert not announced({2: {"ciliate": 40}})
+    group = station.status()["new_groups"][0]
+    assert group["individuals"] > alert["groups"][0]["individuals"] >= 25
+    results = open_results(station.out)
+    decide(results, {name: "ciliate" for each in new_groups(results) for name in each.ids})
+    assert not announced() and not station.status()["new_groups"]

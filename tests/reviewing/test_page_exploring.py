@@ -1,6 +1,7 @@
 """From no labels to named groups, a search and changed classes, in the page."""
 
 import re
+import shutil
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ from review_data import decide, make_results
 
 import taxasieve
 from taxasieve.imaging.synthetic import draw
+from taxasieve.prediction.newcomers import new_groups
 from taxasieve.store.images import encode_png
 from taxasieve.store.review.reviewed import marked_items, open_reviewed
 
@@ -123,3 +125,20 @@ def test_more_like_this_learns_from_yes_and_no_in_a_folder_of_predictions(serve,
     expect(page.locator(".tile")).to_have_count(38)
     assert saved(results) == {yes: "Rarity"}
     assert marked_items(results, "rejected")["id", "label"].rows() == [(no, "Rarity")]
+
+
+def test_one_step_names_a_group_of_unfamiliar_images(invaded, tabs, tmp_path):
+    results = open_reviewed(shutil.copytree(invaded[0], tmp_path / "out"))
+    members = set(new_groups(results)[0].ids)
+    page = tabs(results.folder)("#queue=new-1")
+    ready(page)
+    page.get_by_role("button", name="Name group").click()
+    page.keyboard.insert_text("ciliate")
+    press(page, "Enter")
+    expect(page.locator("#grid")).to_contain_text("Nothing is left here")
+    assumed = marked_items(results, "assumed")
+    assert saved(results) and assumed.height and {*saved(results), *assumed["id"]} == members
+    assert not new_groups(results)
+    press(page, "z")
+    expect(page.locator("#grid img[src]").first).to_be_visible()
+    assert set(new_groups(results)[0].ids) == members

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -8,12 +10,15 @@ from taxasieve.imaging.image_set import ImageSet
 from taxasieve.networks.engine import Engine
 from taxasieve.networks.graphs import Graph
 from taxasieve.training.config import Detector
+from taxasieve.training.cross_fitting import finished
 from taxasieve.training.data.label_checks import require_targets
 from taxasieve.training.data.labelled import load_labelled
 from taxasieve.training.data.splits import TEST, TRAIN, UNUSED, VAL
 from taxasieve.training.data.subsets import choose_subsets
-from taxasieve.training.detectors import unseen
+from taxasieve.training.detectors import fitting, unseen
 from taxasieve.training.detectors.fitting import fit_detector
+from taxasieve.training.detectors.levels import CrossFitted, Judges
+from taxasieve.training.detectors.problem import train_networks
 from taxasieve.training.detectors.report import describe
 from taxasieve.training.heads.outputs import against_background, against_other_targets
 from taxasieve.training.heads.tasks import BACKGROUND, WeightLearning
@@ -72,9 +77,41 @@ def test_every_method_finds_the_targets_and_rejects_the_rest(lab, detector):
     assert model.classes == [*detector.get("targets", ["ring", "cross"]), "other"]
     recall, false_alarms = lab.rates(model)
     assert recall >= 0.8 and false_alarms <= 0.05
-    val = np.flatnonzero((lab.subsets == VAL) & np.isin(lab.labels, model.classes))
-    found = (np.array(model.classes)[model.answers(val).predicted] == lab.labels[val]).sum()
-    assert found == np.ceil(0.95 * len(val))
+    if detector.get("method") == "outlier-exposure":
+        val = np.flatnonzero((lab.subsets == VAL) & np.isin(lab.labels, model.classes))
+        found = (np.array(model.classes)[model.answers(val).predicted] == lab.labels[val]).sum()
+        assert found == np.ceil(0.95 * len(val))
+
+
+def test_all_but_the_test_targets_set_the_threshold_unlearnt_and_are_then_learnt(lab, monkeypatch):
+    learnt, judges = [], []
+
+    def train(problem, *rest):
+        learnt.append(set(problem.examples))
+        return train_networks(problem, *rest)
+
+    monkeypatch.setattr(fitting, "train_networks", train)
+    monkeypatch.setattr(fitting, "Judges", lambda *x: judges.append(Judges(*x)) or judges[-1])
+    model = lab.fit(recall=0.8)
+    trainer = Trainer(ImageSet.of(lab.items), lab.cache, 1)
+    finished(model, trainer, lab.config, lab.subsets)
+    every = set(np.flatnonzero((lab.subsets != TEST) & np.isin(lab.labels, model.classes)))
+    (rows, scores), (_, *folds, last) = judges[0].cross_fitted, learnt
+    assert last == every and sorted(rows) == sorted(every)
+    assert sorted(row for fold in folds for row in every - fold) == sorted(rows)
+    assert (scores.max(1) > model.rule.acceptance).sum() == np.ceil(0.8 * len(rows))
+
+
+@pytest.mark.parametrize(
+    ("method", "accepted"), [("background-taxa", 95), ("outlier-exposure", 100)]
+)
+def test_misnamed_targets_do_not_bring_the_threshold_down_to_the_last_one(method, accepted):
+    scores = np.c_[np.arange(100.0), np.full(100, -1.0)]
+    truth = (np.arange(100) >= 90).astype(int)
+    detector = Detector(method=method, recall=0.9)
+    judges = Judges(detector, np.arange(100), truth, CrossFitted(np.arange(100), scores))
+    level, reachable = judges.acceptance(SimpleNamespace(gate=None))
+    assert reachable and (scores.max(1) > level).sum() == accepted
 
 
 def test_phase_1_ranks_lookalikes_on_top_and_phase_2_keeps_about_gamma(lab):
@@ -164,16 +201,18 @@ def test_a_fine_tuned_detector_mines_and_learns(lab):
 
 
 def test_too_few_validation_targets_say_how_many_are_needed(lab):
-    assert "at least 99 validation images" in lab.fit(recall=0.99).warnings[0]
-    model = lab.fit(subsets=np.where(lab.subsets == VAL, TRAIN, lab.subsets), gate_size=16, views=2)
+    assert "at least 999 held-out images" in lab.fit(recall=0.999).warnings[0]
+    unvalidated = np.where(lab.subsets == VAL, TRAIN, lab.subsets)
+    model = lab.fit(subsets=unvalidated, method="outlier-exposure", gate_size=16, views=2)
     assert "there are 0" in model.warnings[0]
     assert model.networks.gate is None
 
 
 def test_the_validation_images_of_one_specimen_count_as_one_target(lab):
     items = lab.items.with_columns(specimen=pl.when(pl.Series(lab.subsets == VAL)).then("label"))
-    warning, count = lab.fit(items, recall=0.8).warnings[0], len(lab.config.detector.targets)
-    assert f"validation specimens of the targets, and there are {count}," in warning
+    warning = lab.fit(items, recall=0.8, method="outlier-exposure").warnings[0]
+    count = len(lab.config.detector.targets)
+    assert f"held-out specimens of the targets, and there are {count}," in warning
 
 
 def test_targets_that_cannot_be_told_apart_put_the_recall_out_of_reach(lab):

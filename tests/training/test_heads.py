@@ -11,7 +11,6 @@ from taxasieve.networks.engine import Engine
 from taxasieve.networks.graphs import Graph
 from taxasieve.training import config
 from taxasieve.training.finetuning.tuning import TunedHead
-from taxasieve.training.heads.distance import Distance
 from taxasieve.training.heads.fitting import AdamW, views_to_learn
 from taxasieve.training.heads.head import Head, input_scale
 from taxasieve.training.heads.losses import ClassLoss
@@ -100,15 +99,16 @@ def test_the_distance_spares_a_targets_like_and_holds_back_the_rest():
         points = (5 * np.eye(12)[axis] + RNG.standard_normal((count, 12))).astype(np.float32)
         return points, np.zeros((count, 4), np.float32)
 
-    ordinary = 3 * RNG.standard_normal((500, 12), np.float32), np.zeros((500, 4), np.float32)
+    learnt = [cloud(axis, count) for axis, count in enumerate([300, 1, 0, 300, 300])]
+    classes = np.repeat(range(5), [len(each[0]) for each in learnt])
+    novelty = Novelty(*map(np.concatenate, zip(*learnt, strict=True)), classes)
+    targets = novelty.targets([(x[None], sizes) for x, sizes in learnt[:3]], cost=10)
     graph = Graph(features=(np.float32, ["n", 12]), sizes=(np.float32, ["n", 4]))
-    distance = Distance.fit(ordinary, [cloud(0, 300), cloud(1, 1), cloud(2, 0)], weight=2)
-    engine = Engine(
-        graph.finished({"cost": (distance.write(graph, "features", "sizes"), ["n", 3])})
-    )
-    like, unlike = (engine(features=x, sizes=s)[0] for x, s in (cloud(0, 900), cloud(5, 900)))
-    assert (np.median(like[:, 0]), like[:, 0].std()) == pytest.approx((0, 2), abs=0.35)
-    assert np.quantile(unlike[:, 0], 0.05) > 4
+    _, gain = novelty.write(graph, "features", "sizes", targets)
+    engine = Engine(graph.finished({"gain": (gain, ["n", 3])}))
+    like, unlike = (engine(features=x, sizes=s)[0] for x, s in (cloud(0, 900), cloud(7, 900)))
+    assert np.median(like[:, 0]) == pytest.approx(0, abs=0.35)
+    assert np.median(unlike[:, 0]) < min(-3, np.quantile(like[:, 0], 0.05))
     assert not unlike[:, 1:].any()
 
 

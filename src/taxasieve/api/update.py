@@ -76,9 +76,15 @@ def update(
     with locked(folder, "update"):
         resumes = _claim(folder, origin, overwrite)
         if not (resumes and (folder / RUN / "metrics.json").exists()):
-            settings = _settings(previous, earlier)
-            how = {"previous": previous, "threads": threads, "overwrite": True}
-            train(None, folder / RUN, config=settings, reviews=earlier.folder, **how)
+            train(
+                None,
+                folder / RUN,
+                config=_settings(previous, earlier),
+                reviews=earlier.folder,
+                previous=previous,
+                threads=threads,
+                overwrite=True,
+            )
         with Output(folder / OUT).writing():
             hand_over(earlier, folder / OUT)
         manifest = earlier.manifest

@@ -36,6 +36,7 @@ _SET_ASIDE = f"many images with this name look unlike it, and are counted as {UN
 # A kind that none of n checks met is at most this over n of their pool: the rule of three.
 _UNMET = 3
 _NO_VALIDATION = "no interval: the model was never validated on this taxon, so audit it"
+_HARDLY_LEARNT = "the model was never validated on this taxon, so any unfamiliar image may be one"
 _FOREIGN = "no interval: nearly all images are unlike the training images, so audit them"
 
 
@@ -103,7 +104,7 @@ class PieceCounter:
         ]:
             log.warning(
                 f"No validation image shows {listing(unseen)}, so how often the model misses them "
-                "is unknown. Without an audit, their counts have no intervals."
+                "is unknown. Without an audit, their counts say little."
             )
         if per_specimen and not rows["specimen"].count():
             log.warning(
@@ -178,6 +179,13 @@ class PieceCounter:
         unsupported = known & (~vouched | foreign)
         remarks = np.array([None] * len(members))
         remarks[unsupported] = _FOREIGN if foreign else _NO_VALIDATION
+        if sorted_out and not foreign:
+            # A class that was too small to validate is hardly learnt, and goes as a new taxon does.
+            least = sample.members @ sample.validated
+            most = np.minimum(interval.high + sorted_out.high, least + sample.undecided.sum())
+            low, high = np.where(unsupported, (least, most), (interval.low, interval.high))
+            interval, remarks[unsupported] = Interval(interval.estimate, low, high), _HARDLY_LEARNT
+            unsupported = np.zeros_like(known)
         counts = PieceCounts.of(Estimate(method, interval, draw), vouched, known, remarks)
         if sorted_out:
             # Images from another instrument are unfamiliar too, whatever their taxa.

@@ -92,8 +92,8 @@ class Novelty:
             cosines = (self._unit(points[0]) * self._towards(means[-1] - own).T).sum(1)
             distances = _LENGTH_WEIGHT * np.log(self._squares(points[0])) - cosines
             usual.append(np.median(distances) if len(own) > 1 else np.nan)
-        known = ~np.isnan(usual)
-        return Targets(self._towards(np.array(means)), np.nan_to_num(usual), cost * known)
+        costs = np.where(np.isnan(usual), 0.0, cost)
+        return Targets(self._towards(np.array(means)), np.nan_to_num(usual), costs)
 
     def sketcher(self, features: np.ndarray, sizes: np.ndarray, classes: np.ndarray) -> Sketching:
         """From training images: the directions in which they differ most, once half whitened.
