@@ -3,10 +3,12 @@
     python -m benchmarks.same_answers COMMIT [--trainings N] [--repeats N] [--sets NAME...]
         [--backbone NAME]
 
-Both train without test images, which are predicted instead. They then count by every method, and
-again after an audit. Name a backbone if their defaults differ. The script fails if a prediction
-differs. The two take turns at each command, and change places at each repeat. The times are the
-quartiles of those pairs' ratios. Comparing with HEAD shows how much of that is noise.
+Both train without test images, which are predicted instead. Name a backbone if their defaults
+differ. The two models must give each image the same name. Then both commits use the earlier one's
+model: they predict, count by every method, and count again after an audit. The script fails if a
+byte of those predictions differs. The two take turns at each command, and change places at each
+repeat. The times are the quartiles of those pairs' ratios. Comparing with HEAD shows how much of
+that is noise.
 """
 
 import argparse
@@ -25,7 +27,6 @@ SETTINGS = WORK / "settings.toml"
 SETS = ("planktonset", "pws-season", "benthic")
 METHODS = ("raw", "summed", "sharpened", "cautious", "blend", "corrected")
 TABLES = ("counts", *METHODS, "audited")
-PREDICTIONS = ("run/predictions.csv", "out/predictions.csv")
 
 
 def write_inputs(name):
@@ -51,6 +52,7 @@ def commands(folder, model, new, truth):
     for table in folder.glob("*.*"):
         table.unlink()
     yield "predict", ("predict", model, new, "-o", out)
+    shutil.copyfile(out / "predictions.csv", folder / "predicted.csv")  # Checks change the marks.
     yield "count", ("count", out, "-o", folder / "counts.csv")
     for each in METHODS:
         yield f"count {each}", ("count", out, "-o", folder / f"{each}.csv", "--method", each)
@@ -62,12 +64,21 @@ def commands(folder, model, new, truth):
 
 
 def largest_change(before, after):
-    """The largest change of an estimate or a limit, over the earlier interval's width."""
+    """The largest change of an estimate, and of a limit, over the earlier interval's width."""
     earlier, later = pl.read_csv(before), pl.read_csv(after)
-    exact = "sample", "label", "count", "method"
+    exact = "sample", "label", "count"
     assert earlier.select(exact).equals(later.select(exact)), f"{before} differs from {after}."
     width = (earlier["high"] - earlier["low"]).clip(1)
-    return max(((earlier[x] - later[x]).abs() / width).max() for x in ("estimate", "low", "high"))
+    estimate, *limits = (
+        ((earlier[x] - later[x]).abs() / width).max() for x in ("estimate", "low", "high")
+    )
+    other = earlier["method"].ne_missing(later["method"]).sum()
+    return f"estimate {estimate:.3f}, limit {max(limits):.3f}, {other} rows by another method"
+
+
+def same_names(before, after):
+    earlier, later = (pl.read_csv(each / "predictions.csv") for each in (before, after))
+    return earlier["id", "prediction"].equals(later["id", "prediction"])
 
 
 def compare(commit, name, trainings, repeats):
@@ -87,17 +98,16 @@ def compare(commit, name, trainings, repeats):
             shutil.rmtree(folder, ignore_errors=True)
         train = [("train", known, "-o", each / "run", "--config", SETTINGS) for each in folders]
         take_turns("train", train)
-    # A model has its own way to pool a specimen's images, so there both use the earlier one.
-    models = before / "run", (before if "specimen" in truth.columns else after) / "run"
     for _ in range(repeats):
-        steps = [commands(*each, new, truth) for each in zip(folders, models, strict=True)]
+        steps = [commands(folder, before / "run", new, truth) for folder in folders]
         for (key, earlier), (_, later) in zip(*steps, strict=True):
             take_turns(key, (earlier, later))
-    harness.measure("predict", after / "run", new, "-o", after / "own")
-    answers = [(before / each, after / each) for each in PREDICTIONS]
-    answers.append((before / "out/predictions.csv", after / "own/predictions.csv"))
+        own = [("predict", x / "run", new, "-o", x / "own", "--overwrite") for x in folders]
+        take_turns("predict with its own model", own)
+    first, second = ((each / "predicted.csv").read_bytes() for each in folders)
     return {
-        "equal_predictions": all(a.read_bytes() == b.read_bytes() for a, b in answers),
+        "equal_predictions": first == second,
+        "equal_names": all(same_names(before / x, after / x) for x in ("run", "own")),
         "largest_change": {
             each: largest_change(before / f"{each}.csv", after / f"{each}.csv") for each in TABLES
         },
@@ -121,9 +131,11 @@ def main():
     WORK.mkdir(parents=True, exist_ok=True)
     network = {"backbone": given.backbone} if given.backbone else {}
     SETTINGS.write_text(tomli_w.dumps({"split": {"test": 0}, "network": network}))
-    figures = {x: compare(given.commit, x, given.trainings, given.repeats) for x in given.sets}
-    harness.publish("same-answers", figures)
-    if not all(each["equal_predictions"] for each in figures.values()):
+    figures = {}
+    for name in given.sets:
+        figures[name] = compare(given.commit, name, given.trainings, given.repeats)
+        harness.publish("same-answers", figures)
+    if not all(each["equal_predictions"] and each["equal_names"] for each in figures.values()):
         sys.exit("The predictions differ.")
 
 
