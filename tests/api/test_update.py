@@ -2,6 +2,7 @@
 
 import shutil
 import tomllib
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -11,6 +12,7 @@ import taxasieve
 from taxasieve import TaxasieveError
 from taxasieve.counting.pieces import read_pieces
 from taxasieve.counting.samples import describe_samples, in_units
+from taxasieve.imaging.synthetic import write_classes
 from taxasieve.prediction.newcomers import new_groups
 from taxasieve.reviewing.calls import Calls
 from taxasieve.reviewing.session import Session
@@ -84,9 +86,32 @@ def test_a_second_update_learns_the_review_once_and_nothing_is_lost(updated, tmp
     decide(results, {results.scan().collect()["id"][0]: "star"})
     with pytest.raises(TaxasieveError, match="reviewed further"):
         taxasieve.update(first.folder, copy, overwrite=True)
+    audited = shutil.copytree(folder, tmp_path / "audited")
+    taxasieve.audit(audited / "out", tmp_path / "checks.csv", draw=5)
+    with pytest.raises(TaxasieveError, match="reviewed further"):
+        taxasieve.update(first.folder, audited, overwrite=True)
     taxasieve.update(results.folder, tmp_path / "second", threads=1)
     settings = tomllib.loads((tmp_path / "second" / "run" / "config.toml").read_text())
     assert settings["reviews"] == [str(results.folder)]
+
+
+def test_samples_keep_their_names_and_none_is_recounted_from_fewer_images(run, tmp_path):
+    for name in "AB":
+        write_classes(tmp_path / name / f"haul-{name}", {"needle": 4, "chain": 3}, ord(name))
+    out, new = tmp_path / "out", tmp_path / "new"
+    taxasieve.predict(run, tmp_path / "A", out, threads=1)
+    taxasieve.predict(run, [tmp_path / "A", tmp_path / "B"], out, threads=1)
+    rows = (results := open_results(out)).scan().collect()
+    decide(results, {rows["id"][0]: "chain"})
+    away = Path(rows["path"][-1]).rename(tmp_path / "away.png")
+    with pytest.raises(TaxasieveError, match=r"1 image\(s\) of .* no longer where"):
+        taxasieve.update(out, new, threads=1)
+    away.rename(rows["path"][-1])
+    counts = taxasieve.update(out, new, threads=1)["count"]
+    assert counts["count"].sum() == 14 and {*counts["sample"]} == {*rows["sample"]}
+    shutil.rmtree(tmp_path / "A")
+    with pytest.raises(TaxasieveError, match="have left its inputs"):
+        taxasieve.update(out, tmp_path / "other")
 
 
 def test_what_cannot_be_updated_is_refused(invaded, run, tmp_path):

@@ -42,6 +42,10 @@ def test_checks_mend_the_marks_of_their_pool_until_the_audit_is_abandoned(tmp_pa
     assert by_parts["needs_review"].equals(rows["needs_review"])
     assert Session(open_results(results.folder)).page("marked", None, "s1", 0)["items"]
 
+    few = taxasieve.audit(results.folder, table := tmp_path / "few.csv", draw=5, only="s2")
+    few.with_columns(label=pl.lit("Novum")).write_csv(table)
+    taxasieve.audit(results.folder, answers=table)
+    assert open_results(results.folder).checked_marks.samples == ["s1"]
     taxasieve.audit(results.folder, abandon=name)
     assert not taxasieve.Results.open(results.folder).table()["needs_review"].any()
 

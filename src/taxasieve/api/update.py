@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from collections import Counter
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,27 +11,47 @@ from pydantic import BaseModel
 from taxasieve.api.count import count
 from taxasieve.api.predict import predict
 from taxasieve.api.train import train
-from taxasieve.core.errors import TaxasieveError, listing, log
+from taxasieve.core.errors import TaxasieveError, listing
 from taxasieve.core.files import StrPath, write_text
 from taxasieve.core.locks import locked
-from taxasieve.core.manifests import MANIFEST
-from taxasieve.core.outputs import Output, file_of
+from taxasieve.core.outputs import file_of
 from taxasieve.formats.tables.origins import Table
+from taxasieve.prediction.jobs.job import Job
 from taxasieve.prediction.model_folder import open_model
+from taxasieve.prediction.reruns.prefixes import continued_prefixes
+from taxasieve.store.individuals import answered
+from taxasieve.store.items import ReadOptions
 from taxasieve.store.results import ResultsFolder, open_results
-from taxasieve.store.review.handover import hand_over, has_own_work, reused_names, revision_of
+from taxasieve.store.review.class_changes import class_changes
+from taxasieve.store.review.decisions import Decisions
+from taxasieve.store.review.handover import (
+    ReviewState,
+    hand_over,
+    has_own_work,
+    reused_names,
+    state_of,
+)
 from taxasieve.store.review.reviewed import is_run, open_reviewed
 from taxasieve.training.run.run_folder import CONFIG
 
 RUN, OUT, COUNTS, _ORIGIN = "run", "out", "counts.csv", "update.json"
+_BRING_BACK = (
+    "A recount without them would be too low. Bring them back and run `taxasieve predict` there "
+    "again. Or only train a model for new samples, with `train --previous RUN --reviews OUT`."
+)
 
 
 class _Origin(BaseModel):
-    """The results that an update was made from, and the revision of their review."""
+    """The results that an update was made from, and how far their review had come."""
 
     results: str
-    revision: int
+    review: ReviewState
+    # The review as it was last copied into the update's own results.
+    copied: ReviewState | None = None
     finished: bool = False
+
+    def save(self, folder: Path) -> None:
+        write_text(folder / _ORIGIN, self.model_dump_json(indent=1))
 
     @classmethod
     def of(cls, folder: Path) -> "_Origin | None":
@@ -71,11 +92,11 @@ def update(
     """
     earlier, folder = open_reviewed(Path(results)), Path(output).resolve()
     _require_suitable(earlier, folder)
-    previous, inputs = _run_of(earlier, run), _inputs_of(earlier)
-    origin = _Origin(results=str(earlier.folder), revision=revision_of(earlier))
+    previous, manifest = _run_of(earlier, run), earlier.manifest
+    origin = _Origin(results=str(earlier.folder), review=state_of(earlier.folder))
     with locked(folder, "update"):
-        resumes = _claim(folder, origin, overwrite)
-        if not (resumes and (folder / RUN / "metrics.json").exists()):
+        _claim(folder, origin, overwrite)
+        if not (folder / RUN / "metrics.json").exists():
             train(
                 None,
                 folder / RUN,
@@ -85,40 +106,31 @@ def update(
                 threads=threads,
                 overwrite=True,
             )
-        with Output(folder / OUT).writing():
-            hand_over(earlier, folder / OUT)
-        manifest = earlier.manifest
+        _begin_results(earlier, folder)
+        origin.copied = hand_over(earlier, folder / OUT)
+        origin.save(folder)
         summary = predict(
             folder / RUN,
-            inputs,
+            manifest.inputs,
             folder / OUT,
             sample=manifest.sample,
             specimen=manifest.specimen,
             time=manifest.time,
             embed=manifest.embedded,
-            measure=manifest.measuring.sizes,
-            pixel_size=manifest.measuring.pixel_size,
             threads=threads,
-            overwrite=not resumes,
         )
-        now = open_results(folder / OUT)
-        if gone := sorted({*earlier.samples["sample"]} - {*now.samples["sample"]}, key=str):
-            log.warning(
-                f"The images of {listing(gone, 3)} have left the inputs, so those samples keep the "
-                "earlier model's counts. The column `model` tells them apart."
-            )
+        _require_every_image(earlier, now := open_results(folder / OUT))
         counts = count(
-            [earlier.folder, now.folder] if gone else now.folder,
+            now.folder,
             folder / COUNTS,
             samples=samples,
             taxa=taxa,
             by=by,
             page=True,
-            models="last" if gone else None,
             overwrite=True,
         )
         origin.finished = True
-        write_text(folder / _ORIGIN, origin.model_dump_json(indent=1))
+        origin.save(folder)
     new = [name for name in now.manifest.classes if name not in manifest.classes]
     return {"predict": summary, "count": counts, "new_classes": new}
 
@@ -130,7 +142,7 @@ def _require_suitable(results: ResultsFolder, folder: Path) -> None:
             "`update` takes the folder that `predict` wrote. To learn the corrections to a run, "
             "use `taxasieve train -o run2 --reviews RUN --previous RUN`."
         )
-    if not revision_of(results):
+    if not state_of(results.folder).revision:
         raise TaxasieveError(
             f"Nothing has been labelled in {results.folder}. Run `taxasieve review` on it first."
         )
@@ -139,6 +151,8 @@ def _require_suitable(results: ResultsFolder, folder: Path) -> None:
             f"In this review, {listing(reused)} first meant one class and now means another, which "
             "a new model would mix up. Press C in `taxasieve review`, and choose an unused name."
         )
+    if results.manifest.archived or not all(map(os.path.exists, results.manifest.inputs)):
+        raise TaxasieveError(f"Some images of {results.folder} have left its inputs. {_BRING_BACK}")
     places = [results.folder, *map(Path, results.manifest.inputs)]
     if any(folder.is_relative_to(each) or each.is_relative_to(folder) for each in places):
         raise TaxasieveError(
@@ -161,31 +175,22 @@ def _run_of(results: ResultsFolder, given: StrPath | None) -> Path:
     return run
 
 
-def _inputs_of(results: ResultsFolder) -> list[str]:
-    if not (present := list(filter(os.path.exists, inputs := results.manifest.inputs))):
-        raise TaxasieveError(
-            f"The images are no longer in {listing(inputs, 3)}. Bring them back, or run "
-            "`taxasieve predict` on their new place with the same output."
-        )
-    return present
-
-
-def _claim(folder: Path, origin: _Origin, overwrite: bool) -> bool:
-    """Note what the folder is being made from. True if it holds the start of this very update."""
+def _claim(folder: Path, origin: _Origin, overwrite: bool) -> None:
+    """Note what the folder is being made from. A run in it stays only if it is of this update."""
     if (before := _Origin.of(folder)) is None:
         if any(folder.glob("[!.]*")):
             raise TaxasieveError(f"{folder} is in use for something else. Choose another output.")
-    elif (folder / OUT / MANIFEST).exists() and has_own_work(folder / OUT, before.revision):
+    elif before.copied and has_own_work(folder / OUT, before.copied):
         raise TaxasieveError(
             f"{folder / OUT} has been reviewed further, and that work would be lost. Update from "
             "there, into another output."
         )
     elif before.finished and not overwrite:
         raise TaxasieveError(f"{folder} already exists. Choose another output, or add --overwrite.")
+    origin.copied = before and before.copied
     if before != origin:
         (folder / RUN / "metrics.json").unlink(missing_ok=True)
-    write_text(folder / _ORIGIN, origin.model_dump_json(indent=1))
-    return before == origin
+    origin.save(folder)
 
 
 def _settings(run: Path, results: ResultsFolder) -> dict[str, Any]:
@@ -193,4 +198,28 @@ def _settings(run: Path, results: ResultsFolder) -> dict[str, Any]:
     settings = tomllib.loads(file_of(run, CONFIG).read_text(encoding="utf-8"))
     if results.folder.name == OUT and (origin := _Origin.of(results.folder.parent)):
         settings["reviews"] = [x for x in settings.get("reviews", ()) if x != origin.results]
+    if targets := settings.get("detector", {}).get("targets"):
+        changes = class_changes(Decisions(results.folder))
+        settings["detector"]["targets"] = [changes.get(name) or name for name in targets]
     return settings
+
+
+def _begin_results(earlier: ResultsFolder, folder: Path) -> None:
+    """Start the new model's results, with the ids, sample names and measuring of the `earlier`."""
+    model, was = open_model(folder / RUN), earlier.manifest
+    options = ReadOptions(was.specimen, was.sample, time=was.time)
+    given = was.inputs, options, 1, 1, was.embedded, was.measuring, model.manifest
+    job = Job(folder / OUT, model, *given, continued_prefixes(earlier, was.inputs))
+    stored = job.stored_manifest()
+    job.claim(overwrite=stored is not None and stored.model_fingerprint != model.fingerprint)
+
+
+def _require_every_image(earlier: ResultsFolder, now: ResultsFolder) -> None:
+    """Images may have left since `predict` last looked."""
+    tables = (answered(each).group_by("sample").len().collect() for each in (earlier, now))
+    before, after = (Counter(dict(each.rows())) for each in tables)
+    if sizes := before - after:
+        raise TaxasieveError(
+            f"{sizes.total():,} image(s) of {listing(sizes, 3)} are no longer where "
+            f"{earlier.folder} found them. {_BRING_BACK}"
+        )

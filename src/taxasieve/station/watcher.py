@@ -54,9 +54,9 @@ class Watcher:
 
     def round(self) -> RoundOutcome:
         found = RoundOutcome()
-        steps = [self._take, self._count, self._write, self._announce, self._judge]
+        steps = [self._take, self._count, self._write, self._judge]
         steps += [partial(self._send, channel) for channel in self.channels]
-        for step in steps:
+        for step in (*steps, self._announce):
             try:
                 step(found)
             except (TaxasieveError, OSError, pl.exceptions.PolarsError) as error:
@@ -76,8 +76,11 @@ class Watcher:
             table.bring_up_to_date(self.folder, self.counts)
 
     def _announce(self, found: RoundOutcome) -> None:
+        """It comes last, since it can be slow and is the least urgent."""
         results = ResultsFolder.unlisted(self.folder)
-        _note(found, announcements.announce(results, self.policy.link, time.time()))
+        _note(found, alerts := announcements.announce(results, self.policy.link, time.time()))
+        for channel in self.channels if alerts else ():
+            self._send(channel, found)
 
     def _judge(self, found: RoundOutcome) -> None:
         now = time.time()

@@ -9,10 +9,10 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from taxasieve.core.errors import log
+from taxasieve.core.errors import TaxasieveError, log
 from taxasieve.core.outputs import Output
 from taxasieve.counting.audits.checks import RandomChecks
-from taxasieve.counting.audits.estimates import valid_audits
+from taxasieve.counting.audits.estimates import pools_of, valid_audits
 from taxasieve.counting.audits.progress import AuditProgress
 from taxasieve.prediction.jobs.summary import bring_up_to_date, read_summary
 from taxasieve.store.checked_marks import MARKED_BY, TERMS, CheckedMarks, store_marks
@@ -23,7 +23,7 @@ from taxasieve.store.results import ResultsFolder, open_results
 from taxasieve.store.review.class_changes import changed, class_changes
 from taxasieve.store.review.decisions import Decisions
 
-# Fewer checks would support hardly any answer, however good the model.
+# Fewer checks of a pool would support hardly any answer, however good the model.
 _FEWEST_CHECKS = 100
 # The prior means and deviations of the common offset and of the factors, and a class's deviation.
 _MEANS, _SPREADS, _CLASS_SPREAD = (0, 0.7, -0.3, -1.5), (3, 0.3, 0.3, 1), 1.0
@@ -34,10 +34,15 @@ _MARGIN = 0.7
 
 def renew_marks(results: ResultsFolder) -> ResultsFolder:
     """Save the marks that the audits now call for. If they are new, so are the results."""
-    marks = _fitted(results, valid_audits(results, quiet=True))
-    if marks == results.checked_marks:
+    pools = pools_of(valid_audits(results, quiet=True))
+    enough = [x for pool in pools if pool.checks.height >= _FEWEST_CHECKS for x in pool.audits]
+    if (marks := _fitted(results, enough)) == results.checked_marks:
         return results
-    store_marks(results.folder, marks)
+    try:
+        store_marks(results.folder, marks)
+    except (TaxasieveError, OSError) as error:
+        log.warning(f"The review marks do not follow the random checks. {error}")
+        return results
     if marks:
         log.info(f"Random checks have set the review marks of {len(marks.samples):,} sample(s).")
     return replace(results)
@@ -54,9 +59,15 @@ def renew_marks_and_tables(results: ResultsFolder) -> ResultsFolder:
 
 def _fitted(results: ResultsFolder, audits: Sequence[AuditProgress]) -> CheckedMarks | None:
     manifest, checks = results.manifest, RandomChecks.of(audits)
-    if manifest.kind != "classifier" or checks is None or len(checks.ids) < _FEWEST_CHECKS:
+    if manifest.kind != "classifier" or checks is None:
         return None
     rows, classes = _checked_images(results, checks, audits), manifest.classes
+    if (unlearnt := unlearnt_images(results)) is not None:
+        # No learnt check looks unfamiliar, so that term is left out.
+        rows = rows.update(unlearnt["id", "prediction", "confidence", "novelty"], on="id")
+        rows = rows.with_columns(unfamiliar=0.0)
+    today = changed(pl.col("prediction"), class_changes(Decisions(results.folder)))
+    rows = rows.with_columns(right=(pl.col("label") == today).fill_null(False))
     names = np.eye(len(classes))[class_codes(rows["prediction"], classes)]
     terms = np.c_[np.ones(len(rows)), rows.select(**TERMS).to_numpy(), names]
     right, share, weights = (rows[name].to_numpy() for name in ("right", "share", "weight"))
@@ -64,6 +75,7 @@ def _fitted(results: ResultsFolder, audits: Sequence[AuditProgress]) -> CheckedM
     for held in (folds == fold for fold in range(_FOLDS)):
         odds[held] = terms[held] @ _logistic(terms[~held], right[~held], share[~held])
     found = _logistic(terms, right, share)
+    found[len(TERMS)] *= unlearnt is None
     return CheckedMarks(
         model_fingerprint=manifest.model_fingerprint,
         samples=sorted(checks.shares["sample"].unique()),
@@ -78,23 +90,20 @@ def _checked_images(
 ) -> pl.DataFrame:
     """The checks' images. Each is a `share` of its `individual`, and has a `weight` in the pool.
 
-    An answer that the expert was unsure of is not `right`.
+    Its `label` is null where the expert was unsure.
     """
     labels = pl.concat(each.checks["id", "label"] for each in audits).unique("id")
     images = answered(results).select("id", "specimen", *MARKED_BY)
     drawn = pl.col("id").is_in(checks.ids.implode())
     specimens = images.filter(drawn).select("specimen").drop_nulls().collect().to_series()
     rows = images.filter(drawn | pl.col("specimen").is_in(specimens.implode())).collect()
-    if (unlearnt := unlearnt_images(results)) is not None:
-        rows = rows.update(unlearnt["id", "prediction", "confidence", "novelty"], on="id")
     weight = (pl.col("share") / pl.col("chance")).sum()
     weights = checks.among(rows).filter("drawn").group_by("id").agg(weight=weight)
     rows = rows.join(weights.join(labels, "id"), "id", "left").sort("id")
-    today = changed(pl.col("prediction"), class_changes(Decisions(results.folder)))
     share = 1 / pl.len().over(INDIVIDUAL)
     return rows.with_columns(
         individual=pl.col("id").first().over(INDIVIDUAL),
-        right=(pl.col("label").max().over(INDIVIDUAL) == today).fill_null(False),
+        label=pl.col("label").max().over(INDIVIDUAL),
         share=share,
         weight=pl.col("weight").max().over(INDIVIDUAL) * share,
     ).drop_nulls("weight")

@@ -37,8 +37,6 @@ def headline(status: Json, series: Mapping[str, Series], now: float) -> tuple[st
         return CAUTION, "watch has a problem, so an alert may have been missed"
     if held := status["looked"].get("held"):
         return CAUTION, f"Not counted yet, as it looks unfinished: {listing(held, 3)}"
-    if any(group["growing"] for group in status["new_groups"]):
-        return CAUTION, "Something new is here, and growing. No alert level watches it"
     newest = [(name, each.states(name)[-1]) for each in series.values() for name in each.watched]
     if not newest:
         return CAUTION, "No taxon has an alert level, so none can raise an alert"
@@ -48,4 +46,6 @@ def headline(status: Json, series: Mapping[str, Series], now: float) -> tuple[st
                 CAUTION,
                 f"No alert was raised, but the newest sample is {state} for {listing(taxa)}",
             )
+    if any(group["growing"] for group in status["new_groups"]):
+        return CAUTION, "Something new is here, and growing. No alert level watches it"
     return CLEAR, "No alert is on: each watched taxon is below its level"

@@ -4,19 +4,20 @@ from typing import Any
 
 import polars as pl
 
-from taxasieve.core.files import utc_text
+from taxasieve.core.files import digest, utc_text
 from taxasieve.prediction.newcomers import NewGroup, announcement, new_groups
 from taxasieve.station import record
 from taxasieve.station.alerts import delivery
 from taxasieve.station.alerts.wording import START
 from taxasieve.station.record import Alert, Database
 from taxasieve.store.results import ResultsFolder
-from taxasieve.store.review.decisions import Decisions, last_action
+from taxasieve.store.review.handover import state_of
 
 NEW = "new"
 # Forming the groups reads every part, so it waits until the parts have grown by this share. With a
-# year of IFCB bins, that is a day.
-_GROWTH = 0.003
+# year of IFCB bins, that is a day. After a review, which may have named a group, it waits for
+# these seconds at most.
+_GROWTH, _AFTER_A_REVIEW = 0.003, 900
 # A group is remembered by its most typical members. One that has this share of them is the same.
 _REMEMBERED, _SAME = 50, 0.2
 _TITLE = "Something new is here"
@@ -31,26 +32,33 @@ def announce(results: ResultsFolder, page: str, now: float) -> list[Alert]:
     """Save and return the message that is due, if any. `page` is the review page's address."""
     if results.manifest.sketch_spread is None:
         return []
-    with Decisions(results.folder).transaction(write=False) as db:
-        look = {"model": results.manifest.model_fingerprint, "revision": last_action(db)}
+    parts = results.manifest.parts
+    look = {"model": results.manifest.model_fingerprint, "parts": len(parts), "time": now}
+    look |= {"names": digest(*parts), "revision": state_of(results.folder).revision}
     with record.opened(results.folder, write=False) as db:
         last = record.fact(db, NEW)
     if not last or last["model"] != look["model"]:
-        last = look | {"parts": 0, "told": [], "standing": []}
-    parts = results.manifest.parts
-    reviewed = last["standing"] and last["revision"] != look["revision"]
-    if abs(len(parts) - last["parts"]) <= _GROWTH * last["parts"] and not reviewed:
+        last = {"told": []}
+    elif not _is_due(last, look):
         return []
     groups = new_groups(results.named(parts))
     fresh = [each for each in groups if not any(_is_same(each, ids) for ids in last["told"])]
     found = {
-        "parts": len(parts),
         "told": last["told"] + [each.ids.head(_REMEMBERED).to_list() for each in fresh],
         "standing": [each.facts() | {"story": each.story} for each in groups],
     }
     with record.opened(results.folder) as db:
         record.set_fact(db, NEW, look | found)
         return [delivery.post(db, _message(fresh, page, now))] if fresh else []
+
+
+def _is_due(last: dict[str, Any], now: dict[str, Any]) -> bool:
+    quick = _GROWTH * last["parts"] < 1
+    grown = abs(now["parts"] - last["parts"]) > _GROWTH * last["parts"]
+    if now["names"] != last["names"] and (quick or grown):
+        return True
+    reviewed = last["standing"] and now["revision"] != last["revision"]
+    return bool(reviewed and (quick or now["time"] - last["time"] > _AFTER_A_REVIEW))
 
 
 def _is_same(group: NewGroup, remembered: list[str]) -> bool:

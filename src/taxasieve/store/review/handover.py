@@ -4,6 +4,7 @@ import sqlite3
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from taxasieve.core.files import atomic
 from taxasieve.store.results import ResultsFolder
@@ -14,16 +15,27 @@ from taxasieve.store.review.following import anchor_audits
 from taxasieve.store.review.reviewed import match_decisions
 
 
-def revision_of(results: ResultsFolder) -> int:
-    with Decisions(results.folder).transaction(write=False) as db:
-        return last_action(db)
+class ReviewState(NamedTuple):
+    """The last action, and whether each audit was abandoned."""
+
+    revision: int
+    audits: list[bool]
 
 
-def has_own_work(folder: Path, revision: int) -> bool:
-    """Whether a person has done anything in a review since it was copied at this revision."""
+def state_of(folder: Path) -> ReviewState:
+    with (store := Decisions(folder)).transaction(write=False) as db:
+        revision = last_action(db)
+    return ReviewState(revision, [each.abandoned for each in store.audits()])
+
+
+def has_own_work(folder: Path, copied: ReviewState) -> bool:
+    """Whether a person has done anything in a review since it was `copied`."""
+    if not (store := Decisions(folder)).path.exists():
+        return False
     query = "SELECT 1 FROM actions WHERE action > ? AND who != ?"
-    with Decisions(folder).transaction(write=False) as db:
-        return db.execute(query, (revision, MATCHER)).fetchone() is not None
+    with store.transaction(write=False) as db:
+        acted = db.execute(query, (copied.revision, MATCHER)).fetchone() is not None
+    return acted or state_of(folder).audits != copied.audits
 
 
 def reused_names(results: ResultsFolder) -> list[str]:
@@ -39,7 +51,7 @@ def reused_names(results: ResultsFolder) -> list[str]:
     return sorted(changes.keys() & today)
 
 
-def hand_over(results: ResultsFolder, folder: Path) -> None:
+def hand_over(results: ResultsFolder, folder: Path) -> ReviewState:
     """Each decision and check keeps its image's hash, by which `predict` finds its id there."""
     with (
         Decisions(results.folder).transaction(write=False) as db,
@@ -49,3 +61,4 @@ def hand_over(results: ResultsFolder, folder: Path) -> None:
         db.backup(copy)
     match_decisions(as_there := replace(results, folder=folder))
     anchor_audits(as_there)
+    return state_of(folder)

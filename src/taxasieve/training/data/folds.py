@@ -47,7 +47,9 @@ def plan_folds(
     unknown = np.full(len(subsets), True)
     if known is not None:
         unknown = ~np.isin(groups.specimens, groups.specimens[known])
-    folds = _cross_fitting(groups, subsets, unknown, seed)
+    # A review's images may be random checks, which need held-out answers however few they are.
+    worth = unknown[subsets == TRAIN].mean() >= _LEAST_UNKNOWN or "hard" in items
+    folds = _cross_fitting(groups, subsets, unknown, seed) if worth else []
 
     def add(kind: str, fit: np.ndarray, held: np.ndarray, cut: date | None = None) -> None:
         held = held & unknown & ~np.isin(groups.specimens, groups.specimens[fit])
@@ -103,8 +105,6 @@ def _cross_fitting(
 ) -> list[Fold]:
     """Every training specimen is held out once, unless its class is too small for that."""
     train = np.flatnonzero(subsets == TRAIN)
-    if unknown[train].mean() < _LEAST_UNKNOWN:
-        return []
     specimens = np.unique(groups.specimens[train], return_inverse=True)[1]
     folds = []
     for inner in SplitUnits(groups.labels[train], specimens).folds(_FOLDS, 0, seed):

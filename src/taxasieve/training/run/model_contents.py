@@ -13,6 +13,7 @@ from taxasieve.prediction.model_folder import EXAMPLE_SCHEMA
 from taxasieve.store.images import encode_png
 from taxasieve.store.pooling import INDIVIDUAL, class_codes
 from taxasieve.store.results import probabilities_of
+from taxasieve.training.data.splits import FEWEST_TO_JUDGE
 
 _EXAMPLES, _EXAMPLE_SIDE = 8, 256
 # Cross-fitted answers fill a taxon's validation individuals up to this many.
@@ -52,10 +53,14 @@ def learnt_checks(rows: pl.DataFrame, checks: Collection[int], classes: list[str
     """
     hashes = pl.Series(list(checks), dtype=pl.UInt64).implode()
     checked = pl.col("pixel_hash").is_in(hashes).any().over(INDIVIDUAL)
-    rows = rows.filter(checked, pl.col("split").is_in(["train", "val"]))
+    training = pl.col("split") == "train"
+    few = INDIVIDUAL.filter(training).n_unique().over("truth") < FEWEST_TO_JUDGE
+    rows = rows.with_columns(lacked=training & few).filter(
+        checked, training | (pl.col("split") == "val")
+    )
     rows = rows.unique("pixel_hash", keep="first", maintain_order=True)
     scores, codes = probabilities_of(rows).copy(), class_codes(rows["prediction"], classes)
-    learnt = np.flatnonzero((rows["split"] == "train") & ~rows["cross_fitted"])
+    learnt = np.flatnonzero(rows["lacked"])
     scores[learnt, class_codes(rows["truth"], classes)[learnt]] = 0
     scores[learnt] = (scores[learnt] + _TINY) / (scores[learnt] + _TINY).sum(1, keepdims=True)
     codes[learnt] = scores[learnt].argmax(1)
