@@ -10,7 +10,7 @@ from taxasieve.imaging.image_set import ImageSet
 from taxasieve.networks.engine import Engine
 from taxasieve.networks.graphs import Graph
 from taxasieve.training.config import Detector
-from taxasieve.training.cross_fitting import finished
+from taxasieve.training.cross_fitting import _template, finished
 from taxasieve.training.data.label_checks import require_targets
 from taxasieve.training.data.labelled import load_labelled
 from taxasieve.training.data.splits import TEST, TRAIN, UNUSED, VAL
@@ -179,6 +179,15 @@ def test_out_of_fold_heads_reuse_the_trunk_and_survive_a_missing_target(lab):
     again = lab.fit(subsets=subsets, like=like, **HARD)
     assert again.networks.members[0].trunk is model.networks.members[0].trunk
     assert again.answers(lab.test).probabilities.shape == (len(lab.test), 3)
+
+
+def test_the_heads_that_judge_a_detector_work_at_its_own_threshold(lab):
+    trainer = Trainer(ImageSet.of(lab.items), lab.cache, 1)
+    model = lab.fit()
+    like = _template(trainer, lab.config, lab.subsets, model)
+    without = np.where(lab.labels == LOOKALIKE, UNUSED, lab.subsets)
+    assert lab.fit(subsets=without, like=like).rule.acceptance == model.rule.acceptance
+    assert _template(trainer, lab.config, lab.subsets, lab.fit(**HARD)).acceptance is None
 
 
 def test_the_cascade_spares_most_background_and_keeps_the_recall(lab):

@@ -10,6 +10,7 @@ from taxasieve.api.arguments import optional_tables, several
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.core.files import StrPath, write_csv, write_text
 from taxasieve.core.outputs import written_as
+from taxasieve.counting.audits.marks import renew_marks_and_tables
 from taxasieve.counting.counts import CountOptions, count_results, model_name, open_all, together
 from taxasieve.counting.credits import with_credits
 from taxasieve.counting.outputs import tables
@@ -98,6 +99,8 @@ def count(
     wanted = [end for end, on in ((WIDE, wide), (PAGE, page), (DARWIN_CORE, darwin_core)) if on]
     wanted += [SIZE_CLASSES, SPECTRUM] if edges else []
     with count_files(path, wanted, inputs, overwrite) as files:
+        if len(stores) == 1:
+            stores = [renew_marks_and_tables(stores[0])]
         if models:
             each = [count_results([store], options) for store in stores]
             counts = together(each, _model_names(stores), models == "last")

@@ -15,6 +15,7 @@ from taxasieve.core.errors import TaxasieveError, listing
 from taxasieve.core.files import StrPath, write_text
 from taxasieve.core.locks import locked
 from taxasieve.core.outputs import file_of
+from taxasieve.formats.tables.count_tables import read_samples, read_taxa
 from taxasieve.formats.tables.origins import Table
 from taxasieve.prediction.jobs.job import Job
 from taxasieve.prediction.model_folder import open_model
@@ -31,7 +32,7 @@ from taxasieve.store.review.handover import (
     reused_names,
     state_of,
 )
-from taxasieve.store.review.reviewed import is_run, open_reviewed
+from taxasieve.store.review.reviewed import is_run, labels_of, open_reviewed
 from taxasieve.training.run.run_folder import CONFIG
 
 RUN, OUT, COUNTS, _ORIGIN = "run", "out", "counts.csv", "update.json"
@@ -90,9 +91,15 @@ def update(
     Returns:
         What `predict` and `count` return, under those names, and the model's `new_classes`.
     """
-    earlier, folder = open_reviewed(Path(results)), Path(output).resolve()
-    _require_suitable(earlier, folder)
+    given, folder = Path(results), Path(output).resolve()
+    _require_suitable(earlier := open_reviewed(given / OUT if _Origin.of(given) else given), folder)
     previous, manifest = _run_of(earlier, run), earlier.manifest
+    settings = _settings(previous, earlier)
+    # A fault in these should show before the training, and not after it.
+    if samples is not None:
+        read_samples(samples, [], others=True)
+    if taxa is not None:
+        read_taxa(taxa, [*manifest.classes, *labels_of(earlier)["label"].drop_nulls().unique()])
     origin = _Origin(results=str(earlier.folder), review=state_of(earlier.folder))
     with locked(folder, "update"):
         _claim(folder, origin, overwrite)
@@ -100,7 +107,7 @@ def update(
             train(
                 None,
                 folder / RUN,
-                config=_settings(previous, earlier),
+                config=settings,
                 reviews=earlier.folder,
                 previous=previous,
                 threads=threads,
@@ -197,7 +204,12 @@ def _settings(run: Path, results: ResultsFolder) -> dict[str, Any]:
     """Those of the run. A review that these results took over from another is learnt only once."""
     settings = tomllib.loads(file_of(run, CONFIG).read_text(encoding="utf-8"))
     if results.folder.name == OUT and (origin := _Origin.of(results.folder.parent)):
-        settings["reviews"] = [x for x in settings.get("reviews", ()) if x != origin.results]
+        settings["reviews"] = [x for x in settings["reviews"] if x != origin.results]
+    if lost := [x for x in (settings["data"], *settings["reviews"]) if not os.path.exists(x)]:
+        raise TaxasieveError(
+            f"{run} learnt from {listing(lost, 3)}, which is no longer there. Bring it back, or "
+            "name its new place to `taxasieve train`, with --previous and --reviews."
+        )
     if targets := settings.get("detector", {}).get("targets"):
         changes = class_changes(Decisions(results.folder))
         settings["detector"]["targets"] = [changes.get(name) or name for name in targets]

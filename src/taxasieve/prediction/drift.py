@@ -147,6 +147,6 @@ def advise(names: dict[str, list[str]], total: int, what: str) -> str | None:
     if retrain:
         sentence += (
             f" {len(retrain):,} have drifted far. Label some of their images in `taxasieve "
-            "review`, and retrain with --reviews."
+            "review`, and retrain with `taxasieve update`."
         )
     return sentence

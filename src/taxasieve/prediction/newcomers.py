@@ -44,6 +44,8 @@ class NewGroup:
     since: date | None
     last: date | None
     growing: bool
+    # Whether its last member is from over a month before the newest sample.
+    gone: bool
 
     def facts(self) -> dict[str, object]:
         """As summary.json has it."""
@@ -59,8 +61,8 @@ class NewGroup:
 
     @property
     def story(self) -> str:
-        since = f" since {self.since}" if self.since else ""
-        trend = ", and growing" if self.growing else f", last on {self.last}" if self.last else ""
+        since = f" since about {self.since}" if self.since else ""
+        trend = ", and growing" if self.growing else f", last on {self.last}" if self.gone else ""
         size = f"{len(self.ids):,} individuals"
         return f"{size}{since}{trend}, most often taken for {self.taken_for}."
 
@@ -85,7 +87,8 @@ def new_groups(results: ResultsFolder) -> list[NewGroup]:
     groups = [each for each in groups if each["id"].is_in(named).sum() < min(len(each) / 2, _NAMED)]
     growing = [_is_growing(group["day"].drop_nulls(), days) for group in groups]
     order = sorted(range(len(groups)), key=lambda k: -groups[k].height * _URGENCY ** growing[k])
-    return [_described(n, groups[k], growing[k]) for n, k in enumerate(order[:_MOST_GROUPS], 1)]
+    first, newest = enumerate(order[:_MOST_GROUPS], 1), days.select(pl.max("day")).item()
+    return [_described(number, groups[k], growing[k], newest) for number, k in first]
 
 
 def _clusters(sketches: np.ndarray, spread: float) -> Iterator[np.ndarray]:
@@ -122,11 +125,12 @@ def _is_growing(seen: pl.Series, days: pl.DataFrame) -> bool:
     return lately / int(days.filter(pl.col("day") > start)["len"].sum()) > _GROWTH * before
 
 
-def _described(number: int, members: pl.DataFrame, growing: bool) -> NewGroup:
+def _described(number: int, members: pl.DataFrame, growing: bool, newest: date | None) -> NewGroup:
     days = members["day"].drop_nulls().sort()
     since, last = (days[_FIRST - 1], days[-1]) if len(days) >= _FIRST else (None, None)
     name = members["prediction"].mode().sort()[0]
-    return NewGroup(number, members["id"], name, since, last, growing)
+    gone = bool(last and newest and last <= newest - _MONTH)
+    return NewGroup(number, members["id"], name, since, last, growing, gone)
 
 
 def announcement(groups: list[NewGroup]) -> str:

@@ -113,7 +113,8 @@ def _template(
     trunks = frozen[:1] or [trainer.pretrained(config.network, config, subsets)]
     look = config.second_look
     second = trainer.pretrained(look, config, subsets) if look else None
-    return FixedTrunks(model.classes, trunks, model.background, second)
+    acceptance = model.rule.acceptance if model.cross_fitted else None
+    return FixedTrunks(model.classes, trunks, model.background, second, acceptance)
 
 
 def _answer_folds(

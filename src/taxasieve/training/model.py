@@ -170,6 +170,8 @@ class TrainedModel:
     background: pl.DataFrame | None = None
     # And one row per background label that was withheld in turn: label, images, accepted.
     unseen: pl.DataFrame | None = None
+    # Whether other heads than its own set its threshold, which therefore suits any such heads.
+    cross_fitted: bool = False
 
     def answers(self, rows: np.ndarray) -> Predictions:
         return decide(self.networks.evidence(rows), self.rule)
@@ -183,6 +185,8 @@ class FixedTrunks:
     trunks: list[FrozenTrunk]
     background: pl.DataFrame | None = None
     second: FrozenTrunk | None = None
+    # A detector's threshold, unless the fold's validation images are to set one.
+    acceptance: float | None = None
 
 
 def fit_networks(

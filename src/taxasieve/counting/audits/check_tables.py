@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from difflib import get_close_matches
 
 import polars as pl
 
@@ -110,10 +111,12 @@ def _spelled(labels: pl.Series, known: Sequence[str]) -> pl.Series:
     for name in labels.drop_nulls().unique(maintain_order=True):
         names[name] = name if name in known else spellings.setdefault(bare(name), name)
     if new := sorted(set(names.values()) - {*known, UNSURE}):
+        others = {name: sorted({*known, *new} - {name}) for name in new[:100]}
+        odd = next((x for x in others if get_close_matches(x, others[x], cutoff=0.8)), new[0])
         log.warning(
             f"New taxa, which the model lacks: {listing(new, 10)}. If one is misspelt, correct it "
-            f"and give the table again with --overwrite. Nearest to '{new[0]}' are "
-            f"{nearest(new[0], known)}."
+            f"and give the table again with --overwrite. Nearest to '{odd}' are "
+            f"{nearest(odd, others[odd])}."
         )
     return labels.replace(names)
 

@@ -20,7 +20,6 @@ NEW = "new"
 _GROWTH, _AFTER_A_REVIEW = 0.003, 900
 # A group is remembered by its most typical members. One that has this share of them is the same.
 _REMEMBERED, _SAME = 50, 0.2
-_TITLE = "Something new is here"
 
 
 def standing_groups(db: Database) -> list[dict[str, Any]]:
@@ -72,7 +71,7 @@ def _message(groups: list[NewGroup], page: str, now: float) -> Alert:
         "event": START,
         "time": utc_text(now),
         "link": link,
-        "title": _TITLE,
+        "title": f"Something new is here: {groups[0].story.rstrip('.')}",
         "body": f"{announcement(groups)}\n{link}",
         "follows": [],
         "groups": [each.facts() for each in groups],

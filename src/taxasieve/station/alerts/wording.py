@@ -42,7 +42,7 @@ _ON = {
     DRIFT: (
         "The images have drifted",
         "Three samples in a row differ from the training images, so counts are less sure. "
-        "Check the optics, and audit some images.",
+        "Look for new taxa, check the optics, and audit some images.",
     ),
     SILENCE: (
         "No new samples",

@@ -52,7 +52,7 @@ def fit_detector(
     """Learn from the TRAIN rows, and set the threshold for the asked recall on held-out targets.
 
     The classes are the targets and then `other`. With `like`, only heads are trained, on its
-    trunks and from the background that it kept, and the VAL rows alone set the threshold.
+    trunks and from the background that it kept, and no threshold is cross-fitted.
     """
     problem = Problem(trainer, config, subsets)
     if like is None:
@@ -73,6 +73,8 @@ def fit_detector(
             # Making up for what the gate loses moves the threshold, and the band must follow it.
             networks = levels.add_views(networks, views, judges)
     acceptance, reachable = judges.acceptance(networks)
+    if like and like.acceptance is not None:
+        acceptance = like.acceptance
     if not reachable:
         warnings.append(
             f"A recall of {config.detector.recall:g} is out of reach, because the targets are "
@@ -84,7 +86,8 @@ def fit_detector(
     scale, bias = probabilities.fit_detector(evidence.scores, problem.truth[rows])
     rule = complete_rule(evidence, problem.truth[rows], config.precision, scale, bias, acceptance)
     table = None if like else _weights(problem, choices, members, rule)
-    return TrainedModel([*problem.targets, OTHER], networks, rule, warnings, table)
+    classes = [*problem.targets, OTHER]
+    return TrainedModel(classes, networks, rule, warnings, table, cross_fitted=bool(crossed))
 
 
 def with_every_example(
