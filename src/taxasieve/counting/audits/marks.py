@@ -74,7 +74,8 @@ def _fitted(results: ResultsFolder, audits: Sequence[AuditProgress]) -> CheckedM
     odds, folds = np.zeros(len(rows)), numbered(rows["individual"]) % _FOLDS
     for held in (folds == fold for fold in range(_FOLDS)):
         odds[held] = terms[held] @ _logistic(terms[~held], right[~held], share[~held])
-    found = _logistic(terms, right, share)
+    # Rounded, so that the same checks give the very same marks on any machine.
+    found, odds = _logistic(terms, right, share).round(5), odds.round(5)
     found[len(TERMS)] *= unlearnt is None
     return CheckedMarks(
         model_fingerprint=manifest.model_fingerprint,
@@ -127,7 +128,7 @@ def _logistic(terms: np.ndarray, right: np.ndarray, shares: np.ndarray) -> np.nd
 def lowest_level(
     odds: np.ndarray, right: np.ndarray, weights: np.ndarray, shares: np.ndarray, precision: float
 ) -> float | None:
-    """The lowest of the `odds` from which Wilson's lower limit of the weighted precision is enough.
+    """The lowest of the `odds` from which the weighted checks keep the precision, by `_MARGIN`.
 
     The images of one individual, whose `shares` add up to 1, count as one check.
     """
