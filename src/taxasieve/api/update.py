@@ -194,7 +194,7 @@ def _claim(folder: Path, origin: _Origin, overwrite: bool) -> None:
         )
     elif before.finished and not overwrite:
         raise TaxasieveError(f"{folder} already exists. Choose another output, or add --overwrite.")
-    origin.copied = before and before.copied
+    origin.copied = before.copied if before else None
     if before != origin:
         (folder / RUN / "metrics.json").unlink(missing_ok=True)
     origin.save(folder)
