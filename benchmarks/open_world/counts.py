@@ -65,7 +65,7 @@ def marks(classes, out, truth):
 
 
 def _rounded(figures):
-    return figures.with_columns(pl.all().round(3)).row(0, named=True)
+    return figures.with_columns(pl.all().cast(pl.Float64).round(3)).row(0, named=True)
 
 
 def measure(split, checks=CHECKS):
