@@ -27,7 +27,7 @@ from taxasieve.station.record import path_of
 from taxasieve.store.images import encode_png
 from taxasieve.store.review.class_changes import change_class, changed
 from taxasieve.store.review.decisions import ConflictError, Decisions
-from taxasieve.store.review.group_labels import save_marks
+from taxasieve.store.review.group_labels import Member
 from taxasieve.store.review.steps import Step, undo_step
 
 _THUMBNAIL_SIDE = 400
@@ -138,17 +138,15 @@ class Calls:
 
         Only the members that were `seen` become decisions. The others' label is assumed.
         """
-        session, ledger = self._session, self._session.ledger
+        session = self._session
+
+        def ids_of(numbers: np.ndarray) -> list[Member]:
+            images = session.index.images_of(numbers.tolist()).filter(view=0)
+            return images.select("id", pl.col("pixel_hash").cast(pl.String)).rows()
 
         def work(store: Decisions) -> Json:
-            members, shown = session.left_in(f"{NEW_GROUP}{group}", sample), ledger.numbers([*seen])
-            if not np.isin(shown, members).all():
-                raise ConflictError(f"Nothing was saved: group {group} has changed in another tab.")
-            others = np.setdiff1d(members, shown).tolist()
-            images = session.index.images_of(others).filter(view=0)
-            rows = images.select("id", pl.col("pixel_hash").cast(pl.String)).rows()
-            save_marks(store, "assumed", rows, label, who, *ledger.whole(seen))
-            return {"assumed": len(others)}
+            members = session.left_in(f"{NEW_GROUP}{group}", sample)
+            return session.name_members(store, group, members, ids_of, label, who, seen)
 
         return session.step(Step(step, who, class_revision), work, [label], [*seen])
 

@@ -129,14 +129,10 @@ class ExploringCalls:
         seen = seen or {}
 
         def work(store: Decisions) -> Json:
-            members, shown = self._members(grouping, group), self._ledger.numbers(list(seen))
-            if len(members) > (size or len(members)) or not np.isin(shown, members).all():
-                raise ConflictError(f"Nothing was saved: group {group} has changed in another tab.")
-            others = np.setdiff1d(members, shown)
-            save_marks(
-                store, "assumed", self._ids_of(others), label, who, *self._ledger.whole(seen)
+            members = self._members(grouping, group)
+            return self._session.name_members(
+                store, group, members, self._ids_of, label, who, seen, size
             )
-            return {"assumed": len(others)}
 
         with self._explorer.grouping() as grouping:
             return self._session.step(Step(step, who, class_revision), work, [label], list(seen))

@@ -16,7 +16,8 @@ from taxasieve.reviewing.queues.index import Index
 from taxasieve.reviewing.queues.ledger import Json, Labels, Ledger
 from taxasieve.store.results import ResultsFolder
 from taxasieve.store.review.class_changes import Changes
-from taxasieve.store.review.decisions import Decisions, Identity
+from taxasieve.store.review.decisions import ConflictError, Decisions, Identity
+from taxasieve.store.review.group_labels import Member, save_marks
 from taxasieve.store.review.image_labels import ANSWERED, BY_A_PERSON, DECIDED, GROUP, UNSURE
 from taxasieve.store.review.reviewed import is_run, report_set_aside
 from taxasieve.store.review.steps import Step, take_step
@@ -230,3 +231,25 @@ class Session:
             whole[label], own = self.ledger.whole(seen)
             images |= own
         store.decide_all(whole, who=who, queue=queue, images=images)
+
+    def name_members(
+        self,
+        store: Decisions,
+        group: int,
+        members: np.ndarray,
+        ids_of: Callable[[np.ndarray], list[Member]],
+        label: str,
+        who: str,
+        seen: Mapping[str, int],
+        size: int | None = None,
+    ) -> Json:
+        """Decide on the `members` of a group that were `seen`, and assume the others' label.
+
+        It is refused if one that was seen has left, or if the group has grown beyond `size`.
+        """
+        shown = self.ledger.numbers(list(seen))
+        if len(members) > (size or len(members)) or not np.isin(shown, members).all():
+            raise ConflictError(f"Nothing was saved: group {group} has changed in another tab.")
+        others = np.setdiff1d(members, shown)
+        save_marks(store, "assumed", ids_of(others), label, who, *self.ledger.whole(seen))
+        return {"assumed": len(others)}

@@ -6,6 +6,7 @@ import polars as pl
 from pydantic import BaseModel
 
 from taxasieve.core.files import write_text
+from taxasieve.store.review.decisions import REVIEW_FOLDER
 
 _SURE = pl.col("confidence").clip(0.01, 0.999)
 # What `CheckedMarks.factors` multiply.
@@ -39,7 +40,7 @@ class CheckedMarks(BaseModel):
 
 
 def _path(folder: Path) -> Path:
-    return folder / "review" / "marks.json"
+    return folder / REVIEW_FOLDER / "marks.json"
 
 
 def load_marks(folder: Path, model_fingerprint: str) -> CheckedMarks | None:
