@@ -10,6 +10,7 @@ from review_data import decide
 
 import taxasieve
 from taxasieve import TaxasieveError
+from taxasieve.api.update import _settings
 from taxasieve.counting.pieces import read_pieces
 from taxasieve.counting.samples import describe_samples, in_units
 from taxasieve.imaging.synthetic import write_classes
@@ -129,3 +130,9 @@ def test_what_cannot_be_updated_is_refused(invaded, run, tmp_path):
     refused("in use for something else", output=run)
     change_class(store, "chain", "needle", "Ann")
     refused("'needle' first meant one class")
+
+
+def test_a_detector_s_targets_follow_their_new_names(updated, tmp_path):
+    settings = "data = '.'\nreviews = []\n[detector]\ntargets = ['needle', 'star']\n"
+    (tmp_path / "config.toml").write_text(settings)
+    assert _settings(tmp_path, updated[0])["detector"]["targets"] == ["rod", "star"]

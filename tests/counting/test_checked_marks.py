@@ -63,3 +63,19 @@ def test_checks_unmark_what_a_cautious_model_gets_right(tmp_path):
     unmarked = taxasieve.Results.open(results.folder).table().filter(~pl.col("needs_review"))
     right = unmarked["prediction"] == unmarked["id"].replace(truth | sure)
     assert len(sure) < unmarked.height < rows.height and 0.88 < right.mean() < 0.97
+
+
+def test_results_whose_marks_cannot_be_saved_are_counted_all_the_same(
+    tmp_path, monkeypatch, caplog
+):
+    def read_only(*_):
+        raise PermissionError("Read-only file system")
+
+    monkeypatch.setattr("taxasieve.counting.audits.marks.store_marks", read_only)
+    results, truth = make_results(tmp_path / "out", size=150)
+    drawn = taxasieve.audit(results.folder, table := tmp_path / "c.csv", draw=100, seed=0)
+    drawn.with_columns(label=pl.col("id").replace(truth)).write_csv(table)
+    taxasieve.audit(results.folder, answers=table)
+    caplog.clear()
+    assert taxasieve.count(results.folder, tmp_path / "counts.csv")["count"].sum() == 300
+    assert "do not follow the random checks" in caplog.text

@@ -2,7 +2,7 @@
 
 import shutil
 import zipfile
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -15,10 +15,12 @@ import taxasieve
 from taxasieve.counting.counts import CountOptions, count_results
 from taxasieve.prediction.marks import SampleJudge, mean_down_to
 from taxasieve.prediction.model_folder import Reliability
-from taxasieve.prediction.newcomers import new_groups
+from taxasieve.prediction.newcomers import _is_growing, new_groups
 from taxasieve.prediction.open_world import OpenWorld
 from taxasieve.reviewing.session import Session
 from taxasieve.store.results import open_results
+from taxasieve.store.review.class_changes import change_class
+from taxasieve.store.review.decisions import Decisions
 from taxasieve.store.validation import Validation
 from taxasieve.training.calibration.backtests import aim_for
 
@@ -154,6 +156,17 @@ def test_a_review_neither_makes_nor_hides_new_taxa_and_ends_the_announcement(inv
     counts = taxasieve.Results.open(results.folder).counts().filter(label="(unfamiliar)")
     assert counts["estimate"].to_list()[:2] == pytest.approx([0, 30], abs=8)
     assert counts["low"][0] == 0 and not new_groups(results)
+    change_class(Decisions(results.folder), "ciliate", None, "Ann")
+    assert new_groups(results)[0].ids.equals(new_groups(open_results(invaded[0]))[0].ids)
+
+
+@pytest.mark.parametrize(
+    ("members", "particles", "growing"),
+    [((10, 20), (100, 100), True), ((10, 20), (100, 200), False), ((20, 10), (1000, 100), False)],
+)
+def test_a_group_grows_only_if_its_share_and_its_numbers_do(members, particles, growing):
+    days = pl.DataFrame({"day": [date(2024, 5, 1), date(2024, 6, 15)], "len": particles})
+    assert _is_growing(days["day"].gather(np.repeat([0, 1], members)), days) == growing
 
 
 def test_a_sample_with_nothing_familiar_is_never_fine(invaded):

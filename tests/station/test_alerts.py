@@ -128,7 +128,7 @@ def test_a_sample_that_cannot_tell_raises_an_alert_about_the_instrument(station)
     found = station.status()
     assert [each["kind"] for each in found["standing"]] == ["level", "instrument"]
     assert "The newest sample cannot tell" in found["standing"][0]["body"]
-    assert not found["instrument"]["IFCB999"]["well"]
+    assert found["instrument"]["IFCB999"]["well"] is False
     assert told(station, dict.fromkeys((11, 12, 13), CLEAR)) == [
         ("level", "end", bin_name(11)),
         ("instrument", "end", bin_name(13)),
@@ -234,7 +234,8 @@ def test_drift_is_told_when_it_lasts_and_when_it_is_over(station, shapes):
 
     assert drift([0], usual) == drift([1, 2], fouled) == []
     assert drift([3], fouled) == [("start", bin_name(1))]
-    assert "The images have drifted" in station.status()["instrument"]["IFCB999"]["sentences"][0]
+    health = station.status()["instrument"]["IFCB999"]
+    assert "The images have drifted" in health["sentences"][0] and health["well"] is None
     assert drift(range(4, 9), usual) == []
     assert drift([9], usual) == [("end", bin_name(9))]
     assert station.status()["instrument"]["IFCB999"]["well"]

@@ -1,5 +1,7 @@
 """The `taxasieve` command."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -53,6 +55,10 @@ def _start(
 def main() -> None:
     """Run the command line. A user's mistake ends in one message, not in a traceback."""
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # Python's usual search for garbage, after every 700 objects and again on leaving, would be a
+    # fifth of a short command's time, and of each look that `watch` takes.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="taxasieve")
     except (TaxasieveError, OSError) as error:

@@ -1,6 +1,5 @@
 """`taxasieve predict` and `watch`"""
 
-import gc
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -89,6 +88,4 @@ def watch(
     overwrite: Overwrite = False,
 ) -> None:
     """Classify and count what arrives, and send alerts."""
-    # Each look lists every bin. Collecting after every 700 objects would be a fifth of that time.
-    gc.set_threshold(100_000)
     taxasieve.watch(**given(locals()))

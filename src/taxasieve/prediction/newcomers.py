@@ -27,7 +27,8 @@ _FIRST, _TYPICAL = 3, 10
 _NAMED = 50
 # In the order of the groups, one that grows counts as this many times its size.
 _URGENCY = 3
-# It grows if the last month has this many, and this many times its share of the month before.
+# It grows if the last month has this many, this many times its share of the month before, and no
+# fewer on each sampled day.
 _MONTH, _FEWEST_LATELY, _GROWTH = timedelta(days=30), 8, 1.5
 
 
@@ -82,8 +83,8 @@ def new_groups(results: ResultsFolder) -> list[NewGroup]:
     days = every.group_by("day").len().drop_nulls().collect(engine="streaming")
     groups = [rows[members] for members in _clusters(sketches_of(rows), spread)]
     said = read_log(Decisions(results.folder))
-    labels = said.decisions.drop_nulls("label"), said.marks.filter(source=GROUP)
-    named = pl.concat(each["id"] for each in labels).implode()
+    labels = map(said.history.applied, (said.decisions, said.marks.filter(source=GROUP)))
+    named = pl.concat(each.drop_nulls("label")["id"] for each in labels).implode()
     groups = [each for each in groups if each["id"].is_in(named).sum() < min(len(each) / 2, _NAMED)]
     growing = [_is_growing(group["day"].drop_nulls(), days) for group in groups]
     order = sorted(range(len(groups)), key=lambda k: -groups[k].height * _URGENCY ** growing[k])
@@ -114,15 +115,17 @@ def _is_growing(seen: pl.Series, days: pl.DataFrame) -> bool:
     """`seen` has the day of each member, and `days` the `len` of all that each `day` holds."""
     if seen.is_empty():
         return False
-    start = days.select(pl.col("day").max() - _MONTH).item()
+    day = pl.col("day")
+    start = days.select(day.max() - _MONTH).item()
     if (lately := int((seen > start).sum())) < _FEWEST_LATELY:
         return False
-    if (earlier := days.filter(pl.col("day") <= start)).is_empty():
+    if (earlier := days.filter(day <= start)).is_empty():
         return False
     # After a gap in the series, it is compared with the last month that was sampled.
-    earlier = earlier.filter(pl.col("day") > pl.col("day").max() - _MONTH)
-    before = int(seen.is_in(earlier["day"].implode()).sum()) / int(earlier["len"].sum())
-    return lately / int(days.filter(pl.col("day") > start)["len"].sum()) > _GROWTH * before
+    earlier = earlier.filter(day > day.max() - _MONTH)
+    before, recent = int(seen.is_in(earlier["day"].implode()).sum()), days.filter(day > start)
+    larger = lately / int(recent["len"].sum()) > _GROWTH * before / int(earlier["len"].sum())
+    return larger and lately / recent.height >= before / earlier.height
 
 
 def _described(number: int, members: pl.DataFrame, growing: bool, newest: date | None) -> NewGroup:

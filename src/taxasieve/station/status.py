@@ -12,7 +12,7 @@ from taxasieve.counting.quantities.levels import STATES
 from taxasieve.station import record
 from taxasieve.station.alerts import delivery
 from taxasieve.station.alerts.announcements import standing_groups
-from taxasieve.station.alerts.standing import LEVEL, Policy, Subject, subjects_of
+from taxasieve.station.alerts.standing import DRIFT, LEVEL, Policy, Subject, subjects_of
 from taxasieve.station.alerts.wording import BEGUN, Wording, about_the_instrument
 from taxasieve.station.record import Alert, Database
 from taxasieve.station.series import Series
@@ -25,7 +25,8 @@ def status(db: Database, series: dict[str, Series]) -> dict[str, Any]:
 
     - `standing`: the alerts that are on, the likeliest first and the instrument's last. Each is
       worded as a message, on its newest alarming sample, and has `since`: when it began.
-    - `instrument`: for each series, whether it is `well`, and `sentences` that say so.
+    - `instrument`: for each series, whether it is `well`, and `sentences` that say so. That is None
+      where the images have only drifted, which new taxa cause as well as dirty optics.
     - `new_groups`: the groups of unfamiliar look-alikes that nobody has named.
     - `messages`: the latest that were raised, and any that are `undelivered`; the latest first.
     - `looked`: the `time` of the last look, in Unix seconds, its `problems`, and the bins that
@@ -70,13 +71,13 @@ def _health(series: Series, standing: list[Subject]) -> dict[str, Any]:
         for subject in standing
         if subject.kind != LEVEL
     ]
-    well = not sentences
+    kinds = {subject.kind for subject in standing} - {LEVEL}
     recent = series.samples.filter(pl.col("moment") > pl.col("moment").max() - _DAY)
     size, volume, unreadable = recent.select(
         pl.col("size", "volume_ml").median(), pl.col("unreadable").sum()
     ).row(0)
     water = "" if volume is None else f" in {volume_text(volume)}"
-    sentences += ["The instrument seems well."] * well
+    sentences += ["The instrument seems well."] * (not kinds)
     sentences.append(
         f"In the 24 hours up to its newest sample it took {recent.height:,} sample(s), "
         f"typically of {size:,.0f} individuals{water}."
@@ -85,4 +86,4 @@ def _health(series: Series, standing: list[Subject]) -> dict[str, Any]:
         sentences.append(f"{troubled:,} of them could not tell what is in the water.")
     if unreadable:
         sentences.append(f"{unreadable:,} of their images could not be read.")
-    return {"well": well, "sentences": sentences}
+    return {"well": None if kinds == {DRIFT} else not kinds, "sentences": sentences}

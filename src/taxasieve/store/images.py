@@ -101,7 +101,11 @@ def pixel_hash(pixels: Pixels) -> int:
 
 def has_colour(pixels: Pixels) -> bool:
     """Grey pictures are often saved with three channels, and JPEG tints them a little."""
-    return pixels.ndim == 3 and bool((np.ptp(pixels[::2, ::2], axis=2) > 12).mean() > 0.005)
+    if pixels.ndim == 2:
+        return False
+    # NumPy is fifty times as quick across whole planes as along an axis of three.
+    planes = pixels[::2, ::2].transpose(2, 0, 1).copy()
+    return bool((np.ptp(planes, axis=0) > 12).mean() > 0.005)
 
 
 def is_blank(pixels: Pixels) -> bool:

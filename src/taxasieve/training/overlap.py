@@ -15,7 +15,7 @@ def pretrained_on(items: pl.DataFrame, config: Config) -> np.ndarray:
     """Marks the items that have the very pixels of a pretraining image."""
     distinct = {(each.backbone, each.weights): each for each in config.every_network}
     hashes = [each.trunk().pretraining_hashes() for each in distinct.values()]
-    return np.isin(items["pixel_hash"].to_numpy(), np.concatenate(hashes))
+    return items["pixel_hash"].is_in(pl.Series(np.concatenate(hashes)).implode()).to_numpy()
 
 
 def allow_for_pretraining(items: pl.DataFrame, split: Subsets, config: Config) -> Subsets:

@@ -26,8 +26,8 @@ _MEMORY_DAYS = 45.0
 _LOOK_UNITS = np.array([0.3, np.inf, 0.5, 0.35]) / 0.2**0.5
 # The prior means and deviations of the factors of `Cases.terms`.
 _FACTORS, _FACTOR_SPREADS = np.array([1, 0.6, 0.3, 0, -4]), np.array([0.3, 0.5, 0.5, 0.3, 1])
-# The factors are few and well determined, so the optimiser moves them in smaller steps.
-_STEP = 0.1
+# About how much each check adds to the loss's curvature in a factor, and in all labels' logits.
+_FACTOR_CURVATURE, _CURVATURE = 0.06, 0.7
 # A count's typical error is least at its median, which for a rare taxon lies below its mean.
 _SHARPENING = 0.2
 _LEAST_SPREAD = 0.2
@@ -105,25 +105,26 @@ def _fit(
     basis: np.ndarray, terms: np.ndarray, answers: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The most probable factors of the terms, and (basis, labels) standard normal weights."""
-    wanted, count = np.eye(terms.shape[2], dtype=np.float32)[answers], len(_FACTORS)
+    labels, count = terms.shape[2], len(_FACTORS)
+    wanted = np.eye(labels, dtype=np.float32)[answers]
+    # The optimiser needs half the steps where the loss curves alike in every direction.
+    of_weights = np.repeat(_CURVATURE / labels * np.square(basis).sum(0), labels)
+    steps = (1 + np.r_[[_FACTOR_CURVATURE * len(answers)] * count, of_weights]) ** -0.5
 
     def unpacked(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        factors = _FACTORS + _FACTOR_SPREADS * _STEP * values[:count]
-        return factors.astype(np.float32), values[count:].reshape(-1, terms.shape[2]).astype("f4")
+        factors = _FACTORS + _FACTOR_SPREADS * values[:count]
+        return factors.astype(np.float32), values[count:].reshape(-1, labels).astype(np.float32)
 
-    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
-        factors, weights = unpacked(values)
+    def loss(place: np.ndarray) -> tuple[float, np.ndarray]:
+        factors, weights = unpacked(values := steps * place)
         logs = log_softmax(np.tensordot(factors, terms, 1) + basis @ weights, axis=1)
-        errors, pull = np.exp(logs) - wanted, np.r_[_STEP**2 * values[:count], values[count:]]
-        gradient = (
-            _FACTOR_SPREADS * _STEP * np.tensordot(terms, errors, 2),
-            (basis.T @ errors).ravel(),
-        )
-        return pull @ values / 2 - (logs * wanted).sum(dtype=float), np.concatenate(gradient) + pull
+        errors = np.exp(logs) - wanted
+        gradient = _FACTOR_SPREADS * np.tensordot(terms, errors, 2), (basis.T @ errors).ravel()
+        cost = values @ values / 2 - (logs * wanted).sum(dtype=float)
+        return cost, steps * (np.concatenate(gradient) + values)
 
-    start = np.zeros(count + basis.shape[1] * terms.shape[2])
-    options = {"maxiter": 80, "ftol": 1e-5}
-    return unpacked(minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x)
+    start, options = np.zeros(len(steps)), {"maxiter": 80, "ftol": 1e-5}
+    return unpacked(steps * minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x)
 
 
 @dataclass(frozen=True)

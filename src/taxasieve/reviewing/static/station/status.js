@@ -21,7 +21,7 @@ import { imagesOf, make, part, utc } from "./parts.js";
  * @property {{ tone: string, text: string }} headline
  * @property {Standing[]} standing The likeliest first.
  * @property {Message[]} messages The latest first.
- * @property {Record<string, { well: boolean, sentences: string[] }>} instrument By series.
+ * @property {Record<string, { well: boolean | null, sentences: string[] }>} instrument By series.
  * @property {{ time: number, problems: string[] } | null} looked
  * @property {boolean} stale
  */
@@ -82,7 +82,8 @@ function showMessages(messages) {
 /** @param {Status} status */
 function showInstrument({ instrument, stale }) {
   const items = Object.entries(instrument).map(([name, { well, sentences }]) => {
-    const verdict = stale ? "Not known now" : well ? "Yes" : "No";
+    const answer = well === null ? "Perhaps" : well ? "Yes" : "No";
+    const verdict = stale ? "Not known now" : answer;
     return make(
       "li",
       { className: well && !stale ? "clear" : "caution" },
