@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -13,6 +14,9 @@ from hypothesis import settings
 OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(Path(__file__).with_name("no-cache"))}
 ONLINE = {name: value for name, value in os.environ.items() if name not in OFFLINE}
 os.environ |= OFFLINE
+
+# As the command line does. With PyTorch loaded, each full search for garbage takes long.
+gc.set_threshold(100_000)
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -52,6 +56,13 @@ def trunks_exported_once():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(export, "to_onnx", remembered)
         yield
+
+
+@pytest.fixture(autouse=True)
+def unrendered_plots(request, monkeypatch):
+    """Every plot is built, but only the tests of reports and pages wait for Matplotlib to draw."""
+    if request.path.parent.name not in ("counting", "evaluation", "reviewing", "studies"):
+        monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
 
 
 @pytest.fixture

@@ -35,6 +35,8 @@ _STYLE: dict[Any, Any] = {
     "text.usetex": False,
     "svg.fonttype": "none",
     "svg.hashsalt": "taxasieve",
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
     "font.size": 9,
     "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
     **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.color", "ytick.color"], INK),
@@ -82,6 +84,7 @@ def plot(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Plot]:
         with shared_style():
             figure = draw(*arguments, **options)
             svg, png = svg_of(figure), io.BytesIO()
+            figure.set_layout_engine(None)  # The first export has laid it out.
             width, height = figure.get_size_inches()
             dpi = min(300, max(130, 2000 / max(width, height)))
             figure.savefig(png, format="png", dpi=dpi, pil_kwargs={"compress_level": 2})
