@@ -215,3 +215,16 @@ def test_there_is_no_all_clear_unless_the_samples_give_one(run, browser, tmp_pat
         server.kill()
         page.select_option("#days", "1")
         expect(page.locator("#state")).to_have_text("This page is out of date")
+
+
+def test_a_new_taxon_is_shown_and_does_not_make_the_instrument_unwell(run, browser, tmp_path):
+    station = Station(run, tmp_path)
+    invaded = {number: {"needle": 20, "ciliate": 50} for number in (1, 2, 3)}
+    station.messages({0: {"needle": 30, "round cell": 30}} | invaded)
+    with tabs(browser, station.out) as (tab, _):
+        page = tab()
+        expect(page.locator("#instrument")).to_contain_text("IFCB999: perhaps")
+        group = page.locator("#new-groups li").first
+        expect(group.locator("img[src]")).to_have_count(10)
+        group.get_by_text("Group 1").click()
+        expect(page).to_have_url(re.compile("queue=new-1"))

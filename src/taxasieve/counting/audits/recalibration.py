@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
+from threadpoolctl import threadpool_limits
 
 from taxasieve.store.pooling import add_scores
 
@@ -124,7 +125,9 @@ def _fit(
         return cost, steps * (np.concatenate(gradient) + values)
 
     start, options = np.zeros(len(steps)), {"maxiter": 80, "ftol": 1e-5}
-    return unpacked(steps * minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x)
+    with threadpool_limits(1, "blas"):  # Threads only wait for each other in such small steps.
+        best = minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
+    return unpacked(steps * best)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from taxasieve.imaging.preprocessing import SIZE_FEATURES
 from taxasieve.networks.graphs import Graph
@@ -153,8 +154,9 @@ def _principal(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The largest eigenvalues of rows' rows and their vectors (Halko and others 2011)."""
     start = np.random.default_rng(0).standard_normal((rows.shape[1], _DIRECTIONS), np.float32)
     basis = start[:, : min(rows.shape)]
-    for _ in range(_ROUNDS + 1):
-        basis = np.linalg.qr(rows.T @ (rows @ basis))[0]
-    along = rows @ basis
-    variances, turn = np.linalg.eigh((along.T @ along).astype(float))
+    with threadpool_limits(1, "blas"):  # Threads only wait for each other in such small steps.
+        for _ in range(_ROUNDS + 1):
+            basis = np.linalg.qr(rows.T @ (rows @ basis))[0]
+        along = rows @ basis
+        variances, turn = np.linalg.eigh((along.T @ along).astype(float))
     return variances.clip(0), basis @ turn.astype(np.float32)
