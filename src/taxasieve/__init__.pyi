@@ -7,6 +7,9 @@ from .api.evaluation.compare import compare as compare
 from .api.evaluation.evaluate import evaluate as evaluate
 from .api.explore import explore as explore
 from .api.explore import similar as similar
+from .api.frames.arrays import Particles as Particles
+from .api.frames.arrays import find_particles as find_particles
+from .api.frames.extract import extract as extract
 from .api.inspect import inspect as inspect
 from .api.items import read as read
 from .api.model import Model as Model

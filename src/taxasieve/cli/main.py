@@ -11,6 +11,7 @@ import taxasieve
 from taxasieve.cli import console
 from taxasieve.cli.counting import audit, count
 from taxasieve.cli.evaluating import compare, evaluate
+from taxasieve.cli.extracting import extract
 from taxasieve.cli.help import DocumentedCommand
 from taxasieve.cli.inspecting import inspect
 from taxasieve.cli.predicting import predict, watch
@@ -29,7 +30,7 @@ app = typer.Typer(
 study = typer.Typer(no_args_is_help=True, help="Compare methods on your own data.")
 app.add_typer(study, name="study")
 
-_FIRST = demo, inspect, train, predict, count, review, audit, update
+_FIRST = demo, extract, inspect, train, predict, count, review, audit, update
 for _command in (*_FIRST, watch, explore, similar, export, evaluate, compare, names, publish):
     app.command(cls=DocumentedCommand)(_command)
 study.command("imbalance", cls=DocumentedCommand)(study_imbalance)

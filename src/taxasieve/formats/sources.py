@@ -17,6 +17,7 @@ from taxasieve.formats.instruments.finbenthic import FinBenthic
 from taxasieve.formats.instruments.flowcam.export import FlowCamExport
 from taxasieve.formats.instruments.flowcam.reader import FlowCam
 from taxasieve.formats.instruments.ifcb.reader import Ifcb
+from taxasieve.formats.instruments.particles import Particles
 from taxasieve.formats.instruments.zooimage import ZooImage
 from taxasieve.formats.leftovers import note_unread, only_archives_beside_images
 from taxasieve.formats.reader import Reader, Source, joined
@@ -35,6 +36,7 @@ READERS: list[Reader] = [
     ZooImage(),
     FlowCamExport(),
     Biodiscover(),
+    Particles(),
 ]
 # An input that none of those recognises goes to the first of these that does.
 PLAIN_READERS: list[Reader] = [ImageFiles(), ImageTable()]

@@ -42,7 +42,7 @@ def decode(
     `white` is the value that becomes 255 if it has over 8 bits. By default it is `white_of` it.
     `usual` is a model's own white, which takes its place for every image that fits that scale.
     """
-    return _normalised(raw_samples(data, grey), grey, white, usual)
+    return normalised(raw_samples(data, grey), grey, white, usual)
 
 
 def raw_samples(data: bytes, grey: bool = False) -> np.ndarray:
@@ -90,7 +90,7 @@ def from_memory(
     if image.shape[0] * image.shape[1] > MAX_PIXELS:
         raise ImageError(_TOO_LARGE)
     blue_first = image if image.ndim == 2 else image[..., [2, 1, 0, 3][: image.shape[2]]]
-    return _normalised(np.ascontiguousarray(blue_first), grey, white, usual)
+    return normalised(np.ascontiguousarray(blue_first), grey, white, usual)
 
 
 def pixel_hash(pixels: Pixels) -> int:
@@ -135,8 +135,8 @@ def _white_for(samples: np.ndarray, white: float | None, usual: float | None) ->
     return (usual if fits else white) or own
 
 
-def _normalised(pixels: np.ndarray, grey: bool, white: float | None, usual: float | None) -> Pixels:
-    """From OpenCV's channel order, at any depth."""
+def normalised(pixels: np.ndarray, grey: bool, white: float | None, usual: float | None) -> Pixels:
+    """From OpenCV's channel order, at any depth. The other arguments are those of `decode`."""
     if pixels.dtype != np.uint8:
         pixels = _eight_bit(pixels, 255 / _white_for(pixels, white, usual))
     if pixels.ndim == 2:

@@ -12,6 +12,7 @@ from taxasieve.core.errors import listing, log
 from taxasieve.core.files import digest
 from taxasieve.formats.images.pages import READER as PAGES
 from taxasieve.prediction.reruns.fates import ID, Fates, keys_of
+from taxasieve.store import particles
 from taxasieve.store.record import EMPTY_FOLDER, group_of, read_part, save_part
 from taxasieve.store.results import ResultsFolder
 
@@ -29,6 +30,11 @@ def named_samples(notes: Collection[Mapping[str, Any]], measured: bool = False) 
 
 def _is_measured(row: Sequence[Any]) -> bool:
     return row[_VOLUME] is not None or row[_PENDING] is not None
+
+
+def _is_in_place(path: str) -> bool:
+    """`extract` replaces the files of its particles, so for those it is their folder that tells."""
+    return os.path.exists(path) or particles.was_replaced(path)
 
 
 class Archived:
@@ -105,9 +111,11 @@ class Archived:
             part = self._results.named([str(name)])
             rows = next(part.tables(["id", "view", "reader", "path", "sample"]))
             still = [sample for sample in own["sample"].unique() if sample in self._fresh]
-            listed = pl.col("reader").is_in(["file", PAGES]) | pl.col("sample").is_in(still)
+            listed = pl.col("reader").is_in(["file", PAGES, particles.READER]) | pl.col(
+                "sample"
+            ).is_in(still)
             rows = rows.filter(ID.is_in(own["id"].implode()), pl.col("view") == 0, listed)
-            there = [path for path in rows["path"].unique() if os.path.exists(path)]
+            there = [path for path in rows["path"].unique() if _is_in_place(path)]
             if (rows := rows.filter(pl.col("path").is_in(there))).height:
                 samples.append(rows["sample"])
                 unlisted = own.filter(pl.col("id").is_in(rows.select(ID).to_series().implode()))

@@ -16,6 +16,7 @@ _MILLILITRES = {"": 1.0, "ml": 1.0, "l": 1e3, "ul": 1e-3, "\u00b5l": 1e-3, "\u03
 _AMOUNT = re.compile(r"(\d{1,12}(?:[.,]\d*)?)\s*(\S*)")
 _DILUTION = re.compile(r"(sample )?dilution( ratio| factor)?")
 _PER_ML = re.compile(r"particles ?(/|per) ?ml")
+_SIDES = ("left", "top", "right", "bottom")
 
 
 class Fluid(NamedTuple):
@@ -35,6 +36,14 @@ class Fluid(NamedTuple):
         """The run's columns as a sample. The volume holds only for the `whole` of its particles."""
         volume = {"volume_ml": self.volume_ml, "volume_source": self.source} if whole else {}
         return {"instrument": "flowcam", **volume}
+
+
+class Camera(NamedTuple):
+    """A pixel's side, how many frames were taken, and the box in them that the volume is of."""
+
+    pixel_um: float | None
+    frames: int | None
+    region: tuple[int, int, int, int] | None
 
 
 def read_fluid(summary: Path, context: Path) -> Fluid:
@@ -69,6 +78,19 @@ def read_fluid(summary: Path, context: Path) -> Fluid:
     volume, dilution = _undiluted(volumes[source], ratio, shown, per_ml)
     source += ", undiluted" * bool(dilution)
     return Fluid(volume, source if volume else None, particles, dilution, stated)
+
+
+def read_camera(context: Path) -> Camera:
+    settings = {name: _amount(text) for name, text in _pairs(context, "=").items()}
+    sides = [settings.get(f"acceptable{side}", math.nan) for side in _SIDES]
+    left, top, right, bottom = (int(each) if each >= 0 else 0 for each in sides)
+    pixel = settings.get("calibrationconstant", settings.get("calibconstant", math.nan))
+    frames = settings.get("rawimagetotal", math.nan)
+    return Camera(
+        pixel if pixel > 0 else None,
+        int(frames) if frames > 0 else None,
+        (left, top, right - left + 1, bottom - top + 1) if left < right and top < bottom else None,
+    )
 
 
 def _undiluted(

@@ -1,0 +1,1 @@
+"""From whole frames to single organisms."""

@@ -1,0 +1,30 @@
+"""A particle as a row of a table."""
+
+from typing import Any
+
+from taxasieve.imaging.extracting.kinds import FLOW, Kind
+from taxasieve.imaging.extracting.segmentation import Cutout
+from taxasieve.imaging.extracting.sequences import is_counted_in_flow
+from taxasieve.imaging.measuring.blobs import Blob
+
+_SOURCE = "outline in its frame"
+
+
+def is_counted(cutout: Cutout, kind: Kind) -> bool:
+    """A tray or a scan is the whole sample, and in a video each animal comes and goes once."""
+    return kind != FLOW or is_counted_in_flow(cutout)
+
+
+def described(cutout: Cutout, kind: Kind) -> dict[str, Any]:
+    """Its box, its sizes in pixels, and its marks."""
+    blob = Blob(cutout.mask)
+    return cutout.box._asdict() | {
+        "area_px": float(blob.area),
+        "major_px": blob.major,
+        "minor_px": blob.minor,
+        "biovolume_px": blob.volume,
+        "size_source": _SOURCE,
+        "at_edge": bool(cutout.edges),
+        "clump": cutout.clump,
+        "counted": is_counted(cutout, kind),
+    }

@@ -1,0 +1,1 @@
+"""Whole frames: photographs, scans, an instrument's raw frames, and video."""

@@ -1,0 +1,72 @@
+"""What a PlanktoScope or a FlowCam says of a folder of its raw frames."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from taxasieve.core.errors import TaxasieveError
+from taxasieve.formats.instruments.ecotaxa.table import parse_table
+from taxasieve.formats.instruments.flowcam.volume import read_camera, read_fluid, volume_notes
+from taxasieve.formats.reader import read_file
+from taxasieve.store.items import PLACE_SCHEMA, ReadOptions
+
+_METADATA, _RAW = "metadata.json", r"(?i)^rawfile_\d+\.\w+$"
+
+
+@dataclass(frozen=True)
+class Acquisition:
+    """`facts` are columns of a sample. Its volume is that of all the frames that were `taken`."""
+
+    facts: dict[str, Any] = field(default_factory=dict)
+    taken: int | None = None
+    pixel_um: float | None = None
+    # Only this box of a frame is searched: x, y, width and height.
+    region: tuple[int, int, int, int] | None = None
+    # Clauses on what needs care.
+    notes: tuple[str, ...] = ()
+
+
+def acquisition_in(
+    folder: Path, names: pl.Series, images: pl.Series
+) -> tuple[Acquisition | None, pl.Series]:
+    """With those of the `images` that are its frames. `names` are all the folder's files."""
+    if len(raw := images.filter(images.str.contains(_RAW))):
+        return _flowcam(folder, names), raw
+    return _planktoscope(folder / _METADATA) if _METADATA in names else None, images
+
+
+def _flowcam(folder: Path, names: pl.Series) -> Acquisition:
+    contexts = names.filter(names.str.contains(r"(?i)\.ctx$"))
+    run = Path(contexts[0]).stem if len(contexts) == 1 else folder.name
+    context = folder / (contexts[0] if len(contexts) == 1 else f"{run}.ctx")
+    fluid, camera = read_fluid(folder / f"{run}_run_summary.txt", context), read_camera(context)
+    notes = volume_notes(fluid, True, f"neither {run}_run_summary.txt nor {run}.ctx gives a volume")
+    return Acquisition(fluid.facts(True), camera.frames, camera.pixel_um, camera.region, (*notes,))
+
+
+def _planktoscope(path: Path) -> Acquisition | None:
+    """Its metadata are the columns of its EcoTaxa tables, and are read as one row of those."""
+    try:
+        stated = dict(json.loads(read_file(path, 2**22)))
+    except (TaxasieveError, OSError, ValueError, TypeError):
+        return Acquisition(notes=(f"its {_METADATA} cannot be read, so the volume is unknown",))
+    if not any(str(name).startswith("acq_") for name in stated):
+        return None
+    cells = {
+        str(name).lower(): " ".join(str(value).split())
+        for name, value in stated.items()
+        if isinstance(value, str | int | float)
+    }
+    cells |= {"object_id": "1", "img_file_name": "1.jpg", "acq_instrument": "PlanktoScope"}
+    text = pl.DataFrame([cells]).write_csv(separator="\t")
+    rows, problems = parse_table(text.encode(), _METADATA, ReadOptions())
+    row, taken = rows.row(0, named=True), cells.get("acq_nb_frame", "").removesuffix(".0")
+    facts = {name: row[name] for name in ("time", "volume_ml", "instrument", *PLACE_SCHEMA)}
+    facts["volume_source"] = row["source"] if row["volume_ml"] else None
+    notes = (*filter(None, [row["note"], row["position_note"]]), *problems)
+    return Acquisition(
+        facts, int(taken) if taken.isdecimal() else None, row["pixel_um"], None, notes
+    )

@@ -1,0 +1,1 @@
+"""Finds the organisms in whole frames. It works on arrays, and knows nothing of files."""

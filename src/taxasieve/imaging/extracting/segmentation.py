@@ -1,0 +1,247 @@
+"""Finds the organisms in one frame.
+
+They are looked for in a reduced copy of the whole frame, so a scan has no seams. Each is then
+outlined in its own window at full size, where thin legs and antennae show.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from taxasieve.core.errors import ImageError
+from taxasieve.imaging.extracting.backgrounds import Box, Scene, own_background, reduced, sampled
+from taxasieve.imaging.extracting.kinds import Search
+from taxasieve.imaging.extracting.parting import body_level, nearest_labels, part
+from taxasieve.imaging.extracting.surroundings import is_scenery, outside_of
+from taxasieve.store.images import Pixels
+
+SMALLEST_SIDE = 32
+# Contrast counts from this many standard deviations of the noise, and is clear at twice that.
+_NOISES = 4
+# A frame is all specks beyond this noise, or with a piece in so many pixels of the reduced frame.
+_NOISIEST, _PIXELS_A_PIECE, _FEW_PIECES = 0.08 * 255, 150, 1000
+_SPECKS = "it is all specks or noise; check the focus and the light, or dilute the sample"
+_SQUARE = np.ones((3, 3), np.uint8)
+# A piece with less than this share of another's ink belongs to that one, if it is within its hull
+# or, being faint too, within this share of its length.
+_LESSER, _NEAR = 0.25, 0.2
+_DEEPEST_SHADOW = 0.35
+# Less of a patch than this is clear only in a shadow or a ripple.
+_CLEAR_SHARE = 0.03
+
+
+@dataclass(frozen=True)
+class Patch:
+    """An organism in the reduced frame. `ink` is its summed contrast, from 0 to 1 a pixel."""
+
+    box: Box
+    mask: np.ndarray
+    ink: float
+    clump: bool = False
+
+
+class Cutout(NamedTuple):
+    """An organism's own box in the frame, its mask in that box, and its image with a margin."""
+
+    box: Box
+    mask: np.ndarray
+    image: Pixels
+    clump: bool
+    # Which of the frame's edges it touches, of "left", "top", "right" and "bottom".
+    edges: tuple[str, ...]
+
+
+class Segmented:
+    """A frame's `patches`, from the top down. Those of a sequence are found against its `scene`."""
+
+    def __init__(self, pixels: Pixels, search: Search, scene: Scene | None = None) -> None:
+        if min(pixels.shape[:2]) < SMALLEST_SIDE:
+            raise ImageError(f"it is less than {SMALLEST_SIDE} pixels across, and so is no frame")
+        self.pixels, self.search = pixels, search
+        self.small = small = reduced(pixels, search.factor)
+        self._background = scene.background(small) if scene else own_background(small, pixels.shape)
+        self.behind = self._background.behind(Box(0, 0, *small.shape[1::-1]), search.factor)
+        self.contrast = self._background.contrast(small, self.behind)
+        if (noise := self._background.noise(small, self.behind)) > _NOISIEST:
+            raise ImageError(_SPECKS)
+        if scene:
+            self.contrast = cv2.subtract(self.contrast, scene.tolerance)
+        self._faint = max(255 * search.kind.faint, _NOISES * noise)
+        self._clear = max(255 * search.kind.clear, 2 * self._faint)
+        self._outside = None if scene else outside_of(small, self._background)
+        self._min_area = search.min_area / search.factor**2
+        groups = list(self._groups())
+        groups = groups if search.kind.name == "tray" else _with_their_pieces(groups)
+        self.patches = [each for group in groups for each in self._parted(group)]
+        self._labels = np.zeros(self.contrast.shape, np.int32)
+        for number, each in enumerate(self.patches, 1):
+            self._labels[each.box.window][each.mask > 0] = number
+
+    def _groups(self) -> Iterator[Patch]:
+        ink = (self.contrast > self._faint).view(np.uint8)
+        starts = cv2.countNonZero(cv2.subtract(ink[1:, 1:], ink[:-1, 1:] | ink[1:, :-1]))
+        if starts > _FEW_PIECES + ink.size / _PIXELS_A_PIECE and _is_all_specks(ink):
+            raise ImageError(_SPECKS)
+        side = 2 * self.search.kind.reach + (self.search.kind.name != "tray")
+        reached = cv2.dilate(ink, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)))
+        outlines, family = cv2.findContours(reached, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+        for number, outline in enumerate(outlines):
+            box = Box(*cv2.boundingRect(outline))
+            if family[0, number, 3] >= 0 or box.width * box.height < self._min_area / 2:
+                continue
+            box = box.grown(5, ink.shape)
+            contrast, (x, y) = self.contrast[box.window], (outline[0, 0] - box[:2]).tolist()
+            if cv2.minMaxLoc(contrast)[1] <= self._clear:
+                continue
+            own = cv2.floodFill(reached[box.window].copy(), None, (x, y), 2, flags=8)[1]
+            mask = (own == 2) & ink[box.window]
+            if area_of(mask & (contrast > self._clear)) < max(2, _CLEAR_SHARE * area_of(mask)):
+                continue
+            if self._outside is None or not self._is_surroundings(box, mask):
+                yield _patch(box, mask, contrast)
+
+    def _is_surroundings(self, box: Box, mask: np.ndarray) -> bool:
+        assert self._outside is not None
+        if (self._outside[box.window] & mask).any():
+            return True
+        grey = self.small[box.window]
+        grey = grey if grey.ndim == 2 else cv2.cvtColor(grey, cv2.COLOR_RGB2GRAY)
+        lines = {"left": mask[:, 0], "top": mask[0], "right": mask[:, -1], "bottom": mask[-1]}
+        edge = sum(np.count_nonzero(lines[side]) for side in edges_of(box, self.contrast.shape))
+        dark = ~grey if self._background.dark_field else grey
+        return is_scenery(mask, self.contrast[box.window], dark, edge)
+
+    def _parted(self, group: Patch) -> Iterator[Patch]:
+        box = group.box.grown(2, self.contrast.shape)
+        mask, contrast = _within(group, box), self.contrast[box.window]
+        masks, clump = part(mask, contrast, self.search.kind, self._min_area)
+        for own in masks:
+            patch = _patch(box, own, contrast, clump)
+            if patch.ink >= self._min_area * self._clear / 255:
+                yield patch
+
+    def cut_out(self, number: int) -> Cutout | None:
+        """One of the `patches` at full size, or None if it proves too small."""
+        patch, factor = self.patches[number], self.search.factor
+        around = patch.box.grown(12 // factor + max(patch.box[2:]) // 2, self.contrast.shape)
+        window = Box(*(factor * each for each in around))
+        pixels, behind = self.pixels[window.window], self._background.behind(window)
+        contrast = self._background.contrast(pixels, behind)
+        contrast = cv2.GaussianBlur(contrast, (3, 3), 0) if factor > 1 else contrast
+
+        def enlarged(small: np.ndarray) -> np.ndarray:
+            return sampled(small.view(np.uint8), *contrast.shape)
+
+        labels = self._labels[around.window]
+        own, others = labels == number + 1, (labels > 0) & (labels != number + 1)
+        ink = (contrast > self._faint).view(np.uint8)
+        if self.search.kind.name == "tray":
+            body = min(body_level(self.contrast[around.window][own]), 255 * _DEEPEST_SHADOW)
+            ink = _without_shadows(contrast, max(body, self._faint), self._faint, factor)
+        if scene := self._background.scene:
+            ink &= enlarged(scene.tolerance[around.window]) < contrast
+        if self._outside is not None:
+            ink &= ~enlarged(self._outside[around.window])
+        theirs = enlarged(nearest_labels(labels) != number + 1) if others.any() else None
+        count, pieces = cv2.connectedComponents(ink if theirs is None else ink & ~theirs)
+        kept = np.zeros(count, np.uint8)
+        kept[pieces[enlarged(own) > 0]] = 1
+        kept[0] = 0
+        mask = kept[pieces]
+        box = Box(*cv2.boundingRect(mask))
+        if not box.width or area_of(mask := _filled(mask[box.window])) < self.search.min_area:
+            return None
+        margin = box.grown(8 + max(box[2:]) // 10, contrast.shape).window
+        pixels, behind = pixels[margin].copy(), behind[margin]
+        if theirs is not None:
+            hidden = theirs[margin] & cv2.dilate(ink[margin], _SQUARE, iterations=2)
+            cv2.copyTo(behind, hidden, pixels)
+        box = box._replace(x=box.x + window.x, y=box.y + window.y)
+        edges = edges_of(box, tuple(factor * side for side in self.contrast.shape))
+        return Cutout(box, mask, self._background.evened(pixels, behind), patch.clump, edges)
+
+    def cutouts(self) -> list[Cutout]:
+        return list(filter(None, map(self.cut_out, range(len(self.patches)))))
+
+
+def area_of(mask: np.ndarray) -> int:
+    return int(np.count_nonzero(mask))
+
+
+def edges_of(box: Box, shape: tuple[int, ...]) -> tuple[str, ...]:
+    touched = box.x == 0, box.y == 0, box.x + box.width >= shape[1], box.y + box.height >= shape[0]
+    return tuple(
+        n for n, yes in zip(("left", "top", "right", "bottom"), touched, strict=True) if yes
+    )
+
+
+def _is_all_specks(ink: np.ndarray) -> bool:
+    return cv2.connectedComponents(ink)[0] > _FEW_PIECES + ink.size / _PIXELS_A_PIECE
+
+
+def _without_shadows(contrast: np.ndarray, body: float, faint: float, factor: int) -> np.ndarray:
+    """Marks what is as dark as a body, or as thin as a leg."""
+    square = np.ones((2 * factor + 3,) * 2, np.uint8)
+    thin = cv2.morphologyEx(contrast, cv2.MORPH_TOPHAT, square)
+    return np.asarray(((contrast > body) | (thin > 0.4 * faint)).view(np.uint8))
+
+
+def _filled(mask: np.ndarray) -> np.ndarray:
+    """A transparent body is all that its outline encloses."""
+    outlines = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    return cv2.drawContours(mask.copy(), outlines, -1, 1, cv2.FILLED)
+
+
+def _patch(box: Box, mask: np.ndarray, contrast: np.ndarray, clump: bool = False) -> Patch:
+    own = Box(*cv2.boundingRect(mask))
+    ink = float(contrast[mask > 0].sum()) / 255
+    return Patch(own._replace(x=box.x + own.x, y=box.y + own.y), mask[own.window], ink, clump)
+
+
+def _within(patch: Patch, box: Box) -> np.ndarray:
+    """Its mask in a box that holds its own."""
+    mask = np.zeros((box.height, box.width), np.uint8)
+    mask[patch.box._replace(x=patch.box.x - box.x, y=patch.box.y - box.y).window] = patch.mask
+    return mask
+
+
+def _with_their_pieces(groups: list[Patch]) -> list[Patch]:
+    """Give each organism the loose pieces of its body: a gut in a bell, or the tip of an antenna."""
+    groups = sorted(groups, key=lambda each: -each.ink)
+    boxes = np.array([each.box for each in groups]).reshape(-1, 4)
+    middles, inks = boxes[:, :2] + boxes[:, 2:] / 2, np.array([each.ink for each in groups])
+    free, found = np.ones(len(groups), bool), []
+    by_row = np.argsort(middles[:, 1])
+    rows = middles[by_row, 1]
+    for number, host in enumerate(groups):
+        if not free[number]:
+            continue
+        reach = _NEAR * max(host.box[2:])
+        span = boxes[number, 2:] / 2 + reach
+        near = by_row[
+            slice(*np.searchsorted(rows, middles[number, 1] + span[1] * np.array([-1, 1])))
+        ]
+        near = near[free[near] & (inks[near] < _LESSER * host.ink)]
+        near = near[np.abs(middles[near, 0] - middles[number, 0]) < span[0]]
+        if len(near):
+            hull = cv2.convexHull(cv2.findNonZero(host.mask)) + np.array(host.box[:2], np.int32)
+            for other in near:
+                faint = _density(groups[other]) < 0.8 * _density(groups[number])
+                if cv2.pointPolygonTest(hull, middles[other].tolist(), True) > -reach * faint:
+                    free[other], host = False, _joined(host, groups[other])
+        found.append(host)
+    return sorted(found, key=lambda each: each.box[1::-1])
+
+
+def _density(patch: Patch) -> float:
+    return patch.ink / area_of(patch.mask)
+
+
+def _joined(first: Patch, second: Patch) -> Patch:
+    boxes = np.array([first.box, second.box])
+    corner, end = boxes[:, :2].min(0), (boxes[:, :2] + boxes[:, 2:]).max(0)
+    box = Box(*corner.tolist(), *(end - corner).tolist())
+    return Patch(box, _within(first, box) | _within(second, box), first.ink + second.ink)

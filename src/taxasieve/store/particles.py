@@ -1,0 +1,142 @@
+"""The folder that `extract` writes, and that every other command reads as an input.
+
+A part is a zip file, written atomically, with the particles of one photograph, scan or video, or of
+some frames of a flow. It holds two tables, and a PNG file for each row of the first.
+"""
+
+import io
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+
+from taxasieve.core.errors import TaxasieveError
+from taxasieve.core.files import atomic, write_text
+from taxasieve.core.manifests import MANIFEST, read_manifest
+from taxasieve.store.items import SAMPLE_SCHEMA, SIZE_SCHEMA, conform
+
+FORMAT, FORMAT_VERSION = "taxasieve-particles", 1
+READER, SUFFIX = "particles", ".crops"
+PREVIEW, PREVIEW_TITLE = "preview.jpg", "preview.txt"
+_BOX = dict.fromkeys(("x", "y", "width", "height"), pl.Int32())
+_TIME = pl.Datetime("us", "UTC")
+# The rows of one id are the views of an animal in a video. `frame` is the path of its file, and
+# `frame_number` counts a video's frames from 0. The mask is that of the box, a bit to a pixel.
+PARTICLE_SCHEMA = pl.Schema(
+    {
+        "id": pl.String(),
+        "view": pl.Int32(),
+        "frame": pl.String(),
+        "frame_number": pl.Int32(),
+        **_BOX,
+        "mask": pl.Binary(),
+        "specimen": pl.String(),
+        "time": _TIME,
+        **SIZE_SCHEMA,
+        **dict.fromkeys(("at_edge", "clump", "counted"), pl.Boolean()),
+    }
+)
+# A row a file. `searched` is how many frames it gave, and `error` says what could not be read.
+FRAME_SCHEMA = pl.Schema(
+    {
+        "name": pl.String(),
+        "frame": pl.String(),
+        "kind": pl.String(),
+        "time": _TIME,
+        **dict.fromkeys(("width", "height", "searched", "particles", "clumps"), pl.Int32()),
+        "min_size_px": pl.Float64(),
+        "error": pl.String(),
+    }
+)
+_SCHEMAS = {"particles": PARTICLE_SCHEMA, "frames": FRAME_SCHEMA}
+
+
+class Part(BaseModel):
+    name: str
+    sample: str
+    # How many of its particles are counted.
+    particles: int
+    # Whether one of its files could not be opened, which may pass.
+    retry: bool = False
+
+
+class ParticlesManifest(BaseModel):
+    format: Literal["taxasieve-particles"] = "taxasieve-particles"
+    format_version: int = FORMAT_VERSION
+    # The options of `extract` that decide what is found, and how it is named.
+    settings: dict[str, str | float | None]
+    # Whether the parts stand for all the frames that `extract` was last given.
+    finished: bool = False
+    parts: list[Part] = []
+    # Rows of `SAMPLE_SCHEMA` by name, with the time in microseconds.
+    samples: list[dict[str, Any]] = []
+
+    def save(self, folder: Path) -> None:
+        write_text(folder / MANIFEST, self.model_dump_json())
+
+    @classmethod
+    def load(cls, folder: Path) -> "ParticlesManifest":
+        return read_manifest(cls, folder / MANIFEST, "particles folder", FORMAT_VERSION)
+
+    def sample_table(self) -> pl.DataFrame:
+        return pl.DataFrame(self.samples, {**SAMPLE_SCHEMA, "time": pl.Int64}).cast(SAMPLE_SCHEMA)
+
+
+def is_particles(folder: Path) -> bool:
+    try:
+        with (folder / MANIFEST).open("rb") as file:
+            return FORMAT.encode() in file.read(64)
+    except OSError:
+        return False
+
+
+def part_path(folder: Path, name: str) -> Path:
+    return folder / "parts" / Path(name).name
+
+
+def was_replaced(part: str) -> bool:
+    """Whether this was a part of a folder that is still there without it."""
+    return part.endswith(SUFFIX) and is_particles(Path(part).parents[1])
+
+
+def write_part(path: Path, tables: Mapping[str, pl.DataFrame], files: Mapping[str, bytes]) -> None:
+    with atomic(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+        for name, schema in _SCHEMAS.items():
+            conform(tables[name], schema).write_parquet(buffer := io.BytesIO(), compression_level=1)
+            archive.writestr(f"{name}.parquet", buffer.getvalue())
+        for name, data in files.items():
+            archive.writestr(name, data)
+
+
+@contextmanager
+def _opened(part: Path) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(part) as archive:
+            yield archive
+    except (zipfile.BadZipFile, KeyError, FileNotFoundError, pl.exceptions.PolarsError) as error:
+        raise TaxasieveError(
+            f"{part} is damaged or missing. Delete it if it is there, and run `taxasieve extract` "
+            "again to remake it from the frames."
+        ) from error
+
+
+def read_table(part: Path, name: Literal["particles", "frames"]) -> pl.DataFrame:
+    with _opened(part) as archive:
+        return conform(pl.read_parquet(archive.read(f"{name}.parquet")), _SCHEMAS[name])
+
+
+def read_preview(part: Path) -> tuple[str, bytes] | None:
+    """One of its frames with the outlines drawn, and which one, if it has such a picture."""
+    with _opened(part) as archive:
+        if PREVIEW not in archive.namelist():
+            return None
+        return archive.read(PREVIEW_TITLE).decode(), archive.read(PREVIEW)
+
+
+def packed(mask: np.ndarray) -> bytes:
+    return np.packbits(mask).tobytes()
