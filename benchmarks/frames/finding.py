@@ -33,7 +33,11 @@ def overlaps(true, found):
 
 def paired(shares):
     rows, columns = linear_sum_assignment((shares >= _OVERLAP) * (1 + shares), maximize=True)
-    return [(a, b) for a, b in zip(rows.tolist(), columns.tolist(), strict=True) if shares[a, b] >= _OVERLAP]
+    return [
+        (a, b)
+        for a, b in zip(rows.tolist(), columns.tolist(), strict=True)
+        if shares[a, b] >= _OVERLAP
+    ]
 
 
 def matched(truth, found):
@@ -42,13 +46,19 @@ def matched(truth, found):
     for frame, true in truth.group_by("frame", maintain_order=True):
         own = frames.get(frame, found.clear())
         ids = {a: own["id"][b] for a, b in paired(overlaps(true, own))}
-        tables.append(true.with_columns(id=pl.Series(map(ids.get, range(len(true))), dtype=pl.String)))
+        tables.append(
+            true.with_columns(id=pl.Series(map(ids.get, range(len(true))), dtype=pl.String))
+        )
     return pl.concat(tables)
 
 
 def scores(truth, found):
     hits = truth["id"].count()
-    return {"organisms": len(truth), "recall": hits / len(truth), "precision": hits / max(len(found), 1)}
+    return {
+        "organisms": len(truth),
+        "recall": hits / len(truth),
+        "precision": hits / max(len(found), 1),
+    }
 
 
 def extracted(inputs, name):
@@ -113,12 +123,17 @@ def accuracies(source, truth, particles):
     if not ((run := FOLDER / f"run-{source}") / "metrics.json").exists():
         taxasieve.train(made.classifier_labels(source), run)
     truth, figures = truth.drop_nulls("id"), {}
-    for name, inputs, key in (("originals", truth.select("image"), "image"), ("cut_out", particles, "id")):
+    for name, inputs, key in (
+        ("originals", truth.select("image"), "image"),
+        ("cut_out", particles, "id"),
+    ):
         shutil.rmtree(out := FOLDER / "out", ignore_errors=True)
         taxasieve.predict(run, inputs, out)
         said = taxasieve.Results.open(out).table().select(pl.col("id").alias(key), "prediction")
         both = truth.join(said, key, "left", validate="1:1")
-        figures[f"accuracy_on_{name}"] = (both["prediction"] == both["label"]).fill_null(False).mean()
+        figures[f"accuracy_on_{name}"] = (
+            (both["prediction"] == both["label"]).fill_null(False).mean()
+        )
     return figures
 
 

@@ -141,7 +141,9 @@ def video(source, path, animals, dev=False):
                 x, y = course[frame - start].tolist()
                 lay(canvas, ink, x, y)
                 if 0 <= x + left + size[0] / 2 < shape[1]:
-                    truth.append((number, frame, x + left, y + top, *size, row["label"], row["image"]))
+                    truth.append(
+                        (number, frame, x + left, y + top, *size, row["label"], row["image"])
+                    )
         pixels = camera.photograph(canvas)
         writer.write(pixels if camera.dark else cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR))
     writer.release()

@@ -89,7 +89,10 @@ class _Found:
         return pixels[self.region.window] if self.region else pixels
 
     def search(self, file: Frame, shape: tuple[int, ...]) -> Search:
-        search = self.unit.settings.search(self.unit.kind, shape, self.facts(file)["pixel_um"])
+        mesh = self.unit.acquisition.mesh_um if self.unit.acquisition else None
+        search = self.unit.settings.search(
+            self.unit.kind, shape, self.facts(file)["pixel_um"], mesh
+        )
         self.facts(file)["min_size_px"] = search.min_size
         return search
 

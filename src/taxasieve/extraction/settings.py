@@ -27,13 +27,19 @@ class Settings:
         if self.kind not in (None, *KINDS):
             raise TaxasieveError(f"There is no kind '{self.kind}'. Choose from {listing(KINDS)}.")
 
-    def search(self, kind: Kind, shape: tuple[int, ...], pixel_um: float | None) -> Search:
-        """`pixel_um` is what the frames' own files state."""
-        pixels = self.min_pixels
-        if self.min_um is not None:
-            if not (pixel_um := self.pixel_size or pixel_um):
-                raise ImageError(NO_SCALE)
-            pixels = self.min_um / pixel_um
+    def search(
+        self,
+        kind: Kind,
+        shape: tuple[int, ...],
+        pixel_um: float | None,
+        mesh_um: float | None = None,
+    ) -> Search:
+        """The last two are what the frames' own files state."""
+        pixels, pixel_um = self.min_pixels, self.pixel_size or pixel_um
+        if self.min_um and not pixel_um:
+            raise ImageError(NO_SCALE)
+        if pixel_um and not pixels and (micrometres := self.min_um or mesh_um):
+            pixels = micrometres / pixel_um
         return Search.of(kind, shape, pixels and max(pixels, _SMALLEST_PIXELS))
 
 

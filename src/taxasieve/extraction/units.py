@@ -64,7 +64,7 @@ class Unit:
         files = [
             (*each, file_stamp(each.path)) for each in filter(None, [self.before, *self.files])
         ]
-        stated = self.acquisition and (self.acquisition.pixel_um, self.acquisition.region)
+        stated = self.acquisition and replace(self.acquisition, facts={}, taken=None, notes=())
         how = _METHOD_VERSION, self.kind.name, self.settings, stated, self.white
         return digest(*how, *files) + digest(*files) + SUFFIX
 

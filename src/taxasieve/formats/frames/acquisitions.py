@@ -11,9 +11,11 @@ from taxasieve.core.errors import TaxasieveError
 from taxasieve.formats.instruments.ecotaxa.table import parse_table
 from taxasieve.formats.instruments.flowcam.volume import read_camera, read_fluid, volume_notes
 from taxasieve.formats.reader import read_file
+from taxasieve.formats.tables.values import positive
 from taxasieve.store.items import PLACE_SCHEMA, ReadOptions
 
 _METADATA, _RAW = "metadata.json", r"(?i)^rawfile_\d+\.\w+$"
+_NUMBERS = ("acq_nb_frame", "acq_minimum_mesh")
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Acquisition:
     region: tuple[int, int, int, int] | None = None
     # Clauses on what needs care.
     notes: tuple[str, ...] = ()
+    # The mesh that the sample was caught on. Smaller particles are not of the sample.
+    mesh_um: float | None = None
 
 
 def acquisition_in(
@@ -63,10 +67,11 @@ def _planktoscope(path: Path) -> Acquisition | None:
     cells |= {"object_id": "1", "img_file_name": "1.jpg", "acq_instrument": "PlanktoScope"}
     text = pl.DataFrame([cells]).write_csv(separator="\t")
     rows, problems = parse_table(text.encode(), _METADATA, ReadOptions())
-    row, taken = rows.row(0, named=True), cells.get("acq_nb_frame", "").removesuffix(".0")
+    row = rows.row(0, named=True)
     facts = {name: row[name] for name in ("time", "volume_ml", "instrument", *PLACE_SCHEMA)}
     facts["volume_source"] = row["source"] if row["volume_ml"] else None
     notes = (*filter(None, [row["note"], row["position_note"]]), *problems)
-    return Acquisition(
-        facts, int(taken) if taken.isdecimal() else None, row["pixel_um"], None, notes
+    count, mesh = (
+        pl.select(positive(pl.lit(cells.get(name), pl.String))).item() for name in _NUMBERS
     )
+    return Acquisition(facts, count and round(count), row["pixel_um"], None, notes, mesh)

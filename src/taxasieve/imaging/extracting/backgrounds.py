@@ -146,11 +146,17 @@ class Scene:
         self.dark_field = is_dark_field(first)
         emptier, fuller = (cv2.min, cv2.max) if self.dark_field else (cv2.max, cv2.min)
         best, second, count = first, np.full_like(first, 255 * self.dark_field), 1
+        fullest = first
         for pixels in frames:
             second = emptier(second, fuller(best, pixels))
+            fullest = cv2.max(fullest, pixels) if self.dark_field else fullest
             best, count = emptier(best, pixels), count + 1
         self.pixels = second if count > 3 else best
         self.small, self.level = reduced(self.pixels, factor), _level_of(self.pixels)
+        # In a dark field: the contrast of the brightest particle, which shows the exposure.
+        self.brightest = 0
+        if self.dark_field:
+            self.brightest = int(cv2.subtract(reduced(fullest, factor), self.small).max())
         # Where the scene has edges, a slight shake or flicker leaves a difference.
         edges = cv2.morphologyEx(self.small, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
         scale = 0.5 if self.dark_field else 0.5 * 255 / max(*self.level, 1)

@@ -9,6 +9,8 @@ from taxasieve.imaging.extracting.kinds import Kind
 _BODY = 0.4
 # A body is at least this many pixels from its middle to its side, and this share of the thickest.
 _THINNEST, _THINNER = 1.6, 0.3
+# With less than this share of the ink, a loose piece is no body.
+_A_BODY = 0.2
 _LEVELS = np.linspace(0.03, 0.75, 10)
 # So many bodies that are alike are a chain or a colony.
 _CHAIN, _ALIKE = 3, 1.5
@@ -38,10 +40,20 @@ def part(
         most = max(most, np.count_nonzero(large & (peaks * kind.doubtful_neck > level)))
         if np.count_nonzero(own := large & (peaks * kind.neck > level)) > len(sure):
             seeds, sure = (np.cumsum(own) * own)[labels], peaks[own]
+    if len(sure) == 1 and most == 2 and (apart := _two_apart(mask, contrast)) is not None:
+        seeds, sure = apart, np.ones(2)
     if len(sure) == 1:
         return [mask], most > 1
     owners = nearest_labels(seeds)
     return [mask * (owners == number + 1) for number in range(len(sure))], most > len(sure)
+
+
+def _two_apart(mask: np.ndarray, contrast: np.ndarray) -> np.ndarray | None:
+    """Labels two bodies that lie close, but have nothing at all between them."""
+    labels = cv2.connectedComponents(mask)[1]
+    inks = np.bincount(labels.ravel(), (contrast * mask).ravel())
+    large = inks > _A_BODY * inks.sum()
+    return (np.cumsum(large) * large)[labels] if large.sum() == 2 else None
 
 
 def body_level(contrasts: np.ndarray) -> float:

@@ -27,8 +27,10 @@ _SPECKS = "it is all specks or noise; check the focus and the light, or dilute t
 _SQUARE = np.ones((3, 3), np.uint8)
 # A piece with less than this share of another's ink belongs to that one, if it is within its hull
 # or, being faint too, within this share of its length.
-_LESSER, _NEAR = 0.25, 0.2
+_LESSER, _NEAR = 0.25, 0.25
 _DEEPEST_SHADOW = 0.35
+# A dark field glows with what is out of focus. Clear is this share of its brightest particle.
+_IN_FOCUS = 0.35
 # Less of a patch than this is clear only in a shadow or a ripple.
 _CLEAR_SHARE = 0.03
 
@@ -71,6 +73,7 @@ class Segmented:
             self.contrast = cv2.subtract(self.contrast, scene.tolerance)
         self._faint = max(255 * search.kind.faint, _NOISES * noise)
         self._clear = max(255 * search.kind.clear, 2 * self._faint)
+        self._clear = max(self._clear, _IN_FOCUS * scene.brightest if scene else 0)
         self._outside = None if scene else outside_of(small, self._background)
         self._min_area = search.min_area / search.factor**2
         groups = list(self._groups())
