@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager
 import httpx
 import uvicorn
 
+from taxasieve.api.reviewing.review import read_again
 from taxasieve.reviewing.server.app import make_app
 from taxasieve.reviewing.server.guard import Guard
 from taxasieve.reviewing.session import Session
@@ -41,7 +42,7 @@ def serving_here(folder):
     session = Session(open_reviewed(folder))
     with closing(session.index), socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        app = Guard(make_app(session, "Ann"), "k")
+        app = Guard(make_app(session, "Ann", read_again), "k")
         server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none", lifespan="off"))
         (thread := threading.Thread(target=server.run, args=([listener],))).start()
         try:

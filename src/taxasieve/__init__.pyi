@@ -17,6 +17,7 @@ from .api.predict import predict as predict
 from .api.publish import names as names
 from .api.publish import publish as publish
 from .api.results import Results as Results
+from .api.reviewing.review import review as review
 from .api.studies.detection import study_detection as study_detection
 from .api.studies.imbalance import study_imbalance as study_imbalance
 from .api.train import train as train
@@ -24,6 +25,5 @@ from .api.update import update as update
 from .api.watch import watch as watch
 from .core.errors import TaxasieveError as TaxasieveError
 from .reviewing.exports.decisions import export as export
-from .reviewing.server.serving import review as review
 
 __version__: str

@@ -11,6 +11,7 @@ from types import ModuleType
 import numpy as np
 import polars as pl
 import pytest
+from frames_data import write_tray
 from PIL import Image
 
 import taxasieve
@@ -87,6 +88,21 @@ def biodiscover(folder, shapes, real_data):
     return shutil.copytree(source, folder, copy_function=shutil.copyfile)
 
 
+def particles(folder, shapes, real_data):
+    for seed in range(2):
+        write_tray(folder.with_name("trays") / f"{seed}.png", [(100, 120, 60, 20)], seed)
+    taxasieve.extract(folder.with_name("trays"), folder)
+    return folder
+
+
+def boxes(folder, shapes, real_data):
+    for name in "ab":
+        write_tray(folder / f"{name}.png", [(70, 100, 70, 20)])
+        (folder / f"{name}.txt").write_text("0 0.15 0.22 0.1 0.04")
+    (folder / "classes.txt").write_text("worm")
+    return folder
+
+
 def stacks(folder, shapes, real_data):
     folder.mkdir()
     paths = [*sorted((shapes / "needle").iterdir()), *sorted((shapes / "round cell").iterdir())]
@@ -107,6 +123,8 @@ EXAMPLES = {
     "ZooImage": zooimage,
     "FlowCamExport": flowcam_export,
     "Biodiscover": biodiscover,
+    "Particles": particles,
+    "Boxes": boxes,
     "Stacks": stacks,
 }
 

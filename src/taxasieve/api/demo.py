@@ -9,7 +9,8 @@ from taxasieve.core import files
 from taxasieve.core.errors import TaxasieveError, log
 from taxasieve.core.files import StrPath
 from taxasieve.core.outputs import Output
-from taxasieve.imaging import synthetic
+from taxasieve.imaging.synthetic import write_demo, write_season
+from taxasieve.imaging.synthetic_trays import write_trays
 from taxasieve.training.config import SIEVENET
 
 _NOTE = "SYNTHETIC.txt"
@@ -23,6 +24,7 @@ def demo(
     output: StrPath = "taxasieve-demo",
     *,
     season: bool = False,
+    trays: bool = False,
     threads: int | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
@@ -31,12 +33,16 @@ def demo(
     Args:
         output: The folder to write.
         season: Only draw the dated images of the tutorial.
+        trays: Only draw the photographs of the tutorial on trays.
         threads: Cores to use. Default: all that this process is allowed.
         overwrite: Replace earlier results in the output.
 
     Returns:
-        What `train` and `predict` return, under those names. With `season`, an empty dictionary.
+        What `train` and `predict` return, under those names. With `season` or `trays`, an empty
+        dictionary.
     """
+    if season and trays:
+        raise TaxasieveError("Give --season or --trays, not both.")
     folder = Path(output)
     used = folder.is_file() or any(folder.glob("[!.]*"))
     if used and not (folder / _NOTE).exists():
@@ -45,8 +51,8 @@ def demo(
     with Output(folder).replacing(overwrite or unfinished) as staging:
         log.info(_SYNTHETIC)
         files.write_text(staging / _NOTE, _SYNTHETIC + "\n")
-        (synthetic.write_season if season else synthetic.write_demo)(staging)
-    if season:
+        (write_trays if trays else write_season if season else write_demo)(staging)
+    if season or trays:
         return {}
     taxonomy = folder / "taxonomy.csv"
     run, out = folder / "run", folder / "out"

@@ -13,10 +13,13 @@ from taxasieve.core.files import StrPath
 from taxasieve.core.locks import locked
 from taxasieve.core.threads import allowed_cores
 from taxasieve.counting.counts import CountOptions
+from taxasieve.extraction.settings import Settings, smallest
 from taxasieve.formats.tables.count_tables import read_samples, read_taxa
 from taxasieve.formats.tables.origins import Table
+from taxasieve.imaging.extracting.whole_frames import refuse_frames_among
 from taxasieve.prediction.jobs.inputs import Inputs
 from taxasieve.prediction.jobs.job import Job
+from taxasieve.prediction.jobs.listing import units_of
 from taxasieve.prediction.jobs.tables import PREDICTIONS
 from taxasieve.prediction.model_folder import open_model
 from taxasieve.station import record, table
@@ -24,11 +27,15 @@ from taxasieve.station.alerts import delivery
 from taxasieve.station.alerts.channels import channels_of
 from taxasieve.station.alerts.standing import TRIGGERS, Policy
 from taxasieve.station.arrivals import Arrivals
+from taxasieve.station.frames import FrameArrivals
 from taxasieve.station.log_file import logging_to
 from taxasieve.station.predecessors import take_over
 from taxasieve.station.watcher import Watcher
 from taxasieve.store.items import ReadOptions
 from taxasieve.store.results import ResultsFolder
+
+_PARTICLES = "particles"
+_WATCH_FRAMES = "Add --frames with their kind: tray, scan, flow or video."
 
 
 def watch(
@@ -49,6 +56,8 @@ def watch(
     every: float = 60,
     settle: float = 10,
     after: StrPath | None = None,
+    frames: Literal["tray", "scan", "flow", "video"] | None = None,
+    min_size: str | float | None = None,
     sample: str | None = None,
     time: str | None = None,
     measure: bool = False,
@@ -76,6 +85,8 @@ def watch(
         every: The pause between looks, in seconds.
         settle: For how many seconds files must stay unchanged before they are taken.
         after: The results folder of an earlier model, whose series this one continues.
+        frames: What arrives is whole frames of this kind, whose organisms are cut out first.
+        min_size: With `frames`: the smallest diameter to keep, as for `extract`.
         sample: The column, or a regular expression on the path, that names the sample.
         time: The column, or a regular expression on the path, that gives the time.
         measure: Also measure the size and biovolume of each organism that has none.
@@ -101,8 +112,19 @@ def watch(
         read_samples(counting.samples, [], others=True)
     channels = channels_of(several(notify), command)
     how = measuring(measure, False, pixel_size)
-    job = Job(folder, stored, given.names, options, 1, 1, False, how, stored.manifest)
+    names, cutter = given.names, None
+    if frames:
+        asked = Settings(frames, *smallest(min_size), pixel_size, sample, time)
+        cutter = FrameArrivals(names, folder / _PARTICLES, asked, threads or allowed_cores())
+        names, options = [str(folder / _PARTICLES)], ReadOptions()
+    elif min_size is not None:
+        raise TaxasieveError("--min-size is for whole frames. Add --frames with their kind.")
+    job = Job(folder, stored, names, options, 1, 1, False, how, stored.manifest)
     job.require_suitable(overwrite=False)
+    if cutter:
+        cutter.require_suitable()
+    elif not record.path_of(folder).exists():
+        refuse_frames_among(units_of(job.continued(overwrite=False)), names, _WATCH_FRAMES)
     with locked(folder, "watch"):
         earlier = _predecessor(after, folder)
         (job := job.continued(overwrite=False, after=earlier)).resume()
@@ -114,9 +136,8 @@ def watch(
         delivery.enrol(folder, channels)
         files.remove_unfinished(folder, "parts")
         arrivals = Arrivals(job, settle, threads or allowed_cores())
-        watcher = Watcher(
-            folder, arrivals, counting, target, Policy(alert_when, silence, link), channels
-        )
+        policy = Policy(alert_when, silence, link)
+        watcher = Watcher(folder, arrivals, counting, target, policy, channels, cutter)
         with logging_to(folder):
             if (folder / PREDICTIONS).exists():
                 log.warning(

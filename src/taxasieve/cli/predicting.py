@@ -80,6 +80,8 @@ def watch(
     every: Annotated[float, Option(metavar="SECONDS")] = 60,
     settle: Annotated[float, Option(metavar="SECONDS")] = 10,
     after: Annotated[Path | None, Option(metavar="OUT")] = None,
+    frames: Literal["tray", "scan", "flow", "video"] | None = None,
+    min_size: Annotated[str | None, Option(metavar="SIZE")] = None,
     sample: ColumnOrRegex = None,
     time: ColumnOrRegex = None,
     measure: Measure = False,

@@ -66,7 +66,9 @@ def similar(
 def export(
     results: ResultsPath,
     output: Output,
-    format: Literal["table", "folders", "sheet", "ecotaxa", "audits", "groups"] = "table",
+    format: Literal[
+        "table", "folders", "sheet", "ecotaxa", "audits", "groups", "yolo", "coco"
+    ] = "table",
     labels: Literal["decided", "predicted", "best"] = "decided",
     taxa: Annotated[list[str] | None, Option("--taxon")] = None,
     samples: Annotated[list[str] | None, Option("--sample")] = None,
@@ -80,5 +82,6 @@ def export(
     """Write out the decisions made in `review`, or a choice of images."""
     table = taxasieve.export(**given(locals()))
     what = "images" if format in ("folders", "sheet") else "decisions"
-    place = output if format == "folders" else written(output)
+    what = "particles" if format in ("yolo", "coco") or output.suffix == ".zip" else what
+    place = output if format in ("folders", "yolo", "coco") else written(output)
     out.print(f"Wrote {table['id'].n_unique():,} {what} to {place}")

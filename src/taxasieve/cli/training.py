@@ -82,6 +82,7 @@ def update(
 def demo(
     output: Output = Path("taxasieve-demo"),
     season: Annotated[bool, Option("--season")] = False,
+    trays: Annotated[bool, Option("--trays")] = False,
     threads: Threads = None,
     overwrite: Overwrite = False,
 ) -> None:

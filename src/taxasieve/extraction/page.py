@@ -13,7 +13,7 @@ from taxasieve.imaging.extracting.backgrounds import reduced
 from taxasieve.imaging.extracting.kinds import Kind
 from taxasieve.imaging.extracting.segmentation import Cutout
 from taxasieve.store.images import Pixels
-from taxasieve.store.particles import read_preview
+from taxasieve.store.particles.folder import read_preview
 
 SHOWN = 12
 _WIDEST, _ERRORS_SHOWN = 2400, 100

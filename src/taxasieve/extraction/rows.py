@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import cv2
+
 from taxasieve.imaging.extracting.kinds import FLOW, Kind
 from taxasieve.imaging.extracting.segmentation import Cutout
 from taxasieve.imaging.extracting.sequences import is_counted_in_flow
@@ -28,3 +30,9 @@ def described(cutout: Cutout, kind: Kind) -> dict[str, Any]:
         "clump": cutout.clump,
         "counted": is_counted(cutout, kind),
     }
+
+
+def png_of(cutout: Cutout) -> bytes:
+    """OpenCV's encoder is several times as fast as Pillow's."""
+    image = cutout.image
+    return cv2.imencode(".png", image if image.ndim == 2 else image[..., ::-1])[1].tobytes()

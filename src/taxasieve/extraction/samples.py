@@ -1,65 +1,51 @@
 """The samples of an extraction: their volumes, and notes on what their counts lack."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
 
 from taxasieve.core.errors import listing
-from taxasieve.extraction.units import Unit
-from taxasieve.formats.frames.acquisitions import Acquisition
 from taxasieve.store.items import SAMPLE_SCHEMA
+from taxasieve.store.particles.folder import Stated
 
 
-def describe_samples(units: Sequence[Unit], frames: pl.DataFrame) -> list[dict[str, Any]]:
-    """`frames` has a row for each file of the units. What could not be read is no zero.
+def describe_samples(frames: pl.DataFrame, stated: Mapping[str, Stated]) -> list[dict[str, Any]]:
+    """`frames` also has each one's `sample`, its `clumps`, and its `folder` if that is `stated`.
 
-    A sample of which no frame could be searched is left out.
+    A sample of which no frame could be searched is left out, since it is no zero.
     """
-    stated: dict[str, list[Acquisition | None]] = defaultdict(list)
-    for unit in units:
-        stated[unit.sample] += [unit.acquisition] * len(unit.files)
+    frames = frames.with_columns(pl.col("time").dt.epoch("us"))
     return [
-        _sample(str(name), own, stated[str(name)])
+        _sample(str(name), own, stated)
         for (name,), own in frames.group_by("sample", maintain_order=True)
         if own["searched"].sum()
     ]
 
 
-def _sample(name: str, frames: pl.DataFrame, stated: list[Acquisition | None]) -> dict[str, Any]:
-    sample, notes = dict.fromkeys(SAMPLE_SCHEMA), list[str]()
-    searched: dict[int, int] = defaultdict(int)
-    for acquisition, count in zip(stated, frames["searched"], strict=True):
-        searched[id(acquisition)] += count
-    volumes = []
-    for each in {id(each): each for each in stated}.values():
-        sample |= {
-            fact: value for fact, value in (each.facts if each else {}).items() if value is not None
-        }
-        volumes.append(each and _volume(each, searched[id(each)], notes))
-    sample["volume_ml"] = sum(filter(None, volumes)) if all(volumes) else None
-    if sample["volume_ml"] is None:
-        sample["volume_source"] = None
-    if len(failed := frames.drop_nulls("error")["name"]) and sample["volume_ml"] is None:
-        notes.append(f"its counts lack what could not be read of {listing(failed, 3)}")
+def _sample(name: str, frames: pl.DataFrame, stated: Mapping[str, Stated]) -> dict[str, Any]:
+    sample, notes, volumes = dict.fromkeys(SAMPLE_SCHEMA), list[str](), []
+    for (folder,), own in frames.group_by("folder", maintain_order=True):
+        said = stated.get(folder)
+        sample |= {n: fact for n, fact in (said.facts if said else {}).items() if fact is not None}
+        volumes.append(_volume(said, int(own["searched"].sum()), notes) if said else None)
+    if all(volumes):
+        sample["volume_ml"] = sum(filter(None, volumes))
+    else:
+        sample["volume_ml"] = sample["volume_source"] = None
+        if len(failed := frames.drop_nulls("error")["name"]):
+            notes.append(f"its counts lack what could not be read of {listing(failed, 3)}")
     if clumps := frames["clumps"].sum():
-        notes.append(
-            f"{clumps:,} of its particles may be clumps of several, and each counts as one"
-        )
+        notes.append(f"{clumps:,} particle(s) may be clumps of several, and count as one each")
     # A time that the user's pattern gives comes before the instrument's.
     time = frames["time"].min() or sample["time"]
-    return sample | {
-        "sample": name,
-        "time": time and pl.Series([time]).dt.epoch("us")[0],
-        "note": "; ".join(dict.fromkeys(notes)) or None,
-    }
+    return sample | {"sample": name, "time": time, "note": "; ".join(dict.fromkeys(notes)) or None}
 
 
-def _volume(acquisition: Acquisition, searched: int, notes: list[str]) -> float | None:
-    """The share of the acquisition's volume that these frames show."""
-    volume, taken = acquisition.facts.get("volume_ml"), acquisition.taken
-    notes += acquisition.notes
+def _volume(stated: Stated, searched: int, notes: list[str]) -> float | None:
+    """The share of an acquisition's volume that so many of its frames show."""
+    volume, taken = stated.facts.get("volume_ml"), stated.taken
+    notes += stated.notes
     if volume is None:
         return None
     if not taken or searched > taken:

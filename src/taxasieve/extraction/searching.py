@@ -6,21 +6,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 import polars as pl
 
 from taxasieve.core.errors import ImageError
 from taxasieve.extraction.page import drawn
-from taxasieve.extraction.rows import described
-from taxasieve.extraction.units import Frame, Unit, header_of
+from taxasieve.extraction.rows import described, png_of
+from taxasieve.extraction.units import Frame, Unit, checksum_of, header_of
 from taxasieve.formats.frames.decoding import VIDEO_SUFFIXES, Video, read_frame
 from taxasieve.imaging.extracting.backgrounds import Box
 from taxasieve.imaging.extracting.kinds import FLOW, VIDEO, Search
 from taxasieve.imaging.extracting.segmentation import Cutout, Segmented
 from taxasieve.imaging.extracting.sequences import in_flow, runs_of
-from taxasieve.store import particles
 from taxasieve.store.images import Pixels
+from taxasieve.store.particles import folder as particles
 
 UNOPENED = "the file cannot be opened"
 _ANOTHER_SHAPE = "its size or its colours are not those of the frames around it"
@@ -58,9 +57,10 @@ class _Found:
     _most_shown: int = -1
 
     def facts(self, file: Frame) -> dict[str, Any]:
-        """Its row in the table of frames, and its `pixel_um`."""
+        """Its row in the table of frames."""
         if file.name not in self._frames:
             header, stated = header_of(file.path), self.unit.acquisition
+            scale = (stated and stated.pixel_um) or (header and header.pixel_um)
             self._frames[file.name] = {
                 "name": file.name,
                 "frame": file.path,
@@ -68,8 +68,9 @@ class _Found:
                 "time": file.time or (header.time if header and not stated else None),
                 "width": header and header.width,
                 "height": header and header.height,
-                "pixel_um": (stated and stated.pixel_um) or (header and header.pixel_um),
-                **dict.fromkeys(("searched", "particles", "clumps"), 0),
+                "pixel_um": self.unit.settings.pixel_size or scale,
+                "checksum": checksum_of(file.path),
+                "searched": 0,
             }
         return self._frames[file.name]
 
@@ -103,14 +104,12 @@ class _Found:
         self._names[name] += 1
         name += f"-{self._names[name]}" * (self._names[name] > 1)
         whole, facts = described(first, self.unit.kind), self.facts(file)
-        facts["particles"] += whole["counted"]
-        facts["clumps"] += whole["counted"] and whole["clump"]
         for view, (file, number, cutout) in enumerate(views):
-            self.files[f"{len(self.rows)}.png"] = _png(cutout.image)
+            self.files[f"{len(self.rows)}.png"] = png_of(cutout)
             box = cutout.box._replace(x=cutout.box.x + shift.x, y=cutout.box.y + shift.y)
-            own = {"id": name, "view": view, "frame": file.path, "frame_number": number}
+            own = {"id": name, "view": view, "name": facts["name"], "frame": file.path}
             own |= {"mask": particles.packed(cutout.mask), "time": facts["time"]}
-            own |= {"pixel_um": self.unit.settings.pixel_size or facts["pixel_um"]}
+            own |= {"pixel_um": facts["pixel_um"], "frame_number": number}
             own |= {"specimen": name if self.unit.kind == VIDEO else None}
             self.rows.append(whole | box._asdict() | own)
 
@@ -128,10 +127,6 @@ class _Found:
     def show(self, title: str, pixels: Pixels, cutouts: list[Cutout]) -> None:
         self.files[particles.PREVIEW] = drawn(pixels, cutouts, self.unit.kind)
         self.files[particles.PREVIEW_TITLE], self._most_shown = title.encode(), len(cutouts)
-
-
-def _png(image: Pixels) -> bytes:
-    return cv2.imencode(".png", image if image.ndim == 2 else image[..., ::-1])[1].tobytes()
 
 
 def _search_still(found: _Found) -> None:

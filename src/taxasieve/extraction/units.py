@@ -13,7 +13,7 @@ from typing import NamedTuple
 import polars as pl
 
 from taxasieve.core.errors import ImageError, TaxasieveError
-from taxasieve.core.files import digest
+from taxasieve.core.files import checksum, digest
 from taxasieve.extraction.settings import NO_SCALE, Settings
 from taxasieve.formats import naming
 from taxasieve.formats.frames.acquisitions import Acquisition
@@ -26,11 +26,13 @@ from taxasieve.imaging.extracting.guessing import tray_or_flow
 from taxasieve.imaging.extracting.kinds import FLOW, KINDS, SCAN, TRAY, VIDEO, Kind
 from taxasieve.imaging.extracting.sequences import runs_of
 from taxasieve.store.images import MAX_PIXELS, Pixels
-from taxasieve.store.particles import SUFFIX
+from taxasieve.store.particles.folder import SUFFIX
 
 # Whatever changes the particles that are found must raise this, so that a rerun finds them anew.
 _METHOD_VERSION = 1
 _RUNS_A_UNIT = 4
+# A folder of this many frames keeps its kind as it grows.
+_SETTLED = 16
 
 
 class Frame(NamedTuple):
@@ -64,7 +66,7 @@ class Unit:
         files = [
             (*each, file_stamp(each.path)) for each in filter(None, [self.before, *self.files])
         ]
-        stated = self.acquisition and replace(self.acquisition, facts={}, taken=None, notes=())
+        stated = self.acquisition and self.acquisition[1:]
         how = _METHOD_VERSION, self.kind.name, self.settings, stated, self.white
         return digest(*how, *files) + digest(*files) + SUFFIX
 
@@ -73,10 +75,14 @@ class Unit:
         return int(digest(self.files[0].name), 16) % shards + 1
 
 
-def plan_units(folders: Sequence[FrameFolder], settings: Settings) -> list[Unit]:
-    units = [unit for folder in folders for unit in _units_in(folder, settings)]
+def plan_units(
+    folders: Sequence[FrameFolder], settings: Settings, kinds: dict[str, str]
+) -> list[Unit]:
+    """`kinds` are those of the folders that are settled already, and gets the others'."""
+    units = [unit for folder in folders for unit in _units_in(folder, settings, kinds)]
+    if not (names := pl.Series([each.name for unit in units for each in unit.files])).len():
+        return []
     for role in ("sample", "time"):
-        names = pl.Series([each.name for unit in units for each in unit.files])
         if (pattern := getattr(settings, role)) and not naming.capture(
             names, pattern, role
         ).count():
@@ -86,12 +92,16 @@ def plan_units(folders: Sequence[FrameFolder], settings: Settings) -> list[Unit]
     return units
 
 
-def _units_in(folder: FrameFolder, settings: Settings) -> Iterator[Unit]:
+def _units_in(folder: FrameFolder, settings: Settings, kinds: dict[str, str]) -> Iterator[Unit]:
     for each in _frames(folder, folder.videos, settings, None):
         yield Unit(VIDEO, [each], settings)
     if not folder.images:
         return
-    if (kind := _kind_of(folder, settings)).is_still:
+    name = settings.kind or kinds.get(str(folder.path))
+    kind = KINDS[name] if name else _kind_of(folder)
+    if len(folder.images) >= _SETTLED:
+        kinds[str(folder.path)] = kind.name
+    if kind.is_still:
         for each in _frames(folder, folder.images, settings, None):
             own = kind if settings.kind else SCAN if _is_scan(each.path) else TRAY
             yield Unit(own, [each], settings)
@@ -125,10 +135,8 @@ def _frames(
     return list(map(Frame, ids, paths, samples, times))
 
 
-def _kind_of(folder: FrameFolder, settings: Settings) -> Kind:
-    if settings.kind:
-        return KINDS[settings.kind]
-    if folder.acquisition and folder.acquisition.facts:
+def _kind_of(folder: FrameFolder) -> Kind:
+    if folder.acquisition and folder.acquisition.stated.facts:
         return FLOW
     paths = [os.path.join(folder.path, name) for name in folder.images]
     if any(map(_is_scan, paths[:: len(paths) // 8 + 1])):
@@ -146,6 +154,12 @@ def _read(path: str) -> Pixels:
 def header_of(path: str | Path) -> Header | None:
     with suppress(ImageError, OSError):
         return read_header(str(path))
+    return None
+
+
+def checksum_of(path: str) -> str | None:
+    with suppress(OSError):
+        return checksum(Path(path))
     return None
 
 

@@ -4,6 +4,7 @@ import os
 
 import polars as pl
 
+from taxasieve.formats.frames.decoding import VIDEO_SUFFIXES
 from taxasieve.formats.reader import Source
 from taxasieve.formats.walking import Folders, ends_in, first_few, images_among
 from taxasieve.store.images import IMAGE_SUFFIXES
@@ -11,8 +12,9 @@ from taxasieve.store.images import IMAGE_SUFFIXES
 _KINDS = {
     IMAGE_SUFFIXES: "They lie among an instrument's files, which do not list them. To read them "
     "too, give them in a folder of their own.",
-    (".gif", ".webp", ".heic", ".avif", ".jp2", ".pgm", ".ppm", ".jfif", ".avi", ".mp4"): "Save "
-    "them as PNG, JPEG, TIFF or BMP to include them.",
+    (".gif", ".webp", ".heic", ".avif", ".jp2", ".pgm", ".ppm", ".jfif"): "Save them as PNG, "
+    "JPEG, TIFF or BMP to include them.",
+    VIDEO_SUFFIXES: "To find the organisms in videos, run `taxasieve extract`.",
     (".zip", ".zid", ".zidb", ".tar", ".gz", ".tgz", ".7z", ".rar"): "Of archives, only EcoTaxa's "
     "and ZooImage's .zid are read. Unpack others that hold images.",
 }

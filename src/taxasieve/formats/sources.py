@@ -9,6 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from taxasieve.core.errors import TaxasieveError, listing, log
+from taxasieve.formats.boxes.reader import Boxes
 from taxasieve.formats.images.companions import without_companions
 from taxasieve.formats.images.folders import ImageFiles, is_empty_folder
 from taxasieve.formats.instruments.biodiscover.reader import Biodiscover
@@ -37,6 +38,7 @@ READERS: list[Reader] = [
     FlowCamExport(),
     Biodiscover(),
     Particles(),
+    Boxes(),
 ]
 # An input that none of those recognises goes to the first of these that does.
 PLAIN_READERS: list[Reader] = [ImageFiles(), ImageTable()]

@@ -9,13 +9,17 @@ from typing import NamedTuple
 import polars as pl
 
 from taxasieve.core.errors import ImageError
+from taxasieve.formats.images.pages import READER as PAGES
 from taxasieve.formats.pixels import Loaded, load_identified
+from taxasieve.imaging.extracting.whole_frames import WHOLE_FRAME, is_whole_frame
 from taxasieve.imaging.preprocessing import prepare
 from taxasieve.imaging.viewing import Viewer
 from taxasieve.store.images import BLANK, Pixels, is_blank
 
 # From some rows of a table, whether grey is wanted, and a model's white, to their images.
 Load = Callable[[pl.DataFrame, bool, float | None], Iterable[Loaded | ImageError]]
+# The images of other readers were cut out by an instrument, or by a person.
+_PLAIN = ("file", PAGES)
 
 
 class Decoding(NamedTuple):
@@ -43,19 +47,23 @@ def examine(
     blanks: bool = False,
     also: Callable[[Pixels | None], None] | None = None,
 ) -> Examined:
-    """Load and prepare a batch. An image that shows nothing is an error, unless `blanks` is set.
+    """Load and prepare a batch. Unless `blanks` is set, an image that shows nothing is an error.
 
-    `also` gets each item's pixels at their full size, or None if there are none.
+    So is a plain image that shows several separate organisms. `also` gets each item's pixels at
+    their full size, or None if there are none.
     """
     errors: list[ImageError | None] = []
     particles, identities = [], []
-    for loaded in load(items, not decoding.colour, decoding.white):
+    images = load(items, not decoding.colour, decoding.white)
+    for loaded, reader in zip(images, items["reader"], strict=True):
         if also:
             also(None if isinstance(loaded, ImageError) else loaded.pixels)
         if isinstance(loaded, ImageError):
             errors.append(loaded)
         elif not blanks and is_blank(loaded.pixels):
             errors.append(ImageError(BLANK))
+        elif not blanks and reader in _PLAIN and is_whole_frame(loaded.pixels):
+            errors.append(ImageError(WHOLE_FRAME))
         else:
             errors.append(None)
             particles.append(particle := prepare(loaded.pixels, decoding.colour))

@@ -25,6 +25,7 @@ from taxasieve.reviewing.server.arguments import Ids, Number, Seen, StepName, Te
 from taxasieve.reviewing.session import PAGE_IMAGES, Session
 from taxasieve.station.record import path_of
 from taxasieve.store.images import encode_png
+from taxasieve.store.particles.folder import READER as PARTICLES
 from taxasieve.store.review.class_changes import change_class, changed
 from taxasieve.store.review.decisions import ConflictError, Decisions
 from taxasieve.store.review.group_labels import Member
@@ -57,6 +58,7 @@ class Calls:
             "name": str(results.folder.resolve()),
             "reviewer": self._reviewer,
             "has_model": self._session.has_model,
+            "has_frames": PARTICLES in some["reader"],
             "watched": (watched := path_of(results.folder).exists()),
             "embedded": is_embedded(results) and not watched,
             "samples": self._session.samples.to_dicts(),

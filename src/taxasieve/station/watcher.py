@@ -21,6 +21,7 @@ from taxasieve.station.alerts.channels import Channel
 from taxasieve.station.alerts.standing import Policy
 from taxasieve.station.alerts.wording import END, START
 from taxasieve.station.arrivals import Arrivals
+from taxasieve.station.frames import FrameArrivals
 from taxasieve.station.record import Alert, Database
 from taxasieve.station.running_counts import count_what_is_due
 from taxasieve.store.results import ResultsFolder
@@ -48,13 +49,14 @@ class Watcher:
     counts: Path | None
     policy: Policy
     channels: Sequence[Channel]
+    frames: FrameArrivals | None = None
     # When the record was last written, and whether readers have heard that it cannot be.
     _judged: float = field(default_factory=time.time, init=False)
     _told_directly: bool = field(default=False, init=False)
 
     def round(self) -> RoundOutcome:
         found = RoundOutcome()
-        steps = [self._take, self._count, self._write, self._judge]
+        steps = [self._extract, self._take, self._count, self._write, self._judge]
         steps += [partial(self._send, channel) for channel in self.channels]
         for step in (*steps, self._announce):
             try:
@@ -65,8 +67,13 @@ class Watcher:
         self._report_the_record(found)
         return found
 
+    def _extract(self, found: RoundOutcome) -> None:
+        if self.frames:
+            self.frames.extract()
+
     def _take(self, found: RoundOutcome) -> None:
-        found.unsettled = self.arrivals.take()
+        if not self.frames or self.frames.has_particles():
+            found.unsettled = self.arrivals.take()
 
     def _count(self, found: RoundOutcome) -> None:
         count_what_is_due(ResultsFolder.unlisted(self.folder), self.counting)

@@ -21,7 +21,7 @@ MAX_FILE_BYTES = 512 * 2**20
 BLANK = "the image is blank"
 _TOO_LARGE = (
     f"the image is too large: more than the limit of {MAX_PIXELS // 10**6} megapixels; "
-    "crop it to one organism"
+    "crop it to one organism, or give a scan to `taxasieve extract`"
 )
 # Large images are converted this many pixels at a time, as floats take four times the memory.
 _STRIP_PIXELS = 2**20

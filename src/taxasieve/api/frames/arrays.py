@@ -18,7 +18,7 @@ from taxasieve.imaging.extracting.segmentation import Cutout, Segmented
 from taxasieve.imaging.extracting.sequences import in_flow, runs_of
 from taxasieve.imaging.extracting.tracking import Tracker, in_video
 from taxasieve.store.images import MAX_PIXELS, Pixels, white_of
-from taxasieve.store.particles import PARTICLE_SCHEMA
+from taxasieve.store.particles.folder import PARTICLE_SCHEMA
 from taxasieve.store.sizes import SIZES
 
 _SCHEMA = {"frame": pl.Int32(), **{n: kind for n, kind in PARTICLE_SCHEMA.items() if n != "frame"}}

@@ -5,13 +5,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from taxasieve.api.arguments import measuring, several
-from taxasieve.core.errors import TaxasieveError, log
-from taxasieve.core.files import StrPath, remove_unfinished
-from taxasieve.core.locks import locked
+from taxasieve.core.errors import TaxasieveError, listing, log
+from taxasieve.core.files import StrPath
 from taxasieve.core.threads import allowed_cores
 from taxasieve.extraction.job import Job
 from taxasieve.extraction.settings import Settings, smallest
-from taxasieve.extraction.units import plan_units
 from taxasieve.formats.frames.listing import list_frames
 from taxasieve.prediction.jobs.job import parse_shard
 
@@ -47,7 +45,8 @@ def extract(
         time: A regular expression on the path that gives the time.
         shard: I/N does the I-th of N shares of the input, counted from 1.
         threads: Cores to use. Default: all that this process is allowed.
-        overwrite: Replace particles that were found with other options, or in other frames.
+        overwrite: Discard the particles that were found with other options, or in frames that have
+            left the inputs. Corrections are kept.
 
     Returns:
         `searched`, the number of files in this call, and `finished`. Once all shards have finished,
@@ -56,16 +55,15 @@ def extract(
     """
     scale = measuring(False, False, pixel_size).pixel_size
     settings = Settings(kind, *smallest(min_size), scale, sample, time)
-    folder, (own, shards) = Path(output).resolve(), parse_shard(shard)
-    job = Job(folder, settings, plan_units(list_frames([*map(Path, several(inputs))]), settings))
-    job.require_suitable(overwrite)
-    with locked(folder, f"shard-{own}-of-{shards}"):
-        job.claim(overwrite)
-        searched = job.search(own, shards, threads or allowed_cores())
-        if (summary := job.finish()) is None:
-            return {"searched": searched, "finished": False}
-        if shards == 1:
-            remove_unfinished(folder, "parts", ".")
+    place, paths = parse_shard(shard), [*map(Path, several(inputs))]
+    if not (frames := list_frames(paths, log.warning)):
+        raise TaxasieveError(
+            f"There are no frames in {listing(paths) or 'no input'}. Give PNG, JPEG, TIFF or BMP "
+            "images, videos such as MP4 or AVI, or folders of those."
+        )
+    job = Job.of(frames, Path(output).resolve(), settings, overwrite)
+    if not (summary := job.run(*place, threads or allowed_cores()))["finished"]:
+        return summary
     errors = [f"{name}: {error}." for name, error in summary["unreadable"].items()]
     if not summary["frames"]:
         raise TaxasieveError(" ".join(["No frame could be searched.", *errors[:3]]))
@@ -73,4 +71,4 @@ def extract(
         log.warning(error)
     if len(errors) > _ERRORS_SHOWN:
         log.warning(f"More files could not be read. They are in {Path(output, 'frames.csv')}.")
-    return {"searched": searched, "finished": True, **summary}
+    return summary

@@ -20,7 +20,7 @@ _UNSAFE = re.compile(r'[\x00-\x1f<>:"/\\|?*]|^[. ]+|[. ]+$')
 _WINDOWS_DEVICE = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d) *(\.|$)")
 
 
-class _Names:
+class Names:
     """Hands out file names that are safe and distinct on every system, whatever its letter case."""
 
     def __init__(self, *taken: str) -> None:
@@ -62,7 +62,7 @@ def write_class_folders(folder: Path, items: pl.DataFrame) -> pl.DataFrame:
 
 def _copy(items: pl.DataFrame, root: Path) -> Iterator[str | None]:
     """Write each image and yield its place, or None. Image files are copied byte for byte."""
-    labels, files = _Names(TABLE), _Names()
+    labels, files = Names(TABLE), Names()
     folders = {label: labels.claim(label) for label in items["label"].unique().sort()}
     with progress.task("Writing images", items.height) as advance:
         for item, pixels in zip(items.iter_rows(named=True), load_images(items), strict=True):

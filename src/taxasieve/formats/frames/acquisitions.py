@@ -1,9 +1,8 @@
 """What a PlanktoScope or a FlowCam says of a folder of its raw frames."""
 
 import json
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import polars as pl
 
@@ -13,22 +12,17 @@ from taxasieve.formats.instruments.flowcam.volume import read_camera, read_fluid
 from taxasieve.formats.reader import read_file
 from taxasieve.formats.tables.values import positive
 from taxasieve.store.items import PLACE_SCHEMA, ReadOptions
+from taxasieve.store.particles.folder import Stated
 
 _METADATA, _RAW = "metadata.json", r"(?i)^rawfile_\d+\.\w+$"
 _NUMBERS = ("acq_nb_frame", "acq_minimum_mesh")
 
 
-@dataclass(frozen=True)
-class Acquisition:
-    """`facts` are columns of a sample. Its volume is that of all the frames that were `taken`."""
-
-    facts: dict[str, Any] = field(default_factory=dict)
-    taken: int | None = None
+class Acquisition(NamedTuple):
+    stated: Stated
     pixel_um: float | None = None
     # Only this box of a frame is searched: x, y, width and height.
     region: tuple[int, int, int, int] | None = None
-    # Clauses on what needs care.
-    notes: tuple[str, ...] = ()
     # The mesh that the sample was caught on. Smaller particles are not of the sample.
     mesh_um: float | None = None
 
@@ -48,7 +42,8 @@ def _flowcam(folder: Path, names: pl.Series) -> Acquisition:
     context = folder / (contexts[0] if len(contexts) == 1 else f"{run}.ctx")
     fluid, camera = read_fluid(folder / f"{run}_run_summary.txt", context), read_camera(context)
     notes = volume_notes(fluid, True, f"neither {run}_run_summary.txt nor {run}.ctx gives a volume")
-    return Acquisition(fluid.facts(True), camera.frames, camera.pixel_um, camera.region, (*notes,))
+    stated = Stated(folder=str(folder), facts=fluid.facts(True), taken=camera.frames, notes=notes)
+    return Acquisition(stated, camera.pixel_um, camera.region)
 
 
 def _planktoscope(path: Path) -> Acquisition | None:
@@ -56,7 +51,8 @@ def _planktoscope(path: Path) -> Acquisition | None:
     try:
         stated = dict(json.loads(read_file(path, 2**22)))
     except (TaxasieveError, OSError, ValueError, TypeError):
-        return Acquisition(notes=(f"its {_METADATA} cannot be read, so the volume is unknown",))
+        note = f"its {_METADATA} cannot be read, so the volume is unknown"
+        return Acquisition(Stated(folder=str(path.parent), notes=[note]))
     if not any(str(name).startswith("acq_") for name in stated):
         return None
     cells = {
@@ -67,11 +63,12 @@ def _planktoscope(path: Path) -> Acquisition | None:
     cells |= {"object_id": "1", "img_file_name": "1.jpg", "acq_instrument": "PlanktoScope"}
     text = pl.DataFrame([cells]).write_csv(separator="\t")
     rows, problems = parse_table(text.encode(), _METADATA, ReadOptions())
-    row = rows.row(0, named=True)
+    row = rows.with_columns(pl.col("time").dt.epoch("us")).row(0, named=True)
     facts = {name: row[name] for name in ("time", "volume_ml", "instrument", *PLACE_SCHEMA)}
     facts["volume_source"] = row["source"] if row["volume_ml"] else None
-    notes = (*filter(None, [row["note"], row["position_note"]]), *problems)
+    notes = [*filter(None, [row["note"], row["position_note"]]), *problems]
     count, mesh = (
         pl.select(positive(pl.lit(cells.get(name), pl.String))).item() for name in _NUMBERS
     )
-    return Acquisition(facts, count and round(count), row["pixel_um"], None, notes, mesh)
+    said = Stated(folder=str(path.parent), facts=facts, taken=count and round(count), notes=notes)
+    return Acquisition(said, row["pixel_um"], None, mesh)

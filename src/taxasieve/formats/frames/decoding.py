@@ -32,6 +32,7 @@ class Header(NamedTuple):
 
     width: int
     height: int
+    is_jpeg: bool
     pixel_um: float | None
     time: datetime | None
 
@@ -49,7 +50,9 @@ def read_header(path: str) -> Header:
 def _header_of(image: Image.Image) -> Header:
     size, dpi = image.size, float(image.info.get("dpi", (0,))[0])
     # A PNG file would be decoded in the search for its EXIF.
-    facts = {} if image.format == "PNG" else image.getexif().get_ifd(ExifTags.IFD.Exif)
+    exif = Image.Exif() if image.format == "PNG" else image.getexif()
+    facts = exif.get_ifd(ExifTags.IFD.Exif)
+    turned = image.format == "JPEG" and exif.get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
     time = None
     with suppress(KeyError, ValueError, TypeError):
         taken = facts[ExifTags.Base.DateTimeOriginal] + facts.get(
@@ -61,11 +64,12 @@ def _header_of(image: Image.Image) -> Header:
         if image.size == size:
             raise ImageError("it holds several frames; save each as a file, or all as a video")
     scanned = dpi >= _SCANNER_DPI and ExifTags.Base.ExposureTime not in facts
-    return Header(*size, 25_400 / dpi if scanned else None, time)
+    width, height = size[::-1] if turned else size
+    return Header(width, height, image.format == "JPEG", 25_400 / dpi if scanned else None, time)
 
 
 def read_frame(path: str, white: float | None = None) -> Pixels:
-    """`white` is as for `decode`."""
+    """A photograph is turned upright, as programs for drawing boxes show it. `white`: `decode`."""
     header = read_header(path)
     if header.width * header.height > MAX_FRAME_PIXELS or os.path.getsize(path) > _MAX_BYTES:
         raise ImageError(
@@ -73,7 +77,8 @@ def read_frame(path: str, white: float | None = None) -> Pixels:
             "scan it in parts"
         )
     try:
-        samples = cv2.imdecode(np.memmap(path, mode="r"), cv2.IMREAD_UNCHANGED)
+        flags = cv2.IMREAD_ANYCOLOR if header.is_jpeg else cv2.IMREAD_UNCHANGED
+        samples = cv2.imdecode(np.memmap(path, mode="r"), flags)
     except cv2.error as error:
         raise ImageError(f"it cannot be decoded: {error.err}") from error
     if samples is None:

@@ -2,13 +2,13 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
-from taxasieve.core.errors import TaxasieveError, listing, log
+from taxasieve.core.errors import TaxasieveError
 from taxasieve.formats.frames.acquisitions import Acquisition, acquisition_in
 from taxasieve.formats.frames.decoding import VIDEO_SUFFIXES
 from taxasieve.formats.sources import default_prefixes
@@ -33,7 +33,7 @@ class FrameFolder:
         return self.start[:-1] or self.path.name
 
 
-def list_frames(inputs: Sequence[Path]) -> list[FrameFolder]:
+def list_frames(inputs: Sequence[Path], note: Callable[[str], None]) -> list[FrameFolder]:
     """Files that are named one by one, as a shell does, are read as they would be in a folder."""
     if lacking := [each for each in inputs if not (each.is_file() or each.is_dir())]:
         raise TaxasieveError(f"{lacking[0]} does not exist. Check the path.")
@@ -46,23 +46,18 @@ def list_frames(inputs: Sequence[Path]) -> list[FrameFolder]:
     tops = [each for each in outer if each in folders]
     prefixes, found = default_prefixes([*tops, *loose]), []
     for top in tops:
-        for folder, names in walk(top, log.warning, tops):
+        for folder, names in walk(top, note, tops):
             inside = "".join(f"{part}/" for part in folder.relative_to(top).parts)
-            found += _frames_among(folder, prefixes[top] + inside, names, names)
+            found += _frames_among(folder, prefixes[top] + inside, names, names, note)
     for folder, own in loose.items():
         found += _frames_among(
-            folder, prefixes[folder], pl.Series(own), pl.Series(os.listdir(folder))
-        )
-    if not found:
-        raise TaxasieveError(
-            f"There are no frames in {listing(inputs) or 'no input'}. Give PNG, JPEG, TIFF or BMP "
-            "images, videos such as MP4 or AVI, or folders of those."
+            folder, prefixes[folder], pl.Series(own), pl.Series(os.listdir(folder)), note
         )
     return found
 
 
 def _frames_among(
-    folder: Path, start: str, given: pl.Series, present: pl.Series
+    folder: Path, start: str, given: pl.Series, present: pl.Series, note: Callable[[str], None]
 ) -> Iterator[FrameFolder]:
     # By the values of the numbers in their names, so that frame 10 follows frame 9.
     padded = given.str.replace_all(r"\d+", "0" * 20 + "$0").str.replace_all(r"0*(\d{20})", "$1")
@@ -71,7 +66,7 @@ def _frames_among(
     videos, unread = (given.filter(ends_in(given, each)) for each in (VIDEO_SUFFIXES, _UNREAD))
     stems = images.str.replace(r"\.\w+$", "").implode()
     if len(unread := unread.filter(~unread.str.replace(r"\.\w+$", "").is_in(stems))):
-        log.warning(
+        note(
             f"{len(unread):,} file(s) in {folder} are left out: {first_few(unread)}. Save them as "
             "PNG, JPEG, TIFF or BMP to include them, and unpack archives."
         )

@@ -17,13 +17,13 @@ from taxasieve.formats.naming import required_patterns, sample_notes
 from taxasieve.formats.reader import Loader, Reader, Source, once_per_source
 from taxasieve.formats.walking import file_stamp
 from taxasieve.store.items import PLACE_SCHEMA, Dataset, ReadOptions, Unit, make_items
-from taxasieve.store.particles import (
+from taxasieve.store.particles.edits import particles_of
+from taxasieve.store.particles.folder import (
     READER,
     Part,
     ParticlesManifest,
     is_particles,
     part_path,
-    read_table,
 )
 
 _UNIT_PARTICLES = 2000
@@ -38,7 +38,9 @@ class Particles(Reader):
         return bool(_folders(source))
 
     def read(self, source: Source, options: ReadOptions) -> Dataset:
-        return all_samples((each.read() for each in self.units([source], ReadOptions())), options)
+        """Where the frames lay in folders, as for trays of one taxon each, those are the labels."""
+        units = (u for f in _folders(source) for u in _units(f, source.id_start(f), labelled=True))
+        return all_samples((each.read() for each in units), options)
 
     def units(self, sources: Sequence[Source], options: ReadOptions) -> Iterator[Unit]:
         if required_patterns(options):
@@ -48,7 +50,7 @@ class Particles(Reader):
             )
         starts = {f: source.id_start(f) for source in sources for f in _folders(source)}
         for folder, start in starts.items():
-            yield from _units(folder, start)
+            yield from _units(folder, start, labelled=False)
 
     def open(self, path: str) -> AbstractContextManager[Loader]:
         archive = open_zip(path)
@@ -61,7 +63,7 @@ def _folders(source: Source) -> list[Path]:
     return [each.parent for each in manifests if is_particles(each.parent)]
 
 
-def _units(folder: Path, start: str) -> Iterator[Unit]:
+def _units(folder: Path, start: str, labelled: bool) -> Iterator[Unit]:
     """`start` goes before ids and samples, since two folders may have frames of the same name."""
     if not (manifest := ParticlesManifest.load(folder)).finished:
         raise TaxasieveError(
@@ -75,11 +77,13 @@ def _units(folder: Path, start: str) -> Iterator[Unit]:
         chunks = _chunks(parts[sample["sample"][0]])
         sample = sample.with_columns(sample=start + pl.col("sample"))
         for number, chunk in enumerate(chunks):
-            paths = [part_path(folder, part.name) for part in chunk]
-            files = (f"{path} {file_stamp(str(path))}" for path in paths)
-            read = partial(_read, paths, start, sample, () if number else sample_notes(sample))
+            files = (f"{p!r} {file_stamp(str(part_path(folder, p.name)))}" for p in chunk)
+            notes = () if number else sample_notes(sample)
+            read = partial(_read, folder, chunk, start, sample, notes, labelled)
             size = sum(part.particles for part in chunk)
-            yield Unit(f"Particles of {sample[0, 0]}", digest(sample.row(0), *files), read, size)
+            yield Unit(
+                f"Particles of {sample[0, 0]}", digest(folder, sample.row(0), *files), read, size
+            )
 
 
 def _chunks(parts: list[Part]) -> Iterator[list[Part]]:
@@ -93,19 +97,21 @@ def _chunks(parts: list[Part]) -> Iterator[list[Part]]:
     yield chunk
 
 
-def _read(paths: list[Path], start: str, sample: pl.DataFrame, notes: tuple[str, ...]) -> Dataset:
-    member = pl.format("{}.png", pl.int_range(pl.len()))
-    rows = pl.concat(
-        read_table(path, "particles")
-        .drop("mask")
-        .with_columns(path=pl.lit(str(path)), member=member)
-        for path in paths
-    )
+def _read(
+    folder: Path,
+    parts: list[Part],
+    start: str,
+    sample: pl.DataFrame,
+    notes: tuple[str, ...],
+    labelled: bool,
+) -> Dataset:
+    rows = pl.concat(particles_of(folder, part).drop("mask") for part in parts)
     items = rows.filter("counted").with_columns(
         *(pl.lit(sample[name][0]).alias(name) for name in ("sample", *PLACE_SCHEMA)),
         pl.col("time").fill_null(sample["time"].first()) if sample["time"].count() else "time",
         id=start + pl.col("id"),
         specimen=start + pl.col("specimen"),
+        label=pl.col("name").str.extract("^([^/]+)/").str.normalize("NFC") if labelled else None,
         reader=pl.lit(READER),
     )
     return Dataset(make_items(items), sample, notes)

@@ -8,6 +8,7 @@ import polars as pl
 
 from taxasieve.core.errors import TaxasieveError, listing
 from taxasieve.formats import naming
+from taxasieve.formats.frames.decoding import VIDEO_SUFFIXES
 from taxasieve.formats.images.depths import white_among
 from taxasieve.formats.images.pages import with_pages
 from taxasieve.formats.reader import Reader, Source, read_file
@@ -29,6 +30,7 @@ _ARCHIVES = {
     ".zid": f"has no _dat1.zim table. {_UNPACK}",
     ".zidb": "is an R database. Convert it with zidbToZid in R's zooimage package.",
     **dict.fromkeys((".tar", ".tgz", ".gz", ".7z", ".rar"), f"is an archive. {_UNPACK}"),
+    **dict.fromkeys(VIDEO_SUFFIXES, "is a video. Give it to `taxasieve extract` first."),
 }
 _MEASURED = ("latitude", "longitude", "depth_m", "pixel_um")
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-# A still frame's light is followed on a grid with this many rows. The first median spans nearly half
-# of them, so as to pass over the largest animals. The second follows rims, shadows and glare.
+# A still frame's light is followed on a grid with this many rows. The first median spans nearly
+# half of them, to pass over the largest animals. The second follows rims, shadows and glare.
 _ROWS, _WIDE, _NARROW = 140, 61, 15
 _FOREGROUND = 0.18
 # Between the frames of a sequence, the light may change by cells of this many to a side.
@@ -47,7 +47,7 @@ def sampled(pixels: np.ndarray, rows: int, columns: int) -> np.ndarray:
 
 
 def is_dark_field(pixels: np.ndarray) -> bool:
-    """Whether the organisms are brighter than the background, which the middle of the frame shows."""
+    """Whether organisms are brighter than the background, going by the middle of the frame."""
     middle = sampled(pixels, 64, 64)[12:-12, 12:-12]
     return bool(np.median(strongest(middle)) < _DARK_FIELD)
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 KindName = Literal["tray", "scan", "flow", "video"]
-# The search runs on a reduced frame, in which the smallest organism is about this many pixels across.
+# The search runs on a reduced frame, in which the smallest organism is so many pixels across.
 _ACROSS = 4.5
 # That frame keeps at least this many pixels on its short side, and has at most so many in all.
 _FEWEST_ROWS, _MOST_PIXELS = 500, 40_000_000

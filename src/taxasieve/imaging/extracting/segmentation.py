@@ -5,7 +5,6 @@ outlined in its own window at full size, where thin legs and antennae show.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import cv2
@@ -15,8 +14,10 @@ from taxasieve.core.errors import ImageError
 from taxasieve.imaging.extracting.backgrounds import Box, Scene, own_background, reduced, sampled
 from taxasieve.imaging.extracting.kinds import Search
 from taxasieve.imaging.extracting.parting import body_level, nearest_labels, part
+from taxasieve.imaging.extracting.patches import Patch, area_of, filled, patch_in, with_their_pieces
 from taxasieve.imaging.extracting.surroundings import is_scenery, outside_of
 from taxasieve.store.images import Pixels
+from taxasieve.store.particles.folder import margin_of
 
 SMALLEST_SIDE = 32
 # Contrast counts from this many standard deviations of the noise, and is clear at twice that.
@@ -25,24 +26,11 @@ _NOISES = 4
 _NOISIEST, _PIXELS_A_PIECE, _FEW_PIECES = 0.08 * 255, 150, 1000
 _SPECKS = "it is all specks or noise; check the focus and the light, or dilute the sample"
 _SQUARE = np.ones((3, 3), np.uint8)
-# A piece with less than this share of another's ink belongs to that one, if it is within its hull
-# or, being faint too, within this share of its length.
-_LESSER, _NEAR = 0.25, 0.25
 _DEEPEST_SHADOW = 0.35
 # A dark field glows with what is out of focus. Clear is this share of its brightest particle.
 _IN_FOCUS = 0.35
 # Less of a patch than this is clear only in a shadow or a ripple.
 _CLEAR_SHARE = 0.03
-
-
-@dataclass(frozen=True)
-class Patch:
-    """An organism in the reduced frame. `ink` is its summed contrast, from 0 to 1 a pixel."""
-
-    box: Box
-    mask: np.ndarray
-    ink: float
-    clump: bool = False
 
 
 class Cutout(NamedTuple):
@@ -57,9 +45,14 @@ class Cutout(NamedTuple):
 
 
 class Segmented:
-    """A frame's `patches`, from the top down. Those of a sequence are found against its `scene`."""
+    """A frame's `patches`, from the top down. Those of a sequence are found against its `scene`.
 
-    def __init__(self, pixels: Pixels, search: Search, scene: Scene | None = None) -> None:
+    A `rough` search parts no animals.
+    """
+
+    def __init__(
+        self, pixels: Pixels, search: Search, scene: Scene | None = None, rough: bool = False
+    ) -> None:
         if min(pixels.shape[:2]) < SMALLEST_SIDE:
             raise ImageError(f"it is less than {SMALLEST_SIDE} pixels across, and so is no frame")
         self.pixels, self.search = pixels, search
@@ -77,8 +70,8 @@ class Segmented:
         self._outside = None if scene else outside_of(small, self._background)
         self._min_area = search.min_area / search.factor**2
         groups = list(self._groups())
-        groups = groups if search.kind.name == "tray" else _with_their_pieces(groups)
-        self.patches = [each for group in groups for each in self._parted(group)]
+        groups = groups if search.kind.name == "tray" else with_their_pieces(groups)
+        self.patches = groups if rough else [p for group in groups for p in self._parted(group)]
         self._labels = np.zeros(self.contrast.shape, np.int32)
         for number, each in enumerate(self.patches, 1):
             self._labels[each.box.window][each.mask > 0] = number
@@ -104,7 +97,7 @@ class Segmented:
             if area_of(mask & (contrast > self._clear)) < max(2, _CLEAR_SHARE * area_of(mask)):
                 continue
             if self._outside is None or not self._is_surroundings(box, mask):
-                yield _patch(box, mask, contrast)
+                yield patch_in(box, mask, contrast)
 
     def _is_surroundings(self, box: Box, mask: np.ndarray) -> bool:
         assert self._outside is not None
@@ -119,10 +112,10 @@ class Segmented:
 
     def _parted(self, group: Patch) -> Iterator[Patch]:
         box = group.box.grown(2, self.contrast.shape)
-        mask, contrast = _within(group, box), self.contrast[box.window]
+        mask, contrast = group.within(box), self.contrast[box.window]
         masks, clump = part(mask, contrast, self.search.kind, self._min_area)
         for own in masks:
-            patch = _patch(box, own, contrast, clump)
+            patch = patch_in(box, own, contrast, clump)
             if patch.ink >= self._min_area * self._clear / 255:
                 yield patch
 
@@ -155,9 +148,9 @@ class Segmented:
         kept[0] = 0
         mask = kept[pieces]
         box = Box(*cv2.boundingRect(mask))
-        if not box.width or area_of(mask := _filled(mask[box.window])) < self.search.min_area:
+        if not box.width or area_of(mask := filled(mask[box.window])) < self.search.min_area:
             return None
-        margin = box.grown(8 + max(box[2:]) // 10, contrast.shape).window
+        margin = box.grown(margin_of(*box[2:]), contrast.shape).window
         pixels, behind = pixels[margin].copy(), behind[margin]
         if theirs is not None:
             hidden = theirs[margin] & cv2.dilate(ink[margin], _SQUARE, iterations=2)
@@ -168,10 +161,6 @@ class Segmented:
 
     def cutouts(self) -> list[Cutout]:
         return list(filter(None, map(self.cut_out, range(len(self.patches)))))
-
-
-def area_of(mask: np.ndarray) -> int:
-    return int(np.count_nonzero(mask))
 
 
 def edges_of(box: Box, shape: tuple[int, ...]) -> tuple[str, ...]:
@@ -190,61 +179,3 @@ def _without_shadows(contrast: np.ndarray, body: float, faint: float, factor: in
     square = np.ones((2 * factor + 3,) * 2, np.uint8)
     thin = cv2.morphologyEx(contrast, cv2.MORPH_TOPHAT, square)
     return np.asarray(((contrast > body) | (thin > 0.4 * faint)).view(np.uint8))
-
-
-def _filled(mask: np.ndarray) -> np.ndarray:
-    """A transparent body is all that its outline encloses."""
-    outlines = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-    return cv2.drawContours(mask.copy(), outlines, -1, 1, cv2.FILLED)
-
-
-def _patch(box: Box, mask: np.ndarray, contrast: np.ndarray, clump: bool = False) -> Patch:
-    own = Box(*cv2.boundingRect(mask))
-    ink = float(contrast[mask > 0].sum()) / 255
-    return Patch(own._replace(x=box.x + own.x, y=box.y + own.y), mask[own.window], ink, clump)
-
-
-def _within(patch: Patch, box: Box) -> np.ndarray:
-    """Its mask in a box that holds its own."""
-    mask = np.zeros((box.height, box.width), np.uint8)
-    mask[patch.box._replace(x=patch.box.x - box.x, y=patch.box.y - box.y).window] = patch.mask
-    return mask
-
-
-def _with_their_pieces(groups: list[Patch]) -> list[Patch]:
-    """Give each organism the loose pieces of its body: a gut in a bell, or the tip of an antenna."""
-    groups = sorted(groups, key=lambda each: -each.ink)
-    boxes = np.array([each.box for each in groups]).reshape(-1, 4)
-    middles, inks = boxes[:, :2] + boxes[:, 2:] / 2, np.array([each.ink for each in groups])
-    free, found = np.ones(len(groups), bool), []
-    by_row = np.argsort(middles[:, 1])
-    rows = middles[by_row, 1]
-    for number, host in enumerate(groups):
-        if not free[number]:
-            continue
-        reach = _NEAR * max(host.box[2:])
-        span = boxes[number, 2:] / 2 + reach
-        near = by_row[
-            slice(*np.searchsorted(rows, middles[number, 1] + span[1] * np.array([-1, 1])))
-        ]
-        near = near[free[near] & (inks[near] < _LESSER * host.ink)]
-        near = near[np.abs(middles[near, 0] - middles[number, 0]) < span[0]]
-        if len(near):
-            hull = cv2.convexHull(cv2.findNonZero(host.mask)) + np.array(host.box[:2], np.int32)
-            for other in near:
-                faint = _density(groups[other]) < 0.8 * _density(groups[number])
-                if cv2.pointPolygonTest(hull, middles[other].tolist(), True) > -reach * faint:
-                    free[other], host = False, _joined(host, groups[other])
-        found.append(host)
-    return sorted(found, key=lambda each: each.box[1::-1])
-
-
-def _density(patch: Patch) -> float:
-    return patch.ink / area_of(patch.mask)
-
-
-def _joined(first: Patch, second: Patch) -> Patch:
-    boxes = np.array([first.box, second.box])
-    corner, end = boxes[:, :2].min(0), (boxes[:, :2] + boxes[:, 2:]).max(0)
-    box = Box(*corner.tolist(), *(end - corner).tolist())
-    return Patch(box, _within(first, box) | _within(second, box), first.ink + second.ink)

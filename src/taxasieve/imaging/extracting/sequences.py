@@ -9,12 +9,13 @@ import numpy as np
 from taxasieve.core.errors import ImageError
 from taxasieve.imaging.extracting.backgrounds import Scene, reduced
 from taxasieve.imaging.extracting.kinds import Search
-from taxasieve.imaging.extracting.segmentation import Cutout, Patch, Segmented
+from taxasieve.imaging.extracting.patches import Patch
+from taxasieve.imaging.extracting.segmentation import Cutout, Segmented
 from taxasieve.store.images import Pixels
 
 # Neighbouring frames share a background in runs of this many, or of up to twice as many at the end.
 RUN = 8
-# With fewer frames, what stays cannot be told from what passes.
+# Fewer frames than this are too few to be taken for a sequence.
 FEWEST_FRAMES = 4
 # Under a particle that has stuck, the frame before differs by less than this share of its contrast.
 _UNCHANGED = 0.3
@@ -29,7 +30,7 @@ def in_flow(
     frames: Sequence[Pixels], before: Pixels | None, search: Search
 ) -> Iterator[list[Cutout] | ImageError]:
     """The organisms in each of a run of frames. One that was there a frame `before` is left out."""
-    scene = Scene(frames, search.factor) if len(frames) >= FEWEST_FRAMES else None
+    scene = Scene(frames, search.factor) if len(frames) > 1 else None
     earlier = None if before is None else reduced(before, search.factor)
     for pixels in frames:
         try:

@@ -12,7 +12,8 @@ from scipy.optimize import linear_sum_assignment
 from taxasieve.core.errors import ImageError
 from taxasieve.imaging.extracting.backgrounds import Scene
 from taxasieve.imaging.extracting.kinds import Search
-from taxasieve.imaging.extracting.segmentation import Cutout, Patch, Segmented, edges_of
+from taxasieve.imaging.extracting.patches import Patch
+from taxasieve.imaging.extracting.segmentation import Cutout, Segmented, edges_of
 from taxasieve.imaging.extracting.sequences import FEWEST_FRAMES
 from taxasieve.store.images import Pixels
 

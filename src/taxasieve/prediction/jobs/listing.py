@@ -7,6 +7,7 @@ from taxasieve.core.files import digest
 from taxasieve.formats.images.folders import is_empty_folder
 from taxasieve.formats.naming import ROLES
 from taxasieve.formats.sources import list_units, nothing_to
+from taxasieve.imaging.extracting.whole_frames import refuse_frames_among
 from taxasieve.prediction.jobs.job import Job
 from taxasieve.store.categories import categories_of
 from taxasieve.store.items import ReadOptions, Unit
@@ -34,6 +35,7 @@ def require_units_of(job: Job, verb: str) -> list[Unit]:
     units, earlier = units_of(job), job.stored_manifest()
     if all(map(is_empty_folder, units)) and not (earlier and earlier.parts):
         raise nothing_to(verb, list(map(Path, job.inputs)))
+    refuse_frames_among(units, job.inputs)
     return units
 
 

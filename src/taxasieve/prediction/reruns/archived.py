@@ -12,7 +12,7 @@ from taxasieve.core.errors import listing, log
 from taxasieve.core.files import digest
 from taxasieve.formats.images.pages import READER as PAGES
 from taxasieve.prediction.reruns.fates import ID, Fates, keys_of
-from taxasieve.store import particles
+from taxasieve.store.particles import folder as particles
 from taxasieve.store.record import EMPTY_FOLDER, group_of, read_part, save_part
 from taxasieve.store.results import ResultsFolder
 

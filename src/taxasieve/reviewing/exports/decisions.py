@@ -18,7 +18,9 @@ from taxasieve.formats.instruments.ecotaxa.archive import TABLE_NAME
 from taxasieve.formats.tables.origins import Origin, Table, origin_of
 from taxasieve.prediction.doubts import warn_if_outdated
 from taxasieve.reviewing.exports.images import OF_THE_REVIEW, ImageFilter, LabelSource, write_sheet
+from taxasieve.reviewing.exports.particles import export_particles
 from taxasieve.store.items import LISTED_SCHEMA
+from taxasieve.store.particles.folder import is_particles
 from taxasieve.store.pooling import INDIVIDUAL
 from taxasieve.store.results import FROM_THE_MODEL, MANIFEST, ResultsFolder
 from taxasieve.store.review.decisions import REVIEW_FOLDER
@@ -30,6 +32,7 @@ ExportFormat = Literal["table", "folders", "ecotaxa", "audits", "groups"]
 
 # A training run may have taken labels unvalidated, and a new name does not validate them.
 _UNVALIDATED = (pl.col("source") == GIVEN) & pl.col("status").ne_missing("validated")
+_BOXES = ("yolo", "coco")
 _OWN_FILES = (MANIFEST, *FROM_THE_MODEL, "parts", "predictions.csv", "predictions.parquet")
 
 
@@ -37,7 +40,7 @@ def export(
     results: Table,
     output: StrPath,
     *,
-    format: ExportFormat | Literal["sheet"] = "table",
+    format: ExportFormat | Literal["sheet", "yolo", "coco"] = "table",
     labels: LabelSource = "decided",
     taxa: str | Sequence[str] = (),
     samples: str | Sequence[str] = (),
@@ -55,12 +58,17 @@ def export(
     ecotaxa leave out what is marked unsure. A label that an image came with is among the decisions
     once its class has been changed.
 
+    The particles from `extract` can also be written as boxes with their frames, or as an EcoTaxa
+    archive. Those take `labels` and `samples`, and keep the particles that have no label.
+
     Args:
-        results: A results folder or a training run; for images, any labelled input.
+        results: A results folder or a training run; for images, any labelled input; for boxes or an
+            archive, a particles folder too.
         output: The file, or folder, to write.
         format: Every decision as CSV (table), images in class folders (folders) or on an HTML page
-            (sheet), a table to import (ecotaxa), the audits' checks with their inclusion
-            probabilities (audits), or the labels given to whole groups (groups).
+            (sheet), a table to import or, to a .zip file, an archive (ecotaxa), the audits' checks
+            with their inclusion probabilities (audits), the labels given to whole groups (groups),
+            or boxes (yolo or coco).
         labels: Choose images by a person's labels (decided), the model's (predicted), or a person's
             where there is one (best).
         taxa: Only images with this label.
@@ -75,13 +83,24 @@ def export(
     Returns:
         The rows that were written.
     """
-    if format not in (formats := (*get_args(ExportFormat), "sheet")):
+    if format not in (formats := (*get_args(ExportFormat), "sheet", *_BOXES)):
         raise TaxasieveError(f"The format must be one of {listing(formats, 9)}.")
     taxa, samples = ((each,) if isinstance(each, str) else tuple(each) for each in (taxa, samples))
     choice = ImageFilter(labels, taxa, samples, min_confidence, max_confidence, since, until, limit)
     origin, path = origin_of(results, "image"), Path(output)
     places = (origin, origin / RESULTS) if isinstance(origin, Path) else ()
     of_results = any((place / MANIFEST).exists() for place in places)
+    if format in _BOXES or (format == "ecotaxa" and path.suffix.lower() == ".zip"):
+        is_found = isinstance(origin, Path) and is_particles(origin)
+        source = Path(str(origin)).resolve() if is_found else _open_for_export(origin, path)
+        with _output(path, format in _BOXES).replacing(overwrite) as staging:
+            place = staging if format in _BOXES else staging / path.name
+            return export_particles(source, place, format, choice)
+    if isinstance(origin, Path) and is_particles(origin):
+        raise TaxasieveError(
+            "Particles have no labels yet. Export the results of `predict` or `explore` on them, "
+            "or choose --format yolo, coco, or ecotaxa with a .zip file."
+        )
     if format == "sheet" or (format == "folders" and (choice != ImageFilter() or not of_results)):
         return _export_images(origin, of_results, path, format == "sheet", choice, overwrite)
     if choice != ImageFilter():

@@ -15,6 +15,7 @@ from taxasieve.core.errors import TaxasieveError
 from taxasieve.reviewing.audit_calls import AuditCalls
 from taxasieve.reviewing.calls import Calls
 from taxasieve.reviewing.exploring_calls import ExploringCalls
+from taxasieve.reviewing.frame_calls import FrameCalls
 from taxasieve.reviewing.queues.ledger import Json
 from taxasieve.reviewing.session import Session
 from taxasieve.reviewing.station_calls import StationCalls
@@ -26,8 +27,18 @@ _STATIC = Path(__file__).parents[1] / "static"
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 
 
-def make_app(session: Session, reviewer: str) -> Starlette:
+def make_app(
+    session: Session, reviewer: str, read_again: Callable[[Path], None] | None = None
+) -> Starlette:
+    """`read_again` brings a results folder up to date, after a frame was corrected."""
     current, station = _CurrentCalls(session, reviewer), StationCalls(session.results.folder)
+
+    def follow() -> None:
+        if read_again:
+            read_again(session.results.folder)
+        current.renewed()
+
+    frames = FrameCalls(lambda: current.session, follow)
     routes = [
         _post("/api/start", Calls.start, current.renewed),
         _post("/api/overview", Calls.overview, current.reviewing),
@@ -57,6 +68,9 @@ def make_app(session: Session, reviewer: str) -> Starlette:
         _post("/api/neighbours", ExploringCalls.neighbours, current.exploring),
         _post("/api/like", ExploringCalls.like, current.exploring),
         _post("/api/reject", ExploringCalls.reject, current.exploring),
+        _post("/api/frame_of", FrameCalls.frame_of, lambda: frames),
+        _post("/api/next_frame", FrameCalls.next_frame, lambda: frames),
+        _post("/api/edit_frame", FrameCalls.edit_frame, lambda: frames),
         _post("/api/station", StationCalls.station, lambda: station),
         _post("/api/station_plots", StationCalls.station_plots, lambda: station),
         *(_file(path) for path in _STATIC.rglob("*") if path.suffix in _TYPES),
@@ -72,7 +86,7 @@ class _CurrentCalls:
         self._use(session)
 
     def _use(self, session: Session) -> None:
-        self._session, self._calls = session, Calls(session, self._reviewer)
+        self.session, self._calls = session, Calls(session, self._reviewer)
         self._exploring = ExploringCalls(self._calls.explorer)
 
     def reviewing(self) -> Calls:
@@ -87,11 +101,11 @@ class _CurrentCalls:
     def renewed(self) -> Calls:
         """For a page that is loading: open the results again if they have changed and are whole."""
         with self._lock:
-            was = self._session.results
+            was = self.session.results
             now = ResultsManifest.load(was.folder)
             changed = (now.parts, now.archived) != (was.manifest.parts, was.manifest.archived)
             if changed and len(now.finished_shards) == now.shards:
-                self._use(Session(open_results(was.folder), self._session.sample_table))
+                self._use(Session(open_results(was.folder), self.session.sample_table))
         return self._calls
 
 

@@ -5,13 +5,13 @@ import tempfile
 import threading
 import time
 import webbrowser
+from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import uvicorn
 
 from taxasieve.core.errors import TaxasieveError, log
-from taxasieve.core.files import StrPath
 from taxasieve.counting.audits.marks import renew_marks_and_tables
 from taxasieve.formats.tables.origins import Table, optional_origin
 from taxasieve.prediction.doubts import warn_if_outdated
@@ -27,31 +27,21 @@ _USUAL_PORT = 8765
 _OPENING_SECONDS = 60
 
 
-def review(
-    results: StrPath,
-    *,
-    port: int | None = None,
-    browser: bool = True,
-    reviewer: str | None = None,
-    samples: Table | None = None,
+def serve(
+    results: Path,
+    port: int | None,
+    browser: bool,
+    reviewer: str | None,
+    samples: Table | None,
+    read_again: Callable[[Path], None],
 ) -> None:
-    """Serve the page in which predictions are checked and corrected, until interrupted.
-
-    The address that it logs holds the page's key, which stays the same for this user and folder.
-
-    Args:
-        results: The folder that `predict` or `explore` wrote, or a training run.
-        port: The port to listen on. Default: 8765, or any free port if that is taken.
-        browser: Open the page in your browser.
-        reviewer: The name saved with your decisions. Default: your login name.
-        samples: A table with each sample's site and time, for choosing the pool of an audit.
-    """
+    """Until interrupted. The arguments are those of `taxasieve.review`, and of `make_app`."""
     who = reviewer_name(reviewer)
-    warn_if_outdated(opened := open_reviewed(Path(results)))
+    warn_if_outdated(opened := open_reviewed(results))
     key = key_for(opened.folder)
     session = Session(renew_marks_and_tables(opened), optional_origin(samples, "samples"))
     with closing(session.index), _listen(port) as listener:
-        app = Guard(make_app(session, who), key)
+        app = Guard(make_app(session, who, read_again), key)
         config = uvicorn.Config(
             app, log_config=None, ws="none", lifespan="off", timeout_graceful_shutdown=5
         )

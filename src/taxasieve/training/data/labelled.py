@@ -10,6 +10,7 @@ from taxasieve.formats.sources import read_dataset
 from taxasieve.formats.tables.class_table import read_class_table
 from taxasieve.formats.tables.importance import read_importance
 from taxasieve.formats.tables.taxonomy_table import read_taxonomy
+from taxasieve.imaging.extracting.whole_frames import refuse_frames
 from taxasieve.store.categories import respellings
 from taxasieve.store.review.class_changes import Changes, class_changes, composed
 from taxasieve.store.review.decisions import Decisions
@@ -48,6 +49,7 @@ def _read(data: Path, config: Config) -> tuple[pl.DataFrame, Taxonomy | None, li
         items, warnings = page_dataset(open_reviewed(data), config.detector.targets)
         return items, None, warnings
     dataset = read_dataset(data, config.read_options)
+    refuse_frames(dataset.items, [str(data)])
     return dataset.items, dataset.taxonomy, list(dataset.problems)
 
 

@@ -27,6 +27,7 @@ const bindings = (act) => [
   [["c"], "C", "Rename, merge or drop a class", act.classes],
   [["z"], "Z", "Undo", act.undo],
   [["v"], "V", "View large (or double-click)", act.enlarge],
+  [["i"], "I", "See a particle in its frame, and correct the outlines there", act.inFrame],
   [["+", "=", "-"], "+ and −", "Zoom", (key) => act.zoom(key === "-" ? -1 : 1), true],
   [["n", "p"], "N and P", "Next and previous page", (key) => act.turnPage(key === "n")],
   [["j", "k"], "J and K", "Next and previous taxon. J skips a group, or stops growing it", (key) => act.stepTaxon(key === "j" ? 1 : -1)],

@@ -4,6 +4,7 @@
 import { viewInAddress } from "./address.js";
 import { newAudit, showEstimates } from "./dialogs/audit.js";
 import { showClasses } from "./dialogs/classes.js";
+import { openFrame } from "./dialogs/frame.js";
 import { Decider } from "./deciding.js";
 import { exploring } from "./exploring.js";
 import { Grid } from "./grid.js";
@@ -190,6 +191,7 @@ listen({
   unsure: () => decider.decide(() => null),
   undo: () => screen.undo(),
   enlarge: () => grid.cursor && enlarge(grid.cursor),
+  inFrame: () => grid.cursor && steps.settled().then(() => openFrame(grid.cursor.id)),
   zoom,
   turnPage,
   stepTaxon,
@@ -218,6 +220,7 @@ $("picker").onclose = describeCursor;
 addEventListener("focus", () => screen.catchUp());
 // An alert's link may be opened in this tab, and name a sample that has only just arrived.
 addEventListener("hashchange", () => location.reload());
+$("in-frame").hidden = !results.has_frames;
 $("to-station").hidden = !results.watched;
 fitScale(results.usual_side);
 numberKeys.draw();

@@ -1,7 +1,8 @@
 """The folder that `extract` writes, and that every other command reads as an input.
 
 A part is a zip file, written atomically, with the particles of one photograph, scan or video, or of
-some frames of a flow. It holds two tables, and a PNG file for each row of the first.
+some frames of a flow. It holds two tables, and a PNG file for each row of the first. A person's
+corrections to a frame are laid over its part: see `edits.py`.
 """
 
 import io
@@ -25,12 +26,14 @@ READER, SUFFIX = "particles", ".crops"
 PREVIEW, PREVIEW_TITLE = "preview.jpg", "preview.txt"
 _BOX = dict.fromkeys(("x", "y", "width", "height"), pl.Int32())
 _TIME = pl.Datetime("us", "UTC")
-# The rows of one id are the views of an animal in a video. `frame` is the path of its file, and
-# `frame_number` counts a video's frames from 0. The mask is that of the box, a bit to a pixel.
+# The rows of one id are the views of an animal in a video. `frame` is the path of a file, `name` is
+# its path inside the inputs, and `frame_number` counts a video's frames from 0. The mask is that of
+# the box, a bit to a pixel.
 PARTICLE_SCHEMA = pl.Schema(
     {
         "id": pl.String(),
         "view": pl.Int32(),
+        "name": pl.String(),
         "frame": pl.String(),
         "frame_number": pl.Int32(),
         **_BOX,
@@ -46,21 +49,38 @@ FRAME_SCHEMA = pl.Schema(
     {
         "name": pl.String(),
         "frame": pl.String(),
+        "checksum": pl.String(),
         "kind": pl.String(),
         "time": _TIME,
-        **dict.fromkeys(("width", "height", "searched", "particles", "clumps"), pl.Int32()),
-        "min_size_px": pl.Float64(),
+        **dict.fromkeys(("width", "height", "searched"), pl.Int32()),
+        **dict.fromkeys(("min_size_px", "pixel_um"), pl.Float64()),
         "error": pl.String(),
     }
 )
 _SCHEMAS = {"particles": PARTICLE_SCHEMA, "frames": FRAME_SCHEMA}
 
 
+class Stated(BaseModel):
+    """What an instrument says of a folder of frames. The volume is of all that were `taken`."""
+
+    folder: str
+    # Columns of `SAMPLE_SCHEMA`, with the time in microseconds.
+    facts: dict[str, Any] = {}
+    taken: int | None = None
+    # Clauses on what needs care.
+    notes: list[str] = []
+
+
 class Part(BaseModel):
     name: str
     sample: str
+    stated: Stated | None = None
+    # The names of those of its frames that another part has taken over.
+    superseded: list[str] = []
+    # From the name of each corrected frame to the file of its corrections.
+    edits: dict[str, str] = {}
     # How many of its particles are counted.
-    particles: int
+    particles: int = 0
     # Whether one of its files could not be opened, which may pass.
     retry: bool = False
 
@@ -73,6 +93,8 @@ class ParticlesManifest(BaseModel):
     # Whether the parts stand for all the frames that `extract` was last given.
     finished: bool = False
     parts: list[Part] = []
+    # The kind that each folder of frames was taken for, once it had enough of them to settle that.
+    kinds: dict[str, str] = {}
     # Rows of `SAMPLE_SCHEMA` by name, with the time in microseconds.
     samples: list[dict[str, Any]] = []
 
@@ -114,7 +136,7 @@ def write_part(path: Path, tables: Mapping[str, pl.DataFrame], files: Mapping[st
 
 
 @contextmanager
-def _opened(part: Path) -> Iterator[zipfile.ZipFile]:
+def opened(part: Path) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(part) as archive:
             yield archive
@@ -126,17 +148,40 @@ def _opened(part: Path) -> Iterator[zipfile.ZipFile]:
 
 
 def read_table(part: Path, name: Literal["particles", "frames"]) -> pl.DataFrame:
-    with _opened(part) as archive:
+    with opened(part) as archive:
         return conform(pl.read_parquet(archive.read(f"{name}.parquet")), _SCHEMAS[name])
 
 
 def read_preview(part: Path) -> tuple[str, bytes] | None:
     """One of its frames with the outlines drawn, and which one, if it has such a picture."""
-    with _opened(part) as archive:
+    with opened(part) as archive:
         if PREVIEW not in archive.namelist():
             return None
         return archive.read(PREVIEW_TITLE).decode(), archive.read(PREVIEW)
 
 
+def frames_of(folder: Path, part: Part) -> pl.DataFrame:
+    frames = read_table(part_path(folder, part.name), "frames")
+    return frames.filter(~pl.col("name").is_in(part.superseded))
+
+
+def located(part: Path) -> pl.DataFrame:
+    """Its particles, with the `path` and the `member` of each one's image."""
+    member = pl.format("{}.png", pl.int_range(pl.len()))
+    return read_table(part, "particles").with_columns(path=pl.lit(str(part)), member=member)
+
+
+def margin_of(width: int, height: int) -> int:
+    """How many pixels an organism's image shows around its box."""
+    return 8 + max(width, height) // 10
+
+
 def packed(mask: np.ndarray) -> bytes:
     return np.packbits(mask).tobytes()
+
+
+def unpacked(particle: Mapping[str, Any]) -> np.ndarray:
+    """The mask of a row, as 0 and 1."""
+    shape = particle["height"], particle["width"]
+    bits = np.unpackbits(np.frombuffer(particle["mask"], np.uint8), count=shape[0] * shape[1])
+    return bits.reshape(shape)

@@ -1,0 +1,1 @@
+"""Frames with labelled boxes, as YOLO and COCO keep them."""

@@ -1,0 +1,69 @@
+"""The outlines that a person makes: around a missed animal, or by splitting and joining."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from taxasieve.core.errors import TaxasieveError
+from taxasieve.imaging.extracting.backgrounds import Box, own_background, reduced
+from taxasieve.imaging.extracting.patches import Patch, filled, joined, patch_in
+from taxasieve.imaging.extracting.segmentation import Cutout, edges_of
+from taxasieve.store.images import Pixels
+from taxasieve.store.particles.folder import margin_of
+
+_SMALLEST = 3
+# In a drawn box, the animal is what has this share of the greatest contrast, and at least so much.
+_SHARE, _FAINTEST = 0.25, 6
+
+
+class Canvas:
+    """A frame that is being corrected."""
+
+    def __init__(self, pixels: Pixels) -> None:
+        self.pixels = pixels
+        small = reduced(pixels, max(min(pixels.shape[:2]) // 500, 1))
+        self._background = own_background(small, pixels.shape)
+
+    def in_box(self, box: Box) -> Patch:
+        """What stands out in the box, or all of the box if nothing does."""
+        if min((box := box.grown(0, self.pixels.shape))[2:]) < _SMALLEST:
+            raise TaxasieveError("That box is too small. Drag it around the whole animal.")
+        contrast = self._background.contrast(self.pixels[box.window], self._background.behind(box))
+        contrast = cv2.GaussianBlur(contrast, (3, 3), 0)
+        mask = (contrast > max(_SHARE * np.quantile(contrast, 0.99), _FAINTEST)).view(np.uint8)
+        enough = np.count_nonzero(mask) >= _SMALLEST**2
+        return patch_in(box, filled(mask) if enough else np.ones_like(mask), contrast)
+
+    def cut_out(self, patch: Patch, others: Sequence[Patch]) -> Cutout:
+        """The `others` are painted out of its image."""
+        window = patch.box.grown(margin_of(*patch.box[2:]), self.pixels.shape)
+        pixels, behind = self.pixels[window.window].copy(), self._background.behind(window)
+        theirs = np.zeros(pixels.shape[:2], np.uint8)
+        for other in others:
+            theirs |= other.within(window)
+        cv2.copyTo(
+            behind, cv2.dilate(theirs, np.ones((5, 5), np.uint8)) & ~patch.within(window), pixels
+        )
+        image, edges = (
+            self._background.evened(pixels, behind),
+            edges_of(patch.box, self.pixels.shape),
+        )
+        return Cutout(patch.box, patch.mask, image, False, edges)
+
+
+def split(patch: Patch, start: tuple[float, float], end: tuple[float, float]) -> list[Patch]:
+    """Its parts on either side of the line through two points."""
+    rows, columns = np.ogrid[patch.box.window]
+    across = (end[0] - start[0]) * (rows - start[1]) > (end[1] - start[1]) * (columns - start[0])
+    masks = [patch.mask & side for side in (across, ~across)]
+    if min(map(np.count_nonzero, masks)) < _SMALLEST**2:
+        raise TaxasieveError("That line does not cross the particle. Draw it between the animals.")
+    return [patch_in(patch.box, mask, mask) for mask in masks]
+
+
+def join(patches: Sequence[Patch]) -> Patch:
+    first, *others = patches
+    for other in others:
+        first = joined(first, other)
+    return first

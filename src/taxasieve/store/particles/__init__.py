@@ -1,0 +1,1 @@
+"""What `extract` finds, and a person's corrections to it."""
