@@ -62,8 +62,10 @@ def write_video(path, frames):
 
 
 def write_tray(path, boxes, seed=0):
+    """The light changes from one photograph to the next."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    cv2.imwrite(path, frame(boxes, (500, 700), seed))
+    light = np.linspace(1, 1 - 0.12 * (seed % 3), 500)[:, None]
+    cv2.imwrite(path, (frame(boxes, (500, 700), seed) * light).astype(np.uint8))
     return path
 
 

@@ -88,8 +88,9 @@ def demo(
 ) -> None:
     """Train, report and predict on synthetic images, in under a minute."""
     done = taxasieve.demo(**given(locals()))
-    if season:
-        out.print(f"Drew a season in {output}. Go on with docs/tutorial.md.")
+    if season or trays:
+        what, page = ("trays", "tutorial-trays") if trays else ("a season", "tutorial")
+        out.print(f"Drew {what} in {output}. Go on with docs/{page}.md.")
         return
     _show_metrics(done["train"], output / "run")
     show_summary(done["predict"], output / "out")

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from taxasieve.formats.walking import file_stamp
 from taxasieve.imaging.extracting import by_hand
 from taxasieve.imaging.extracting.backgrounds import Box
 from taxasieve.imaging.extracting.kinds import KINDS, VIDEO
-from taxasieve.imaging.extracting.patches import Patch
+from taxasieve.imaging.extracting.patches import Patch, joined
 from taxasieve.store.particles import edits
 from taxasieve.store.particles.folder import (
     PARTICLE_SCHEMA,
@@ -109,7 +109,7 @@ class FoundFrame:
 
     def join(self, ids: Sequence[str], revision: int, who: str) -> None:
         rows = self._chosen(ids, 2)
-        self._save("join", rows, [by_hand.join(list(map(_patch, rows)))], revision, who)
+        self._save("join", rows, [reduce(joined, map(_patch, rows))], revision, who)
 
     def undo(self, revision: int) -> None:
         if not revision:

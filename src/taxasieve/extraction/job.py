@@ -166,9 +166,9 @@ class Job:
         again |= pl.col("checksum").is_in(current["checksum"].implode()).fill_null(False)
         for part, frames in self._earlier(manifest):
             if len(own := frames.filter(~again, pl.col("searched") > 0)["name"]):
-                part.superseded += frames.filter(~pl.col("name").is_in(own.implode()))["name"]
+                part.superseded += sorted({*frames["name"]} - {*own})
                 kept.append(part)
-                names += own
+                names += own.to_list()
         if names:
             log.info(
                 f"{len(names):,} frame(s) have left the inputs, and keep their particles: "

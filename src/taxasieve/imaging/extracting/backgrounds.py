@@ -107,14 +107,12 @@ class Background:
         return spread if self.dark_field else spread * 255 / max(*self.level, 1)
 
     def evened(self, pixels: np.ndarray, behind: np.ndarray) -> np.ndarray:
-        """The pixels as they would be on a background of the usual level, without its dirt."""
-        level = np.array(self.level, np.float32)
+        """The pixels without the background's dirt: on its usual level, or a dark field on black."""
         if self.dark_field:
-            even = pixels + (level - behind)
-        else:
-            even = level + (pixels - behind.astype(np.float32)) * level / np.maximum(
-                behind, level / 2 + 1
-            )
+            return cv2.subtract(pixels, behind)
+        level = np.array(self.level, np.float32)
+        gain = level / np.maximum(behind, level / 2 + 1)
+        even = level + (pixels - behind.astype(np.float32)) * gain
         return np.asarray((even + 0.5).clip(0, 255), np.uint8)
 
 

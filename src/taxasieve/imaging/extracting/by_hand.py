@@ -7,7 +7,7 @@ import numpy as np
 
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.imaging.extracting.backgrounds import Box, own_background, reduced
-from taxasieve.imaging.extracting.patches import Patch, filled, joined, patch_in
+from taxasieve.imaging.extracting.patches import Patch, filled, patch_in
 from taxasieve.imaging.extracting.segmentation import Cutout, edges_of
 from taxasieve.store.images import Pixels
 from taxasieve.store.particles.folder import margin_of
@@ -60,10 +60,3 @@ def split(patch: Patch, start: tuple[float, float], end: tuple[float, float]) ->
     if min(map(np.count_nonzero, masks)) < _SMALLEST**2:
         raise TaxasieveError("That line does not cross the particle. Draw it between the animals.")
     return [patch_in(patch.box, mask, mask) for mask in masks]
-
-
-def join(patches: Sequence[Patch]) -> Patch:
-    first, *others = patches
-    for other in others:
-        first = joined(first, other)
-    return first

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 
+import cv2
 import numpy as np
 
 from taxasieve.core.errors import ImageError, TaxasieveError
@@ -13,8 +14,9 @@ from taxasieve.imaging.extracting.sequences import FEWEST_FRAMES, RUN, has_stuck
 from taxasieve.store.images import Pixels
 
 _PAIRS = 6
-# Frames are of one scene if this share of their pixels agree within these grey levels.
-_AGREEING, _LEVELS = 0.8, 3
+# Frames are of one scene if this share of their pixels agree within these grey levels, away from
+# where they differ by as much as a particle makes them. Two photographs of a tray seldom do.
+_AGREEING, _LEVELS, _PARTICLE = 0.96, 3, 12
 
 
 def tray_or_flow(frame: Callable[[int], Pixels], count: int, name: str) -> Kind:
@@ -53,4 +55,6 @@ def _show_one_scene(first: Pixels, second: Pixels) -> bool:
     factor = max(min(first.shape[:2]) // 150, 4)
     one, other = (strongest(reduced(each, factor)).astype(np.float32) for each in (first, second))
     change = one - other * (np.median(one) + 10) / (np.median(other) + 10)
-    return bool((np.abs(change - np.median(change)) <= _LEVELS).mean() >= _AGREEING)
+    change = np.abs(change - np.median(change))
+    clear = cv2.dilate((change > _PARTICLE).view(np.uint8), np.ones((5, 5), np.uint8)) == 0
+    return bool(clear.mean() > 0.5 and (change[clear] <= _LEVELS).mean() >= _AGREEING)

@@ -1,15 +1,16 @@
 """Masks that have a place in a frame, and the joining of an organism's pieces."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import cv2
 import numpy as np
 
 from taxasieve.imaging.extracting.backgrounds import Box
 
-# A piece with less than this share of another's ink belongs to that one, if it is within its hull
-# or, being faint too, within this share of its length.
-_LESSER, _NEAR = 0.25, 0.25
+# A piece belongs to a body that encloses it. With less than this share of the body's ink, it need
+# only be within its hull or, if it is fainter too, within this share of its length.
+_LESSER, _FAINTER, _NEAR = 0.25, 0.8, 0.25
 
 
 @dataclass(frozen=True)
@@ -46,30 +47,41 @@ def filled(mask: np.ndarray) -> np.ndarray:
 
 def with_their_pieces(groups: list[Patch]) -> list[Patch]:
     """Give each organism its loose pieces: a gut in a bell, or the tip of an antenna."""
-    groups = sorted(groups, key=lambda each: -each.ink)
+    groups = sorted(groups, key=lambda each: -each.box.width * each.box.height)
     boxes = np.array([each.box for each in groups]).reshape(-1, 4)
-    middles, inks = boxes[:, :2] + boxes[:, 2:] / 2, np.array([each.ink for each in groups])
+    middles = boxes[:, :2] + boxes[:, 2:] / 2
     free, found = np.ones(len(groups), bool), []
     by_row = np.argsort(middles[:, 1])
     rows = middles[by_row, 1]
     for number, host in enumerate(groups):
-        if not free[number]:
-            continue
-        reach = _NEAR * max(host.box[2:])
-        span = boxes[number, 2:] / 2 + reach
-        near = by_row[
-            slice(*np.searchsorted(rows, middles[number, 1] + span[1] * np.array([-1, 1])))
-        ]
-        near = near[free[near] & (inks[near] < _LESSER * host.ink)]
-        near = near[np.abs(middles[near, 0] - middles[number, 0]) < span[0]]
-        if len(near):
-            hull = cv2.convexHull(cv2.findNonZero(host.mask)) + np.array(host.box[:2], np.int32)
-            for other in near:
-                faint = _density(groups[other]) < 0.8 * _density(groups[number])
-                if cv2.pointPolygonTest(hull, middles[other].tolist(), True) > -reach * faint:
-                    free[other], host = False, joined(host, groups[other])
-        found.append(host)
-    return sorted(found, key=lambda each: each.box[1::-1])
+        if free[number]:
+            (x, y), (across, down) = middles[number], boxes[number, 2:] / 2 + _reach(host)
+            near = by_row[slice(*np.searchsorted(rows, (y - down, y + down)))]
+            near = near[free[near] & (near > number) & (np.abs(middles[near, 0] - x) < across)]
+            own = near[_belong(host, [groups[each] for each in near], middles[near])]
+            free[own] = False
+            found.append(reduce(joined, (groups[each] for each in own), host))
+    return found
+
+
+def _reach(host: Patch) -> float:
+    return _NEAR * max(host.box[2:])
+
+
+def _belong(host: Patch, others: list[Patch], middles: np.ndarray) -> np.ndarray:
+    marks = np.zeros(len(others), bool)
+    if others:
+        hull = cv2.convexHull(cv2.findNonZero(host.mask))
+        rims = cv2.findContours(host.mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    for place, (other, point) in enumerate(
+        zip(others, (middles - host.box[:2]).tolist(), strict=True)
+    ):
+        if other.ink < _LESSER * host.ink:
+            faint = _density(other) < _FAINTER * _density(host)
+            marks[place] = cv2.pointPolygonTest(hull, point, True) > -_reach(host) * faint
+        else:
+            marks[place] = any(cv2.pointPolygonTest(rim, point, False) > 0 for rim in rims)
+    return marks
 
 
 def _density(patch: Patch) -> float:

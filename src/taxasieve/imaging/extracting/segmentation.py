@@ -26,6 +26,7 @@ _NOISES = 4
 _NOISIEST, _PIXELS_A_PIECE, _FEW_PIECES = 0.08 * 255, 150, 1000
 _SPECKS = "it is all specks or noise; check the focus and the light, or dilute the sample"
 _SQUARE = np.ones((3, 3), np.uint8)
+_AROUND = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
 _DEEPEST_SHADOW = 0.35
 # A dark field glows with what is out of focus. Clear is this share of its brightest particle.
 _IN_FOCUS = 0.35
@@ -72,15 +73,17 @@ class Segmented:
         groups = list(self._groups())
         groups = groups if search.kind.name == "tray" else with_their_pieces(groups)
         self.patches = groups if rough else [p for group in groups for p in self._parted(group)]
+        self.patches.sort(key=lambda each: (each.box.y, each.box.x))
         self._labels = np.zeros(self.contrast.shape, np.int32)
         for number, each in enumerate(self.patches, 1):
             self._labels[each.box.window][each.mask > 0] = number
 
     def _groups(self) -> Iterator[Patch]:
         ink = (self.contrast > self._faint).view(np.uint8)
-        starts = cv2.countNonZero(cv2.subtract(ink[1:, 1:], ink[:-1, 1:] | ink[1:, :-1]))
-        if starts > _FEW_PIECES + ink.size / _PIXELS_A_PIECE and _is_all_specks(ink):
+        if _is_all_specks(ink):
             raise ImageError(_SPECKS)
+        # A pixel without a neighbour is noise.
+        ink &= cv2.dilate(ink, _AROUND)
         side = 2 * self.search.kind.reach + (self.search.kind.name != "tray")
         reached = cv2.dilate(ink, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)))
         outlines, family = cv2.findContours(reached, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
@@ -171,7 +174,10 @@ def edges_of(box: Box, shape: tuple[int, ...]) -> tuple[str, ...]:
 
 
 def _is_all_specks(ink: np.ndarray) -> bool:
-    return cv2.connectedComponents(ink)[0] > _FEW_PIECES + ink.size / _PIXELS_A_PIECE
+    most = _FEW_PIECES + ink.size / _PIXELS_A_PIECE
+    # Each piece has at least one top left corner, and those are far quicker to count.
+    corners = cv2.countNonZero(cv2.subtract(ink[1:, 1:], ink[:-1, 1:] | ink[1:, :-1]))
+    return corners > most and cv2.connectedComponents(ink)[0] > most
 
 
 def _without_shadows(contrast: np.ndarray, body: float, faint: float, factor: int) -> np.ndarray:

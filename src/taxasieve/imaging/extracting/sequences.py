@@ -17,8 +17,9 @@ from taxasieve.store.images import Pixels
 RUN = 8
 # Fewer frames than this are too few to be taken for a sequence.
 FEWEST_FRAMES = 4
-# Under a particle that has stuck, the frame before differs by less than this share of its contrast.
-_UNCHANGED = 0.3
+# At a particle that has stuck, and so many pixels around it, the frame before differs by less than
+# this share of its contrast.
+_AROUND, _UNCHANGED = 2, 0.45
 
 
 def runs_of(count: int) -> list[range]:
@@ -47,10 +48,11 @@ def has_stuck(frame: Segmented, patch: Patch, earlier: np.ndarray | None) -> boo
     """Whether an `earlier` reduced frame shows the same in the same place."""
     if earlier is None:
         return False
-    now, behind = frame.small[patch.box.window], frame.behind[patch.box.window]
+    box = patch.box.grown(_AROUND, earlier.shape)
+    mask = cv2.dilate(patch.within(box), np.ones((2 * _AROUND + 1,) * 2, np.uint8))
     change, contrast = (
-        cv2.norm(now, other, cv2.NORM_L1, patch.mask)
-        for other in (earlier[patch.box.window], behind)
+        cv2.norm(frame.small[box.window], other[box.window], cv2.NORM_L2, mask)
+        for other in (earlier, frame.behind)
     )
     return change < _UNCHANGED * contrast
 
