@@ -29,7 +29,9 @@ nav:
   - Start:
       - Overview: index.md
       - tutorial.md
+      - tutorial-trays.md
   - Make a model:
+      - guides/frames.md
       - guides/training.md
       - guides/invertebrates.md
       - guides/exploring.md

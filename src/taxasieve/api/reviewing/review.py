@@ -48,5 +48,5 @@ def read_again(folder: Path) -> None:
             explore(manifest.inputs, folder, **naming)
             return
         for shard in range(1, manifest.shards + 1):
-            how = {"embed": manifest.embedded, "shard": f"{shard}/{manifest.shards}"}
-            predict(manifest.model_path, manifest.inputs, folder, **naming, **how)
+            given, place = (manifest.model_path, manifest.inputs), f"{shard}/{manifest.shards}"
+            predict(*given, folder, embed=manifest.embedded, shard=place, **naming)

@@ -14,7 +14,17 @@ from taxasieve.formats.frames.decoding import VIDEO_SUFFIXES
 from taxasieve.formats.sources import default_prefixes
 from taxasieve.formats.walking import ends_in, first_few, images_among, is_walked, walk
 
-_UNREAD = (".heic", ".webp", ".gif", ".avif", ".jp2", ".pgm", ".ppm", ".jfif", ".zip")
+_UNREAD: tuple[str, ...] = (
+    ".heic",
+    ".webp",
+    ".gif",
+    ".avif",
+    ".jp2",
+    ".pgm",
+    ".ppm",
+    ".jfif",
+    ".zip",
+)
 _UNREAD += (".cr2", ".cr3", ".nef", ".arw", ".dng", ".orf", ".raf", ".rw2")
 
 
@@ -44,7 +54,7 @@ def list_frames(inputs: Sequence[Path], note: Callable[[str], None]) -> list[Fra
     for path in (each for each in outer if each not in folders):
         loose[path.parent].append(path.name)
     tops = [each for each in outer if each in folders]
-    prefixes, found = default_prefixes([*tops, *loose]), []
+    prefixes, found = default_prefixes([*tops, *loose]), list[FrameFolder]()
     for top in tops:
         for folder, names in walk(top, note, tops):
             inside = "".join(f"{part}/" for part in folder.relative_to(top).parts)

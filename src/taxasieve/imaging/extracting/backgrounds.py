@@ -97,8 +97,8 @@ class Background:
         if self.dark_field:
             return strongest(apart)
         # A dark corner has as much noise as the rest, which must not pass for contrast.
-        floor = cv2.threshold(~behind, 255 - 0.5 * max(self.level), 0, cv2.THRESH_TRUNC)[1]
-        return strongest(cv2.divide(apart, ~floor, scale=255))
+        light = np.maximum(behind, np.uint8(0.5 * max(self.level)))
+        return strongest(cv2.divide(apart, light, scale=255))
 
     def noise(self, pixels: np.ndarray, behind: np.ndarray) -> float:
         """The standard deviation of the contrast, from a median that organisms do not reach."""
@@ -107,7 +107,7 @@ class Background:
         return spread if self.dark_field else spread * 255 / max(*self.level, 1)
 
     def evened(self, pixels: np.ndarray, behind: np.ndarray) -> np.ndarray:
-        """The pixels without the background's dirt: on its usual level, or a dark field on black."""
+        """The pixels without the dirt behind them: on the usual level, or a dark field on black."""
         if self.dark_field:
             return cv2.subtract(pixels, behind)
         level = np.array(self.level, np.float32)

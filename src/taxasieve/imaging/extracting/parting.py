@@ -37,7 +37,7 @@ def part(
         large = (peaks > thinnest) & (np.bincount(labels.ravel()) > min_area / 5)
         if _is_chain(peaks[large & (peaks > level)]) and kind.name != "tray":
             return [mask], False
-        most = max(most, np.count_nonzero(large & (peaks * kind.doubtful_neck > level)))
+        most = max(most, int((large & (peaks * kind.doubtful_neck > level)).sum()))
         if np.count_nonzero(own := large & (peaks * kind.neck > level)) > len(sure):
             seeds, sure = (np.cumsum(own) * own)[labels], peaks[own]
     if len(sure) == 1 and most == 2 and (apart := _two_apart(mask, contrast)) is not None:

@@ -83,7 +83,7 @@ class Segmented:
         if _is_all_specks(ink):
             raise ImageError(_SPECKS)
         # A pixel without a neighbour is noise.
-        ink &= cv2.dilate(ink, _AROUND)
+        cv2.bitwise_and(ink, cv2.dilate(ink, _AROUND), ink)
         side = 2 * self.search.kind.reach + (self.search.kind.name != "tray")
         reached = cv2.dilate(ink, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)))
         outlines, family = cv2.findContours(reached, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
@@ -109,8 +109,8 @@ class Segmented:
         grey = self.small[box.window]
         grey = grey if grey.ndim == 2 else cv2.cvtColor(grey, cv2.COLOR_RGB2GRAY)
         lines = {"left": mask[:, 0], "top": mask[0], "right": mask[:, -1], "bottom": mask[-1]}
-        edge = sum(np.count_nonzero(lines[side]) for side in edges_of(box, self.contrast.shape))
-        dark = ~grey if self._background.dark_field else grey
+        edge = sum(area_of(lines[side]) for side in edges_of(box, self.contrast.shape))
+        dark = cv2.bitwise_not(grey) if self._background.dark_field else grey
         return is_scenery(mask, self.contrast[box.window], dark, edge)
 
     def _parted(self, group: Patch) -> Iterator[Patch]:
@@ -145,8 +145,8 @@ class Segmented:
         if self._outside is not None:
             ink &= ~enlarged(self._outside[around.window])
         theirs = enlarged(nearest_labels(labels) != number + 1) if others.any() else None
-        count, pieces = cv2.connectedComponents(ink if theirs is None else ink & ~theirs)
-        kept = np.zeros(count, np.uint8)
+        count, numbers = cv2.connectedComponents(ink if theirs is None else ink & ~theirs)
+        pieces, kept = np.asarray(numbers, np.int32), np.zeros(count, np.uint8)
         kept[pieces[enlarged(own) > 0]] = 1
         kept[0] = 0
         mask = kept[pieces]

@@ -32,7 +32,7 @@ def _table(grey: np.ndarray, background: Background) -> np.ndarray:
     edge = np.r_[labels[0], labels[-1], labels[:, 0], labels[:, -1]]
     long = np.bincount(edge, minlength=count) > _ALONG * len(edge)
     long[0] = False
-    return np.asarray(long[labels].view(np.uint8))
+    return long.view(np.uint8).take(np.asarray(labels, np.int32))
 
 
 def _cards(grey: np.ndarray) -> list[np.ndarray]:
@@ -52,8 +52,8 @@ def _cards(grey: np.ndarray) -> list[np.ndarray]:
 def _marks_on(grey: np.ndarray, outline: np.ndarray) -> int:
     box = Box(*cv2.boundingRect(outline))
     pixels = grey[box.window]
-    inside = cv2.fillPoly(np.zeros_like(pixels), [outline - box[:2]], 1)
-    inside = cv2.erode(inside, _SQUARE, iterations=3, borderValue=(0,)) > 0
+    card = cv2.fillPoly(np.zeros_like(pixels), [outline - box[:2]], 1)
+    inside = cv2.erode(card, _SQUARE, iterations=3, borderValue=(0,)) > 0
     if not inside.any():
         return 0
     paper = float(np.median(pixels[inside]))

@@ -19,7 +19,7 @@ from taxasieve.store.items import Unit
 
 WHOLE_FRAME = "it shows several separate organisms; cut them out with `taxasieve extract`"
 # No frame has fewer pixels on its short side. One with more than the second may hold only two.
-_SMALLEST, _LARGE = 480, 1000
+SMALLEST, _LARGE = 480, 1000
 # In an image of one organism, that spans more than this share of the longer side.
 _SPAN = 0.4
 # A separate organism has this share of the largest one's ink. It lies this share of its own length
@@ -31,7 +31,7 @@ _PROBES, _MANY = 12, 0.25
 
 
 def is_whole_frame(pixels: Pixels) -> bool:
-    if (short := min(pixels.shape[:2])) < _SMALLEST:
+    if (short := min(pixels.shape[:2])) < SMALLEST:
         return False
     small = reduced(pixels, max(short // 400, 1))
     try:
@@ -82,7 +82,7 @@ def _probes(items: pl.DataFrame) -> pl.DataFrame:
 def _is_frame(path: str) -> bool:
     with suppress(ImageError, OSError):
         header = read_header(path)
-        if min(header.width, header.height) < _SMALLEST:
+        if min(header.width, header.height) < SMALLEST:
             return False
         if header.width * header.height > MAX_PIXELS:
             return header.pixel_um is not None

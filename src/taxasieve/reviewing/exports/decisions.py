@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal, cast, get_args
 
 import polars as pl
 
@@ -107,7 +107,7 @@ def export(
         raise TaxasieveError(
             "A choice of images is for --format folders or sheet. Add one of them."
         )
-    opened = _open_for_export(origin, path)
+    opened, format = _open_for_export(origin, path), cast(ExportFormat, format)
     folders = format == "folders"
     (target := _output(path, folders)).require_free(overwrite)
     rows = _rows(opened, format)

@@ -65,7 +65,8 @@ function draw() {
   part("frame-outlines").replaceChildren(...outlines.map((each) => each.group));
   const { name, number } = frame.place;
   const counted = plural(frame.particles.filter((each) => each.counted).length, "particle");
-  part("frame-name").textContent = `${name}${number == null ? "" : `, frame ${number}`} · ${counted}`;
+  part("frame-name").textContent =
+    `${name}${number == null ? "" : `, frame ${number}`} · ${counted}`;
   part("frame-hint").textContent = busy ? "Working…" : HINTS[frame.is_video ? "video" : tool];
   /** @type {Record<string, boolean>} */
   const usable = {
