@@ -70,6 +70,11 @@ def test_a_fault_is_named_with_its_line(how, message, tmp_path):
         taxasieve.read(yolo(tmp_path, **how))
 
 
+def test_other_numbers_beside_images_are_no_boxes(tmp_path):
+    write_tray(tmp_path / "worm" / "a.png", BOXES[:1]).with_suffix(".txt").write_text("3 70 20 5 1")
+    assert read(tmp_path) == [("worm", None)]
+
+
 def coco(folder, **changes):
     write_tray(folder / "train2017" / "a.png", BOXES)
     boxes = [{"image_id": 7, "category_id": 5 - n, "bbox": box} for n, box in enumerate(BOXES)]

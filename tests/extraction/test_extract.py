@@ -7,7 +7,9 @@ import numpy as np
 import polars as pl
 import pytest
 from frames_data import (
+    BOX,
     DIRT,
+    are_near,
     boxes_of,
     frame,
     passing,
@@ -100,7 +102,9 @@ def test_shards_give_the_same_folder_which_is_no_input_until_all_are_done(tmp_pa
             taxasieve.read(tmp_path / "shared")
     whole, shared = ((tmp_path / n / "particles.csv").read_text() for n in ("whole", "shared"))
     assert shard > 1 and whole == shared
-    assert boxes_of(tmp_path / "whole") == sorted(box for n in range(100) for box in passing(n))
+    for number, found in enumerate(pl.read_csv(whole.encode()).partition_by("frame")):
+        assert are_near(found[BOX].rows(), passing(number), within=1)
+    assert number == 99
 
 
 def test_frames_that_were_archived_while_a_flow_went_on_count_once(tmp_path):

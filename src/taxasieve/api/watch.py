@@ -35,7 +35,6 @@ from taxasieve.store.items import ReadOptions
 from taxasieve.store.results import ResultsFolder
 
 _PARTICLES = "particles"
-_WATCH_FRAMES = "Add --frames with their kind: tray, scan, flow or video."
 
 
 def watch(
@@ -124,7 +123,7 @@ def watch(
     if cutter:
         cutter.require_suitable()
     elif not record.path_of(folder).exists():
-        refuse_frames_among(units_of(job.continued(overwrite=False)), names, _WATCH_FRAMES)
+        _refuse_frames(job)
     with locked(folder, "watch"):
         earlier = _predecessor(after, folder)
         (job := job.continued(overwrite=False, after=earlier)).resume()
@@ -145,6 +144,16 @@ def watch(
                 )
             with progress.hidden():
                 return (_once if once else _until_stopped)(watcher, every, settle)
+
+
+def _refuse_frames(job: Job) -> None:
+    """Any other fault in the inputs may pass, and is for each look to report."""
+    units = []
+    with suppress(TaxasieveError, OSError):
+        units = units_of(job.continued(overwrite=False))
+    refuse_frames_among(
+        units, job.inputs, "Add --frames with their kind: tray, scan, flow or video."
+    )
 
 
 def _predecessor(after: StrPath | None, folder: Path) -> ResultsFolder | None:

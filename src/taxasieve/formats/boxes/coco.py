@@ -10,6 +10,7 @@ from taxasieve.core.errors import TaxasieveError
 from taxasieve.formats.boxes.frames import Boxed, LabelledBox
 from taxasieve.formats.reader import Source, once_per_source, read_file
 from taxasieve.formats.text import decoded
+from taxasieve.store.images import MAX_FILE_BYTES
 
 _USUAL_NAME = r"(?i)(coco|annotation|instances|result|label|box|train|val|test).*\.json$"
 _KEYS = (b'"annotations"', b'"categories"', b'"file_name"')
@@ -47,7 +48,8 @@ def coco_files(source: Source) -> list[Path]:
     else:
         found = source.files(_USUAL_NAME)
         paths = [f / name for f, names in found if len(names) <= _MOST_FILES for name in names]
-    return [path for path in paths if all(map(read_file(path).__contains__, _KEYS))]
+    small = (path for path in paths if path.is_file() and path.stat().st_size <= MAX_FILE_BYTES)
+    return [path for path in small if all(map(read_file(path).__contains__, _KEYS))]
 
 
 def read_coco(source: Source) -> Iterator[Boxed]:

@@ -20,7 +20,8 @@ from taxasieve.formats.text import decoded
 from taxasieve.formats.walking import images_among
 
 _NAMES = r"(?i)\.ya?ml$|^classes\.txt$|\.names$"
-_LINE = re.compile(r"\s*\d+(\.0)?([\s,;]+-?[\d.e+-]+){4,}\s*")
+_NUMBERS = re.compile(r"\s*\d+(\.0)?([\s,;]+[\d.e+-]+){4,}\s*")
+_SHARES = re.compile(r"\s*\d+(\s+[01]\.\d+){4,}\s*")
 _LARGEST = 2**26
 
 
@@ -35,18 +36,21 @@ def label_files(source: Source) -> dict[Path, Path | None]:
             ("labels", *inside[n + 1 :]) for n, p in enumerate(inside) if p.lower() == "images"
         ]
         homes = [source.path.joinpath(*inside[: -len(each)], *each) for each in beside]
-        if own := next((texts[each] for each in (*homes[::-1], folder) if each in texts), None):
-            pairs = {folder / name: own.get(Path(name).stem) for name in images_among(names)}
-            found |= pairs if _are_boxes([*filter(None, pairs.values())]) else {}
+        if not (own := next((texts[each] for each in (*homes[::-1], folder) if each in texts), {})):
+            continue
+        stems = (images := images_among(names)).str.replace(r"\.\w+$", "")
+        theirs = [own[stem] for stem in stems.filter(stems.is_in(list(own)))]
+        if theirs and _are_boxes(theirs, named=bool(source.paths(_NAMES))):
+            found |= {folder / name: own.get(s) for name, s in zip(images, stems, strict=True)}
     return found
 
 
-def _are_boxes(files: Sequence[Path]) -> bool:
-    """Going by the first that is not empty."""
+def _are_boxes(files: Sequence[Path], named: bool) -> bool:
+    """Going by the first that is not empty. Unless classes are `named`, it must have no fault."""
     for path in (each for each in files if each.stat().st_size):
         with path.open("rb") as file:
             if lines := decoded(file.read(2**16)).strip().splitlines():
-                return _LINE.fullmatch(lines[0]) is not None
+                return (_NUMBERS if named else _SHARES).fullmatch(lines[0]) is not None
     return False
 
 
