@@ -21,7 +21,9 @@ def noticed(paths):
 
 if __name__ == "__main__":
     figures = {
-        name: noticed([str(each) for each in harness.unpacked(name).glob("images/**/*.*")])
+        name: noticed(
+            [str(each) for each in harness.unpacked(name).glob("images/**/*") if each.is_file()]
+        )
         for name in SINGLE
     }
     trays = tray_boxes().group_by("frame").len()

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import cv2
 import numpy as np
 import polars as pl
 
 from taxasieve.core.errors import ImageError, TaxasieveError, listing
 from taxasieve.formats.frames.acquisitions import acquisition_in
 from taxasieve.formats.frames.decoding import read_frame, read_header
-from taxasieve.imaging.extracting.backgrounds import reduced
+from taxasieve.imaging.extracting.backgrounds import reduced, sampled, strongest
 from taxasieve.imaging.extracting.kinds import SCAN, Search
 from taxasieve.imaging.extracting.segmentation import Segmented
 from taxasieve.store.images import MAX_PIXELS, Pixels
@@ -25,6 +26,9 @@ _SPAN = 0.4
 # A separate organism has this share of the largest one's ink. It lies this share of its own length
 # from all others, and this share of the image's. The cells of a colony or a chain lie closer.
 _INK, _GAP, _IMAGE_GAP = 0.04, 0.5, 0.03
+# A body differs from the usual level by so many grey levels, and by this share of it.
+_BODY_LEVELS, _BODY_SHARE = 25, 0.45
+_SQUARE = np.ones((3, 3), np.uint8)
 _MOST_COMPARED = 300
 # Of so many images that are spread over an input, this share stops the command.
 _PROBES, _MANY = 12, 0.25
@@ -33,7 +37,8 @@ _PROBES, _MANY = 12, 0.25
 def is_whole_frame(pixels: Pixels) -> bool:
     if (short := min(pixels.shape[:2])) < SMALLEST:
         return False
-    small = reduced(pixels, max(short // 400, 1))
+    if _has_one_large_body(small := reduced(pixels, max(short // 400, 1))):
+        return False
     try:
         patches = Segmented(small, Search(SCAN, 0.01 * min(small.shape[:2]), 1), rough=True).patches
     except ImageError:
@@ -50,6 +55,17 @@ def is_whole_frame(pixels: Pixels) -> bool:
     np.fill_diagonal(gaps, np.inf)
     apart = gaps.min(1) > np.maximum(_GAP * lengths, _IMAGE_GAP * side)
     return bool(apart.sum() >= max(2 if short >= _LARGE else 3, len(boxes) / 10))
+
+
+def _has_one_large_body(small: np.ndarray) -> bool:
+    """The search would take it for the background or the table. No table reaches the middle."""
+    grey = strongest(small)
+    level = float(np.median(sampled(grey, 32, 32)))
+    far = np.abs(grey - np.float32(level)) > max(_BODY_LEVELS, _BODY_SHARE * level)
+    _, labels, boxes, _ = cv2.connectedComponentsWithStats(cv2.dilate(far.view(np.uint8), _SQUARE))
+    down, across = (side // 4 for side in grey.shape)
+    middle = np.unique(labels[down:-down, across:-across]).astype(int)
+    return bool((boxes[middle[middle > 0], 2:4] > _SPAN * max(grey.shape)).any())
 
 
 def refuse_frames_among(units: Sequence[Unit], inputs: Sequence[str], advice: str = "") -> None:
