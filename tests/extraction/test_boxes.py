@@ -93,6 +93,11 @@ def test_coco_by_its_file_or_its_folder(tmp_path):
     assert not any(isinstance(each, Exception) for each in load_images(taxasieve.read(tmp_path)))
 
 
+def test_boxes_for_a_few_images_leave_class_folders_as_they_are(shapes, tmp_path):
+    coco(shutil.copytree(shapes / "chain", tmp_path / "chain").parent)
+    assert taxasieve.read(tmp_path).filter(label="chain").height == 40
+
+
 def test_a_coco_box_of_an_unlisted_class_is_refused(tmp_path):
     with pytest.raises(TaxasieveError, match="category 5"):
         taxasieve.read(coco(tmp_path, categories=[]))
@@ -147,3 +152,11 @@ def test_what_cannot_be_boxes_is_refused(reviewed, run, tmp_path):
     shutil.rmtree(tmp_path / "in")
     with pytest.raises(TaxasieveError, match="changed or gone"):
         taxasieve.export(tmp_path / "found", tmp_path / "boxes", format="yolo")
+
+
+def test_labels_are_not_lost_on_the_way_to_particles_that_were_found_anew(reviewed, run, tmp_path):
+    taxasieve.extract(shutil.copytree(reviewed / "trays", tmp_path / "in"), tmp_path / "found")
+    taxasieve.predict(run, tmp_path / "found", tmp_path / "out")
+    taxasieve.extract((tmp_path / "in").rename(tmp_path / "moved"), tmp_path / "found")
+    with pytest.raises(TaxasieveError, match="Run `taxasieve predict` again"):
+        taxasieve.export(tmp_path / "out", tmp_path / "boxes", format="coco", labels="best")

@@ -84,6 +84,29 @@ def test_other_options_other_frames_and_other_folders_are_not_overwritten(trays,
     assert len(taxasieve.read(found)) == 5
 
 
+def test_a_name_that_is_used_again_replaces_and_merges_nothing(trays, tmp_path):
+    extract(trays, tmp_path / "found")
+    with pytest.raises(TaxasieveError, match=r"named 'a\.png' too"):
+        extract(write_tray(trays / "a.png", THREE).parent, tmp_path / "found")
+    extract(write_flow(tmp_path / "may" / "frames", range(8)), tmp_path / "flows")
+    with pytest.raises(TaxasieveError, match="named 'frames' too"):
+        extract(write_flow(tmp_path / "june" / "frames", range(8, 16)), tmp_path / "flows")
+
+
+def test_a_lost_part_costs_only_its_own_frame(trays, tmp_path, caplog):
+    extract(trays / "b.png", tmp_path / "found")
+    (trays / "b.png").unlink()
+    shutil.rmtree(tmp_path / "found" / "parts")
+    assert extract(trays, tmp_path / "found")["particles"] == 2 and "of 'b'" in caplog.text
+
+
+def test_samples_whose_frames_alternate_each_have_a_background(tmp_path):
+    for camera in "AB":
+        write_flow(tmp_path / "flow", range(8), "{:03}_" + camera + ".png")
+    summary = extract(tmp_path / "flow", tmp_path / "found", kind="flow", sample=r"_([AB])")
+    assert (summary["samples"], summary["particles"]) == (2, 32)
+
+
 def test_particles_that_a_new_search_lacks_leave_the_counts(trays, run, tmp_path):
     extract(trays, found := tmp_path / "found")
     taxasieve.predict(run, found, out := tmp_path / "out")
@@ -252,9 +275,11 @@ def test_no_command_takes_a_frame_for_an_animal(trays, shapes, run, tmp_path):
     with pytest.raises(TaxasieveError, match=r"whole frames.*--frames"):
         taxasieve.watch(run, trays, tmp_path / "out", once=True)
     assert not (tmp_path / "out").exists()
-    shutil.copy(trays / "b.png", shutil.copytree(shapes / "chain", tmp_path / "mixed"))
+    shutil.copytree(shapes / "chain", tmp_path / "mixed" / "single")
+    for number in range(5):
+        write_tray(tmp_path / "mixed" / "trays" / f"{number}.png", THREE, number)
     summary = taxasieve.predict(run, tmp_path / "mixed", tmp_path / "out")
-    assert summary["unreadable"] == 1 and "taxasieve extract" in " ".join(summary["warnings"])
+    assert summary["unreadable"] == 5 and "taxasieve extract" in " ".join(summary["warnings"])
 
 
 def test_a_station_counts_frames_as_they_arrive_and_after_they_have_gone(run, tmp_path):

@@ -100,3 +100,18 @@ def test_corrections_outlast_a_move_and_a_new_search_and_double_nothing(found, t
     assert are_near(boxes_of(found), [LONG, *HALVES, MISSED])
     taxasieve.explore(found, tmp_path / "out", threads=1)
     assert taxasieve.Results.open(tmp_path / "out").table()["error"].is_null().all()
+
+
+def test_an_animal_that_is_drawn_over_another_adds_to_it(found):
+    FoundFrame.named(found, "a.png", None).add(Box(95, 55, 130, 30), 0, "Ann")
+    assert len(boxes_of(found)) == 5
+
+
+def test_results_notice_a_correction_that_took_the_place_of_another(found, run, tmp_path):
+    FoundFrame.named(found, "a.png", None).delete(["a.png/x300y400"], 0, "Ann")
+    taxasieve.predict(run, found, tmp_path / "out")
+    FoundFrame.named(found, "a.png", None).undo(1)
+    FoundFrame.named(found, "a.png", None).delete(["a.png/x100y60"], 0, "Ann")
+    taxasieve.predict(run, found, tmp_path / "out")
+    ids = taxasieve.Results.open(tmp_path / "out").table()["id"]
+    assert sorted(ids) == ["a.png/x300y400", "a.png/x400y200", "a.png/x450y200"]

@@ -138,13 +138,15 @@ class FoundFrame:
         staying = [each for each in self.particles if each not in out]
         rows, images = [], []
         if revision and self._path(revision).exists():
-            edit.removed = edits.read_edit(self._path(revision)).removed
+            earlier = edits.read_edit(self._path(revision))
+            edit.removed, edit.beside = earlier.removed, earlier.beside
             with opened(self._path(revision)) as archive:
                 for row in (each for each in staying if each["drawn"]):
                     rows.append(row | {"id": row["id"].rpartition("/")[2]})
                     images.append(archive.read(row["member"]))
         edit.removed += [edits.place_of(each) for each in out]
         for patch in new:
+            edit.beside += [edits.place_of(x) for x in staying if _patch(x).within(patch.box).any()]
             others = [*map(_patch, staying), *(each for each in new if each is not patch)]
             cutout = self.canvas.cut_out(patch, others)
             own = {"id": f"x{patch.box.x}y{patch.box.y}-drawn{revision + 1}.{len(rows)}", "view": 0}

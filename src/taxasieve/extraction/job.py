@@ -21,6 +21,7 @@ from taxasieve.extraction.page import spread
 from taxasieve.extraction.searching import UNOPENED, extract_unit
 from taxasieve.extraction.settings import Settings
 from taxasieve.extraction.units import Unit, checksum_of, plan_units
+from taxasieve.formats.frames.decoding import VIDEO_SUFFIXES
 from taxasieve.formats.frames.listing import FrameFolder
 from taxasieve.imaging.extracting.kinds import SCAN
 from taxasieve.prediction.jobs import workers
@@ -88,7 +89,8 @@ class Job:
             if is_particles(self.folder) and not self.overwrite:
                 manifest = ParticlesManifest.load(self.folder)
                 _require_settings(self.folder, manifest, self.settings)
-                self._require_other_names(manifest)
+                self._forget_missing(manifest)
+                self._require_no_clash(manifest)
             manifest.finished, manifest.kinds = False, self.kinds
             manifest.save(self.folder)
         return manifest
@@ -98,21 +100,36 @@ class Job:
         current = {unit.part for unit in self.units}
         return [(p, frames_of(self.folder, p)) for p in manifest.parts if p.name not in current]
 
-    def _require_other_names(self, manifest: ParticlesManifest) -> None:
-        paths = {each.name: each.path for unit in self.units for each in unit.files}
-        listed = {*paths.values()}
-        clashes = [
-            name
-            for _, frames in self._earlier(manifest)
-            for name, path, checksum in frames["name", "frame", "checksum"].rows()
-            if name in paths
-            and path not in listed
-            and checksum not in (None, checksum_of(paths[name]))
-        ]
-        if clashes:
+    def _forget_missing(self, manifest: ParticlesManifest) -> None:
+        known = self._stored().union(unit.part for unit in self.units)
+        if lost := {part.sample for part in manifest.parts if part.name not in known}:
+            log.warning(
+                f"Files with particles of {listing(sorted(lost), 3)} are missing from "
+                f"{self.folder}. Those count again only if their frames are among the inputs."
+            )
+        manifest.parts = [part for part in manifest.parts if part.name in known]
+
+    def _require_no_clash(self, manifest: ParticlesManifest) -> None:
+        """New frames must neither replace earlier ones nor join their samples by a mere name."""
+        files = [each for unit in self.units for each in unit.files]
+        paths = {each.name: each.path for each in files} | {each.path: each.path for each in files}
+        homes = {each.sample: os.path.dirname(each.path) for each in files}
+        clashes, elsewhere, again = [], set(), set()
+        for part, frames in self._earlier(manifest):
+            searched = frames.filter(pl.col("searched") > 0)
+            for name, path, checksum in searched["name", "frame", "checksum"].rows():
+                if now := paths.get(path, paths.get(name)):
+                    again.add(part.sample)
+                    # A video grows while it is recorded.
+                    grows = now == path and path.lower().endswith(VIDEO_SUFFIXES)
+                    clashes += [] if grows or checksum_of(now) in (None, checksum) else [name]
+                elif homes.get(part.sample) not in (None, os.path.dirname(path)):
+                    elsewhere.add(part.sample)
+        if clashes := clashes or ([] if self.settings.sample else sorted(elsewhere - again)):
             raise TaxasieveError(
                 f"{self.folder} holds the particles of other frames that are named "
-                f"{listing(clashes, 3)} too. Name both inputs, or choose another output."
+                f"{listing(clashes, 3)} too. Give the new ones another name or another output. To "
+                "keep only the frames that are in the inputs now, add --overwrite."
             )
 
     def _stored(self) -> set[str]:

@@ -16,7 +16,7 @@ from taxasieve.extraction.units import Frame, Unit, checksum_of, header_of
 from taxasieve.formats.frames.decoding import VIDEO_SUFFIXES, Video, read_frame
 from taxasieve.imaging.extracting.backgrounds import Box
 from taxasieve.imaging.extracting.kinds import FLOW, VIDEO, Search
-from taxasieve.imaging.extracting.segmentation import Cutout, Segmented
+from taxasieve.imaging.extracting.segmentation import SMALLEST_SIDE, Cutout, Segmented
 from taxasieve.imaging.extracting.sequences import in_flow, runs_of
 from taxasieve.store.images import Pixels
 from taxasieve.store.particles import folder as particles
@@ -87,7 +87,10 @@ class _Found:
             why = f"{UNOPENED}: {error.strerror}" if isinstance(error, OSError) else str(error)
             self.facts(file)["error"] = why
             return None
-        return pixels[self.region.window] if self.region else pixels
+        if self.region and min((pixels := pixels[self.region.window]).shape[:2]) < SMALLEST_SIDE:
+            self.facts(file)["error"] = "the run's acceptable region does not lie in it"
+            return None
+        return pixels
 
     def search(self, file: Frame, shape: tuple[int, ...]) -> Search:
         mesh = self.unit.acquisition.mesh_um if self.unit.acquisition else None

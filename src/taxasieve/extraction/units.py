@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -106,9 +107,9 @@ def _units_in(folder: FrameFolder, settings: Settings, kinds: dict[str, str]) ->
             own = kind if settings.kind else SCAN if _is_scan(each.path) else TRAY
             yield Unit(own, [each], settings)
         return
-    frames = _frames(folder, folder.images, settings, folder.name)
+    frames, sample = _frames(folder, folder.images, settings, folder.name), attrgetter("sample")
     white = white_among([each.path for each in frames[:: len(frames) // 8 + 1]], read_file)
-    for _, group in groupby(frames, lambda each: each.sample):
+    for _, group in groupby(sorted(frames, key=sample), sample):
         whole = Unit(kind, list(group), settings, folder.acquisition, None, white)
         runs = runs_of(len(whole.files))
         for first in range(0, len(runs), _RUNS_A_UNIT) if kind == FLOW else ():

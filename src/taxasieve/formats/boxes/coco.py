@@ -10,10 +10,11 @@ from taxasieve.core.errors import TaxasieveError
 from taxasieve.formats.boxes.frames import Boxed, LabelledBox
 from taxasieve.formats.reader import Source, once_per_source, read_file
 from taxasieve.formats.text import decoded
+from taxasieve.formats.walking import images_among
 from taxasieve.store.images import MAX_FILE_BYTES
 
 _USUAL_NAME = r"(?i)(coco|annotation|instances|result|label|box|train|val|test).*\.json$"
-_KEYS = (b'"annotations"', b'"categories"', b'"file_name"')
+_KEYS = (b'"annotations"', b'"categories"', b'"bbox"')
 # A folder with more such files than this has one for each image, and those are not COCO's.
 _MOST_FILES = 20
 
@@ -49,7 +50,11 @@ def coco_files(source: Source) -> list[Path]:
         found = source.files(_USUAL_NAME)
         paths = [f / name for f, names in found if len(names) <= _MOST_FILES for name in names]
     small = (path for path in paths if path.is_file() and path.stat().st_size <= MAX_FILE_BYTES)
-    return [path for path in small if all(map(read_file(path).__contains__, _KEYS))]
+    texts = ((path, read_file(path)) for path in small)
+    listed = {p: text.count(b'"file_name"') for p, text in texts if all(k in text for k in _KEYS)}
+    # Boxes for a few images do not make a data set of class folders one of frames.
+    images = sum(len(images_among(names)) for _, names in source.folders) if listed else 0
+    return list(listed) if 2 * sum(listed.values()) > images else []
 
 
 def read_coco(source: Source) -> Iterator[Boxed]:

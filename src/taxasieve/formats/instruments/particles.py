@@ -17,13 +17,12 @@ from taxasieve.formats.naming import required_patterns, sample_notes
 from taxasieve.formats.reader import Loader, Reader, Source, once_per_source
 from taxasieve.formats.walking import file_stamp
 from taxasieve.store.items import PLACE_SCHEMA, Dataset, ReadOptions, Unit, make_items
-from taxasieve.store.particles.edits import particles_of
+from taxasieve.store.particles.edits import files_of, particles_of
 from taxasieve.store.particles.folder import (
     READER,
     Part,
     ParticlesManifest,
     is_particles,
-    part_path,
 )
 
 _UNIT_PARTICLES = 2000
@@ -77,12 +76,14 @@ def _units(folder: Path, start: str, labelled: bool) -> Iterator[Unit]:
         chunks = _chunks(parts[sample["sample"][0]])
         sample = sample.with_columns(sample=start + pl.col("sample"))
         for number, chunk in enumerate(chunks):
-            files = (f"{p!r} {file_stamp(str(part_path(folder, p.name)))}" for p in chunk)
+            files = (
+                f"{path} {file_stamp(str(path))}" for p in chunk for path in files_of(folder, p)
+            )
             notes = () if number else sample_notes(sample)
             read = partial(_read, folder, chunk, start, sample, notes, labelled)
             size = sum(part.particles for part in chunk)
             yield Unit(
-                f"Particles of {sample[0, 0]}", digest(folder, sample.row(0), *files), read, size
+                f"Particles of {sample[0, 0]}", digest(sample.row(0), chunk, *files), read, size
             )
 
 

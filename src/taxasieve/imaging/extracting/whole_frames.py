@@ -70,9 +70,14 @@ def _has_one_large_body(small: np.ndarray) -> bool:
 
 def refuse_frames_among(units: Sequence[Unit], inputs: Sequence[str], advice: str = "") -> None:
     """As `refuse_frames`, going by a few units. One whose size is unknown is an instrument's."""
-    plain = [unit for unit in units if unit.size]
-    if some := plain[:: len(plain) // _PROBES + 1]:
-        refuse_frames(pl.concat(_probes(unit.read().items) for unit in some), inputs, advice)
+    ends = np.cumsum([0, *(unit.size or 0 for unit in units)])
+    places = np.arange(0, ends[-1], ends[-1] // _PROBES + 1)
+    owners, rows = np.searchsorted(ends, places, "right") - 1, []
+    for number in np.unique(owners):
+        items, own = units[number].read().items, places[owners == number] - ends[number]
+        rows.append(items[own[own < items.height]])
+    if rows:
+        refuse_frames(pl.concat(rows), inputs, advice)
 
 
 def refuse_frames(items: pl.DataFrame, inputs: Sequence[str], advice: str = "") -> None:
@@ -92,7 +97,7 @@ def refuse_frames(items: pl.DataFrame, inputs: Sequence[str], advice: str = "") 
 
 def _probes(items: pl.DataFrame) -> pl.DataFrame:
     plain = items.filter(pl.col("reader") == "file", pl.col("error").is_null())
-    return plain.gather_every(plain.height // _PROBES + 1)
+    return plain.gather_every(-(-plain.height // _PROBES) or 1)
 
 
 def _is_frame(path: str) -> bool:

@@ -8,6 +8,7 @@ import polars as pl
 from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.formats.exports.boxes import write_boxes
 from taxasieve.formats.exports.ecotaxa_archive import write_archive
+from taxasieve.formats.sources import default_prefixes
 from taxasieve.imaging.extracting.kinds import VIDEO
 from taxasieve.reviewing.exports.images import ImageFilter
 from taxasieve.store.particles.edits import particles_of
@@ -26,8 +27,10 @@ def export_particles(
             "A frame is exported with all its particles, so only --labels and --sample apply."
         )
     folders, labels = _folders(source), _labels(source, choice)
-    tables = [_tables(folder, f"{folder.name}/" * (len(folders) > 1)) for folder in folders]
+    tables = [_tables(*each) for each in default_prefixes(folders).items()]
     frames, rows = (pl.concat(each) for each in zip(*tables, strict=True))
+    if not isinstance(source, Path):
+        _require_the_same(source, rows)
     if unknown := {*choice.samples} - {*frames["sample"]}:
         raise TaxasieveError(f"There is no sample {listing(sorted(unknown))}. See samples.csv.")
     if choice.samples:
@@ -47,6 +50,17 @@ def export_particles(
         log.warning(f"{why} Its animals are left out.")
     rows = write_boxes(path, stills, rows, coco=format == "coco")
     return rows.select("id", "frame", "x", "y", "width", "height", "label")
+
+
+def _require_the_same(results: ResultsFolder, particles: pl.DataFrame) -> None:
+    """Labels would be lost on the way to particles that have been found anew."""
+    read = results.scan().filter(reader=READER).select("path", "member").collect()
+    if read.join(particles, ["path", "member"], "anti").height:
+        command = "explore" if results.manifest.kind == "exploration" else "predict"
+        raise TaxasieveError(
+            f"The particles have changed since {results.folder} was written. Run `taxasieve "
+            f"{command}` again, which keeps your labels, and then export."
+        )
 
 
 def _folders(source: Path | ResultsFolder) -> list[Path]:

@@ -19,16 +19,19 @@ RECORD = "edit.json"
 _NAME = re.compile(rf"([0-9a-f]{{32}})-(\d{{6}}){re.escape(SUFFIX)}")
 # After a new search, a particle is one that was corrected if they share this much of their boxes.
 _SAME = 0.7
+# A box, followed by its frame's number in a video, or else by 0.
+Place = tuple[int, int, int, int, int]
 _PLACE = ("x", "y", "width", "height")
 
 
 class Edit(BaseModel):
-    """`removed` are boxes, each followed by its frame's number in a video, or else by 0."""
+    """A new search may find what was drawn, which then counts once. Not so what was `beside` it."""
 
     action: str
     who: str
     time: str
-    removed: list[tuple[int, int, int, int, int]] = []
+    removed: list[Place] = []
+    beside: list[Place] = []
 
 
 def edit_path(folder: Path, name: str) -> Path:
@@ -37,6 +40,11 @@ def edit_path(folder: Path, name: str) -> Path:
 
 def edit_name(checksum: str, revision: int) -> str:
     return f"{checksum}-{revision:06}{SUFFIX}"
+
+
+def files_of(folder: Path, part: Part) -> list[Path]:
+    """The files that its particles' images are in."""
+    return [part_path(folder, part.name), *(edit_path(folder, x) for x in part.edits.values())]
 
 
 def revisions(folder: Path) -> dict[str, int]:
@@ -50,7 +58,7 @@ def read_edit(path: Path) -> Edit:
         return Edit.model_validate_json(archive.read(RECORD))
 
 
-def place_of(particle: Mapping[str, int]) -> tuple[int, int, int, int, int]:
+def place_of(particle: Mapping[str, int]) -> Place:
     x, y, width, height = (particle[name] for name in _PLACE)
     return x, y, width, height, particle["frame_number"] or 0
 
@@ -61,7 +69,7 @@ def particles_of(folder: Path, part: Part) -> pl.DataFrame:
     rows = rows.filter(~pl.col("name").is_in(part.superseded))
     frames = frames_of(folder, part).rows_by_key("name", named=True) if part.edits else {}
     for name, file in part.edits.items():
-        path, own = edit_path(folder, file), rows.filter(name=name)
+        path, own = edit_path(folder, file), rows.filter(frame=frames[name][0]["frame"])
         drawn = located(path).with_columns(
             *(
                 pl.lit(frames[name][0][n], rows.schema[n]).alias(n)
@@ -71,13 +79,14 @@ def particles_of(folder: Path, part: Part) -> pl.DataFrame:
             name=pl.lit(name),
             drawn=True,
         )
-        gone = [*read_edit(path).removed, *map(place_of, drawn.iter_rows(named=True))]
-        ids = own.filter(_is_among(own, gone))["id"].implode()
+        edit, again = read_edit(path), [*map(place_of, drawn.iter_rows(named=True))]
+        gone = _is_among(own, again) & ~_is_among(own, edit.beside) | _is_among(own, edit.removed)
+        ids = own.filter(gone)["id"].implode()
         rows = pl.concat([rows.filter(~pl.col("id").is_in(ids)), drawn])
     return rows
 
 
-def _is_among(rows: pl.DataFrame, places: list[tuple[int, int, int, int, int]]) -> np.ndarray:
+def _is_among(rows: pl.DataFrame, places: list[Place]) -> np.ndarray:
     """Marks, for each place, the one row that is most like it, if any is the same."""
     own = rows.select(*_PLACE, pl.col("frame_number").fill_null(0)).to_numpy().astype(float)
     marks = np.zeros(len(own), bool)
