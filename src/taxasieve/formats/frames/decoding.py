@@ -77,8 +77,13 @@ def read_frame(path: str, white: float | None = None) -> Pixels:
             "scan it in parts"
         )
     try:
-        flags = cv2.IMREAD_ANYCOLOR if header.is_jpeg else cv2.IMREAD_UNCHANGED
-        samples = cv2.imdecode(np.memmap(path, mode="r"), flags)
+        # `imread` spares the memory of a scan's file. But it takes a JPEG file that was cut short
+        # for whole, and on Windows it opens no path with accents.
+        if header.is_jpeg or (os.name == "nt" and not path.isascii()):
+            flags = cv2.IMREAD_ANYCOLOR if header.is_jpeg else cv2.IMREAD_UNCHANGED
+            samples = cv2.imdecode(np.fromfile(path, np.uint8), flags)
+        else:
+            samples = cv2.imread(path, cv2.IMREAD_UNCHANGED)
     except cv2.error as error:
         raise ImageError(f"it cannot be decoded: {error.err}") from error
     if samples is None:

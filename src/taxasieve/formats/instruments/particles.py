@@ -76,9 +76,8 @@ def _units(folder: Path, start: str, labelled: bool) -> Iterator[Unit]:
         chunks = _chunks(parts[sample["sample"][0]])
         sample = sample.with_columns(sample=start + pl.col("sample"))
         for number, chunk in enumerate(chunks):
-            files = (
-                f"{path} {file_stamp(str(path))}" for p in chunk for path in files_of(folder, p)
-            )
+            paths = [str(path) for part in chunk for path in files_of(folder, part)]
+            files = *paths, *map(file_stamp, paths)
             notes = () if number else sample_notes(sample)
             read = partial(_read, folder, chunk, start, sample, notes, labelled)
             size = sum(part.particles for part in chunk)
