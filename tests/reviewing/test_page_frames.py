@@ -72,8 +72,11 @@ def test_each_correction_reaches_the_counts_and_labels_stay(found, run, tabs, tm
     assert are_near(boxes_of(found), true)
     counts = taxasieve.Results.open(out).counts()
     assert [counts.filter(sample=name)["count"].sum() for name in "ab"] == [4, 1]
+    expect(close := page.locator("#frame").get_by_role("button", name="Close")).to_be_in_viewport(
+        ratio=1
+    )
     with page.expect_navigation():
-        press(page, "Escape")
+        close.locator("kbd").click()
     expect(page.locator(".tile")).to_have_count(5)
     ready(page)
     drawn = next(name for name in tile_ids(page) if name.startswith("b.png"))

@@ -51,4 +51,6 @@ def test_selecting_and_viewing_have_buttons_and_every_dialog_a_close(page):
         expect(close := dialog.get_by_role("button", name="Close")).to_be_in_viewport(ratio=1)
         close.locator("kbd").click()
         expect(dialog).to_have_count(0)
-    assert len(closed) == page.locator("dialog").count()
+    # A frame opens only for particles, so test_page_frames.py closes that one in the same way.
+    every = page.locator("dialog").evaluate_all("dialogs => dialogs.map(each => each.id)")
+    assert sorted(every) == sorted([*closed, "frame"])

@@ -27,6 +27,7 @@ _NOISIEST, _PIXELS_A_PIECE, _FEW_PIECES = 0.08 * 255, 150, 1000
 _SPECKS = "it is all specks or noise; check the focus and the light, or dilute the sample"
 _SQUARE = np.ones((3, 3), np.uint8)
 _AROUND = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
+# What has more contrast than this is no shadow.
 _DEEPEST_SHADOW = 0.35
 # A dark field glows with what is out of focus. Clear is this share of its brightest particle.
 _IN_FOCUS = 0.35

@@ -111,9 +111,8 @@ class Archived:
             part = self._results.named([str(name)])
             rows = next(part.tables(["id", "view", "reader", "path", "sample"]))
             still = [sample for sample in own["sample"].unique() if sample in self._fresh]
-            listed = pl.col("reader").is_in(["file", PAGES, particles.READER]) | pl.col(
-                "sample"
-            ).is_in(still)
+            readers = ["file", PAGES, particles.READER]
+            listed = pl.col("reader").is_in(readers) | pl.col("sample").is_in(still)
             rows = rows.filter(ID.is_in(own["id"].implode()), pl.col("view") == 0, listed)
             there = [path for path in rows["path"].unique() if _is_in_place(path)]
             if (rows := rows.filter(pl.col("path").is_in(there))).height:
