@@ -199,6 +199,16 @@ def test_single_files_can_be_a_video_in_the_order_of_their_numbers(tmp_path):
     assert extract(tmp_path / "dish", tmp_path / "found", kind="video")["particles"] == 2
 
 
+@pytest.mark.parametrize("odd", [np.full((240, 320), 5, np.uint8), frame([], (100, 100))])
+@pytest.mark.parametrize("kind", ["flow", "video"])
+def test_an_odd_first_frame_costs_only_itself(odd, kind, tmp_path):
+    folder = write_flow(tmp_path / "frames", range(1, 12))
+    expected = extract(folder, tmp_path / "without", kind=kind)["particles"]
+    cv2.imwrite(folder / "000.png", odd)
+    summary = extract(folder, tmp_path / "with", kind=kind)
+    assert summary["particles"] == expected > 0 and [*summary["unreadable"]] == ["000.png"]
+
+
 def test_a_video_that_was_cut_off_costs_only_its_end(tmp_path):
     (tmp_path / "in").mkdir()
     data = write_video(tmp_path / "in" / "cut.avi", swimming(range(40))).read_bytes()

@@ -10,6 +10,7 @@ import pytest
 from frames_data import BOX, DIRT, are_near, boxes_of, frame, passing
 
 from taxasieve import TaxasieveError, find_particles
+from taxasieve.imaging.extracting import segmentation, sequences
 from taxasieve.imaging.extracting.whole_frames import is_whole_frame
 from taxasieve.imaging.synthetic_trays import ANIMALS, draw_tray
 
@@ -76,6 +77,11 @@ def test_animals_that_touch_are_parted_or_else_marked():
     assert find_particles(side_by_side).table["clump"].to_list() == [True]
 
 
+def test_in_a_flow_unlike_animals_are_parted_by_the_narrowest_gap():
+    pixels = blobs((300, 300, 60, 25), (375, 300, 11, 11), (300, 337, 30, 8))
+    assert find_particles(pixels, kind="flow").table["clump"].to_list() == [False] * 3
+
+
 @pytest.mark.parametrize("kind", ["scan", "flow"])
 def test_a_chain_and_a_transparent_body_are_one_organism(kind):
     pixels = blobs(*((200 + 19 * n, 100, 8, 8) for n in range(7)), (400, 400, 7, 5))
@@ -95,6 +101,49 @@ def test_a_ruler_a_label_and_a_shadow_are_no_animals():
     shadow = cv2.circle(np.zeros(TRAY, np.float32), (250, 330), 30, 0.6, -1)
     pixels = (pixels * (1 - cv2.GaussianBlur(shadow, (0, 0), 14))).astype(np.uint8)
     assert are_near(boxes_of(find_particles(pixels)), TWO)
+
+
+@pytest.mark.parametrize("kind", ["tray", "scan"])
+def test_a_dishs_rim_is_no_animal_and_takes_none_with_it(kind):
+    pixels = blobs((300, 250, 14, 6), (450, 330, 14, 6), (400, 56, 20, 14))
+    cv2.circle(pixels, (400, 300), 258, 70, 2)
+    true = [(286, 244, 29, 13), (436, 324, 29, 13), (380, 42, 41, 29)]
+    assert are_near(boxes_of(find_particles(pixels, kind=kind)), true, within=4)
+
+
+def test_a_fibre_or_a_large_animal_does_not_own_the_animals_near_it():
+    pixels = blobs((200, 200, 14, 6), (550, 400, 150, 30))
+    cv2.ellipse(pixels, (200, 200), (110, 90), 0, 20, 260, 50, 4)
+    cv2.ellipse(pixels, (550, 480), (12, 6), 0, 0, 360, 100, -1)
+    assert find_particles(pixels, kind="scan").table.height == 4
+
+
+@pytest.mark.parametrize(("floor", "animal"), [(60, 10), (90, 200)])
+def test_on_a_dim_tray_the_animals_show_which_field_it_is(floor, animal):
+    pixels = np.random.default_rng(0).normal(floor, 1.5, TRAY).astype(np.uint8)
+    pixels[280:300, 300:360] = animal
+    assert are_near(boxes_of(find_particles(pixels)), [(300, 280, 60, 20)])
+
+
+def test_a_small_dish_on_a_dark_table_is_searched():
+    rng, pixels = np.random.default_rng(0), np.full((600, 900), 25, np.uint8)
+    cv2.circle(pixels, (450, 300), 240, 210, -1)[280:300, 400:460] = 60
+    pixels = (pixels + rng.normal(0, 3, pixels.shape)).astype(np.uint8)
+    assert are_near(boxes_of(find_particles(pixels)), [(400, 280, 60, 20)])
+
+
+def test_a_transparent_body_has_the_size_of_its_outline_and_a_large_one_is_no_change_of_light():
+    frames = [frame([], seed=n) for n in range(8)]
+    cv2.circle(frames[2], (150, 120), 40, 150, 2)
+    cv2.ellipse(frames[5], (160, 120), (90, 70), 0, 0, 360, 110, -1)
+    found = find_particles(frames, kind="flow", min_size=70)
+    assert are_near(boxes_of(found), [(70, 50, 181, 141), (109, 79, 83, 83)])
+
+
+def test_an_organism_too_large_to_outline_finely_keeps_its_place(monkeypatch):
+    monkeypatch.setattr(segmentation, "_LARGEST_WINDOW", 1000)
+    found = find_particles(frame([(300, 402, 360, 120)], (1500, 2000)), kind="scan")
+    assert boxes_of(found) == [(300, 402, 360, 120)] and found.masks[0].all()
 
 
 def test_an_empty_frame_is_a_zero_and_one_of_specks_is_refused():
@@ -123,6 +172,14 @@ def test_in_a_flow_dirt_counts_never_and_what_sticks_at_most_once(dark_field):
         n for n in range(26) for _ in "ab"
     ]
     assert table.filter(pl.col("y") >= 200)["frame", "x"].rows() == [(5, 280)]
+
+
+def test_a_faint_particle_that_sticks_counts_once_in_flickering_light():
+    frames = [frame([], seed=n) for n in range(8)]
+    for pixels in frames[4:]:
+        pixels[100:112, 100:120] -= 35
+    frames = [(pixels * (1 + 0.03 * (-1) ** n)).astype(np.uint8) for n, pixels in enumerate(frames)]
+    assert find_particles(frames, kind="flow").table["frame"].to_list() == [4]
 
 
 def test_a_flow_counts_two_edges_so_that_no_size_is_favoured():
@@ -159,6 +216,27 @@ def test_animals_that_cross_rest_or_vanish_for_a_moment_count_once():
 
     found = find_particles([frame(boxes(n), seed=n) for n in range(45)], kind="video")
     assert sorted(found.table["width", "height"].rows()) == [(12, 24), (16, 16), (20, 10), (30, 14)]
+
+
+@pytest.mark.parametrize(
+    ("width", "place"),
+    [
+        (20, lambda n: 30 * (n // 10)),
+        (20, lambda n: 25 * (min(max(n - 10, 0), 4) + min(max(n - 30, 0), 4))),
+        (60, lambda n: n // 4),
+    ],
+    ids=["hops", "dashes", "never leaves its place"],
+)
+def test_an_animal_counts_once_at_any_pace(width, place):
+    frames = [frame([DIRT, (30 + place(n), 100, width, 12)], seed=n) for n in range(60)]
+    assert find_particles(frames, kind="video").table["width", "height"].rows() == [(width, 12)]
+
+
+def test_an_animal_that_rests_all_through_a_stretch_counts_once(monkeypatch):
+    monkeypatch.setattr(sequences, "_STRETCH", 30)
+    places = 30 + 4 * np.cumsum([not 25 < n < 65 for n in range(90)])
+    frames = [frame([DIRT, (x, 100, 20, 12)], seed=n) for n, x in enumerate(places)]
+    assert find_particles(frames, kind="video").table.height == 1
 
 
 def test_a_frame_is_told_from_an_image_of_one_organism():

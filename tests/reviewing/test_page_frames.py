@@ -1,11 +1,14 @@
 """A particle opens its frame, where what was found is corrected, and the counts follow."""
 
+import cv2
+import polars as pl
 import pytest
-from frames_data import are_near, boxes_of, write_tray
+from frames_data import are_near, boxes_of, frame, write_tray
 from playwright.sync_api import expect
 from review_browser import give, press, ready, saved, settled, tile_ids
 
 import taxasieve
+from taxasieve import TaxasieveError
 from taxasieve.extraction.editing import FoundFrame
 from taxasieve.imaging.extracting.backgrounds import Box
 from taxasieve.store.results import open_results
@@ -105,9 +108,26 @@ def test_corrections_outlast_a_move_and_a_new_search_and_double_nothing(found, t
     assert taxasieve.Results.open(tmp_path / "out").table()["error"].is_null().all()
 
 
-def test_an_animal_that_is_drawn_over_another_adds_to_it(found):
-    FoundFrame.named(found, "a.png", None).add(Box(95, 55, 130, 30), 0, "Ann")
-    assert len(boxes_of(found)) == 5
+def test_a_box_adds_only_what_was_not_found(found):
+    with pytest.raises(TaxasieveError, match="outlined already"):
+        FoundFrame.named(found, "a.png", None).add(Box(95, 55, 130, 30), 0, "Ann")
+    before = boxes_of(found)
+    FoundFrame.named(found, "a.png", None).add(Box(90, 50, 540, 70), 0, "Ann")
+    assert are_near(boxes_of(found), [*before, MISSED])
+    shown = FoundFrame.named(found, "a.png", None)
+    shown.delete([each["id"] for each in shown.particles if each["drawn"]], 1, "Ann")
+    assert boxes_of(found) == before
+
+
+def test_in_a_flow_the_halves_of_an_uncounted_particle_do_not_count(tmp_path):
+    (tmp_path / "flow").mkdir()
+    for number in range(4):
+        pixels = frame([(941, 300, 60, 30)] * (number == 1), (900, 1001), number)
+        cv2.imwrite(tmp_path / "flow" / f"{number}.png", pixels)
+    taxasieve.extract(tmp_path / "flow", found := tmp_path / "found", kind="flow")
+    shown = FoundFrame.named(found, "1.png", None)
+    shown.split(shown.particles[0]["id"], (900, 315), (1000, 315), 0, "Ann")
+    assert pl.read_csv(found / "particles.csv")["counted", "at_edge"].rows() == [(False, True)] * 2
 
 
 def test_results_notice_a_correction_that_took_the_place_of_another(found, run, tmp_path):

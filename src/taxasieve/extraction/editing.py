@@ -24,7 +24,6 @@ from taxasieve.imaging.extracting.kinds import KINDS, VIDEO
 from taxasieve.imaging.extracting.patches import Patch, joined
 from taxasieve.store.particles import edits
 from taxasieve.store.particles.folder import (
-    PARTICLE_SCHEMA,
     Part,
     ParticlesManifest,
     frames_of,
@@ -32,7 +31,8 @@ from taxasieve.store.particles.folder import (
     packed,
     read_table,
     unpacked,
-    write_part,
+    write_tables,
+    writing_part,
 )
 from taxasieve.store.review.decisions import ConflictError
 
@@ -94,11 +94,13 @@ class FoundFrame:
 
     @property
     def canvas(self) -> by_hand.Canvas:
-        path = self.facts["frame"]
-        return _canvas(path, file_stamp(path), self.facts["checksum"], self.number)
+        path, checksum, white = (self.facts[name] for name in ("frame", "checksum", "white"))
+        _require_unchanged(path, file_stamp(path), checksum)
+        return _canvas(path, checksum, self.number, white, Box(*self.facts["region"]))
 
     def add(self, box: Box, revision: int, who: str) -> None:
-        self._save("add", [], [self.canvas.in_box(box)], revision, who)
+        patch = self.canvas.in_box(box, [*map(_patch, self.particles)])
+        self._save("add", [], [patch], revision, who)
 
     def delete(self, ids: Sequence[str], revision: int, who: str) -> None:
         self._save("delete", self._chosen(ids, 1), [], revision, who)
@@ -144,7 +146,7 @@ class FoundFrame:
                 for row in (each for each in staying if each["drawn"]):
                     rows.append(row | {"id": row["id"].rpartition("/")[2]})
                     images.append(archive.read(row["member"]))
-        edit.removed += [edits.place_of(each) for each in out]
+        edit.removed += [edits.place_of(each) for each in out if not each["drawn"]]
         for patch in new:
             edit.beside += [edits.place_of(x) for x in staying if _patch(x).within(patch.box).any()]
             others = [*map(_patch, staying), *(each for each in new if each is not patch)]
@@ -154,13 +156,15 @@ class FoundFrame:
                 described(cutout, KINDS[self.facts["kind"]]) | own | {"mask": packed(patch.mask)}
             )
             images.append(png_of(cutout))
-        tables = {
-            "particles": pl.DataFrame(rows, PARTICLE_SCHEMA),
-            "frames": pl.DataFrame([self.facts]),
-        }
-        files = {f"{number}.png": image for number, image in enumerate(images)}
-        files[edits.RECORD] = edit.model_dump_json().encode()
-        self._change(revision, lambda: write_part(self._path(revision + 1), tables, files))
+
+        def write() -> None:
+            with writing_part(self._path(revision + 1)) as archive:
+                write_tables(archive, rows, [self.facts])
+                archive.writestr(edits.RECORD, edit.model_dump_json())
+                for number, image in enumerate(images):
+                    archive.writestr(f"{number}.png", image)
+
+        self._change(revision, write)
 
     def _change(self, revision: int, change: Callable[[], None]) -> None:
         with (output := Output(self.folder)).writing(wait=True):
@@ -178,14 +182,20 @@ def _patch(row: dict[str, Any]) -> Patch:
 
 
 @lru_cache(maxsize=1)
-def _canvas(path: str, stamp: str, checksum: str, number: int | None) -> by_hand.Canvas:
+def _require_unchanged(path: str, stamp: str, checksum: str) -> None:
     if (now := checksum_of(path)) != checksum:
         raise TaxasieveError(
             f"{path} has {'changed' if now else 'gone'} since it was searched. Bring it back, or "
             "run `taxasieve extract` on it where it is now."
         )
+
+
+@lru_cache(maxsize=1)
+def _canvas(
+    path: str, checksum: str, number: int | None, white: float | None, region: Box
+) -> by_hand.Canvas:
     if not path.lower().endswith(VIDEO_SUFFIXES):
-        return by_hand.Canvas(read_frame(path))
+        return by_hand.Canvas(read_frame(path, white), region)
     if (pixels := next(islice(Video(path).play(), number, None), None)) is None:
         raise ImageError(f"{path} has no frame {number}.")
-    return by_hand.Canvas(pixels)
+    return by_hand.Canvas(pixels, region)

@@ -1,13 +1,13 @@
 """Searches the frames of one unit, and saves its part."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
-import polars as pl
 
 from taxasieve.core.errors import ImageError
 from taxasieve.extraction.page import drawn
@@ -17,7 +17,7 @@ from taxasieve.formats.frames.decoding import VIDEO_SUFFIXES, Video, read_frame
 from taxasieve.imaging.extracting.backgrounds import Box
 from taxasieve.imaging.extracting.kinds import FLOW, VIDEO, Search
 from taxasieve.imaging.extracting.segmentation import SMALLEST_SIDE, Cutout, Segmented
-from taxasieve.imaging.extracting.sequences import in_flow, runs_of
+from taxasieve.imaging.extracting.sequences import RUN, in_flow, in_video, runs_of
 from taxasieve.store.images import Pixels
 from taxasieve.store.particles import folder as particles
 
@@ -29,18 +29,17 @@ _SLACK_FRAMES, _SLACK = 2, 0.01
 
 def extract_unit(folder: Path, unit: Unit, preview: bool) -> int:
     """Returns how many files it had."""
-    found = _Found(unit, preview)
-    if unit.kind == VIDEO:
-        _search_video(found)
-    elif unit.kind == FLOW:
-        _search_flow(found)
-    else:
-        _search_still(found)
-    tables = {
-        "particles": pl.DataFrame(found.rows, particles.PARTICLE_SCHEMA),
-        "frames": pl.DataFrame([*map(found.facts, unit.files)], particles.FRAME_SCHEMA),
-    }
-    particles.write_part(particles.part_path(folder, unit.part), tables, found.files)
+    with particles.writing_part(particles.part_path(folder, unit.part)) as archive:
+        found = _Found(unit, preview, archive)
+        if unit.kind == VIDEO:
+            _search_video(found)
+        elif unit.kind == FLOW:
+            _search_flow(found)
+        else:
+            _search_still(found)
+        particles.write_tables(archive, found.rows, [*map(found.facts, unit.files)])
+        for name, data in found.shown.items():
+            archive.writestr(name, data)
     return len(unit.files)
 
 
@@ -50,8 +49,9 @@ class _Found:
 
     unit: Unit
     preview: bool
+    archive: ZipFile
     rows: list[dict[str, Any]] = field(default_factory=list)
-    files: dict[str, bytes] = field(default_factory=dict)
+    shown: dict[str, bytes] = field(default_factory=dict)
     _frames: dict[str, dict[str, Any]] = field(default_factory=dict)
     _names: Counter[str] = field(default_factory=Counter)
     _most_shown: int = -1
@@ -70,6 +70,7 @@ class _Found:
                 "height": header and header.height,
                 "pixel_um": self.unit.settings.pixel_size or scale,
                 "checksum": checksum_of(file.path),
+                "white": self.unit.white,
                 "searched": 0,
             }
         return self._frames[file.name]
@@ -97,7 +98,8 @@ class _Found:
         search = self.unit.settings.search(
             self.unit.kind, shape, self.facts(file)["pixel_um"], mesh
         )
-        self.facts(file)["min_size_px"] = search.min_size
+        region = [*(self.region or (0, 0))[:2], *search.part_of(shape)[2:]]
+        self.facts(file).update(min_size_px=search.min_size, region=region)
         return search
 
     def add(self, views: list[tuple[Frame, int | None, Cutout]]) -> None:
@@ -108,7 +110,7 @@ class _Found:
         name += f"-{self._names[name]}" * (self._names[name] > 1)
         whole, facts = described(first, self.unit.kind), self.facts(file)
         for view, (file, number, cutout) in enumerate(views):
-            self.files[f"{len(self.rows)}.png"] = png_of(cutout)
+            self.archive.writestr(f"{len(self.rows)}.png", png_of(cutout))
             box = cutout.box._replace(x=cutout.box.x + shift.x, y=cutout.box.y + shift.y)
             own = {"id": name, "view": view, "name": facts["name"], "frame": file.path}
             own |= {"mask": particles.packed(cutout.mask), "time": facts["time"]}
@@ -120,16 +122,15 @@ class _Found:
         self.facts(file)["searched"] = 1
         for cutout in cutouts:
             self.add([(file, None, cutout)])
-        if self.would_show(len(cutouts)):
-            self.show(file.name, pixels, cutouts)
+        self.offer_preview(file.name, pixels, len(cutouts), lambda: cutouts)
 
-    def would_show(self, count: int) -> bool:
-        """The preview is of about the fullest frame. Drawing one takes as long as searching it."""
-        return self.preview and count > 1.5 * self._most_shown
-
-    def show(self, title: str, pixels: Pixels, cutouts: list[Cutout]) -> None:
-        self.files[particles.PREVIEW] = drawn(pixels, cutouts, self.unit.kind)
-        self.files[particles.PREVIEW_TITLE], self._most_shown = title.encode(), len(cutouts)
+    def offer_preview(
+        self, title: str, pixels: Pixels, count: int, cutouts: Callable[[], list[Cutout]]
+    ) -> None:
+        """It is of about the fullest frame. Drawing one takes as long as searching it."""
+        if self.preview and count > 1.5 * self._most_shown:
+            self.shown[particles.PREVIEW] = drawn(pixels, cutouts(), self.unit.kind)
+            self.shown[particles.PREVIEW_TITLE], self._most_shown = title.encode(), count
 
 
 def _search_still(found: _Found) -> None:
@@ -177,13 +178,13 @@ def _of_one_shape(found: _Found, read: dict[Frame, Pixels | None]) -> dict[Frame
 def _search_video(found: _Found) -> None:
     """Of one video file, or of frames that are files of their own."""
     # SciPy's optimisers take a while to load.
-    from taxasieve.imaging.extracting.tracking import Tracker, in_video
+    from taxasieve.imaging.extracting.tracking import animals_in
 
-    files, tracker = list(found.unit.files), Tracker()
+    files = list(found.unit.files)
     is_file = files[0].path.lower().endswith(VIDEO_SUFFIXES)
     try:
         video = Video(files[0].path) if is_file else _Stills(found)
-        search = found.search(files[0], video.shape)
+        search, *_ = (found.search(file, video.shape) for file in files)
     except ImageError as error:
         for file in files:
             found.facts(file).setdefault("error", str(error))
@@ -193,18 +194,21 @@ def _search_video(found: _Found) -> None:
         return (video.files[number], None) if isinstance(video, _Stills) else (files[0], number)
 
     refused = 0
-    for number, frame in enumerate(in_video(video.play, search)):
-        facts = found.facts(place(number)[0])
-        if isinstance(frame, ImageError):
-            refused += 1
-            facts["error"] = f"in {refused:,} of its frames, {frame}" if is_file else str(frame)
-            continue
-        facts["searched"] += 1
-        tracker.add(number, frame)
-        if found.would_show(len(frame.patches)):
+
+    def searched() -> Iterator[tuple[int, Segmented]]:
+        nonlocal refused
+        for number, frame in enumerate(in_video(video.play, search)):
+            facts = found.facts(place(number)[0])
+            if isinstance(frame, ImageError):
+                refused += 1
+                facts["error"] = f"in {refused:,} of its frames, {frame}" if is_file else str(frame)
+                continue
+            facts["searched"] += 1
             title = f"{facts['name']}, frame {number}" if is_file else facts["name"]
-            found.show(title, frame.pixels, frame.cutouts())
-    for views in tracker.animals():
+            found.offer_preview(title, frame.pixels, len(frame.patches), frame.cutouts)
+            yield number, frame
+
+    for views in animals_in(searched()):
         found.add([(*place(each.frame), each.cutout) for each in views])
     if isinstance(video, Video):
         facts = found.facts(files[0])
@@ -218,10 +222,12 @@ class _Stills:
 
     def __init__(self, found: _Found) -> None:
         self._found, self.files = found, list[Frame]()
-        first = next((p for p in map(found.read, found.unit.files) if p is not None), None)
-        if first is None:
+        files = found.unit.files
+        some = map(found.read, files[:: len(files) // RUN + 1])
+        shapes = Counter(pixels.shape for pixels in some if pixels is not None)
+        if not shapes:
             raise ImageError("it cannot be read")
-        self.shape = first.shape
+        self.shape = shapes.most_common(1)[0][0]
 
     def play(self) -> Iterator[Pixels]:
         played = 0

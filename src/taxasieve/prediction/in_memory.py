@@ -49,7 +49,7 @@ def as_items(images: Images, specimen: str | None = None) -> tuple[pl.DataFrame,
         for problem in (problem for each in found for problem in each.problems):
             log.warning(problem)
         return pl.concat([make_items({}), *(each.items for each in found)]), load_identified
-    return _listed([images] if _is_one(images) else list(images))  # type: ignore[arg-type]
+    return _listed([images] if is_one_image(images) else list(images))  # type: ignore[arg-type]
 
 
 def _listed(listed: list[Any]) -> tuple[pl.DataFrame, Load]:
@@ -76,7 +76,7 @@ def _typed(items: Any) -> pl.DataFrame:
     return items if isinstance(items, pl.DataFrame) else pl.from_pandas(items.astype({"path": str}))
 
 
-def _is_one(images: Any) -> bool:
+def is_one_image(images: Any) -> bool:
     """An array is one image if it has two axes, or three of which the last holds colours."""
     if isinstance(images, np.ndarray) and images.dtype != object:
         return images.ndim <= 2 or (images.ndim == 3 and images.shape[2] in (1, 3, 4))

@@ -112,6 +112,7 @@ class FrameCalls:
         shown = {
             "place": place,
             "window": window,
+            "is_whole": window == Box.of(pixels),
             "revision": frame.revision,
             "is_video": frame.is_video,
             "particles": [_outlined(each) for each in frame.particles if _is_in(each, window)],

@@ -79,6 +79,13 @@ def from_memory(
         if image.mode not in ("L", "RGBA", "I", "I;16", "I;16B", "F"):
             image = image.convert("RGBA" if image.has_transparency_data else "RGB")
         image = np.asarray(image)
+    if image.ndim > 1 and image.shape[0] * image.shape[1] > MAX_PIXELS:
+        raise ImageError(_TOO_LARGE)
+    return from_array(image, grey, white, usual)
+
+
+def from_array(image: np.ndarray, grey: bool, white: float | None, usual: float | None) -> Pixels:
+    """As `from_memory`, at any size."""
     if image.ndim == 3 and image.shape[2] == 1:
         image = image[..., 0]
     shaped = image.ndim == 2 or (image.ndim == 3 and image.shape[2] in (3, 4))
@@ -87,8 +94,8 @@ def from_memory(
             f"an array of shape {image.shape} and type {image.dtype} is no image; give numbers in "
             "the shape (height, width) or (height, width, 3)"
         )
-    if image.shape[0] * image.shape[1] > MAX_PIXELS:
-        raise ImageError(_TOO_LARGE)
+    if image.dtype == np.uint8 and image.shape[2:] == (3,) and not grey:
+        return np.ascontiguousarray(image)
     blue_first = image if image.ndim == 2 else image[..., [2, 1, 0, 3][: image.shape[2]]]
     return normalised(np.ascontiguousarray(blue_first), grey, white, usual)
 

@@ -1,8 +1,8 @@
 """From frames in memory to their organisms."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 import polars as pl
@@ -11,16 +11,17 @@ from taxasieve.api.arguments import measuring
 from taxasieve.core.errors import ImageError, TaxasieveError
 from taxasieve.extraction.rows import described
 from taxasieve.extraction.settings import Settings, smallest
-from taxasieve.formats.frames.decoding import frame_from_array
 from taxasieve.imaging.extracting.guessing import tray_or_flow
 from taxasieve.imaging.extracting.kinds import FLOW, KINDS, SCAN, Kind
 from taxasieve.imaging.extracting.segmentation import Cutout, Segmented
-from taxasieve.imaging.extracting.sequences import in_flow, runs_of
-from taxasieve.imaging.extracting.tracking import Tracker, in_video
-from taxasieve.store.images import MAX_PIXELS, Pixels, white_of
+from taxasieve.imaging.extracting.sequences import in_flow, in_video, runs_of
+from taxasieve.imaging.extracting.tracking import animals_in
+from taxasieve.prediction.in_memory import is_one_image
+from taxasieve.store.images import MAX_PIXELS, Pixels, from_array, white_of
 from taxasieve.store.particles.folder import PARTICLE_SCHEMA
 from taxasieve.store.sizes import SIZES
 
+_Result = TypeVar("_Result")
 _SCHEMA = {"frame": pl.Int32(), **{n: kind for n, kind in PARTICLE_SCHEMA.items() if n != "frame"}}
 
 
@@ -65,13 +66,10 @@ def find_particles(
     [(300, 100, 60, 20)]
     """
     settings = Settings(kind, *smallest(min_size), measuring(False, False, pixel_size).pixel_size)
-    single = isinstance(frames, np.ndarray) and (
-        frames.ndim < 3 or frames.shape[2:] in ((3,), (4,))
-    )
-    arrays = [np.asarray(each) for each in ([frames] if single else frames)]
+    arrays = [np.asarray(each) for each in ([frames] if is_one_image(frames) else frames)]
     deep = [each for each in arrays if each.dtype != np.uint8 and each.dtype.kind in "uif"]
     white = max(map(white_of, deep), default=None)
-    pixels = [frame_from_array(each, white) for each in arrays]
+    pixels = [from_array(each, False, white, None) for each in arrays]
     if kind or any(each.shape[0] * each.shape[1] > MAX_PIXELS for each in pixels):
         chosen = KINDS[kind or SCAN.name]
     else:
@@ -100,14 +98,15 @@ def _organisms(
         for run in runs_of(len(frames)):
             before = frames[run.start - 1] if run.start else None
             results = in_flow(frames[run.start : run.stop], before, search)
-            for number, result in zip(run, results, strict=True):
-                if isinstance(result, ImageError):
-                    raise ImageError(f"Frame {number}: {result}.")
-                yield from ((number, each) for each in result)
-        return
-    tracker = Tracker()
-    for number, searched in enumerate(in_video(lambda: iter(frames), search)):
-        if isinstance(searched, ImageError):
-            raise ImageError(f"Frame {number}: {searched}.")
-        tracker.add(number, searched)
-    yield from (views[0] for views in tracker.animals())
+            for number, cutouts in _numbered(results, run.start):
+                yield from ((number, each) for each in cutouts)
+    else:
+        searched = _numbered(in_video(lambda: iter(frames), search), 0)
+        yield from (views[0] for views in animals_in(searched))
+
+
+def _numbered(results: Iterable[_Result | ImageError], first: int) -> Iterator[tuple[int, _Result]]:
+    for number, result in enumerate(results, first):
+        if isinstance(result, ImageError):
+            raise ImageError(f"Frame {number}: {result}.")
+        yield number, result

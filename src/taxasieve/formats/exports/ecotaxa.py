@@ -23,6 +23,12 @@ HOW_TO_IMPORT = (
 )
 
 
+def heading(is_number: dict[str, bool]) -> bytes:
+    """A table's rows of names and of types. Without the byte order mark, EcoTaxa reads Latin-1."""
+    types = ("[f]" if each else "[t]" for each in is_number.values())
+    return codecs.BOM_UTF8 + ("\t".join(is_number) + "\n" + "\t".join(types) + "\n").encode()
+
+
 def write_table(
     path: Path, tables: Iterable[pl.DataFrame], status: Literal["predicted", "validated"]
 ) -> None:
@@ -54,10 +60,8 @@ def write_table(
             "object_annotation_date": decided.to_string("%Y%m%d"),
             "object_annotation_time": decided.to_string("%H%M%S"),
         }
-    types = ("[f]" if name in ("img_rank", OWN_COLUMN) else "[t]" for name in columns)
     with atomic(path) as temporary, temporary.open("wb") as file:
-        # Without the byte order mark, EcoTaxa reads Latin-1.
-        file.write(codecs.BOM_UTF8 + ("\t".join(columns) + "\n" + "\t".join(types) + "\n").encode())
+        file.write(heading({name: name in ("img_rank", OWN_COLUMN) for name in columns}))
         for table in tables:
             if table.is_empty():
                 continue

@@ -1,6 +1,5 @@
 """Particles as an archive that EcoTaxa imports: their images, and a table of them."""
 
-import codecs
 import zipfile
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import polars as pl
 from taxasieve.core import progress
 from taxasieve.core.files import atomic, guard_formulas
 from taxasieve.formats.archives import open_zip
+from taxasieve.formats.exports.ecotaxa import heading
 
 _TABLE = "ecotaxa_particles.tsv"
 
@@ -50,16 +50,14 @@ def write_archive(path: Path, particles: pl.DataFrame) -> None:
         process_particle_pixel_size_mm=(pl.col("pixel_um") / 1000).cast(pl.String),
     )
     table = guard_formulas(table.select(each for each in table if each.count()))
-    types = ("[f]" if kind.is_numeric() else "[t]" for kind in table.dtypes)
-    header = "\t".join(table.columns) + "\n" + "\t".join(types) + "\n"
-    text = header + table.write_csv(separator="\t", include_header=False, float_precision=6)
+    header = heading({name: kind.is_numeric() for name, kind in table.schema.items()})
+    text = table.write_csv(separator="\t", include_header=False, float_precision=6)
     with (
         atomic(path) as temporary,
         zipfile.ZipFile(temporary, "w") as archive,
         progress.task("Writing images", table.height) as advance,
     ):
-        # Without the byte order mark, EcoTaxa reads Latin-1.
-        archive.writestr(_TABLE, codecs.BOM_UTF8 + text.encode(), zipfile.ZIP_DEFLATED, 1)
+        archive.writestr(_TABLE, header + text.encode(), zipfile.ZIP_DEFLATED, 1)
         for number, (part, member) in enumerate(particles["path", "member"].iter_rows()):
             archive.writestr(f"{number}.png", open_zip(part).read(member))
             advance(1)

@@ -91,20 +91,6 @@ def read_frame(path: str, white: float | None = None) -> Pixels:
     return normalised(samples, False, white, None)
 
 
-def frame_from_array(frame: np.ndarray, white: float | None) -> Pixels:
-    """What `read_frame` gives for a lossless file of a grey or RGB(A) array."""
-    shaped = frame.ndim == 2 or frame.shape[2:] in ((3,), (4,))
-    if not shaped or not frame.size or frame.dtype.kind not in "uif":
-        raise ImageError(
-            f"An array of shape {frame.shape} and type {frame.dtype} is no frame. Give numbers in "
-            "the shape (height, width) or (height, width, 3)."
-        )
-    if frame.dtype == np.uint8 and frame.shape[2:] != (4,):
-        return np.ascontiguousarray(frame)
-    blue_first = frame if frame.ndim == 2 else frame[..., [2, 1, 0, 3][: frame.shape[2]]]
-    return normalised(np.ascontiguousarray(blue_first), False, white, None)
-
-
 class Video:
     """A video file. `frames` is how many it says that it has, or 0."""
 

@@ -1,6 +1,5 @@
-"""What a frame would show without its organisms: from the frame itself, or from its neighbours."""
+"""What a frame would show without its organisms."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
@@ -12,9 +11,12 @@ import numpy as np
 # half of them, to pass over the largest animals. The second follows rims, shadows and glare.
 _ROWS, _WIDE, _NARROW = 140, 61, 15
 _FOREGROUND = 0.18
-# Between the frames of a sequence, the light may change by cells of this many to a side.
-_CELLS, _PROBES = 6, 12
-_DARK_FIELD = 70
+# A background below the first level is a dark field. Within the two others, what stands out from it
+# decides instead, if that is so many times as much on one side.
+_DARK_FIELD, _DOUBTFUL, _ONE_SIDED = 70, (30, 100), 8
+# So many grey levels are taken off an image's contrast. Noise and a video's blocks would otherwise
+# pass for parts of the organism, when a model frames it.
+_GRAIN = 3
 
 
 class Box(NamedTuple):
@@ -23,16 +25,25 @@ class Box(NamedTuple):
     width: int
     height: int
 
+    @classmethod
+    def of(cls, pixels: np.ndarray) -> "Box":
+        return cls(0, 0, *pixels.shape[1::-1])
+
     @property
     def window(self) -> tuple[slice, slice]:
         return np.s_[self.y : self.y + self.height, self.x : self.x + self.width]
 
+    def inside(self, other: "Box") -> "Box":
+        """Its part in another box. Where there is none, a side is not positive."""
+        left, top = max(self.x, other.x), max(self.y, other.y)
+        right = min(self.x + self.width, other.x + other.width)
+        bottom = min(self.y + self.height, other.y + other.height)
+        return Box(left, top, right - left, bottom - top)
+
     def grown(self, margin: int, shape: tuple[int, ...]) -> "Box":
         """With a margin on every side, as far as an image of this shape goes."""
-        left, top = max(self.x - margin, 0), max(self.y - margin, 0)
-        right = min(self.x + self.width + margin, shape[1])
-        bottom = min(self.y + self.height + margin, shape[0])
-        return Box(left, top, right - left, bottom - top)
+        wider = Box(self.x - margin, self.y - margin, *(side + 2 * margin for side in self[2:]))
+        return wider.inside(Box(0, 0, *shape[1::-1]))
 
 
 def reduced(pixels: np.ndarray, factor: int) -> np.ndarray:
@@ -46,10 +57,33 @@ def sampled(pixels: np.ndarray, rows: int, columns: int) -> np.ndarray:
     return cv2.resize(pixels, (columns, rows), interpolation=cv2.INTER_NEAREST_EXACT)
 
 
-def is_dark_field(pixels: np.ndarray) -> bool:
-    """Whether organisms are brighter than the background, going by the middle of the frame."""
-    middle = sampled(pixels, 64, 64)[12:-12, 12:-12]
-    return bool(np.median(strongest(middle)) < _DARK_FIELD)
+def middle_of(pixels: np.ndarray) -> np.ndarray:
+    """What lies outside of this may be the table."""
+    down, across = (side * 3 // 16 for side in pixels.shape[:2])
+    return pixels[down : pixels.shape[0] - down, across : pixels.shape[1] - across]
+
+
+def level_of(pixels: np.ndarray) -> tuple[float, ...]:
+    """The usual level of each channel."""
+    probes = sampled(middle_of(pixels), 24, 24).reshape(24 * 24, -1)
+    return tuple(np.median(probes, axis=0).tolist())
+
+
+def is_dark_field(*frames: np.ndarray) -> bool:
+    """Whether organisms are brighter than the background."""
+    level = np.median([max(level_of(each)) for each in frames])
+    if _DOUBTFUL[0] < level < _DOUBTFUL[1]:
+        darker, brighter = np.sum([_standing_out(middle_of(each)) for each in frames], axis=0)
+        if max(darker, brighter) > _ONE_SIDED * (min(darker, brighter) + 1):
+            return bool(brighter > darker)
+    return bool(level < _DARK_FIELD)
+
+
+def _standing_out(pixels: np.ndarray) -> tuple[int, int]:
+    """How many pixels are clearly darker than their surroundings, and how many brighter."""
+    grey = strongest(reduced(pixels, max(min(pixels.shape[:2]) // 200, 2)))
+    around = cv2.medianBlur(grey, 41).astype(np.float32)
+    return int((grey < 0.7 * around - 5).sum()), int((grey > 1.3 * around + 5).sum())
 
 
 def strongest(channels: np.ndarray) -> np.ndarray:
@@ -59,34 +93,25 @@ def strongest(channels: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Background:
-    """A smooth `light`, on a coarse grid over a frame of `shape`.
-
-    In a sequence, that is the change from a `scene`, plus 128, and the scene has all that stays in
-    its place.
-    """
+    """A smooth `light`, on a coarse grid over a frame of `shape`."""
 
     shape: tuple[int, ...]
     dark_field: bool
     light: np.ndarray
     # The usual level of each channel.
     level: tuple[float, ...]
-    scene: "Scene | None" = None
 
     def behind(self, box: Box, factor: int = 1) -> np.ndarray:
         """Its pixels in a box of the frame, or of the reduced frame with that `factor`."""
         across, down = (factor * self.light.shape[n] / self.shape[n] for n in (1, 0))
         source = [[across, 0, (box.x + 0.5) * across - 0.5], [0, down, (box.y + 0.5) * down - 0.5]]
-        light = cv2.warpAffine(
+        return cv2.warpAffine(
             self.light,
             np.array(source),
             box[2:],
             flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
             borderMode=cv2.BORDER_REPLICATE,
         )
-        if self.scene is None:
-            return light
-        scene = self.scene.small if factor > 1 else self.scene.pixels
-        return cv2.addWeighted(scene[box.window], 1, light, 1, -128)
 
     def contrast(self, pixels: np.ndarray, behind: np.ndarray) -> np.ndarray:
         """From 0 to 255. Only what is darker counts, or in a dark field what is brighter.
@@ -102,18 +127,25 @@ class Background:
 
     def noise(self, pixels: np.ndarray, behind: np.ndarray) -> float:
         """The standard deviation of the contrast, from a median that organisms do not reach."""
-        apart = np.abs(sampled(pixels, 48, 48).astype(np.int16) - sampled(behind, 48, 48))
+        apart = cv2.absdiff(*(sampled(each, 48, 48) for each in (pixels, behind)))
         spread = 1.48 * float(np.median(apart))
         return spread if self.dark_field else spread * 255 / max(*self.level, 1)
 
-    def evened(self, pixels: np.ndarray, behind: np.ndarray) -> np.ndarray:
-        """The pixels without the dirt behind them: on the usual level, or a dark field on black."""
+    def evened(
+        self, pixels: np.ndarray, behind: np.ndarray, hidden: np.ndarray | None
+    ) -> np.ndarray:
+        """The pixels without the dirt behind them: on the usual level, or a dark field on black.
+
+        What `hidden` marks is painted over.
+        """
+        if hidden is not None:
+            pixels = cv2.copyTo(behind, hidden, pixels.copy())
         if self.dark_field:
-            return cv2.subtract(pixels, behind)
+            return cv2.addWeighted(pixels, 1, behind, -1, -_GRAIN)
         level = np.array(self.level, np.float32)
-        gain = level / np.maximum(behind, level / 2 + 1)
-        even = level + (pixels - behind.astype(np.float32)) * gain
-        return np.asarray((even + 0.5).clip(0, 255), np.uint8)
+        apart = (pixels - behind.astype(np.float32)) * (level / np.maximum(behind, level / 2 + 1))
+        apart -= apart.clip(-_GRAIN, _GRAIN)
+        return np.asarray((apart + (level + 0.5)).clip(0, 255), np.uint8)
 
 
 def own_background(small: np.ndarray, shape: tuple[int, ...]) -> Background:
@@ -121,51 +153,7 @@ def own_background(small: np.ndarray, shape: tuple[int, ...]) -> Background:
     step = max(min(small.shape[:2]) / _ROWS, 1)
     grid = sampled(small, round(small.shape[0] / step), round(small.shape[1] / step))
     wide = cv2.medianBlur(grid, _WIDE)
-    rough = Background(shape, is_dark_field(small), wide, _level_of(wide))
+    rough = Background(shape, is_dark_field(small), wide, level_of(wide))
     covered = (rough.contrast(grid, wide) > 255 * _FOREGROUND).view(np.uint8)
     cleared = cv2.copyTo(wide, cv2.dilate(covered, np.ones((5, 5), np.uint8)), grid.copy())
     return Background(shape, rough.dark_field, cv2.medianBlur(cleared, _NARROW), rough.level)
-
-
-def _level_of(pixels: np.ndarray) -> tuple[float, ...]:
-    return tuple(np.median(sampled(pixels, 24, 24).reshape(24 * 24, -1), axis=0).tolist())
-
-
-class Scene:
-    """What nearly all of some frames show: the light, the cell's walls, and dirt.
-
-    Each pixel is the second emptiest of its values. A median would take in an animal that is slow,
-    and the emptiest alone would take in a flash or a halo.
-    """
-
-    def __init__(self, frames: Iterable[np.ndarray], factor: int) -> None:
-        frames = iter(frames)
-        first = next(frames)
-        self.dark_field = is_dark_field(first)
-        emptier, fuller = (cv2.min, cv2.max) if self.dark_field else (cv2.max, cv2.min)
-        best, second, count = first, np.full_like(first, 255 * self.dark_field), 1
-        fullest = first
-        for pixels in frames:
-            second = emptier(second, fuller(best, pixels))
-            fullest = cv2.max(fullest, pixels) if self.dark_field else fullest
-            best, count = emptier(best, pixels), count + 1
-        self.pixels = second if count > 3 else best
-        self.small, self.level = reduced(self.pixels, factor), _level_of(self.pixels)
-        # In a dark field: the contrast of the brightest particle, which shows the exposure.
-        self.brightest = 0
-        if self.dark_field:
-            self.brightest = int(cv2.subtract(reduced(fullest, factor), self.small).max())
-        # Where the scene has edges, a slight shake or flicker leaves a difference.
-        edges = cv2.morphologyEx(self.small, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-        scale = 0.5 if self.dark_field else 0.5 * 255 / max(*self.level, 1)
-        edges = cv2.convertScaleAbs(strongest(edges), alpha=scale)
-        self.tolerance = cv2.addWeighted(edges, 1, edges, 0, -2 * _level_of(edges)[0])
-
-    def background(self, small: np.ndarray) -> Background:
-        """Of one of the frames, from its reduced pixels."""
-        side = _CELLS * _PROBES
-        change = sampled(small, side, side).astype(np.int16) - sampled(self.small, side, side)
-        cells = change.reshape(_CELLS, _PROBES, _CELLS, _PROBES, -1).swapaxes(1, 2)
-        medians = np.median(cells.reshape(_CELLS, _CELLS, _PROBES**2, -1), axis=2)
-        light = cv2.medianBlur((medians + 128.5).clip(0, 255).astype(np.uint8), 3)
-        return Background(self.pixels.shape, self.dark_field, light, self.level, self)

@@ -9,6 +9,8 @@ import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from taxasieve.imaging.extracting.backgrounds import Box
+
 KindName = Literal["tray", "scan", "flow", "video"]
 # The search runs on a reduced frame, in which the smallest organism is so many pixels across.
 _ACROSS = 4.5
@@ -52,6 +54,9 @@ class Search:
     min_size: float
     # The frame is reduced by this whole number.
     factor: int
+    # Pieces from this diameter are looked at. A larger `min_size` only leaves some organisms out,
+    # and does not change how the others are found.
+    finest: float
 
     @classmethod
     def of(cls, kind: Kind, shape: tuple[int, ...], min_size: float | None) -> "Search":
@@ -59,12 +64,15 @@ class Search:
         share, least, most = kind.smallest
         usual = min(max(share * min(height, width), least), most)
         min_size = usual if min_size is None else min_size
-        # A larger `min_size` only leaves some out, and does not change how the others are found.
-        factor = min(
-            round(min(min_size, usual) / _ACROSS), round(min(height, width) / _FEWEST_ROWS)
-        )
-        return cls(kind, min_size, max(factor, math.ceil((height * width / _MOST_PIXELS) ** 0.5)))
+        finest = min(min_size, usual)
+        factor = min(round(finest / _ACROSS), round(min(height, width) / _FEWEST_ROWS))
+        factor = max(factor, math.ceil((height * width / _MOST_PIXELS) ** 0.5))
+        return cls(kind, min_size, factor, finest)
 
     @property
     def min_area(self) -> float:
         return math.pi / 4 * self.min_size**2
+
+    def part_of(self, shape: tuple[int, ...]) -> Box:
+        """The part of a frame that is searched: all but a remainder of less than `factor`."""
+        return Box(0, 0, *(side - side % self.factor for side in shape[1::-1]))

@@ -11,6 +11,10 @@ from taxasieve.imaging.extracting.backgrounds import Box
 # A piece belongs to a body that encloses it. With less than this share of the body's ink, it need
 # only be within its hull or, if it is fainter too, within this share of its length.
 _LESSER, _FAINTER, _NEAR = 0.25, 0.8, 0.25
+# A piece could be an organism by itself with this contrast, and so many times the smallest one's
+# square. It must then lie within so many smallest diameters of the body, or a fibre would own the
+# animals in its bend.
+_SOLID, _AN_ORGANISM, _BESIDE = 0.25, 2, 2
 
 
 @dataclass(frozen=True)
@@ -45,8 +49,11 @@ def filled(mask: np.ndarray) -> np.ndarray:
     return cv2.drawContours(mask.copy(), outlines, -1, 1, cv2.FILLED)
 
 
-def with_their_pieces(groups: list[Patch]) -> list[Patch]:
-    """Give each organism its loose pieces: a gut in a bell, or the tip of an antenna."""
+def with_their_pieces(groups: list[Patch], smallest: float) -> list[Patch]:
+    """Give each organism its loose pieces: a gut in a bell, or the tip of an antenna.
+
+    `smallest` is the diameter of the smallest organism.
+    """
     groups = sorted(groups, key=lambda each: -each.box.width * each.box.height)
     boxes = np.array([each.box for each in groups]).reshape(-1, 4)
     middles = boxes[:, :2] + boxes[:, 2:] / 2
@@ -58,7 +65,7 @@ def with_their_pieces(groups: list[Patch]) -> list[Patch]:
             (x, y), (across, down) = middles[number], boxes[number, 2:] / 2 + _reach(host)
             near = by_row[slice(*np.searchsorted(rows, (y - down, y + down)))]
             near = near[free[near] & (near > number) & (np.abs(middles[near, 0] - x) < across)]
-            own = near[_belong(host, [groups[each] for each in near], middles[near])]
+            own = near[_belong(host, [groups[each] for each in near], middles[near], smallest)]
             free[own] = False
             found.append(reduce(joined, (groups[each] for each in own), host))
     return found
@@ -68,7 +75,7 @@ def _reach(host: Patch) -> float:
     return _NEAR * max(host.box[2:])
 
 
-def _belong(host: Patch, others: list[Patch], middles: np.ndarray) -> np.ndarray:
+def _belong(host: Patch, others: list[Patch], middles: np.ndarray, smallest: float) -> np.ndarray:
     marks = np.zeros(len(others), bool)
     if others:
         hull = cv2.convexHull(cv2.findNonZero(host.mask))
@@ -76,11 +83,14 @@ def _belong(host: Patch, others: list[Patch], middles: np.ndarray) -> np.ndarray
     for place, (other, point) in enumerate(
         zip(others, (middles - host.box[:2]).tolist(), strict=True)
     ):
-        if other.ink < _LESSER * host.ink:
-            faint = _density(other) < _FAINTER * _density(host)
-            marks[place] = cv2.pointPolygonTest(hull, point, True) > -_reach(host) * faint
-        else:
-            marks[place] = any(cv2.pointPolygonTest(rim, point, False) > 0 for rim in rims)
+        away = -max(cv2.pointPolygonTest(rim, point, True) for rim in rims)
+        if away < 0 or other.ink >= _LESSER * host.ink:
+            marks[place] = away < 0
+            continue
+        faint = _density(other) < _FAINTER * _density(host)
+        alone = area_of(other.mask) > _AN_ORGANISM * smallest**2 and _density(other) > _SOLID
+        alone = alone and away > _BESIDE * smallest + max(other.box[2:]) / 2
+        marks[place] = not alone and cv2.pointPolygonTest(hull, point, True) > -_reach(host) * faint
     return marks
 
 

@@ -11,11 +11,12 @@ import cv2
 import numpy as np
 
 from taxasieve.core.errors import ImageError
-from taxasieve.imaging.extracting.backgrounds import Box, Scene, own_background, reduced, sampled
+from taxasieve.imaging.extracting.backgrounds import Box, own_background, reduced, sampled
 from taxasieve.imaging.extracting.kinds import Search
 from taxasieve.imaging.extracting.parting import body_level, nearest_labels, part
 from taxasieve.imaging.extracting.patches import Patch, area_of, filled, patch_in, with_their_pieces
-from taxasieve.imaging.extracting.surroundings import is_scenery, outside_of
+from taxasieve.imaging.extracting.scenes import Scene
+from taxasieve.imaging.extracting.surroundings import bodies_on_rim, is_scenery, outside_of
 from taxasieve.store.images import Pixels
 from taxasieve.store.particles.folder import margin_of
 
@@ -33,6 +34,8 @@ _DEEPEST_SHADOW = 0.35
 _IN_FOCUS = 0.35
 # Less of a patch than this is clear only in a shadow or a ripple.
 _CLEAR_SHARE = 0.03
+# A patch's window at full size has at most this many pixels. A larger one is outlined as it is.
+_LARGEST_WINDOW = 16_000_000
 
 
 class Cutout(NamedTuple):
@@ -47,9 +50,10 @@ class Cutout(NamedTuple):
 
 
 class Segmented:
-    """A frame's `patches`, from the top down. Those of a sequence are found against its `scene`.
+    """A frame's `patches`, from the top down, which `labels` numbers from 1.
 
-    A `rough` search parts no animals.
+    Those of a sequence are found against its `scene`. A `rough` search is for what may be an
+    image of one organism: it parts nothing, and takes no filament for a rim.
     """
 
     def __init__(
@@ -57,10 +61,11 @@ class Segmented:
     ) -> None:
         if min(pixels.shape[:2]) < SMALLEST_SIDE:
             raise ImageError(f"it is less than {SMALLEST_SIDE} pixels across, and so is no frame")
-        self.pixels, self.search = pixels, search
+        self.pixels, self.search, self._scene = pixels, search, scene
+        self.searched = search.part_of(pixels.shape)
         self.small = small = reduced(pixels, search.factor)
         self._background = scene.background(small) if scene else own_background(small, pixels.shape)
-        self.behind = self._background.behind(Box(0, 0, *small.shape[1::-1]), search.factor)
+        self.behind = self._background.behind(Box.of(small), search.factor)
         self.contrast = self._background.contrast(small, self.behind)
         if (noise := self._background.noise(small, self.behind)) > _NOISIEST:
             raise ImageError(_SPECKS)
@@ -70,16 +75,19 @@ class Segmented:
         self._clear = max(255 * search.kind.clear, 2 * self._faint)
         self._clear = max(self._clear, _IN_FOCUS * scene.brightest if scene else 0)
         self._outside = None if scene else outside_of(small, self._background)
-        self._min_area = search.min_area / search.factor**2
-        groups = list(self._groups())
-        groups = groups if search.kind.name == "tray" else with_their_pieces(groups)
-        self.patches = groups if rough else [p for group in groups for p in self._parted(group)]
+        finest = search.finest / search.factor
+        self._min_area = np.pi / 4 * finest**2
+        self.patches = list(self._groups(rims=not (rough or scene)))
+        if search.kind.name != "tray":
+            self.patches = with_their_pieces(self.patches, np.inf if rough else finest)
+        if not rough:
+            self.patches = [each for group in self.patches for each in self._parted(group)]
         self.patches.sort(key=lambda each: (each.box.y, each.box.x))
-        self._labels = np.zeros(self.contrast.shape, np.int32)
+        self.labels = np.zeros(self.contrast.shape, np.int32)
         for number, each in enumerate(self.patches, 1):
-            self._labels[each.box.window][each.mask > 0] = number
+            self.labels[each.box.window][each.mask > 0] = number
 
-    def _groups(self) -> Iterator[Patch]:
+    def _groups(self, rims: bool) -> Iterator[Patch]:
         ink = (self.contrast > self._faint).view(np.uint8)
         if _is_all_specks(ink):
             raise ImageError(_SPECKS)
@@ -100,8 +108,20 @@ class Segmented:
             mask = (own == 2) & ink[box.window]
             if area_of(mask & (contrast > self._clear)) < max(2, _CLEAR_SHARE * area_of(mask)):
                 continue
-            if self._outside is None or not self._is_surroundings(box, mask):
+            if rims and (bodies := bodies_on_rim(mask, ink.shape)) is not None:
+                yield from self._off_rim(box, mask, bodies)
+            elif self._outside is None or not self._is_surroundings(box, mask):
                 yield patch_in(box, mask, contrast)
+
+    def _off_rim(self, box: Box, mask: np.ndarray, bodies: np.ndarray) -> Iterator[Patch]:
+        """From here on the rim is outside, so that no outline runs along it."""
+        assert self._outside is not None
+        self._outside[box.window] |= cv2.dilate(mask & ~bodies, _SQUARE) & ~bodies
+        for outline in cv2.findContours(bodies, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+            own = Box(*cv2.boundingRect(outline := outline + box[:2])).grown(5, self.contrast.shape)
+            body = cv2.fillPoly(np.zeros(own[:1:-1], np.uint8), [outline - own[:2]], 1)
+            if not self._is_surroundings(own, body):
+                yield patch_in(own, body, self.contrast[own.window])
 
     def _is_surroundings(self, box: Box, mask: np.ndarray) -> bool:
         assert self._outside is not None
@@ -110,15 +130,14 @@ class Segmented:
         grey = self.small[box.window]
         grey = grey if grey.ndim == 2 else cv2.cvtColor(grey, cv2.COLOR_RGB2GRAY)
         lines = {"left": mask[:, 0], "top": mask[0], "right": mask[:, -1], "bottom": mask[-1]}
-        edge = sum(area_of(lines[side]) for side in edges_of(box, self.contrast.shape))
+        edge = sum(area_of(lines[side]) for side in edges_of(box, Box.of(self.contrast)))
         dark = cv2.bitwise_not(grey) if self._background.dark_field else grey
         return is_scenery(mask, self.contrast[box.window], dark, edge)
 
     def _parted(self, group: Patch) -> Iterator[Patch]:
         box = group.box.grown(2, self.contrast.shape)
         mask, contrast = group.within(box), self.contrast[box.window]
-        masks, clump = part(mask, contrast, self.search.kind, self._min_area)
-        for own in masks:
+        for own, clump in part(mask, contrast, self.search.kind, self._min_area):
             patch = patch_in(box, own, contrast, clump)
             if patch.ink >= self._min_area * self._clear / 255:
                 yield patch
@@ -127,6 +146,10 @@ class Segmented:
         """One of the `patches` at full size, or None if it proves too small."""
         patch, factor = self.patches[number], self.search.factor
         around = patch.box.grown(12 // factor + max(patch.box[2:]) // 2, self.contrast.shape)
+        if (pixels_around := around.width * around.height * factor**2) < self.search.min_area:
+            return None
+        if pixels_around > _LARGEST_WINDOW:
+            return self._coarse_cutout(patch)
         window = Box(*(factor * each for each in around))
         pixels, behind = self.pixels[window.window], self._background.behind(window)
         contrast = self._background.contrast(pixels, behind)
@@ -135,14 +158,14 @@ class Segmented:
         def enlarged(small: np.ndarray) -> np.ndarray:
             return sampled(small.view(np.uint8), *contrast.shape)
 
-        labels = self._labels[around.window]
+        labels = self.labels[around.window]
         own, others = labels == number + 1, (labels > 0) & (labels != number + 1)
         ink = (contrast > self._faint).view(np.uint8)
         if self.search.kind.name == "tray":
             body = min(body_level(self.contrast[around.window][own]), 255 * _DEEPEST_SHADOW)
             ink = _without_shadows(contrast, max(body, self._faint), self._faint, factor)
-        if scene := self._background.scene:
-            ink &= enlarged(scene.tolerance[around.window]) < contrast
+        if self._scene:
+            ink &= enlarged(self._scene.tolerance[around.window]) < contrast
         if self._outside is not None:
             ink &= ~enlarged(self._outside[around.window])
         theirs = enlarged(nearest_labels(labels) != number + 1) if others.any() else None
@@ -155,23 +178,31 @@ class Segmented:
         if not box.width or area_of(mask := filled(mask[box.window])) < self.search.min_area:
             return None
         margin = box.grown(margin_of(*box[2:]), contrast.shape).window
-        pixels, behind = pixels[margin].copy(), behind[margin]
+        hidden = None
         if theirs is not None:
             hidden = theirs[margin] & cv2.dilate(ink[margin], _SQUARE, iterations=2)
-            cv2.copyTo(behind, hidden, pixels)
+        image = self._background.evened(pixels[margin], behind[margin], hidden)
         box = box._replace(x=box.x + window.x, y=box.y + window.y)
-        edges = edges_of(box, tuple(factor * side for side in self.contrast.shape))
-        return Cutout(box, mask, self._background.evened(pixels, behind), patch.clump, edges)
+        return Cutout(box, mask, image, patch.clump, edges_of(box, self.searched))
+
+    def _coarse_cutout(self, patch: Patch) -> Cutout:
+        box = Box(*(self.search.factor * each for each in patch.box))
+        mask = sampled(filled(patch.mask), box.height, box.width)
+        image = self.pixels[box.grown(margin_of(*box[2:]), self.pixels.shape).window]
+        return Cutout(box, mask, image, patch.clump, edges_of(box, self.searched))
 
     def cutouts(self) -> list[Cutout]:
         return list(filter(None, map(self.cut_out, range(len(self.patches)))))
 
 
-def edges_of(box: Box, shape: tuple[int, ...]) -> tuple[str, ...]:
-    touched = box.x == 0, box.y == 0, box.x + box.width >= shape[1], box.y + box.height >= shape[0]
-    return tuple(
-        n for n, yes in zip(("left", "top", "right", "bottom"), touched, strict=True) if yes
-    )
+def edges_of(box: Box, frame: Box) -> tuple[str, ...]:
+    touched = {
+        "left": box.x <= frame.x,
+        "top": box.y <= frame.y,
+        "right": box.x + box.width >= frame.x + frame.width,
+        "bottom": box.y + box.height >= frame.y + frame.height,
+    }
+    return tuple(name for name, yes in touched.items() if yes)
 
 
 def _is_all_specks(ink: np.ndarray) -> bool:

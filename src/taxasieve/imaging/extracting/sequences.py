@@ -1,15 +1,16 @@
-"""Finds the organisms in frames that each show other water, as those of a flow cell do."""
+"""Searches the frames of a flow or a video against the scene that they share."""
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice, pairwise
 
 import cv2
 import numpy as np
 
 from taxasieve.core.errors import ImageError
-from taxasieve.imaging.extracting.backgrounds import Scene, reduced
+from taxasieve.imaging.extracting.backgrounds import reduced
 from taxasieve.imaging.extracting.kinds import Search
 from taxasieve.imaging.extracting.patches import Patch
+from taxasieve.imaging.extracting.scenes import Scene
 from taxasieve.imaging.extracting.segmentation import Cutout, Segmented
 from taxasieve.store.images import Pixels
 
@@ -17,9 +18,13 @@ from taxasieve.store.images import Pixels
 RUN = 8
 # Fewer frames than this are too few to be taken for a sequence.
 FEWEST_FRAMES = 4
+# A stretch of this many frames of a video has one scene, which is taken from up to this many.
+_STRETCH, _GLANCES = 3000, 16
 # At a particle that has stuck, and so many pixels around it, the frame before differs by less than
 # this share of its contrast.
 _AROUND, _UNCHANGED = 2, 0.45
+# The light changes by up to this share. The grey levels are added so that black has a ratio too.
+_FLICKER, _GLOW = 0.15, 10
 
 
 def runs_of(count: int) -> list[range]:
@@ -31,7 +36,7 @@ def in_flow(
     frames: Sequence[Pixels], before: Pixels | None, search: Search
 ) -> Iterator[list[Cutout] | ImageError]:
     """The organisms in each of a run of frames. One that was there a frame `before` is left out."""
-    scene = Scene(frames, search.factor) if len(frames) > 1 else None
+    scene = Scene.of(frames, search.factor) if len(frames) > 1 else None
     earlier = None if before is None else reduced(before, search.factor)
     for pixels in frames:
         try:
@@ -48,11 +53,15 @@ def has_stuck(frame: Segmented, patch: Patch, earlier: np.ndarray | None) -> boo
     """Whether an `earlier` reduced frame shows the same in the same place."""
     if earlier is None:
         return False
-    box = patch.box.grown(_AROUND, earlier.shape)
+    box = patch.box.grown(2 * _AROUND, earlier.shape)
     mask = cv2.dilate(patch.within(box), np.ones((2 * _AROUND + 1,) * 2, np.uint8))
+    now, then = frame.small[box.window], earlier[box.window]
+    # The light may have changed since, as the pixels around it show.
+    lights = [sum(cv2.mean(each, 1 - mask)) + _GLOW for each in (now, then)]
+    gain = min(max(lights[0] / lights[1], 1 - _FLICKER), 1 + _FLICKER)
     change, contrast = (
-        cv2.norm(frame.small[box.window], other[box.window], cv2.NORM_L2, mask)
-        for other in (earlier, frame.behind)
+        cv2.norm(now, other, cv2.NORM_L2, mask)
+        for other in (cv2.convertScaleAbs(then, alpha=gain), frame.behind[box.window])
     )
     return change < _UNCHANGED * contrast
 
@@ -63,3 +72,36 @@ def is_counted_in_flow(cutout: Cutout) -> bool:
     Large organisms touch an edge more often, so counting all or none of those would favour a size.
     """
     return not {"right", "bottom"} & {*cutout.edges}
+
+
+def in_video(
+    play: Callable[[], Iterator[Pixels]], search: Search
+) -> Iterator[Segmented | ImageError]:
+    """Each frame, to follow its animals. The video is played twice: first for its scenes."""
+    ahead, frames, last = play(), play(), None
+    scene: Scene | None = None
+    while glances := _spread(islice(ahead, _STRETCH)):
+        if len(glances) >= FEWEST_FRAMES and (scene is None or len(glances) >= _GLANCES // 2):
+            old, scene = (
+                scene,
+                Scene.of(glances, search.factor).without_slow_animals(glances, search),
+            )
+            if old and last:
+                # An animal that rests all through this stretch must not turn into dirt.
+                scene = scene.cleared(last.labels > 0, old.background(scene.small))
+        del glances
+        for pixels in islice(frames, _STRETCH):
+            try:
+                yield (last := Segmented(pixels, search, scene))
+            except ImageError as error:
+                yield error
+
+
+def _spread(frames: Iterable[Pixels]) -> list[Pixels]:
+    kept, stride = list[Pixels](), 1
+    for number, pixels in enumerate(frames):
+        if not number % stride:
+            kept.append(pixels)
+        if len(kept) > _GLANCES:
+            kept, stride = kept[::2], 2 * stride
+    return kept

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from taxasieve.imaging.extracting.backgrounds import Background, Box, sampled
+from taxasieve.imaging.extracting.backgrounds import Background, Box, middle_of, sampled
 
 # The table is this far from the usual level, along at least this share of the frame's edge.
 _TABLE, _ALONG = 0.45, 0.03
@@ -11,6 +11,8 @@ _TABLE, _ALONG = 0.45, 0.03
 # much of a rectangle, and bears so many marks.
 _CARD_LEVELS, _CARD_SHARE, _RECTANGULAR, _MARKS = 14, 0.004, 0.92, 8
 _CARD_ROWS = 600
+# A rim spans this share of the frame's short side, and fills less than this share of its hull.
+_RIM_SPAN, _RIM_FILL = 0.5, 0.08
 _SQUARE = np.ones((3, 3), np.uint8)
 
 
@@ -26,7 +28,7 @@ def outside_of(small: np.ndarray, background: Background) -> np.ndarray:
 
 
 def _table(grey: np.ndarray, background: Background) -> np.ndarray:
-    level = float(np.median(grey))
+    level = float(np.median(middle_of(grey)))
     far = grey > level + 255 * _TABLE / 2 if background.dark_field else grey < level * (1 - _TABLE)
     count, labels = cv2.connectedComponents(far.view(np.uint8))
     edge = np.r_[labels[0], labels[-1], labels[:, 0], labels[:, -1]]
@@ -59,6 +61,20 @@ def _marks_on(grey: np.ndarray, outline: np.ndarray) -> int:
     paper = float(np.median(pixels[inside]))
     ink = inside & (np.abs(pixels - paper) > 0.3 * max(paper, 255 - paper))
     return cv2.connectedComponents(ink.view(np.uint8))[0] - 1
+
+
+def bodies_on_rim(mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray | None:
+    """Marks what lies against a dish's rim and is far thicker. None if the patch is no rim."""
+    if max(mask.shape) < _RIM_SPAN * min(shape[:2]):
+        return None
+    if cv2.countNonZero(mask) > _RIM_FILL * cv2.contourArea(cv2.convexHull(cv2.findNonZero(mask))):
+        return None
+    depth = cv2.distanceTransform(mask, cv2.DIST_L2, 3)
+    ridge = depth[(depth >= cv2.dilate(depth, _SQUARE)) & (mask > 0)]
+    side = 2 * round(2 * float(np.median(ridge))) + 1
+    return cv2.morphologyEx(
+        mask, cv2.MORPH_OPEN, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side))
+    )
 
 
 def is_scenery(mask: np.ndarray, contrast: np.ndarray, grey: np.ndarray, edge: int) -> bool:

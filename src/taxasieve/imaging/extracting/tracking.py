@@ -1,25 +1,20 @@
 """Follows animals through the frames of a video, so that each counts once."""
 
-from collections.abc import Callable, Iterable, Iterator
+import pickle
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from tempfile import TemporaryFile
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from taxasieve.core.errors import ImageError
-from taxasieve.imaging.extracting.backgrounds import Scene
-from taxasieve.imaging.extracting.kinds import Search
+from taxasieve.imaging.extracting.backgrounds import Box
 from taxasieve.imaging.extracting.patches import Patch
 from taxasieve.imaging.extracting.segmentation import Cutout, Segmented, edges_of
-from taxasieve.imaging.extracting.sequences import FEWEST_FRAMES
-from taxasieve.store.images import Pixels
 
 MOST_VIEWS = 6
-# A stretch of this many frames has one scene, which is taken from up to this many of them.
-_STRETCH, _GLANCES = 3000, 16
 # An animal that is not seen for this many frames has gone.
 _PATIENCE = 12
 # How far from where it is expected an animal may be, in its own lengths and in its own steps. One
@@ -27,6 +22,8 @@ _PATIENCE = 12
 _LENGTHS, _STEPS, _FIRST_STEP = 0.8, 0.7, 0.12
 # The cost of an animal that is e times as large or as dark, where the greatest distance costs 1.
 _UNLIKE, _DEAREST = 0.7, 1.8
+# An animal that vanishes has hopped if one as like as this appears within this share of the frame.
+_ALIKE, _HOP = 0.35, 0.4
 # Where most animals are seen in this many frames, one seen in fewer than the second is a flicker.
 _LONG, _FLICKER = 10, 3
 
@@ -49,6 +46,8 @@ class Track:
     hidden: int = 0
     # In how many frames it was seen apart from any larger animal.
     apart: int = 0
+    # In how many it lay in one patch with another.
+    joined: int = 0
     views: list[View] = field(default_factory=list)
     whole: bool = False
     _offered: int = 0
@@ -56,7 +55,7 @@ class Track:
 
     def offer(self, number: int, frame: Segmented, patch: int) -> None:
         """Keep views that are spread over its stay. Those of the whole animal take precedence."""
-        whole = not edges_of(frame.patches[patch].box, frame.contrast.shape)
+        whole = not edges_of(frame.patches[patch].box, Box.of(frame.contrast))
         if whole and not self.whole and (cutout := frame.cut_out(patch)):
             self.views, self.whole, self._offered, self._stride = [View(number, cutout)], True, 1, 1
         elif whole == self.whole:
@@ -67,15 +66,42 @@ class Track:
                 self.views, self._stride = self.views[::2], 2 * self._stride
 
 
-class Tracker:
-    """Give it each frame in turn, and then ask for the `animals`."""
+def animals_in(frames: Iterable[tuple[int, Segmented]]) -> Iterator[list[View]]:
+    """Each animal's views, in the order of their coming. Its most typical view is first."""
+    # Which tracks were mere flickers shows only at the end. Until then, their views wait on disk.
+    with TemporaryFile() as waiting:
+        stays = []
+        for track in _Tracker().follow(frames):
+            if track.views and track.apart and not _is_piece(track):
+                stays.append((track.views[0].frame, waiting.tell(), track.apart))
+                pickle.dump(track.views, waiting)
+        lengths = np.array([each[2] for each in stays], int)
+        usual = np.median(np.repeat(lengths, lengths)) if stays else 0
+        for _, place, length in sorted(stays):
+            if usual < _LONG or length >= _FLICKER:
+                waiting.seek(place)
+                yield _typical_first(pickle.load(waiting))
 
+
+class _Tracker:
     def __init__(self) -> None:
         self._present: list[Track] = []
-        self._gone: list[Track] = []
         self._drift = np.zeros(2)
 
-    def add(self, number: int, frame: Segmented) -> None:
+    def follow(self, frames: Iterable[tuple[int, Segmented]]) -> Iterator[Track]:
+        """Each track, once it has ended."""
+        for number, frame in frames:
+            self._add(number, frame)
+            size, tracks, self._present = frame.contrast.shape[::-1], self._present, []
+            for track in tracks:
+                left = track.unseen > 1 and not ((track.place >= 0) & (track.place < size)).all()
+                if left or track.unseen > _PATIENCE:
+                    yield track
+                else:
+                    self._present.append(track)
+        yield from self._present
+
+    def _add(self, number: int, frame: Segmented) -> None:
         tracks, patches, size = self._present, frame.patches, np.array(frame.contrast.shape[::-1])
         seen = [_as_track(each) for each in patches]
         boxes = np.array([each.box for each in patches]).reshape(-1, 4)
@@ -84,6 +110,7 @@ class Tracker:
         pairs = self._pairs(expected, seen, boxes, size)
         hosts = _hosts(tracks, pairs, outside)
         crowded = set(hosts.values())
+        pairs |= _hops(tracks, seen, pairs | hosts, boxes, size)
         for place, track in enumerate(tracks):
             patch = pairs.get(place, hosts.get(place))
             if patch is None:
@@ -92,7 +119,7 @@ class Tracker:
                 corner, sides = boxes[patch, :2], boxes[patch, 2:]
                 margin = np.minimum(track.length / 4, sides / 2)
                 track.place = expected[place].clip(corner + margin, corner + sides - margin)
-                track.unseen, track.hidden = 0, track.hidden + 1
+                track.unseen, track.hidden, track.joined = 0, track.hidden + 1, track.joined + 1
             else:
                 _follow(track, seen[patch])
         owners = {patch: tracks[place] for place, patch in pairs.items()}
@@ -104,10 +131,6 @@ class Tracker:
                 owners[patch].offer(number, frame, patch)
         if steps := [t.step for t in tracks if t.step is not None and not t.unseen]:
             self._drift = np.median(steps, axis=0)
-        self._present = []
-        for track in tracks:
-            left = track.unseen > 1 and not ((track.place >= 0) & (track.place < size)).all()
-            (self._gone if left or track.unseen > _PATIENCE else self._present).append(track)
 
     def _step_of(self, track: Track) -> np.ndarray:
         return self._drift if track.step is None else track.step
@@ -123,48 +146,12 @@ class Tracker:
         distance = np.linalg.norm(expected[:, None] - places, axis=2) / reach[:, None]
         unlike = np.abs(np.array([t.looks for t in tracks])[:, None] - looks).mean(2)
         # Little can be said from the size of an animal that the frame's edge cuts.
-        cut = (boxes[:, :2] == 0).any(1) | (boxes[:, :2] + boxes[:, 2:] >= size).any(1)
-        cut = cut | np.array([not each.whole for each in tracks])[:, None]
+        cut = _at_edge(boxes, size) | np.array([not each.whole for each in tracks])[:, None]
         cost = distance + _UNLIKE * np.where(cut, unlike.clip(0, 0.5), unlike)
         cost += 0.3 * np.array([each.apart < _FLICKER for each in tracks])[:, None]
         cost = np.where(distance < 1, cost.clip(0, _DEAREST), _DEAREST)
         found = zip(*linear_sum_assignment(cost), strict=True)
         return {int(row): int(column) for row, column in found if cost[row, column] < _DEAREST}
-
-    def animals(self) -> list[list[View]]:
-        """Each animal's views, in the order of their coming. Its most typical view is first."""
-        tracks = [each for each in (*self._gone, *self._present) if each.views]
-        stays = np.array([each.apart for each in tracks])
-        usual = np.median(np.repeat(stays, stays)) if stays.any() else 0
-        fewest = _FLICKER if usual >= _LONG else 1
-        kept = sorted((t.views for t in tracks if t.apart >= fewest), key=lambda v: v[0].frame)
-        return list(map(_typical_first, kept))
-
-
-def in_video(
-    play: Callable[[], Iterator[Pixels]], search: Search
-) -> Iterator[Segmented | ImageError]:
-    """Each frame, for a `Tracker`. The video is played twice: first for its scenes."""
-    ahead, frames, scene = play(), play(), None
-    while glances := _spread(islice(ahead, _STRETCH)):
-        if len(glances) >= FEWEST_FRAMES and (scene is None or len(glances) >= _GLANCES // 2):
-            scene = Scene(glances, search.factor)
-        del glances
-        for pixels in islice(frames, _STRETCH):
-            try:
-                yield Segmented(pixels, search, scene)
-            except ImageError as error:
-                yield error
-
-
-def _spread(frames: Iterable[Pixels]) -> list[Pixels]:
-    kept, stride = list[Pixels](), 1
-    for number, pixels in enumerate(frames):
-        if not number % stride:
-            kept.append(pixels)
-        if len(kept) > _GLANCES:
-            kept, stride = kept[::2], 2 * stride
-    return kept
 
 
 def _as_track(patch: Patch) -> Track:
@@ -213,6 +200,45 @@ def _hosts(tracks: list[Track], pairs: dict[int, int], outside: np.ndarray) -> d
     return hosts
 
 
+def _hops(
+    tracks: list[Track],
+    seen: list[Track],
+    taken: dict[int, int],
+    boxes: np.ndarray,
+    size: np.ndarray,
+) -> dict[int, int]:
+    """Copepods and water fleas rest and then dart off, further than their pace lets one expect."""
+    lost = [
+        place
+        for place, each in enumerate(tracks)
+        if place not in taken
+        and each.apart >= _FLICKER
+        and each.unseen <= _FLICKER
+        and each.whole
+        and ((each.place > each.length / 2) & (each.place < size - each.length / 2)).all()
+    ]
+    new = sorted({*np.flatnonzero(~_at_edge(boxes, size)).tolist()} - {*taken.values()})
+    if not lost or not new:
+        return {}
+    cost = np.array([[_cost_of_hop(tracks[a], seen[b], size.max()) for b in new] for a in lost])
+    found = zip(*linear_sum_assignment(cost), strict=True)
+    return {lost[row]: new[column] for row, column in found if cost[row, column] < 1}
+
+
+def _cost_of_hop(track: Track, seen: Track, side: int) -> float:
+    distance = np.linalg.norm(track.place - seen.place) / (_HOP * side)
+    return float(min(max(distance, np.abs(track.looks - seen.looks).mean() / _ALIKE), 1))
+
+
+def _at_edge(boxes: np.ndarray, size: np.ndarray) -> np.ndarray:
+    return np.asarray((boxes[:, :2] == 0).any(1) | (boxes[:, :2] + boxes[:, 2:] >= size).any(1))
+
+
+def _is_piece(track: Track) -> bool:
+    """Such as a tentacle that came into the frame before its owner."""
+    return track.apart < min(_LONG, track.joined / 2)
+
+
 def _is_apart(number: int, patches: list[Patch], boxes: np.ndarray) -> bool:
     """Otherwise it may be a piece of a larger animal, which has come loose for a moment."""
     middle = boxes[number, :2] + boxes[number, 2:] / 2
@@ -223,5 +249,7 @@ def _is_apart(number: int, patches: list[Patch], boxes: np.ndarray) -> bool:
 def _typical_first(views: list[View]) -> list[View]:
     """A view that is far larger or smaller than most shows two animals, or half of one."""
     areas = np.log([np.count_nonzero(each.cutout.mask) for each in views])
-    odd = np.abs(areas - np.quantile(areas, 0.5, method="lower"))
+    spans = np.log([np.hypot(*each.cutout.box[2:]) for each in views])
+    odd = np.max([np.abs(x - np.quantile(x, 0.5, method="lower")) for x in (areas, 1.5 * spans)], 0)
+    odd -= odd.min()
     return [views[place] for place in np.argsort(odd, kind="stable") if odd[place] < np.log(2)]

@@ -40,7 +40,8 @@ def is_whole_frame(pixels: Pixels) -> bool:
     if _has_one_large_body(small := reduced(pixels, max(short // 400, 1))):
         return False
     try:
-        patches = Segmented(small, Search(SCAN, 0.01 * min(small.shape[:2]), 1), rough=True).patches
+        least = 0.01 * min(small.shape[:2])
+        patches = Segmented(small, Search(SCAN, least, 1, least), rough=True).patches
     except ImageError:
         return False
     patches = sorted(patches, key=lambda each: -each.ink)[:_MOST_COMPARED]

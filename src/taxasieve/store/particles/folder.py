@@ -45,6 +45,7 @@ PARTICLE_SCHEMA = pl.Schema(
     }
 )
 # A row a file. `searched` is how many frames it gave, and `error` says what could not be read.
+# `region` is the box that was searched, and `white` the value of white in a flow of many bits.
 FRAME_SCHEMA = pl.Schema(
     {
         "name": pl.String(),
@@ -53,7 +54,8 @@ FRAME_SCHEMA = pl.Schema(
         "kind": pl.String(),
         "time": _TIME,
         **dict.fromkeys(("width", "height", "searched"), pl.Int32()),
-        **dict.fromkeys(("min_size_px", "pixel_um"), pl.Float64()),
+        **dict.fromkeys(("min_size_px", "pixel_um", "white"), pl.Float64()),
+        "region": pl.List(pl.Int32()),
         "error": pl.String(),
     }
 )
@@ -126,13 +128,19 @@ def was_replaced(part: str) -> bool:
     return part.endswith(SUFFIX) and is_particles(Path(part).parents[1])
 
 
-def write_part(path: Path, tables: Mapping[str, pl.DataFrame], files: Mapping[str, bytes]) -> None:
+@contextmanager
+def writing_part(path: Path) -> Iterator[zipfile.ZipFile]:
+    """The caller adds the images as they come, and then calls `write_tables`."""
     with atomic(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
-        for name, schema in _SCHEMAS.items():
-            conform(tables[name], schema).write_parquet(buffer := io.BytesIO(), compression_level=1)
-            archive.writestr(f"{name}.parquet", buffer.getvalue())
-        for name, data in files.items():
-            archive.writestr(name, data)
+        yield archive
+
+
+def write_tables(
+    archive: zipfile.ZipFile, particles: list[dict[str, Any]], frames: list[dict[str, Any]]
+) -> None:
+    for (name, schema), rows in zip(_SCHEMAS.items(), (particles, frames), strict=True):
+        pl.DataFrame(rows, schema).write_parquet(buffer := io.BytesIO(), compression_level=1)
+        archive.writestr(f"{name}.parquet", buffer.getvalue())
 
 
 @contextmanager

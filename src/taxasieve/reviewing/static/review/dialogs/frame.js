@@ -6,7 +6,8 @@ import { call, plural } from "../../shared/page.js";
  * @typedef {{ id: string, box: number[], outline: string, clump: boolean, counted: boolean }} Particle
  * @typedef {{ name: string, number: number | null }} Place
  * @typedef {{ place: Place, window: number[], revision: number, is_video: boolean,
- *   particles: Particle[], url?: string, selected?: string[], problem?: string | null }} Frame
+ *   is_whole: boolean, particles: Particle[], url?: string, selected?: string[],
+ *   problem?: string | null }} Frame
  */
 
 const HINTS = {
@@ -65,8 +66,9 @@ function draw() {
   part("frame-outlines").replaceChildren(...outlines.map((each) => each.group));
   const { name, number } = frame.place;
   const counted = plural(frame.particles.filter((each) => each.counted).length, "particle");
+  const where = frame.is_whole ? "" : " in this part";
   part("frame-name").textContent =
-    `${name}${number == null ? "" : `, frame ${number}`} · ${counted}`;
+    `${name}${number == null ? "" : `, frame ${number}`} · ${counted}${where}`;
   part("frame-hint").textContent = busy ? "Working…" : HINTS[frame.is_video ? "video" : tool];
   /** @type {Record<string, boolean>} */
   const usable = {
