@@ -1,6 +1,6 @@
 """How many of the organisms in whole frames `extract` finds, with no options.
 
-    python -m benchmarks.frames.finding [--dev] [trays] [flow] [video] [--classify]
+    python -m benchmarks.frames.finding [--dev] [trays] [flow] [crowded] [video] [--classify]
 
 A particle and a true box match, one to one, if they share a quarter of their union. Constants are
 chosen with `--dev`: on every other tray, and on frames that are made of other images. `--classify`
@@ -10,6 +10,7 @@ also names the matched particles and their original images, with a model of othe
 import logging
 import shutil
 import sys
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -61,6 +62,25 @@ def scores(truth, found):
     }
 
 
+def clumps(truth, found):
+    """A particle holds several if it has most of the box of an organism that was missed."""
+    held = [
+        (pl.min_horizontal(pl.col(at) + pl.col(side), pl.col(f"{at}_p") + pl.col(f"{side}_p")))
+        .sub(pl.max_horizontal(at, f"{at}_p"))
+        .clip(0)
+        / pl.col(side)
+        for at, side in (("x", "width"), ("y", "height"))
+    ]
+    both = truth.filter(pl.col("id").is_null()).join(found, "frame", suffix="_p")
+    several = both.filter(held[0] * held[1] > 0.7, pl.col("id_p").is_in(truth["id"].implode()))
+    several = several.unique("id_p")
+    return {
+        "marked_as_clumps": found["clump"].sum(),
+        "hold_several": len(several),
+        "of_those_marked": several["clump"].sum(),
+    }
+
+
 def extracted(inputs, name):
     shutil.rmtree(out := FOLDER / f"{name}-particles", ignore_errors=True)
     kinds = taxasieve.extract(inputs, out)["kinds"]
@@ -80,7 +100,7 @@ def trays(dev):
     for name, own in halves.items():
         some = found.filter(pl.col("frame").is_in(own))
         facts[name] = scores(matched(truth.filter(pl.col("frame").is_in(own)), some), some)
-    return facts | {"clumps": found["clump"].sum()}
+    return facts | clumps(matched(truth.filter(pl.col("frame").is_in(own)), found), found)
 
 
 def made_once(make, source, path, size, dev):
@@ -99,8 +119,16 @@ def flow(source, dev, classify):
     folder, truth = flow_frames(source, dev)
     out, found, facts = extracted(folder, folder.name)
     truth = matched(truth, found)
-    facts |= scores(truth, found) | {"clumps": found["clump"].sum()}
+    facts |= scores(truth, found) | clumps(truth, found)
     return facts | (accuracies(source, truth, out) if classify else {})
+
+
+def crowded(source, dev, classify):
+    """A flow with three times as many organisms in a frame, which lie wherever they fall."""
+    folder = (FOLDER / f"crowded-{source}{'-dev' * dev}").resolve()
+    truth = made_once(partial(made.flow, each=30, apart=False), source, folder, 32, dev)
+    _, found, facts = extracted(folder, folder.name)
+    return facts | scores(truth := matched(truth, found), found) | clumps(truth, found)
 
 
 def video(source, dev, classify):
@@ -140,9 +168,9 @@ def accuracies(source, truth, particles):
 if __name__ == "__main__":
     logging.getLogger("taxasieve").setLevel(logging.ERROR)
     dev, classify = "--dev" in sys.argv, "--classify" in sys.argv
-    wanted = [each for each in ("trays", "flow", "video") if each in sys.argv]
+    wanted = [each for each in ("trays", "flow", "crowded", "video") if each in sys.argv]
     figures = {"trays": trays(dev)} if "trays" in wanted or not wanted else {}
-    for measure in (flow, video):
+    for measure in (flow, crowded, video):
         for source in SOURCES if measure.__name__ in wanted or not wanted else ():
             figures[f"{measure.__name__} {source}"] = measure(source, dev, classify)
     harness.publish("frames-finding" + "-dev" * dev, figures)

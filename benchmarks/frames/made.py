@@ -82,8 +82,8 @@ def classifier_labels(source):
     return _with_split(source).filter(split="train").select("image", "label")
 
 
-def flow(source, folder, frames, dev=False, each=10):
-    """Write frames with so many organisms in each, which do not overlap. Returns their boxes."""
+def flow(source, folder, frames, dev=False, each=10, apart=True):
+    """Write frames with so many organisms in each, which may lie `apart`. Returns their boxes."""
     rng, truth, stuck = np.random.default_rng(int(dev)), [], []
     camera, waiting = Camera(source, rng), images(source, dev)
     Path(folder).mkdir(parents=True, exist_ok=True)
@@ -95,7 +95,7 @@ def flow(source, folder, frames, dev=False, each=10):
             lay(canvas, ink, x, y)
         for _ in range(each):
             ink, (left, top, width, height) = camera.ink_of((row := next(waiting))["image"])
-            taken.append(place := _free_place(ink.shape[1::-1], taken, rng))
+            taken.append(place := _free_place(ink.shape[1::-1], taken * apart, rng))
             lay(canvas, ink, *place[:2])
             box = place[0] + left, place[1] + top, width, height
             truth.append((str(path), *box, row["label"], row["image"]))
