@@ -44,14 +44,14 @@ class SceneBackground(Background):
 class Scene:
     """The light, the cell's walls, and dirt. It is searched at 1 / `factor` of its size."""
 
-    pixels: Pixels
+    pixels: np.ndarray
     factor: int
     dark_field: bool
     # In a dark field: the contrast of the brightest particle, which shows the exposure.
     brightest: int
 
     @classmethod
-    def of(cls, frames: Sequence[Pixels], factor: int) -> "Scene":
+    def of(cls, frames: Sequence[np.ndarray], factor: int) -> "Scene":
         """Each pixel is the second emptiest of its values.
 
         A median would take in an animal that is slow, and the emptiest alone would take in a halo.
