@@ -53,8 +53,18 @@ def test_the_command_gives_an_input_for_counts_in_which_an_empty_tray_is_a_zero(
     assert "a.png" in (page := (found / "particles.html").read_text()) and "truncated" in page
     taxasieve.predict(run, found, tmp_path / "out")
     assert totals(tmp_path / "out") == {"a": 2, "b": 3, "empty": 0}
+    notes = taxasieve.Results.open(tmp_path / "out").counts().filter(sample="empty")["note"]
+    assert {*notes} == {"its frames hold no organisms"}
     answers = taxasieve.Results.open(tmp_path / "out").table()
     assert answers["id"].equals(table["id"]) and answers["area_um2"][0] == 60 * 20 * 20**2
+
+
+def test_a_few_trays_under_a_fixed_camera_are_each_a_sample(tmp_path):
+    (tmp_path / "trays").mkdir()
+    for n in range(5):
+        pixels = frame(passing(n), seed=n, level=190 + 8 * n)
+        cv2.imwrite(tmp_path / "trays" / f"site{n}.png", pixels)
+    assert extract(tmp_path / "trays", tmp_path / "found")["samples"] == 5
 
 
 def test_a_rerun_searches_what_is_new_and_loses_and_doubles_nothing(trays, tmp_path):

@@ -61,6 +61,11 @@ def test_an_unclear_size_is_refused(size):
         find_particles(frame([]), min_size=size, pixel_size=1)
 
 
+def test_a_smallest_size_that_no_frame_could_hold_is_refused():
+    with pytest.raises(TaxasieveError, match="10,000 pixels"):
+        find_particles(frame([]), min_size="0.5mm", pixel_size=0.05)
+
+
 def blobs(*ellipses, lines=()):
     pixels = frame([], TRAY)
     for x, y, *axes in ellipses:
@@ -75,6 +80,12 @@ def test_animals_that_touch_are_parted_or_else_marked():
     assert find_particles(by_a_leg).table["clump"].to_list() == [False, False]
     side_by_side = blobs((300, 300, 20, 20), (331, 300, 20, 20))
     assert find_particles(side_by_side).table["clump"].to_list() == [True]
+
+
+def test_a_larva_with_a_pale_band_is_one_animal():
+    pixels = blobs((300, 300, 60, 14))
+    pixels[288:313, 299:303] = 150
+    assert find_particles(pixels).table["clump"].to_list() == [False]
 
 
 def test_in_a_flow_unlike_animals_are_parted_by_the_narrowest_gap():
@@ -180,6 +191,34 @@ def test_a_faint_particle_that_sticks_counts_once_in_flickering_light():
         pixels[100:112, 100:120] -= 35
     frames = [(pixels * (1 + 0.03 * (-1) ** n)).astype(np.uint8) for n, pixels in enumerate(frames)]
     assert find_particles(frames, kind="flow").table["frame"].to_list() == [4]
+
+
+def test_a_nudge_of_the_camera_turns_no_dirt_into_organisms():
+    dirt = np.array([DIRT, (120, 210, 20, 10), (200, 205, 10, 16), (270, 200, 12, 12)])
+    frames = [frame([*dirt + (n > 4) * np.r_[5, 3, 0, 0], *passing(n)], seed=n) for n in range(9)]
+    assert boxes_of(find_particles(frames, kind="flow")) == sorted(
+        box for n in range(9) for box in passing(n)
+    )
+
+
+def test_a_bubble_hides_no_dim_animal_in_a_dark_field():
+    frames = [frame(passing(n), seed=n, dark_field=True) // 3 for n in range(8)]
+    cv2.circle(frames[3], (250, 210), 15, 255, -1)
+    assert find_particles(frames, kind="flow").table.height == 2 * 8 + 1
+
+
+def test_the_noise_of_a_coloured_flow_is_no_specks():
+    noise = np.random.default_rng(0).normal(0, 2, (6, 240, 320, 3))
+    frames = (noise + np.array([120, 215, 140])).astype(np.uint8)
+    for number, pixels in enumerate(frames):
+        pixels[100:120, 40 * number + 20 : 40 * number + 40] = 50
+    assert find_particles(frames, kind="flow").table["frame"].to_list() == [*range(6)]
+
+
+def test_frames_in_which_the_same_particles_drift_on_are_a_video():
+    boxes = np.array([(20, 20, 30, 12), (60, 70, 14, 14), (10, 120, 12, 36), (90, 190, 24, 24)])
+    frames = [frame(boxes + np.r_[18 * n, 0, 0, 0], seed=n) for n in range(10)]
+    assert find_particles(frames).table.height == 4
 
 
 def test_a_flow_counts_two_edges_so_that_no_size_is_favoured():

@@ -55,6 +55,10 @@ def test_each_correction_reaches_the_counts_and_labels_stay(found, run, tabs, tm
     page.locator('.tile[data-id="a.png/x100y60"]').click()
     press(page, "i")
     shows(page, "a.png · 4 particles")
+    # The first click takes the place of the particle that was opened.
+    for x, y, selected in ((315, 415, 1), (315, 415, 0), (150, 70, 1)):
+        page.mouse.click(*on_screen(page, x, y))
+        expect(page.locator("#frame .selected")).to_have_count(selected)
     press(page, "t")
     drag(page, (150, 40), (150, 100))
     shows(page, "a.png · 5 particles")
@@ -75,6 +79,7 @@ def test_each_correction_reaches_the_counts_and_labels_stay(found, run, tabs, tm
     assert are_near(boxes_of(found), true)
     counts = taxasieve.Results.open(out).counts()
     assert [counts.filter(sample=name)["count"].sum() for name in "ab"] == [4, 1]
+    assert not counts["note"].str.contains("no organisms").any()
     expect(close := page.locator("#frame").get_by_role("button", name="Close")).to_be_in_viewport(
         ratio=1
     )

@@ -35,4 +35,6 @@ def extract(
         f"{summary['clumps']:,} may be clumps, {len(summary['unreadable']):,} file(s) unreadable"
     )
     out.print(f"Frames searched: {kinds}")
+    if kind is None and "flow" in summary["kinds"]:
+        out.print("A flow's folder is one sample. If these are separate trays, add --kind tray.")
     out.print(f"Check the outlines: {written(output, 'particles.html')}")

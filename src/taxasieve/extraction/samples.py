@@ -8,10 +8,11 @@ import polars as pl
 from taxasieve.core.errors import listing
 from taxasieve.store.items import SAMPLE_SCHEMA
 from taxasieve.store.particles.folder import Stated
+from taxasieve.store.record import EMPTY_FRAMES
 
 
 def describe_samples(frames: pl.DataFrame, stated: Mapping[str, Stated]) -> list[dict[str, Any]]:
-    """`frames` also has each one's `sample`, its `clumps`, and its `folder` if that is `stated`.
+    """`frames` also has `sample`, `particles`, `clumps`, and a `folder` if that is `stated`.
 
     A sample of which no frame could be searched is left out, since it is no zero.
     """
@@ -35,6 +36,8 @@ def _sample(name: str, frames: pl.DataFrame, stated: Mapping[str, Stated]) -> di
         sample["volume_ml"] = sample["volume_source"] = None
         if len(failed := frames.drop_nulls("error")["name"]):
             notes.append(f"its counts lack what could not be read of {listing(failed, 3)}")
+    if not (frames["particles"].sum() or frames["error"].count()):
+        notes.append(EMPTY_FRAMES)
     if clumps := frames["clumps"].sum():
         notes.append(f"{clumps:,} particle(s) may be clumps of several, and count as one each")
     # A time that the user's pattern gives comes before the instrument's.

@@ -40,6 +40,11 @@ class Settings:
             raise ImageError(NO_SCALE)
         if pixel_um and not pixels and (micrometres := self.min_um or mesh_um):
             pixels = micrometres / pixel_um
+        if pixels and pixels > min(shape[:2]):
+            raise ImageError(
+                f"the smallest size comes to {pixels:,.0f} pixels, which is more than the frame "
+                "has; check --min-size, and that --pixel-size is in micrometres"
+            )
         return Search.of(kind, shape, pixels and max(pixels, _SMALLEST_PIXELS))
 
 

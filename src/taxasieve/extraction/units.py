@@ -23,7 +23,7 @@ from taxasieve.formats.frames.listing import FrameFolder
 from taxasieve.formats.images.depths import white_among
 from taxasieve.formats.reader import read_file
 from taxasieve.formats.walking import file_stamp
-from taxasieve.imaging.extracting.guessing import tray_or_flow
+from taxasieve.imaging.extracting.guessing import kind_of
 from taxasieve.imaging.extracting.kinds import FLOW, KINDS, SCAN, TRAY, VIDEO, Kind
 from taxasieve.imaging.extracting.sequences import runs_of
 from taxasieve.store.images import MAX_PIXELS, Pixels
@@ -99,7 +99,7 @@ def _units_in(folder: FrameFolder, settings: Settings, kinds: dict[str, str]) ->
     if not folder.images:
         return
     name = settings.kind or kinds.get(str(folder.path))
-    kind = KINDS[name] if name else _kind_of(folder)
+    kind = KINDS[name] if name else _folder_kind(folder)
     if len(folder.images) >= _SETTLED:
         kinds[str(folder.path)] = kind.name
     if kind.is_still:
@@ -136,13 +136,13 @@ def _frames(
     return list(map(Frame, ids, paths, samples, times))
 
 
-def _kind_of(folder: FrameFolder) -> Kind:
+def _folder_kind(folder: FrameFolder) -> Kind:
     if folder.acquisition and folder.acquisition.stated.facts:
         return FLOW
     paths = [os.path.join(folder.path, name) for name in folder.images]
     if any(map(_is_scan, paths[:: len(paths) // 8 + 1])):
         return SCAN
-    return tray_or_flow(lambda number: _read(paths[number]), len(paths), str(folder.path))
+    return kind_of(lambda number: _read(paths[number]), len(paths), str(folder.path))
 
 
 def _read(path: str) -> Pixels:

@@ -25,6 +25,8 @@ RECORD_VERSION = 4
 SKETCH_WIDTH = 32
 # The note for a folder without images, which is a sample only if the user's table lists it.
 EMPTY_FOLDER = "its folder holds no images"
+# The note on a sample whose frames were all searched, and which is therefore a zero.
+EMPTY_FRAMES = "its frames hold no organisms"
 # What tells whether an id still names the same image. The size serves where there is no hash.
 IDENTITY_SCHEMA = pl.Schema({"pixel_hash": pl.UInt64(), "width": pl.Int32(), "height": pl.Int32()})
 # Of two tables that are joined by id. A hash that is not known agrees with any.

@@ -11,7 +11,7 @@ from taxasieve.api.arguments import measuring
 from taxasieve.core.errors import ImageError, TaxasieveError
 from taxasieve.extraction.rows import described
 from taxasieve.extraction.settings import Settings, smallest
-from taxasieve.imaging.extracting.guessing import tray_or_flow
+from taxasieve.imaging.extracting.guessing import kind_of
 from taxasieve.imaging.extracting.kinds import FLOW, KINDS, SCAN, Kind
 from taxasieve.imaging.extracting.segmentation import Cutout, Segmented
 from taxasieve.imaging.extracting.sequences import in_flow, in_video, runs_of
@@ -52,7 +52,7 @@ def find_particles(
     Args:
         frames: One frame, or several in their order. Each is an array of (height, width), or of
             (height, width, 3) in RGB order.
-        kind: What the frames are. Default: it is told from them, but a video is not.
+        kind: What the frames are. Default: it is told from them.
         min_size: The smallest diameter to keep, as for `extract`.
         pixel_size: The side of a pixel in micrometres.
 
@@ -73,7 +73,7 @@ def find_particles(
     if kind or any(each.shape[0] * each.shape[1] > MAX_PIXELS for each in pixels):
         chosen = KINDS[kind or SCAN.name]
     else:
-        chosen = tray_or_flow(pixels.__getitem__, len(pixels), "this sequence")
+        chosen = kind_of(pixels.__getitem__, len(pixels), "this sequence")
     found = list(_organisms(pixels, chosen, settings))
     rows = [described(each, chosen) | {"frame": n, "pixel_um": pixel_size} for n, each in found]
     table = pl.DataFrame(rows, _SCHEMA).select(

@@ -45,7 +45,9 @@ class Boxes(Reader):
         table = pl.DataFrame(rows, _COLUMNS, orient="row").unique(maintain_order=True)
         if len(twice := table.filter(pl.col("id").is_duplicated())["id"].unique()):
             source.note(f"{len(twice):,} box(es) have several labels, and are read without one.")
-        table = table.with_columns(label=cells.labels(table["label"]).replace([UNLABELLED, ""], None))
+        table = table.with_columns(
+            label=cells.labels(table["label"]).replace([UNLABELLED, ""], None)
+        )
         table = table.with_columns(
             pl.when(pl.col("id").is_unique()).then("label"),
             split=pl.col("id").str.extract(_SPLIT).str.to_lowercase(),

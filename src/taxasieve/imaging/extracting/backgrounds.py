@@ -126,10 +126,15 @@ class Background:
         return strongest(cv2.divide(apart, light, scale=255))
 
     def noise(self, pixels: np.ndarray, behind: np.ndarray) -> float:
-        """The standard deviation of the contrast, from a median that organisms do not reach."""
+        """The standard deviation of the contrast in the noisiest channel, organisms apart."""
         apart = cv2.absdiff(*(sampled(each, 48, 48) for each in (pixels, behind)))
-        spread = 1.48 * float(np.median(apart))
-        return spread if self.dark_field else spread * 255 / max(*self.level, 1)
+        # The median of whole numbers is too coarse, and only says what to leave out of the mean.
+        apart = apart.reshape(48 * 48, -1)
+        plain = apart <= 4 * np.median(apart, axis=0) + 2
+        spreads = 1.25 * (apart * plain).sum(0) / plain.sum(0)
+        if not self.dark_field:
+            spreads *= 255 / np.maximum(self.level, max(*self.level, 2) / 2)
+        return float(spreads.max())
 
     def evened(
         self, pixels: np.ndarray, behind: np.ndarray, hidden: np.ndarray | None

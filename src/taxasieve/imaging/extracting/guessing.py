@@ -1,14 +1,17 @@
-"""Tells the frames of a sequence from photographs that each stand alone."""
+"""Tells photographs that each stand alone from a flow, and a flow from the frames of a video."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import chain
 
 import cv2
 import numpy as np
 
 from taxasieve.core.errors import ImageError, TaxasieveError
-from taxasieve.imaging.extracting.backgrounds import is_dark_field, reduced, strongest
-from taxasieve.imaging.extracting.kinds import FLOW, TRAY, Kind, Search
+from taxasieve.imaging.extracting.backgrounds import is_dark_field, level_of, reduced, strongest
+from taxasieve.imaging.extracting.kinds import FLOW, TRAY, VIDEO, Kind, Search
+from taxasieve.imaging.extracting.patches import Patch, area_of
 from taxasieve.imaging.extracting.segmentation import Segmented
 from taxasieve.imaging.extracting.sequences import FEWEST_FRAMES, RUN, has_stuck
 from taxasieve.store.images import Pixels
@@ -17,36 +20,60 @@ _PAIRS = 6
 # Frames are of one scene if this share of their pixels agree within these grey levels, away from
 # where they differ by as much as a particle makes them. Two photographs of a tray seldom do.
 _AGREEING, _LEVELS, _PARTICLE = 0.96, 3, 12
+# A fixed camera shows one scene over trays too. But those are fewer than so many, have no dirt that
+# stays, and differ in their exposure by more than this share.
+_MANY, _STEADY = 24, 0.03
+# A particle is seen again if the next frame has one within this share of its longer side, and whose
+# area and ink have logs within this. In a video, this share more are seen again than by chance,
+# among at least so many in a frame.
+_NEAR, _ALIKE, _AGAIN, _FEWEST = 0.1, 0.2, 0.5, 3
 
 
-def tray_or_flow(frame: Callable[[int], Pixels], count: int, name: str) -> Kind:
-    """It is a flow if frames a few apart show one scene, with other particles before it."""
+def kind_of(frame: Callable[[int], Pixels], count: int, name: str) -> Kind:
+    """It is a sequence if frames a few apart show one scene, with other particles before it."""
     if count < FEWEST_FRAMES:
         return TRAY
-    gap, alike, unlike, moved, stayed = min(count // 2, RUN // 2), 0, 0, False, False
-    for start in np.unique(np.linspace(0, count - 1 - gap, _PAIRS).round().astype(int)).tolist():
+    gap, seen = min(count // 2, RUN // 2), Counter[str]()
+    starts = np.unique(np.linspace(0, count - 1 - gap, _PAIRS).round().astype(int)).tolist()
+    for start in starts:
         with suppress(ImageError):
-            first, second = frame(start), frame(start + gap)
-            if np.array_equal(first, second):
-                continue
-            if not _show_one_scene(first, second):
-                if (unlike := unlike + 1) > 1:
-                    return TRAY
-                continue
-            alike += 1
-            if not moved:
-                search = Search.of(FLOW, first.shape, None)
-                found, other = Segmented(first, search), reduced(second, search.factor)
-                stuck = [has_stuck(found, each, other) for each in found.patches]
-                moved, stayed = not all(stuck), stayed or any(stuck)
-    if alike <= 2 * unlike:
+            seen.update(_signs(frame(start), frame(start + gap), search=not seen["moved"]))
+        if seen["unlike"] > 1:
+            return TRAY
+    if seen["alike"] <= 2 * seen["unlike"]:
         return TRAY
-    if stayed and not moved:
+    if seen["stayed"] and not seen["moved"]:
         raise TaxasieveError(
             f"Nothing moves between the frames of {name}, so what they show could be animals or "
             "dirt. Add --kind tray to count it in every frame, or --kind flow to leave it out."
         )
-    return FLOW
+    if count < _MANY and seen["unsteady"] and not seen["stayed"]:
+        return TRAY
+    return VIDEO if _are_seen_again(frame, starts[::2], gap) else FLOW
+
+
+def _signs(first: Pixels, second: Pixels, search: bool) -> Iterator[str]:
+    if np.array_equal(first, second):
+        return
+    if not _show_one_scene(first, second):
+        yield "unlike"
+        return
+    yield "alike"
+    one, other = (max(level_of(each)) for each in (first, second))
+    if abs(one - other) > _STEADY * one + 2:
+        yield "unsteady"
+    if search:
+        moving, staying = _particles(first, second)
+        yield from ["moved"] * len(moving) + ["stayed"] * len(staying)
+
+
+def _particles(pixels: Pixels, other: Pixels) -> tuple[list[Patch], list[Patch]]:
+    """Those that the other frame lacks, and those that it has in the same place."""
+    search, found = Search.of(FLOW, pixels.shape, None), (list[Patch](), list[Patch]())
+    frame, small = Segmented(pixels, search), reduced(other, search.factor)
+    for each in frame.patches:
+        found[has_stuck(frame, each, small)].append(each)
+    return found
 
 
 def _show_one_scene(first: Pixels, second: Pixels) -> bool:
@@ -55,6 +82,39 @@ def _show_one_scene(first: Pixels, second: Pixels) -> bool:
     factor = max(min(first.shape[:2]) // 150, 4)
     one, other = (strongest(reduced(each, factor)).astype(np.float32) for each in (first, second))
     change = one - other * (np.median(one) + 10) / (np.median(other) + 10)
-    change = np.abs(change - np.median(change))
+    change -= np.median(change)
+    # What noise is left shows as the difference between neighbours.
+    noise = 1.05 * float(np.median(np.abs(np.diff(change))))
+    change = np.abs(change)
     clear = cv2.dilate((change > _PARTICLE).view(np.uint8), np.ones((5, 5), np.uint8)) == 0
-    return bool(clear.mean() > 0.5 and (change[clear] <= _LEVELS).mean() >= _AGREEING)
+    agree = change[clear] <= max(_LEVELS, 2.6 * noise)
+    return bool(clear.mean() > 0.5 and agree.mean() >= _AGREEING)
+
+
+def _are_seen_again(frame: Callable[[int], Pixels], starts: list[int], gap: int) -> bool:
+    """Whether particles only move on a little. Chance is judged with the next frame upside down."""
+    again, chance = [], []
+    for start in starts:
+        with suppress(ImageError):
+            first, second, later = (frame(start + step) for step in (0, 1, gap))
+            if first.shape == second.shape == later.shape:
+                size = np.array(first.shape[1::-1]) / Search.of(FLOW, first.shape, None).factor
+                one, other = (_looks(_particles(each, later)[0]) for each in (first, second))
+                again.append(_has_match(one, other, size.max()))
+                other[:, :2] = size - other[:, :2]
+                chance.append(_has_match(one, other, size.max()))
+    count = sum(map(len, again))
+    excess = sum(chain(*again)) - sum(chain(*chance))
+    return bool(count >= _FEWEST * len(starts) and excess >= _AGAIN * count)
+
+
+def _looks(patches: list[Patch]) -> np.ndarray:
+    """Each one's middle, and the logs of its area and its ink."""
+    boxes = np.array([each.box for each in patches]).reshape(-1, 4)
+    amounts = np.array([(area_of(each.mask), each.ink) for each in patches]).reshape(-1, 2)
+    return np.asarray(np.c_[boxes[:, :2] + boxes[:, 2:] / 2, np.log(amounts)])
+
+
+def _has_match(one: np.ndarray, other: np.ndarray, side: float) -> list[bool]:
+    reach = np.array([_NEAR * side, _NEAR * side, _ALIKE, _ALIKE])
+    return [bool((np.abs(other - each) < reach).all(1).any()) for each in one]

@@ -39,7 +39,7 @@ class Kind:
         return self.name in ("tray", "scan")
 
 
-TRAY = Kind("tray", 0.11, 0.28, (0.012, 6, math.inf), 1, 0.6, 0.8)
+TRAY = Kind("tray", 0.11, 0.28, (0.012, 6, math.inf), 1, 0.5, 0.8)
 SCAN = Kind("scan", 0.05, 0.15, (0.006, 6, 20), 2, 0.3, 0.5)
 FLOW = Kind("flow", 0.035, 0.11, (0.007, 7, 10), 4, 0.0, 0.2)
 VIDEO = replace(FLOW, name="video")

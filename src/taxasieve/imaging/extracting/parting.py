@@ -17,6 +17,7 @@ _THINNEST, _THINNER = 1.6, 0.3
 _AREA, _STRONG, _LARGE, _THICK = 3, 0.7, 0.03, 2.5
 # So many such pieces are a colony.
 _COLONY = 6
+_BAND = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 _LEVELS = np.linspace(0.03, 0.75, 10)
 # So many bodies that are alike are a chain or a colony.
 _CHAIN, _ALIKE = 3, 1.5
@@ -60,7 +61,9 @@ def _at_necks(
 ) -> tuple[list[np.ndarray], bool]:
     if np.count_nonzero(mask) < 1.5 * min_area:
         return [mask], False
-    body = (contrast > body_level(contrast[mask > 0])) & (mask > 0)
+    # A pale band across a larva is no neck.
+    closed = cv2.morphologyEx(contrast, cv2.MORPH_CLOSE, _BAND)
+    body = (closed > body_level(contrast[mask > 0])) & (mask > 0)
     outlines = cv2.findContours(body.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
     solid = cv2.drawContours(np.zeros_like(mask), outlines, -1, 1, cv2.FILLED)
     thickness = cv2.GaussianBlur(cv2.distanceTransform(solid, cv2.DIST_L2, 5), (0, 0), 1)

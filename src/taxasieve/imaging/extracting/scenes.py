@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import compress
 
 import cv2
@@ -47,7 +47,7 @@ class Scene:
     pixels: np.ndarray
     factor: int
     dark_field: bool
-    # In a dark field: the contrast of the brightest particle, which shows the exposure.
+    # In a dark field: the contrast of a usual frame's brightest particle, which shows the exposure.
     brightest: int
 
     @classmethod
@@ -67,7 +67,8 @@ class Scene:
             best, second = emptier(best, pixels), emptier(second, fuller(best, pixels))
         pixels, brightest = second if len(frames) > 3 else best, 0
         if dark_field:
-            brightest = int(reduced(cv2.subtract(reduce(cv2.max, frames), pixels), factor).max())
+            peaks = [reduced(cv2.subtract(each, pixels), factor).max() for each in frames]
+            brightest = int(np.median(peaks))
         return cls(pixels, factor, dark_field, brightest)
 
     @cached_property

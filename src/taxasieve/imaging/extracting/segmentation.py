@@ -30,8 +30,9 @@ _SQUARE = np.ones((3, 3), np.uint8)
 _AROUND = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
 # What has more contrast than this is no shadow.
 _DEEPEST_SHADOW = 0.35
-# A dark field glows with what is out of focus. Clear is this share of its brightest particle.
-_IN_FOCUS = 0.35
+# In a dark field, dust glows. It has less than this share of the brightest particle's contrast, and
+# under so many times the smallest area.
+_DIM, _DUST = 0.35, 20
 # Less of a patch than this is clear only in a shadow or a ripple.
 _CLEAR_SHARE = 0.03
 # A patch's window at full size has at most this many pixels. A larger one is outlined as it is.
@@ -73,7 +74,6 @@ class Segmented:
             self.contrast = cv2.subtract(self.contrast, scene.tolerance)
         self._faint = max(255 * search.kind.faint, _NOISES * noise)
         self._clear = max(255 * search.kind.clear, 2 * self._faint)
-        self._clear = max(self._clear, _IN_FOCUS * scene.brightest if scene else 0)
         self._outside = None if scene else outside_of(small, self._background)
         finest = search.finest / search.factor
         self._min_area = np.pi / 4 * finest**2
@@ -108,10 +108,17 @@ class Segmented:
             mask = (own == 2) & ink[box.window]
             if area_of(mask & (contrast > self._clear)) < max(2, _CLEAR_SHARE * area_of(mask)):
                 continue
+            if self._is_dust(contrast[mask > 0]):
+                continue
             if rims and (bodies := bodies_on_rim(mask, ink.shape)) is not None:
                 yield from self._off_rim(box, mask, bodies)
             elif self._outside is None or not self._is_surroundings(box, mask):
                 yield patch_in(box, mask, contrast)
+
+    def _is_dust(self, contrasts: np.ndarray) -> bool:
+        bright = _DIM * self._scene.brightest if self._scene else 0
+        dim = contrasts.max() <= bright or contrasts.sum() < bright * self._min_area
+        return bool(dim and len(contrasts) < _DUST * self._min_area)
 
     def _off_rim(self, box: Box, mask: np.ndarray, bodies: np.ndarray) -> Iterator[Patch]:
         """From here on the rim is outside, so that no outline runs along it."""

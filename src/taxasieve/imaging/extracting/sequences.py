@@ -1,5 +1,6 @@
 """Searches the frames of a flow or a video against the scene that they share."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice, pairwise
 
@@ -25,6 +26,11 @@ _STRETCH, _GLANCES = 3000, 16
 _AROUND, _UNCHANGED = 2, 0.45
 # The light changes by up to this share. The grey levels are added so that black has a ratio too.
 _FLICKER, _GLOW = 0.15, 10
+# A nudge moves the dirt by up to so many pixels of the reduced frame. It shows when so many
+# particles, and this share of the new ones, have moved as one.
+_NUDGE, _TOGETHER, _NUDGED = 8, 3, 0.2
+# Only particles of up to so many pixels are looked for, and found from this correlation.
+_LARGEST_DIRT, _ITS_LIKE = 60, 0.85
 
 
 def runs_of(count: int) -> list[range]:
@@ -38,21 +44,46 @@ def in_flow(
     """The organisms in each of a run of frames. One that was there a frame `before` is left out."""
     scene = Scene.of(frames, search.factor) if len(frames) > 1 else None
     earlier = None if before is None else reduced(before, search.factor)
-    for pixels in frames:
+    for following, pixels in enumerate(frames, 1):
         try:
             frame = Segmented(pixels, search, scene)
         except ImageError as error:
             yield error
             continue
-        fresh = (n for n, each in enumerate(frame.patches) if not has_stuck(frame, each, earlier))
-        yield list(filter(None, map(frame.cut_out, fresh)))
+        # What the very first frame shares with the next has been there from the start.
+        if earlier is None and following < len(frames):
+            earlier = reduced(frames[following], search.factor)
+        yield list(filter(None, map(frame.cut_out, _fresh(frame, earlier))))
         earlier = frame.small
 
 
-def has_stuck(frame: Segmented, patch: Patch, earlier: np.ndarray | None) -> bool:
-    """Whether an `earlier` reduced frame shows the same in the same place."""
+def _fresh(frame: Segmented, earlier: np.ndarray | None) -> list[int]:
+    """The numbers of the patches that an `earlier` reduced frame lacks, also after a nudge."""
     if earlier is None:
-        return False
+        return list(range(len(frame.patches)))
+    fresh = [n for n, each in enumerate(frame.patches) if not has_stuck(frame, each, earlier)]
+    shifts = [_shift_of(frame, frame.patches[number], earlier) for number in fresh]
+    for (x, y), _ in Counter(filter(None, shifts)).most_common(1):
+        moved = cv2.warpAffine(earlier, np.array([[1.0, 0, x], [0, 1, y]]), earlier.shape[1::-1])
+        dirt = [number for number in fresh if has_stuck(frame, frame.patches[number], moved)]
+        if len(dirt) >= max(_TOGETHER, _NUDGED * len(fresh)):
+            return sorted({*fresh} - {*dirt})
+    return fresh
+
+
+def _shift_of(frame: Segmented, patch: Patch, earlier: np.ndarray) -> tuple[int, int] | None:
+    """How far it has moved, if the earlier frame has its like close by."""
+    box = patch.box.grown(_AROUND, earlier.shape)
+    around = box.grown(_NUDGE, earlier.shape)
+    now, then = frame.small[box.window], earlier[around.window]
+    if max(box[2:]) > _LARGEST_DIRT or np.ptp(then) < np.ptp(now) / 2:
+        return None
+    _, best, _, (x, y) = cv2.minMaxLoc(cv2.matchTemplate(then, now, cv2.TM_CCOEFF_NORMED))
+    return (box.x - around.x - x, box.y - around.y - y) if best > _ITS_LIKE else None
+
+
+def has_stuck(frame: Segmented, patch: Patch, earlier: np.ndarray) -> bool:
+    """Whether an `earlier` reduced frame shows the same in the same place."""
     box = patch.box.grown(2 * _AROUND, earlier.shape)
     mask = cv2.dilate(patch.within(box), np.ones((2 * _AROUND + 1,) * 2, np.uint8))
     now, then = frame.small[box.window], earlier[box.window]

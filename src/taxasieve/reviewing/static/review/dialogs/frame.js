@@ -28,6 +28,8 @@ const canvas = /** @type {SVGSVGElement} */ (/** @type {unknown} */ (part("frame
 let frame;
 /** @type {Set<string>} */
 let selected = new Set();
+// The particle that the frame was opened for is selected only until the first click.
+let untouched = true;
 /** @type {"select" | "add" | "split"} */
 let tool = "select";
 let view = [0, 0, 1, 1];
@@ -91,6 +93,7 @@ function draw() {
 function show(next) {
   frame = next;
   selected = new Set(next.selected);
+  untouched = true;
   tool = "select";
   if (next.url) {
     const picture = shape("image", { ...sides(next.window), href: next.url });
@@ -194,8 +197,9 @@ canvas.addEventListener("pointerdown", (down) => {
     part("frame-drag").removeAttribute("d");
     if (dragged) return tool !== "select" && edit(tool, [x, y, ...pointAt(up)]);
     if (tool !== "select") return;
-    if (!clicked) selected.clear();
-    else if (!selected.delete(clicked)) selected.add(clicked);
+    if (!clicked || untouched) selected.clear();
+    if (clicked && !selected.delete(clicked)) selected.add(clicked);
+    untouched = false;
     draw();
   };
 });
