@@ -113,10 +113,8 @@ def in_video(
     scene: Scene | None = None
     while glances := _spread(islice(ahead, _STRETCH)):
         if len(glances) >= FEWEST_FRAMES and (scene is None or len(glances) >= _GLANCES // 2):
-            old, scene = (
-                scene,
-                Scene.of(glances, search.factor).without_slow_animals(glances, search),
-            )
+            old, scene = scene, Scene.of(glances, search.factor)
+            scene = scene.without_slow_animals(glances, search)
             if old and last:
                 # An animal that rests all through this stretch must not turn into dirt.
                 scene = scene.cleared(last.labels > 0, old.background(scene.small))
