@@ -31,7 +31,8 @@ class Box(NamedTuple):
 
     @property
     def window(self) -> tuple[slice, slice]:
-        return np.s_[self.y : self.y + self.height, self.x : self.x + self.width]
+        x, y, width, height = self
+        return slice(y, y + height), slice(x, x + width)
 
     def inside(self, other: "Box") -> "Box":
         """Its part in another box. Where there is none, a side is not positive."""
@@ -42,8 +43,10 @@ class Box(NamedTuple):
 
     def grown(self, margin: int, shape: tuple[int, ...]) -> "Box":
         """With a margin on every side, as far as an image of this shape goes."""
-        wider = Box(self.x - margin, self.y - margin, *(side + 2 * margin for side in self[2:]))
-        return wider.inside(Box(0, 0, *shape[1::-1]))
+        x, y, width, height = self
+        left, top = max(x - margin, 0), max(y - margin, 0)
+        right, bottom = min(x + width + margin, shape[1]), min(y + height + margin, shape[0])
+        return Box(left, top, right - left, bottom - top)
 
 
 def reduced(pixels: np.ndarray, factor: int) -> np.ndarray:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import chain
 
 import cv2
 import numpy as np
@@ -12,6 +11,7 @@ from taxasieve.core.errors import ImageError, TaxasieveError
 from taxasieve.imaging.extracting.backgrounds import is_dark_field, level_of, reduced, strongest
 from taxasieve.imaging.extracting.kinds import FLOW, TRAY, VIDEO, Kind, Search
 from taxasieve.imaging.extracting.patches import Patch, area_of
+from taxasieve.imaging.extracting.scenes import Scene
 from taxasieve.imaging.extracting.segmentation import Segmented
 from taxasieve.imaging.extracting.sequences import FEWEST_FRAMES, RUN, has_stuck
 from taxasieve.store.images import Pixels
@@ -63,17 +63,9 @@ def _signs(first: Pixels, second: Pixels, search: bool) -> Iterator[str]:
     if abs(one - other) > _STEADY * one + 2:
         yield "unsteady"
     if search:
-        moving, staying = _particles(first, second)
-        yield from ["moved"] * len(moving) + ["stayed"] * len(staying)
-
-
-def _particles(pixels: Pixels, other: Pixels) -> tuple[list[Patch], list[Patch]]:
-    """Those that the other frame lacks, and those that it has in the same place."""
-    search, found = Search.of(FLOW, pixels.shape, None), (list[Patch](), list[Patch]())
-    frame, small = Segmented(pixels, search), reduced(other, search.factor)
-    for each in frame.patches:
-        found[has_stuck(frame, each, small)].append(each)
-    return found
+        found = Segmented(first, Search.of(FLOW, first.shape, None), rough=True)
+        small = reduced(second, found.search.factor)
+        yield from ("stayed" if has_stuck(found, x, small) else "moved" for x in found.patches)
 
 
 def _show_one_scene(first: Pixels, second: Pixels) -> bool:
@@ -93,19 +85,22 @@ def _show_one_scene(first: Pixels, second: Pixels) -> bool:
 
 def _are_seen_again(frame: Callable[[int], Pixels], starts: list[int], gap: int) -> bool:
     """Whether particles only move on a little. Chance is judged with the next frame upside down."""
-    again, chance = [], []
+    count = excess = 0
     for start in starts:
         with suppress(ImageError):
-            first, second, later = (frame(start + step) for step in (0, 1, gap))
-            if first.shape == second.shape == later.shape:
-                size = np.array(first.shape[1::-1]) / Search.of(FLOW, first.shape, None).factor
-                one, other = (_looks(_particles(each, later)[0]) for each in (first, second))
-                again.append(_has_match(one, other, size.max()))
-                other[:, :2] = size - other[:, :2]
-                chance.append(_has_match(one, other, size.max()))
-    count = sum(map(len, again))
-    excess = sum(chain(*again)) - sum(chain(*chance))
-    return bool(count >= _FEWEST * len(starts) and excess >= _AGAIN * count)
+            frames = [frame(start + step) for step in (0, 1, gap)]
+            if len({each.shape for each in frames}) > 1:
+                continue
+            search = Search.of(FLOW, frames[0].shape, None)
+            scene = Scene.of(frames, search.factor)
+            one, other = (_looks(Segmented(x, search, scene, True).patches) for x in frames[:2])
+            size = np.array(scene.small.shape[1::-1])
+            mirrored = np.c_[size - other[:, :2], other[:, 2:]]
+            excess += _matches(one, other, size.max()) - _matches(one, mirrored, size.max())
+            count += len(one)
+        if count >= _FEWEST * len(starts):
+            return excess >= _AGAIN * count
+    return False
 
 
 def _looks(patches: list[Patch]) -> np.ndarray:
@@ -115,6 +110,6 @@ def _looks(patches: list[Patch]) -> np.ndarray:
     return np.asarray(np.c_[boxes[:, :2] + boxes[:, 2:] / 2, np.log(amounts)])
 
 
-def _has_match(one: np.ndarray, other: np.ndarray, side: float) -> list[bool]:
+def _matches(one: np.ndarray, other: np.ndarray, side: float) -> int:
     reach = np.array([_NEAR * side, _NEAR * side, _ALIKE, _ALIKE])
-    return [bool((np.abs(other - each) < reach).all(1).any()) for each in one]
+    return sum(bool((np.abs(other - each) < reach).all(1).any()) for each in one)

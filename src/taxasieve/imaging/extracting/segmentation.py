@@ -53,8 +53,8 @@ class Cutout(NamedTuple):
 class Segmented:
     """A frame's `patches`, from the top down, which `labels` numbers from 1.
 
-    Those of a sequence are found against its `scene`. A `rough` search is for what may be an
-    image of one organism: it parts nothing, and takes no filament for a rim.
+    Those of a sequence are found against its `scene`. A `rough` search is for telling what an
+    image is: it parts nothing, and takes no filament for a rim.
     """
 
     def __init__(
