@@ -59,6 +59,14 @@ def test_the_command_gives_an_input_for_counts_in_which_an_empty_tray_is_a_zero(
     assert answers["id"].equals(table["id"]) and answers["area_um2"][0] == 60 * 20 * 20**2
 
 
+def test_a_flow_without_a_particle_is_not_called_an_absence(tmp_path):
+    (tmp_path / "run").mkdir()
+    for n in range(4):
+        cv2.imwrite(tmp_path / "run" / f"{n}.png", frame([DIRT], seed=n))
+    assert extract(tmp_path / "run", tmp_path / "found", kind="flow")["particles"] == 0
+    assert pl.read_csv(tmp_path / "found" / "samples.csv")["note"].to_list() == [None]
+
+
 def test_a_few_trays_under_a_fixed_camera_are_each_a_sample(tmp_path):
     (tmp_path / "trays").mkdir()
     for n in range(5):

@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from taxasieve.core.errors import listing
+from taxasieve.imaging.extracting.kinds import FLOW
 from taxasieve.store.items import SAMPLE_SCHEMA
 from taxasieve.store.particles.folder import Stated
 from taxasieve.store.record import EMPTY_FRAMES
@@ -36,7 +37,8 @@ def _sample(name: str, frames: pl.DataFrame, stated: Mapping[str, Stated]) -> di
         sample["volume_ml"] = sample["volume_source"] = None
         if len(failed := frames.drop_nulls("error")["name"]):
             notes.append(f"its counts lack what could not be read of {listing(failed, 3)}")
-    if not (frames["particles"].sum() or frames["error"].count()):
+    # A whole flow without a particle is more likely a clog or a dead lamp than an absence.
+    if not (frames["particles"].sum() or frames["error"].count() or FLOW.name in frames["kind"]):
         notes.append(EMPTY_FRAMES)
     if clumps := frames["clumps"].sum():
         notes.append(f"{clumps:,} particle(s) may be clumps of several, and count as one each")

@@ -22,7 +22,7 @@ _PAIRS = 6
 _AGREEING, _LEVELS, _PARTICLE = 0.96, 3, 12
 # A fixed camera shows one scene over trays too. But those are fewer than so many, have no dirt that
 # stays, and differ in their exposure by more than this share.
-_MANY, _STEADY = 24, 0.03
+_MANY, _STEADY = 16, 0.03
 # A particle is seen again if the next frame has one within this share of its longer side, and whose
 # area and ink have logs within this. In a video, this share more are seen again than by chance,
 # among at least so many in a frame.
