@@ -22,7 +22,7 @@ from benchmarks.frames import made
 from benchmarks.frames.made import BOX
 
 FOLDER, SOURCES = harness.WORK / "frames", ("planktonset", "zoolake")
-FRAMES, ANIMALS, _OVERLAP = {True: 48, False: 120}, {True: 50, False: 100}, 0.25
+FRAMES, ANIMALS, _OVERLAP = {True: 48, False: 120}, {True: 300, False: 100}, 0.25
 
 
 def overlaps(true, found):
@@ -96,11 +96,11 @@ def trays(dev):
     truth = tray_boxes()
     files = sorted(set(truth["frame"]))
     halves = {"tuned_on": files[::2]} | ({} if dev else {"others": files[1::2], "all": files})
-    _, found, facts = extracted(files[::2] if dev else files, "trays")
+    _, found, facts = extracted(searched := files[::2] if dev else files, "trays")
+    truth = matched(truth.filter(pl.col("frame").is_in(searched)), found)
     for name, own in halves.items():
-        some = found.filter(pl.col("frame").is_in(own))
-        facts[name] = scores(matched(truth.filter(pl.col("frame").is_in(own)), some), some)
-    return facts | clumps(matched(truth.filter(pl.col("frame").is_in(own)), found), found)
+        facts[name] = scores(*(each.filter(pl.col("frame").is_in(own)) for each in (truth, found)))
+    return facts | clumps(truth, found)
 
 
 def made_once(make, source, path, size, dev):

@@ -15,7 +15,7 @@ import polars as pl
 
 from benchmarks import harness
 from benchmarks.frames import made
-from benchmarks.frames.finding import FOLDER, flow_frames, matched, scores
+from benchmarks.frames.finding import FOLDER, flow_frames, made_once, matched, scores
 
 SCAN, CELL, ENLARGED = (15_000, 23_400), 600, 4
 
@@ -63,6 +63,15 @@ def growth():
     return figures
 
 
+def video_growth():
+    figures = {}
+    for animals in (30, 300):
+        path = FOLDER / f"growth-{animals}.mp4"
+        frames = made_once(made.video, "planktonset", path, animals, False)["frame_number"].max()
+        figures[f"a video of {frames} frames"] = timed(path)[0]
+    return figures
+
+
 if __name__ == "__main__":
     FOLDER.mkdir(parents=True, exist_ok=True)
-    harness.publish("frames-scale", {"scan": scan(), **growth()})
+    harness.publish("frames-scale", {"scan": scan(), **growth(), **video_growth()})

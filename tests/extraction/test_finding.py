@@ -271,6 +271,16 @@ def test_an_animal_counts_once_at_any_pace(width, place):
     assert find_particles(frames, kind="video").table["width", "height"].rows() == [(width, 12)]
 
 
+def test_an_animal_whose_tentacles_come_in_one_by_one_counts_once():
+    def jellyfish(x):
+        tentacles = [(x + 30, y, 60, 10) for y in (60, 105, 150)]
+        whole = [(x, 60, 30, 100), *tentacles]
+        return [(max(x, 0), y, w + min(x, 0), h) for x, y, w, h in whole if x + w > 0]
+
+    frames = [frame(jellyfish(x), seed=n) for n, x in enumerate(range(-90, 200, 8))]
+    assert find_particles(frames, kind="video").table["width", "height"].rows() == [(90, 100)]
+
+
 def test_an_animal_that_rests_all_through_a_stretch_counts_once(monkeypatch):
     monkeypatch.setattr(sequences, "_STRETCH", 30)
     places = 30 + 4 * np.cumsum([not 25 < n < 65 for n in range(90)])

@@ -120,11 +120,9 @@ def update(
             folder / RUN,
             manifest.inputs,
             folder / OUT,
-            sample=manifest.sample,
-            specimen=manifest.specimen,
-            time=manifest.time,
             embed=manifest.embedded,
             threads=threads,
+            **manifest.naming,
         )
         _require_every_image(earlier, now := open_results(folder / OUT))
         counts = count(

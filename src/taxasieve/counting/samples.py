@@ -13,7 +13,7 @@ from taxasieve.imaging.appearance import describe_unlike
 from taxasieve.prediction.doubts import Doubts
 from taxasieve.prediction.drift import RETRAIN
 from taxasieve.store.items import PLACE_SCHEMA
-from taxasieve.store.record import EMPTY_FOLDER, EMPTY_FRAMES
+from taxasieve.store.record import EMPTY_FOLDER, EMPTY_FRAMES, IS_ZERO
 from taxasieve.store.results import ResultsFolder
 
 # The lengths of the periods, and how one is named.
@@ -260,7 +260,6 @@ def add_up(samples: pl.DataFrame) -> pl.DataFrame:
     owner = pl.when(pl.col("sample") != pl.col("unit")).then("sample")
     note = pl.concat_str(owner, "note", separator=": ", ignore_nulls=True)
     fractions = pl.col("fractions").explode()
-    is_zero = (pl.col("note") == EMPTY_FOLDER) | pl.col("note").str.contains(EMPTY_FRAMES)
     units = samples.group_by("unit", maintain_order=True).agg(
         pl.col("time").min(),
         pl.col(_SIZES).sum(),
@@ -271,7 +270,7 @@ def add_up(samples: pl.DataFrame) -> pl.DataFrame:
         *map(whole, ("volume_ml", "area_m2")),
         pl.col("volume_source").drop_nulls().unique(maintain_order=True).str.join("; "),
         samples=pl.col("sample").unique(maintain_order=True),
-        found_nothing=is_zero.fill_null(False).all(),
+        found_nothing=IS_ZERO.all(),
         scant=pl.col("scant").all(),
         noted=(~pl.col("note").is_in([EMPTY_FOLDER, EMPTY_FRAMES])).any(),
         fraction=pl.when(fractions.n_unique() == 1).then(fractions.first()),

@@ -14,7 +14,7 @@ from taxasieve.extraction.page import drawn
 from taxasieve.extraction.rows import described, png_of
 from taxasieve.extraction.units import Frame, Unit, checksum_of, header_of
 from taxasieve.formats.frames.decoding import VIDEO_SUFFIXES, Video, read_frame
-from taxasieve.imaging.extracting.backgrounds import Box
+from taxasieve.imaging.extracting.backgrounds import Box, reducible
 from taxasieve.imaging.extracting.kinds import FLOW, VIDEO, Search
 from taxasieve.imaging.extracting.segmentation import SMALLEST_SIDE, Cutout, Segmented
 from taxasieve.imaging.extracting.sequences import RUN, in_flow, in_video, runs_of
@@ -98,7 +98,7 @@ class _Found:
         search = self.unit.settings.search(
             self.unit.kind, shape, self.facts(file)["pixel_um"], mesh
         )
-        region = [*(self.region or (0, 0))[:2], *search.part_of(shape)[2:]]
+        region = [*(self.region or (0, 0))[:2], *reducible(shape, search.factor)[2:]]
         self.facts(file).update(min_size_px=search.min_size, region=region)
         return search
 

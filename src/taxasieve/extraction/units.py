@@ -30,7 +30,7 @@ from taxasieve.store.images import MAX_PIXELS, Pixels
 from taxasieve.store.particles.folder import SUFFIX
 
 # Whatever changes the particles that are found must raise this, so that a rerun finds them anew.
-_METHOD_VERSION = 2
+_METHOD_VERSION = 3
 _RUNS_A_UNIT = 4
 # A folder of this many frames keeps its kind as it grows.
 _SETTLED = 16

@@ -12,7 +12,7 @@ from taxasieve.counting.quantities.levels import STATES, UNKNOWN
 from taxasieve.station import record
 from taxasieve.station.clock import in_order
 from taxasieve.station.record import Database
-from taxasieve.store.record import EMPTY_FOLDER
+from taxasieve.store.record import IS_ZERO
 
 # Why a sample cannot tell what is in the water.
 EMPTY, UNREADABLE, BLIND = "empty", "unreadable", "blind"
@@ -107,7 +107,6 @@ def every_series(db: Database) -> dict[str, Series]:
 
 def _trouble() -> pl.Expr:
     states, scant = pl.col("states"), pl.col("scant")
-    is_zero = pl.col("note").str.contains(EMPTY_FOLDER, literal=True).fill_null(False)
     unknown = states.str.contains(_CODES[UNKNOWN])
     # A dense bloom keeps an IFCB busy too, and so lowers its volume. A clog brings few images.
     size = pl.col("size")
@@ -115,7 +114,7 @@ def _trouble() -> pl.Expr:
     rich = size.quantile(0.9).over("series")
     cases = (
         ((size == 0) & (pl.col("unreadable") > 0), UNREADABLE),
-        ((size == 0) & ~is_zero, EMPTY),
+        ((size == 0) & ~IS_ZERO, EMPTY),
         (scant & (unknown | few), SCANT),
         (unknown, UNMEASURED),
         ((size > 0) & (size < _HANDFUL) & (size < _BLIND_SHARE * rich), BLIND),

@@ -27,6 +27,8 @@ SKETCH_WIDTH = 32
 EMPTY_FOLDER = "its folder holds no images"
 # The note on a sample whose frames were all searched, and which is therefore a zero.
 EMPTY_FRAMES = "its frames hold no organisms"
+# Whether a sample without images is a zero, by its `note`. Otherwise it shows nothing.
+IS_ZERO = pl.col("note").str.contains_any([EMPTY_FOLDER, EMPTY_FRAMES]).fill_null(False)
 # What tells whether an id still names the same image. The size serves where there is no hash.
 IDENTITY_SCHEMA = pl.Schema({"pixel_hash": pl.UInt64(), "width": pl.Int32(), "height": pl.Int32()})
 # Of two tables that are joined by id. A hash that is not known agrees with any.

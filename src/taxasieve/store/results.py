@@ -110,6 +110,11 @@ class ResultsManifest(BaseModel):
     # While some shards have finished and others not: the parts as they were before.
     before: list[str] | None = None
 
+    @property
+    def naming(self) -> dict[str, Any]:
+        """The arguments with which `predict` finds the same samples, specimens and times again."""
+        return self.model_dump(include={"sample", "specimen", "time"})
+
     def save(self, folder: Path) -> None:
         current = self.model_copy(update={"format_version": FORMAT_VERSION})
         write_text(folder / MANIFEST, current.model_dump_json(indent=1))

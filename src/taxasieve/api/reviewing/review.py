@@ -42,11 +42,10 @@ def read_again(folder: Path) -> None:
     manifest = (results := open_results(folder)).manifest
     if is_run(results):
         raise TaxasieveError("These are the images of a training run. Train again to use it.")
-    naming = manifest.model_dump(include={"sample", "specimen", "time"})
     with progress.hidden():
         if manifest.kind == "exploration":
-            explore(manifest.inputs, folder, **naming)
+            explore(manifest.inputs, folder, **manifest.naming)
             return
         for shard in range(1, manifest.shards + 1):
             given, place = (manifest.model_path, manifest.inputs), f"{shard}/{manifest.shards}"
-            predict(*given, folder, embed=manifest.embedded, shard=place, **naming)
+            predict(*given, folder, embed=manifest.embedded, shard=place, **manifest.naming)

@@ -50,10 +50,15 @@ class Box(NamedTuple):
 
 
 def reduced(pixels: np.ndarray, factor: int) -> np.ndarray:
-    """The means of squares of `factor` pixels. A remainder at the right and bottom is left off."""
-    rows, columns = (side // factor for side in pixels.shape[:2])
-    whole = pixels[: rows * factor, : columns * factor]
-    return cv2.resize(whole, (columns, rows), interpolation=cv2.INTER_AREA) if factor > 1 else whole
+    """The means of squares of `factor` pixels, in their `reducible` part."""
+    whole = pixels[(part := reducible(pixels.shape, factor)).window]
+    size = part.width // factor, part.height // factor
+    return cv2.resize(whole, size, interpolation=cv2.INTER_AREA) if factor > 1 else whole
+
+
+def reducible(shape: tuple[int, ...], factor: int) -> Box:
+    """All of a frame but a remainder of less than `factor`, at the right and the bottom."""
+    return Box(0, 0, *(side - side % factor for side in shape[1::-1]))
 
 
 def sampled(pixels: np.ndarray, rows: int, columns: int) -> np.ndarray:
@@ -72,9 +77,8 @@ def level_of(pixels: np.ndarray) -> tuple[float, ...]:
     return tuple(np.median(probes, axis=0).tolist())
 
 
-def is_dark_field(*frames: np.ndarray) -> bool:
-    """Whether organisms are brighter than the background."""
-    level = np.median([max(level_of(each)) for each in frames])
+def is_dark_field(level: float, *frames: np.ndarray) -> bool:
+    """Whether organisms are brighter than the background, whose brightest channel has `level`."""
     if _DOUBTFUL[0] < level < _DOUBTFUL[1]:
         darker, brighter = np.sum([_standing_out(middle_of(each)) for each in frames], axis=0)
         if max(darker, brighter) > _ONE_SIDED * (min(darker, brighter) + 1):
@@ -128,6 +132,11 @@ class Background:
         light = np.maximum(behind, np.uint8(0.5 * max(self.level)))
         return strongest(cv2.divide(apart, light, scale=255))
 
+    def compared(self, small: np.ndarray, factor: int) -> tuple[np.ndarray, np.ndarray]:
+        """What is behind a reduced frame, and that frame's contrast."""
+        behind = self.behind(Box.of(small), factor)
+        return behind, self.contrast(small, behind)
+
     def noise(self, pixels: np.ndarray, behind: np.ndarray) -> float:
         """The standard deviation of the contrast in the noisiest channel, organisms apart."""
         apart = cv2.absdiff(*(sampled(each, 48, 48) for each in (pixels, behind)))
@@ -161,7 +170,7 @@ def own_background(small: np.ndarray, shape: tuple[int, ...]) -> Background:
     step = max(min(small.shape[:2]) / _ROWS, 1)
     grid = sampled(small, round(small.shape[0] / step), round(small.shape[1] / step))
     wide = cv2.medianBlur(grid, _WIDE)
-    rough = Background(shape, is_dark_field(small), wide, level_of(wide))
+    rough = Background(shape, is_dark_field(max(level_of(small)), small), wide, level_of(wide))
     covered = (rough.contrast(grid, wide) > 255 * _FOREGROUND).view(np.uint8)
     cleared = cv2.copyTo(wide, cv2.dilate(covered, np.ones((5, 5), np.uint8)), grid.copy())
     return Background(shape, rough.dark_field, cv2.medianBlur(cleared, _NARROW), rough.level)

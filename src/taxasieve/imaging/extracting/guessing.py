@@ -69,7 +69,8 @@ def _signs(first: Pixels, second: Pixels, search: bool) -> Iterator[str]:
 
 
 def _show_one_scene(first: Pixels, second: Pixels) -> bool:
-    if first.shape != second.shape or is_dark_field(first) != is_dark_field(second):
+    fields = {is_dark_field(max(level_of(each)), each) for each in (first, second)}
+    if first.shape != second.shape or len(fields) > 1:
         return False
     factor = max(min(first.shape[:2]) // 150, 4)
     one, other = (strongest(reduced(each, factor)).astype(np.float32) for each in (first, second))

@@ -9,8 +9,6 @@ import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from taxasieve.imaging.extracting.backgrounds import Box
-
 KindName = Literal["tray", "scan", "flow", "video"]
 # The search runs on a reduced frame, in which the smallest organism is so many pixels across.
 _ACROSS = 4.5
@@ -72,7 +70,3 @@ class Search:
     @property
     def min_area(self) -> float:
         return math.pi / 4 * self.min_size**2
-
-    def part_of(self, shape: tuple[int, ...]) -> Box:
-        """The part of a frame that is searched: all but a remainder of less than `factor`."""
-        return Box(0, 0, *(side - side % self.factor for side in shape[1::-1]))

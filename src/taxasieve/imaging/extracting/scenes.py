@@ -15,6 +15,7 @@ from taxasieve.imaging.extracting.backgrounds import (
     level_of,
     own_background,
     reduced,
+    reducible,
     sampled,
     strongest,
 )
@@ -39,6 +40,10 @@ class SceneBackground(Background):
         scene = self.scene.small if factor > 1 else self.scene.pixels
         return cv2.addWeighted(scene[box.window], 1, super().behind(box, factor), 1, -128)
 
+    def compared(self, small: np.ndarray, factor: int) -> tuple[np.ndarray, np.ndarray]:
+        behind, contrast = super().compared(small, factor)
+        return behind, cv2.subtract(contrast, self.scene.tolerance)
+
 
 @dataclass(frozen=True)
 class Scene:
@@ -60,7 +65,7 @@ class Scene:
         usual = np.quantile(levels, 0.5, method="higher")
         plain = np.abs(levels - usual) <= _ODD_SHARE * usual + _ODD_LEVELS
         frames = list(compress(frames, plain))
-        dark_field = is_dark_field(*frames)
+        dark_field = is_dark_field(float(np.median(levels[plain])), *frames)
         emptier, fuller = (cv2.min, cv2.max) if dark_field else (cv2.max, cv2.min)
         best, second = frames[0], np.full_like(frames[0], 255 * dark_field)
         for pixels in frames[1:]:
@@ -102,27 +107,21 @@ class Scene:
     def without_slow_animals(self, frames: Sequence[Pixels], search: Search) -> "Scene":
         """What an animal never leaves is in the scene, like dirt. But something stirs beside it."""
         floor, clear = own_background(self.small, self.pixels.shape), 255 * search.kind.clear
-        whole = Box.of(self.small)
-        blobs = floor.contrast(self.small, floor.behind(whole, self.factor)) > clear / 2
+        blobs = floor.compared(self.small, self.factor)[1] > clear / 2
         _, labels, boxes, _ = cv2.connectedComponentsWithStats(_grown(blobs))
         stirs = np.zeros(len(boxes))
         for small in (reduced(each, self.factor) for each in frames):
-            background = self.background(small)
-            contrast = background.contrast(small, background.behind(whole, self.factor))
-            moved = cv2.subtract(contrast, self.tolerance) > clear
+            moved = self.background(small).compared(small, self.factor)[1] > clear
             stirs += np.bincount(labels[moved], minlength=len(boxes)) > 2
         # The walls, and the rest of the frame, are too large to be animals.
-        slow = (stirs > len(frames) / 2) & (boxes[:, 2:4].max(1) < max(whole) / 2)
+        slow = (stirs > len(frames) / 2) & (boxes[:, 2:4].max(1) < max(blobs.shape) / 2)
         return self.cleared(slow[labels], floor)
 
     def cleared(self, marked: np.ndarray, background: Background) -> "Scene":
         """With another background at and around the `marked` pixels of the reduced frame."""
         if not marked.any():
             return self
-        pixels, whole = (
-            self.pixels.copy(),
-            Box(0, 0, *(self.factor * n for n in marked.shape[::-1])),
-        )
+        pixels, whole = self.pixels.copy(), reducible(self.pixels.shape, self.factor)
         where = sampled(_grown(marked), whole.height, whole.width)
         pixels[whole.window] = cv2.copyTo(
             background.behind(whole), where, pixels[whole.window].copy()

@@ -11,7 +11,13 @@ import cv2
 import numpy as np
 
 from taxasieve.core.errors import ImageError
-from taxasieve.imaging.extracting.backgrounds import Box, own_background, reduced, sampled
+from taxasieve.imaging.extracting.backgrounds import (
+    Box,
+    own_background,
+    reduced,
+    reducible,
+    sampled,
+)
 from taxasieve.imaging.extracting.kinds import Search
 from taxasieve.imaging.extracting.parting import body_level, nearest_labels, part
 from taxasieve.imaging.extracting.patches import Patch, area_of, filled, patch_in, with_their_pieces
@@ -63,15 +69,12 @@ class Segmented:
         if min(pixels.shape[:2]) < SMALLEST_SIDE:
             raise ImageError(f"it is less than {SMALLEST_SIDE} pixels across, and so is no frame")
         self.pixels, self.search, self._scene = pixels, search, scene
-        self.searched = search.part_of(pixels.shape)
+        self.searched = reducible(pixels.shape, search.factor)
         self.small = small = reduced(pixels, search.factor)
         self._background = scene.background(small) if scene else own_background(small, pixels.shape)
-        self.behind = self._background.behind(Box.of(small), search.factor)
-        self.contrast = self._background.contrast(small, self.behind)
+        self.behind, self.contrast = self._background.compared(small, search.factor)
         if (noise := self._background.noise(small, self.behind)) > _NOISIEST:
             raise ImageError(_SPECKS)
-        if scene:
-            self.contrast = cv2.subtract(self.contrast, scene.tolerance)
         self._faint = max(255 * search.kind.faint, _NOISES * noise)
         self._clear = max(255 * search.kind.clear, 2 * self._faint)
         self._outside = None if scene else outside_of(small, self._background)

@@ -49,13 +49,13 @@ class Track:
     # In how many it lay in one patch with another.
     joined: int = 0
     views: list[View] = field(default_factory=list)
+    # Whether it was ever seen clear of the frame's edges.
     whole: bool = False
     _offered: int = 0
     _stride: int = 1
 
-    def offer(self, number: int, frame: Segmented, patch: int) -> None:
+    def offer(self, number: int, frame: Segmented, patch: int, whole: bool) -> None:
         """Keep views that are spread over its stay. Those of the whole animal take precedence."""
-        whole = not edges_of(frame.patches[patch].box, Box.of(frame.contrast))
         if whole and not self.whole and (cutout := frame.cut_out(patch)):
             self.views, self.whole, self._offered, self._stride = [View(number, cutout)], True, 1, 1
         elif whole == self.whole:
@@ -103,14 +103,14 @@ class _Tracker:
 
     def _add(self, number: int, frame: Segmented) -> None:
         tracks, patches, size = self._present, frame.patches, np.array(frame.contrast.shape[::-1])
-        seen = [_as_track(each) for each in patches]
+        seen = [_as_track(each, Box.of(frame.contrast)) for each in patches]
         boxes = np.array([each.box for each in patches]).reshape(-1, 4)
         expected = np.array([t.place + self._step_of(t) for t in tracks]).reshape(-1, 2)
         outside = _distances(expected, boxes)
-        pairs = self._pairs(expected, seen, boxes, size)
-        hosts = _hosts(tracks, pairs, outside)
+        pairs = self._pairs(expected, seen, size.max())
+        hosts, merged = _hosts(tracks, pairs, outside)
         crowded = set(hosts.values())
-        pairs |= _hops(tracks, seen, pairs | hosts, boxes, size)
+        pairs |= _hops(tracks, seen, pairs | hosts, size)
         for place, track in enumerate(tracks):
             patch = pairs.get(place, hosts.get(place))
             if patch is None:
@@ -128,25 +128,24 @@ class _Tracker:
                 if patch not in owners:
                     tracks.append(owners.setdefault(patch, seen[patch]))
                 owners[patch].apart += _is_apart(patch, patches, boxes)
-                owners[patch].offer(number, frame, patch)
+                owners[patch].offer(number, frame, patch, seen[patch].whole)
+        self._present = tracks = [each for each in tracks if each not in merged]
         if steps := [t.step for t in tracks if t.step is not None and not t.unseen]:
             self._drift = np.median(steps, axis=0)
 
     def _step_of(self, track: Track) -> np.ndarray:
         return self._drift if track.step is None else track.step
 
-    def _pairs(
-        self, expected: np.ndarray, seen: list[Track], boxes: np.ndarray, size: np.ndarray
-    ) -> dict[int, int]:
+    def _pairs(self, expected: np.ndarray, seen: list[Track], side: int) -> dict[int, int]:
         """From the places of tracks to those of their patches, at the least cost in all."""
         if not (tracks := self._present) or not seen:
             return {}
-        reach = np.array([_reach(each, size.max()) for each in tracks])
+        reach = np.array([_reach(each, side) for each in tracks])
         places, looks = np.array([s.place for s in seen]), np.array([s.looks for s in seen])
         distance = np.linalg.norm(expected[:, None] - places, axis=2) / reach[:, None]
         unlike = np.abs(np.array([t.looks for t in tracks])[:, None] - looks).mean(2)
         # Little can be said from the size of an animal that the frame's edge cuts.
-        cut = _at_edge(boxes, size) | np.array([not each.whole for each in tracks])[:, None]
+        cut = ~np.outer([each.whole for each in tracks], [each.whole for each in seen])
         cost = distance + _UNLIKE * np.where(cut, unlike.clip(0, 0.5), unlike)
         cost += 0.3 * np.array([each.apart < _FLICKER for each in tracks])[:, None]
         cost = np.where(distance < 1, cost.clip(0, _DEAREST), _DEAREST)
@@ -154,11 +153,12 @@ class _Tracker:
         return {int(row): int(column) for row, column in found if cost[row, column] < _DEAREST}
 
 
-def _as_track(patch: Patch) -> Track:
+def _as_track(patch: Patch, frame: Box) -> Track:
     moments = cv2.moments(patch.mask, True)
     place = np.array([moments["m10"], moments["m01"]]) / moments["m00"] + patch.box[:2]
     length = 4 * ((moments["mu20"] + moments["mu02"]) / moments["m00"] + 1) ** 0.5
-    return Track(place, length, np.log([moments["m00"], patch.ink, length**2]))
+    looks = np.log([moments["m00"], patch.ink, length**2])
+    return Track(place, length, looks, whole=not edges_of(patch.box, frame))
 
 
 def _reach(track: Track, side: int) -> float:
@@ -185,27 +185,33 @@ def _distances(points: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     return np.asarray(np.linalg.norm(beyond.clip(0), axis=2))
 
 
-def _hosts(tracks: list[Track], pairs: dict[int, int], outside: np.ndarray) -> dict[int, int]:
-    """The patch in which each unmatched animal has met another."""
-    hosts = {}
+def _hosts(
+    tracks: list[Track], pairs: dict[int, int], outside: np.ndarray
+) -> tuple[dict[int, int], list[Track]]:
+    """The patch in which each unmatched animal has met another, and the tracks to give up.
+
+    Tentacles come into the frame one by one, and then prove to be one animal. So a track that meets
+    another before it was ever whole ends. If it was an animal, that gets a new one when they part.
+    """
+    hosts, merged = {}, []
     for place, track in enumerate(tracks):
         if place not in pairs and outside.size and track.apart >= _FLICKER and track.unseen < 2:
             patch = int(outside[place].argmin())
-            if outside[place, patch] <= 0.3 * track.length:
+            if outside[place, patch] > 0.3 * track.length:
+                continue
+            if track.whole:
                 hosts[place] = patch
+            else:
+                merged.append(track)
     # Alone in a patch, it has only changed its looks.
     taken = [*pairs.values(), *hosts.values()]
     for place in [place for place, patch in hosts.items() if taken.count(patch) == 1]:
         pairs[place] = hosts.pop(place)
-    return hosts
+    return hosts, merged
 
 
 def _hops(
-    tracks: list[Track],
-    seen: list[Track],
-    taken: dict[int, int],
-    boxes: np.ndarray,
-    size: np.ndarray,
+    tracks: list[Track], seen: list[Track], taken: dict[int, int], size: np.ndarray
 ) -> dict[int, int]:
     """Copepods and water fleas rest and then dart off, further than their pace lets one expect."""
     lost = [
@@ -217,7 +223,7 @@ def _hops(
         and each.whole
         and ((each.place > each.length / 2) & (each.place < size - each.length / 2)).all()
     ]
-    new = sorted({*np.flatnonzero(~_at_edge(boxes, size)).tolist()} - {*taken.values()})
+    new = sorted({n for n, each in enumerate(seen) if each.whole} - {*taken.values()})
     if not lost or not new:
         return {}
     cost = np.array([[_cost_of_hop(tracks[a], seen[b], size.max()) for b in new] for a in lost])
@@ -228,10 +234,6 @@ def _hops(
 def _cost_of_hop(track: Track, seen: Track, side: int) -> float:
     distance = np.linalg.norm(track.place - seen.place) / (_HOP * side)
     return float(min(max(distance, np.abs(track.looks - seen.looks).mean() / _ALIKE), 1))
-
-
-def _at_edge(boxes: np.ndarray, size: np.ndarray) -> np.ndarray:
-    return np.asarray((boxes[:, :2] == 0).any(1) | (boxes[:, :2] + boxes[:, 2:] >= size).any(1))
 
 
 def _is_piece(track: Track) -> bool:
