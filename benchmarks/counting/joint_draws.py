@@ -13,9 +13,9 @@ from datetime import UTC, datetime
 import numpy as np
 import polars as pl
 
+import taxasieve
 from benchmarks.counting.season_counts import audited, predicted
 from benchmarks.harness import WORK, labels, publish
-from taxasieve.counting.counts import CountOptions, count_results, open_all
 
 SEASONS = {
     "pws-season": ("pws-timed", datetime(2016, 6, 12, tzinfo=UTC)),
@@ -27,13 +27,16 @@ LIMITS = (0.025, 0.975)
 
 def judged(out, truth):
     """A row for each month's taxa, and for its sums."""
-    counts = count_results(open_all([out]), CountOptions(by="month", draws=2000))
+    results = taxasieve.Results.open(out)
+    counts, draws = results.counts(by="month").rename({"sample": "unit"}), results.draws(by="month")
     true = truth.group_by("label", unit=pl.col("time").dt.to_string("%Y-%m")).len("true")
-    rows = counts.rows.join(true, ["label", "unit"], "left", maintain_order="left")
+    rows = counts.join(true, ["label", "unit"], "left", maintain_order="left")
     taxa, sums, rng = [], [], np.random.default_rng(0)
     for (unit,), own in rows.partition_by("unit", as_dict=True).items():
-        drawn = counts.draws[unit][:, own["high"].is_not_null()]
-        own = own.drop_nulls("high").select("low", "high", pl.col("true").fill_null(0))
+        own = own.drop_nulls("high").filter(pl.col("label").is_in(draws.columns))
+        if not (drawn := draws.filter(sample=unit)[own["label"].to_list()].to_numpy()).size:
+            continue
+        own = own.select("low", "high", pl.col("true").fill_null(0))
         low, high = np.quantile(drawn, LIMITS, axis=0)
         taxa.append(own.with_columns(drawn_low=low, drawn_high=high))
         halves = rng.random((own.height, SUMS)) < 0.5

@@ -1,5 +1,8 @@
 from . import losses as losses
 from . import metrics as metrics
+from .api.assessment.ask import ask as ask
+from .api.assessment.assess import assess as assess
+from .api.assessment.contrast import contrast as contrast
 from .api.audit import audit as audit
 from .api.count import count as count
 from .api.demo import demo as demo

@@ -9,7 +9,7 @@ from scipy.stats import chi2
 
 import taxasieve
 from taxasieve import TaxasieveError
-from taxasieve.counting.quantities.biomass import picograms
+from taxasieve.counting.quantities.masses import picograms
 
 approx = pytest.approx
 SIDES = ("", "_low", "_high")
@@ -48,7 +48,7 @@ def test_the_carbon_equations():
 def test_a_chain_has_the_carbon_of_its_cells(sized, count):
     results, truth = sized(lambda n: 40_000)
     decide(results, dict.fromkeys(truth, "Baetis") | dict.fromkeys(list(truth)[:20], "Elmis"))
-    rows = count("label,carbon_equation,cells_per_image\n*,diatom,\nBaetis,,40")
+    rows = count("label,carbon_equation,cells_per_image\nElmis,diatom,\nBaetis,diatom,40")
     # A cell of 1,000 cubic micrometres holds 78 pg, and one of 40,000 holds 1,553. There are 2 mL.
     assert rows["Baetis"]["carbon_ug_per_l"] == approx(40 * 40 * 78.0 / 2 / 1000, 2e-3)
     assert rows["Elmis"]["carbon_ug_per_l"] == approx(20 * 1553 / 2 / 1000, 2e-3)
@@ -57,7 +57,8 @@ def test_a_chain_has_the_carbon_of_its_cells(sized, count):
 def test_the_models_own_count_adds_up_the_sizes_of_what_it_named(sized, count):
     results, _ = sized(lambda n: 100 + 10 * n, fraction=0.25)
     rows = count(
-        "label,carbon_equation,carbon_pg\n*,non-diatom,\nElmis,Diatoms,\nLeuctra,,5", method="raw"
+        "label,carbon_equation,carbon_pg\nBaetis,non-diatom,\nElmis,Diatoms,\nLeuctra,,5",
+        method="raw",
     )
     named = results.scan().collect()["prediction"].to_numpy()
     own = {label: (100 + 10 * np.arange(60))[named == label] for label in CLASSES}
@@ -139,7 +140,8 @@ def test_an_audit_and_a_rank_carry_over_to_biomass(sized, count, tmp_path):
     audit(results, truth, "all", ["s1"], 150)
     (tree := tmp_path / "tree.csv").write_text("label,order\nBaetis,A\nElmis,B\nLeuctra,A\n")
     for options in ({}, {"rank": "order", "taxonomy": tree}):
-        for row in count("label,carbon_equation\n*,diatom", **options).values():
+        taxa = "".join(f"{name},diatom\n" for name in (*CLASSES, "Novum"))
+        for row in count(f"label,carbon_equation\n{taxa}", **options).values():
             assert row["biovolume_um3"] == approx(10 * row["estimate"], 0.01)
             assert row["carbon_ug_per_l"] == approx(row["per_ml"] * 1.862e-3, 0.05)
 

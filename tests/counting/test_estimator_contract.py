@@ -11,9 +11,9 @@ from review_data import audit, decide, make_results
 from scipy.special import softmax
 from typer.testing import CliRunner
 
+import taxasieve
 from taxasieve.cli.main import app
 from taxasieve.counting.audits.survey import RandomSample
-from taxasieve.counting.counts import CountOptions, count_results
 from taxasieve.counting.estimators.checked import Recalibrated, Survey
 from taxasieve.counting.estimators.draws import joint_draws
 from taxasieve.counting.estimators.interval import Interval
@@ -167,16 +167,16 @@ def test_one_class_has_every_individual():
     assert (joint_draws(counts, np.ones((7, 1)), 5, np.random.default_rng(0)) == 7).all()
 
 
-def test_a_count_gives_draws_only_where_it_gives_limits(tmp_path):
+def test_a_counts_draws_have_the_taxa_that_the_model_lacks(tmp_path):
     results, truth = make_results(tmp_path / "out", size=200)
     decide(results, {next(each for each in truth if truth[each] == "Novum"): "Novum"})
-    draws = count_results([results], CountOptions(by="month", draws=50)).draws
-    assert draws.labels[-1] == "Novum" and list(draws) == ["2024-01", "2024-02"]
-    assert np.isnan(draws["2024-01"][:, -1]).all()
-    assert (draws["2024-01"][:, :-1].sum(1) == 199).all()
+    draws = taxasieve.Results.open(results.folder).draws(50, by="month")
+    assert draws["sample"].unique(maintain_order=True).to_list() == ["2024-01", "2024-02"]
+    assert (draws.filter(sample="2024-01")["Novum"] >= 1).all()
     audit(results, truth, "all", ["s1", "s2"], 150)
-    drawn = count_results([results], CountOptions(draws=500)).draws["s1"]
-    low, high = np.quantile(drawn[:, -1], [0.025, 0.975])
+    draws = taxasieve.Results.open(results.folder).draws(500).filter(sample="s1")
+    low, high = np.quantile(draws["Novum"], [0.025, 0.975])
+    drawn = draws.drop("sample", "draw").to_numpy()
     true = sum(name.startswith("s1") and label == "Novum" for name, label in truth.items())
     assert (drawn.sum(1) == 200).all() and 0 < low <= true <= high < 50
 

@@ -128,10 +128,10 @@ def test_counts_set_a_new_taxon_aside(invaded, tmp_path):
 
 def test_draws_add_up_with_the_unfamiliar_and_a_named_method_sets_none_aside(invaded):
     results = open_results(invaded[0])
-    drawn = count_results([results], CountOptions(draws=200)).draws
-    assert drawn.labels[-1] == "(unfamiliar)"
-    assert np.median(drawn["2024-06-01"][:, -1]) == pytest.approx(60, abs=15)
-    assert np.nanmax(np.nansum(drawn["2024-06-01"], 1)) <= 140
+    drawn = taxasieve.Results.open(invaded[0]).draws(200).filter(sample="2024-06-01")
+    unfamiliar = drawn.select(pl.selectors.starts_with("(unfamiliar)")).sum_horizontal()
+    assert unfamiliar.median() == pytest.approx(60, abs=15)
+    assert (drawn.drop("sample", "draw").sum_horizontal() == 140).all()
     raw = count_results([results], CountOptions(method="raw")).rows
     assert (raw["estimate"] == raw["count"]).all()
     assert raw.filter(label="(unfamiliar)", unit="2024-06-01")["high"].item() >= 60

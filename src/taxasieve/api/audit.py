@@ -6,15 +6,16 @@ from pathlib import Path
 
 import polars as pl
 
-from taxasieve.api.arguments import optional_tables, several
+from taxasieve.api.arguments import several
+from taxasieve.assessment.aiming import classes_aimed_at
 from taxasieve.core.errors import TaxasieveError, log
 from taxasieve.core.files import StrPath, write_csv
-from taxasieve.core.outputs import Output
 from taxasieve.counting.audits import check_tables, drawing
 from taxasieve.counting.audits.estimates import audit_table
 from taxasieve.counting.audits.marks import renew_marks_and_tables
+from taxasieve.counting.outputs.files import PAGE, table_files
 from taxasieve.counting.samples import describe_samples
-from taxasieve.formats.tables.origins import Table, origin_of
+from taxasieve.formats.tables.origins import Table, optional_origin, origin_of
 from taxasieve.prediction.doubts import warn_if_outdated
 from taxasieve.reviewing.exports.decisions import refuse_own_files
 from taxasieve.store.review.decisions import Decisions, reviewer_name
@@ -26,6 +27,9 @@ def audit(
     output: StrPath | None = None,
     *,
     draw: int | None = None,
+    aim: str | Sequence[str] = (),
+    taxonomy: Table | None = None,
+    page: bool = False,
     seed: int | None = None,
     only: str | Sequence[str] = (),
     site: str | None = None,
@@ -46,6 +50,9 @@ def audit(
         results: The folder that `predict` wrote.
         output: The CSV file for the images that are drawn. It is needed with `draw`.
         draw: Draw this many images to check.
+        aim: Count only this taxon, with far fewer checks. It may be a higher taxon, ept, or rare.
+        taxonomy: A table of ranks, for the aim. Default: the model's.
+        page: Also write a page with all views, for an expert elsewhere (checks.html).
         seed: Makes the draw repeatable.
         only: Draw from this sample.
         site: Draw from this site.
@@ -65,17 +72,30 @@ def audit(
     """
     pool = drawing.PoolChoice(several(only), site, first, last)
     _check(draw, output, answers, abandon, within, pool)
+    if draw is None and (aim or taxonomy is not None or page):
+        raise TaxasieveError(
+            "--aim, --taxonomy and --page are for drawing. Add --draw 100 -o checks.csv."
+        )
     opened, who = open_reviewed(Path(results)), reviewer_name(reviewer) or "unnamed"
     warn_if_outdated(opened)
     if draw and output:
         refuse_own_files(opened, path := Path(output))
-        chosen = pool.samples(describe_samples(opened, *optional_tables(samples=samples)))
-        with Output(path.parent, path.name).replacing(overwrite) as staging:
-            name = pool.name([each.name for each in Decisions(opened.folder).audits()])
-            number = drawing.start_audit(opened, name, chosen, who=who, blind=True, seed=seed)
-            write_csv(
-                staging / path.name, table := check_tables.table_of_checks(opened, number, draw)
+        chosen = pool.samples(describe_samples(opened, optional_origin(samples, "samples")))
+        aims, store = several(aim), Decisions(opened.folder)
+        classes = (
+            classes_aimed_at(opened, aims, optional_origin(taxonomy, "taxonomy")) if aims else []
+        )
+        with table_files(path, "checks.csv", [PAGE] * page, [PAGE], [], overwrite) as files:
+            name = pool.name([each.name for each in store.audits()], aims)
+            number = drawing.start_audit(
+                opened, name, chosen, who=who, blind=True, seed=seed, aim=classes
             )
+            ids = store.draws(number)["id"].head(draw)
+            write_csv(files[""], table := check_tables.table_of_checks(opened, ids))
+            if page:
+                from taxasieve.reviewing.exports.expert_page import write_expert_page
+
+                write_expert_page(files[PAGE], opened, ids)
         log.info(f"Drew {table.height:,} for the audit '{name}'.")
         return table
     if answers is not None:
@@ -100,8 +120,6 @@ def _check(
         raise TaxasieveError("Give only one of --draw, --answers and --abandon.")
     if (draw is None) != (output is None) or (draw is None and any(vars(pool).values())):
         raise TaxasieveError("To draw, give both a number and a file: --draw 300 -o checks.csv.")
-    if output is not None and Path(output).suffix.lower() != ".csv":
-        raise TaxasieveError(f"The output is a CSV file, not '{output}'. Try -o checks.csv.")
     if draw is not None and not 1 <= draw <= drawing.MAX_CHECKS:
         raise TaxasieveError(f"--draw is {draw}. Give a number from 1 to {drawing.MAX_CHECKS:,}.")
     if not 0 < within <= 1:

@@ -3,7 +3,7 @@
 from functools import cached_property
 from html import escape
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -65,9 +65,10 @@ class Results:
         *,
         samples: Table | None = None,
         taxa: Table | None = None,
-        by: Literal["sample", "day", "week", "month"] = "sample",
+        by: str = "sample",
         method: str | None = None,
         rank: str | None = None,
+        group: str | None = None,
         taxonomy: Table | None = None,
         pool: bool = False,
     ) -> pl.DataFrame:
@@ -76,9 +77,10 @@ class Results:
         Args:
             samples: A table of facts about the samples, as for `count`.
             taxa: A table of facts about the taxa, as for `count`.
-            by: Count each sample, or each UTC day, week or month.
+            by: Count each sample, site, UTC day, week or month, or by a column of `samples`.
             method: How to estimate, as for `count`.
             rank: Sum the taxa to this rank, such as family.
+            group: Sum the taxa by this column of `taxa`, such as feeding.
             taxonomy: A table with a label column and one column a rank. Default: the model's.
             pool: Add up a period's different places, depths and instruments.
 
@@ -94,8 +96,48 @@ class Results:
         from taxasieve.counting.outputs.tables import long_form
 
         given = optional_tables(samples=samples, taxa=taxa, taxonomy=taxonomy)
-        options = CountOptions(by, method, rank, *given, pool=pool)
+        options = CountOptions(by, method, rank, *given, pool=pool, group=group)
         return long_form(count_results([self._folder], options).rows)
+
+    def draws(
+        self,
+        n: int = 1000,
+        *,
+        samples: Table | None = None,
+        taxa: Table | None = None,
+        by: str = "sample",
+        rank: str | None = None,
+        group: str | None = None,
+        taxonomy: Table | None = None,
+    ) -> pl.DataFrame:
+        """Draw sets of true counts, among which any function of the counts shows its uncertainty.
+
+        Args:
+            n: The number of draws for each sample.
+            samples: A table of facts about the samples, as for `count`.
+            taxa: A table of facts about the taxa, as for `count`.
+            by: Draw each sample, site, UTC day, week or month, or by a column of `samples`.
+            rank: Sum the taxa to this rank, such as family.
+            group: Sum the taxa by this column of `taxa`, such as feeding.
+            taxonomy: A table with a label column and one column a rank. Default: the model's.
+
+        Returns:
+            `sample`, `draw`, and a column for each taxon with its imaged individuals. Kinds that the
+            model lacks are `(unfamiliar) 1`, `(unfamiliar) 2` and so on.
+
+        >>> draws = taxasieve.Results.open("out").draws(100).filter(sample="day-2")
+        >>> draws.drop("sample", "draw").sum_horizontal().unique().to_list()
+        [56]
+        """
+        from taxasieve.counting.communities.tables import DrawTable
+        from taxasieve.counting.counts import CountOptions, count_results
+
+        given = optional_tables(samples=samples, taxa=taxa, taxonomy=taxonomy)
+        options, drawn = (
+            CountOptions(by, None, rank, *given, group=group, for_concentrations=False),
+            DrawTable(n),
+        )
+        return drawn.collect(count_results([self._folder], options, communities=drawn).units)
 
     def image(self, id: str, view: int = 0) -> np.ndarray:
         """Load the pixels that the model saw.

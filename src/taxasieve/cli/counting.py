@@ -12,11 +12,13 @@ from typer import Argument, Exit, Option
 import taxasieve
 from taxasieve.cli.console import out, written
 from taxasieve.cli.options import (
+    By,
     ColumnName,
     Name,
     Number,
     Output,
     Overwrite,
+    Page,
     ResultsPath,
     Seed,
     given,
@@ -32,15 +34,17 @@ def count(
     output: Output,
     samples: Path | None = None,
     taxa: Path | None = None,
-    by: Literal["sample", "day", "week", "month"] = "sample",
+    by: By = "sample",
     method: Name = None,
     rank: str | None = None,
+    group: ColumnName = None,
     taxonomy: Path | None = None,
     pool: Annotated[bool, Option("--pool")] = False,
     sizes: Annotated[bool, Option("--sizes")] = False,
     size_classes: Annotated[str | None, Option(metavar="EDGES")] = None,
     wide: ColumnName = None,
-    page: Annotated[bool, Option("--page")] = False,
+    draws: Number = None,
+    page: Page = False,
     darwin_core: Annotated[bool, Option("--darwin-core")] = False,
     identified_by: Name = None,
     models: Literal["all", "last"] | None = None,
@@ -77,6 +81,9 @@ def audit(
     results: ResultsPath,
     draw: Number = None,
     output: Annotated[Path | None, Option("--output", "-o")] = None,
+    aim: Annotated[list[str] | None, Option(metavar="TAXON")] = None,
+    taxonomy: Path | None = None,
+    page: Page = False,
     seed: Seed = None,
     only: Annotated[list[str] | None, Option(metavar="SAMPLE")] = None,
     site: str | None = None,
@@ -98,7 +105,7 @@ def audit(
         out.print(f"Fill in the column 'label' of {sheet}, following the column 'order'. Then run:")
         # Double quotes keep a path with spaces whole in every shell.
         out.print(list2cmdline(["taxasieve", "audit", results, "--answers", sheet]))
-    elif table.is_empty():
+    elif table.is_empty() and not answers:
         out.print(
             f"No audit is in use. Start one: taxasieve audit {results} --draw 300 -o checks.csv"
         )

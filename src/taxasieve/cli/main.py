@@ -9,6 +9,7 @@ import typer
 
 import taxasieve
 from taxasieve.cli import console
+from taxasieve.cli.assessing import ask, assess, contrast
 from taxasieve.cli.counting import audit, count
 from taxasieve.cli.evaluating import compare, evaluate
 from taxasieve.cli.extracting import extract
@@ -30,7 +31,7 @@ app = typer.Typer(
 study = typer.Typer(no_args_is_help=True, help="Compare methods on your own data.")
 app.add_typer(study, name="study")
 
-_FIRST = demo, extract, inspect, train, predict, count, review, audit, update
+_FIRST = demo, extract, inspect, train, predict, count, assess, contrast, review, ask, audit, update
 for _command in (*_FIRST, watch, explore, similar, export, evaluate, compare, names, publish):
     app.command(cls=DocumentedCommand)(_command)
 study.command("imbalance", cls=DocumentedCommand)(study_imbalance)

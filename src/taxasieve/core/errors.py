@@ -5,7 +5,8 @@ import importlib.util
 import logging
 import platform
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 log = logging.getLogger("taxasieve")
 _WITHOUT_TORCH = (("darwin", "x86_64"), ("win32", "ARM64"))
@@ -21,6 +22,20 @@ class ImageError(TaxasieveError):
 
 class PassingImageError(ImageError):
     """The fault lies with the disk or the permissions, and may pass without the file changing."""
+
+
+@contextmanager
+def unsaid() -> Iterator[None]:
+    """Hold back warnings that would only repeat earlier ones."""
+
+    def quiet(_: logging.LogRecord) -> bool:
+        return False
+
+    log.addFilter(quiet)
+    try:
+        yield
+    finally:
+        log.removeFilter(quiet)
 
 
 def listing(names: Iterable[object], limit: int = 5) -> str:

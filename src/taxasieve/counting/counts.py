@@ -1,32 +1,31 @@
 """From results folders and the user's tables to counts and concentrations, in memory."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from logging import LogRecord
 from pathlib import Path, PureWindowsPath
 
 import polars as pl
 
-from taxasieve.core.errors import TaxasieveError, listing, log
+from taxasieve.core.errors import TaxasieveError, listing, log, unsaid
 from taxasieve.core.files import StrPath
 from taxasieve.core.outputs import Output
 from taxasieve.counting import samples as sample_facts
 from taxasieve.counting.audits.checks import RandomChecks
 from taxasieve.counting.audits.estimates import valid_audits
+from taxasieve.counting.communities.collecting import Communities, Taker
 from taxasieve.counting.estimators.quantifiers import quantifier
-from taxasieve.counting.experts import apply_audits, audited_pools, expert_labels
+from taxasieve.counting.experts import apply_audits, audited_pools, expert_labels, fair_ids
 from taxasieve.counting.outputs import size_tables, tables
 from taxasieve.counting.outputs.occurrences import require_facts
 from taxasieve.counting.outputs.taxon_terms import with_terms
 from taxasieve.counting.quantities.biomass import Biomass, with_biomass
 from taxasieve.counting.quantities.concentrations import concentrations, with_members_alerts
 from taxasieve.counting.quantities.levels import with_scant
-from taxasieve.counting.tallies import CountDraws, tally
+from taxasieve.counting.tallies import tally
 from taxasieve.counting.taxa import DROPPED, Taxa, list_taxa
 from taxasieve.counting.taxon_facts import TaxonFacts
-from taxasieve.formats.tables.count_tables import TAXON_FACTS, read_taxa
+from taxasieve.formats.tables.count_tables import CHOSEN, TAXON_FACTS, read_taxa
 from taxasieve.formats.tables.origins import Origin
 from taxasieve.prediction.doubts import doubts_about
 from taxasieve.prediction.jobs.tables import SAMPLES
@@ -57,12 +56,27 @@ class CountOptions:
     edges: tuple[float, ...] | None = None
     # Each series' usual volume, where only some of its samples are counted.
     usual_ml: Mapping[str, float] = field(default_factory=dict)
-    # How many joint draws of each unit's counts are wanted.
-    draws: int = 0
+    # The column of the taxon table by which the taxa are added up.
+    group: str | None = None
+    # The column of the sample table that a contrast is by, even if it is named like a period.
+    sides: str | None = None
+    # Whether to warn of samples that have no volume or area.
+    for_concentrations: bool = True
+
+    @property
+    def column(self) -> str | None:
+        """The user's own column of the sample table, if one is in use."""
+        built_in = self.by.lower() in ("sample", "site", *sample_facts.PERIODS)
+        return self.sides or (None if built_in else self.by)
 
     def __post_init__(self) -> None:
-        if self.by not in (units := ("sample", *sample_facts.PERIODS)):
-            raise TaxasieveError(f"Counts are by one of {listing(units)}, not by '{self.by}'.")
+        if self.column and not self.samples:
+            units = listing(("sample", "site", *sample_facts.PERIODS))
+            raise TaxasieveError(
+                f"--by takes one of {units}, or a column of a --samples table, not '{self.by}'."
+            )
+        if self.group and (self.rank or not self.taxa):
+            raise TaxasieveError("--group needs a --taxa table with that column, and no --rank.")
         if self.method is not None:
             quantifier(self.method)
 
@@ -80,21 +94,26 @@ class Counts:
     size_classes: pl.DataFrame | None = None
     # As `rows`, for the classes with an alert level of their own that a rank hides.
     members: pl.DataFrame | None = None
-    draws: CountDraws | None = None
+    # From `add_up`.
+    units: pl.DataFrame = field(default_factory=pl.DataFrame)
 
 
 def count_results(
-    stores: Sequence[ResultsFolder], options: CountOptions, for_darwin_core: bool = False
+    stores: Sequence[ResultsFolder],
+    options: CountOptions,
+    for_darwin_core: bool = False,
+    communities: Taker | None = None,
 ) -> Counts:
-    """`stores` are from `open_all`."""
+    """`stores` are from `open_all`. `communities` gets each unit's joint draws."""
     (results := stores[0]).require_model("`count`")
     if not options.samples and Output(results.folder).is_changed(SAMPLES):
         path = results.folder / SAMPLES
         log.warning(f"{path} has been edited. To count with what it says, add --samples {path}")
-    described = sample_facts.describe_samples(results, options.samples)
+    described = sample_facts.describe_samples(results, options.samples, options.column)
     described = sample_facts.with_doubts(described, doubts := doubts_about(results))
     described = with_scant(described, options.usual_ml)
-    placed = sample_facts.in_units(described, results, options.by, options.pool)
+    by = CHOSEN if options.column == options.by else options.by.lower()
+    placed = sample_facts.in_units(described, results, by, options.pool)
     units, labels = sample_facts.add_up(placed), expert_labels(stores)
     decided = labels.table["label"].to_list()
     taxa = list_taxa(results.manifest, decided, options.rank, options.taxonomy, labels.changes)
@@ -104,7 +123,12 @@ def count_results(
         log.info(remark)
     names = dict.fromkeys([*taxa.rows["label"], *taxa.today.values(), *taxa.renamed])
     names.pop(DROPPED, None)
-    given = read_taxa(options.taxa, list(names)) if options.taxa else TAXON_FACTS.to_frame()
+    given = TAXON_FACTS.to_frame()
+    if options.taxa:
+        given = read_taxa(options.taxa, list(names), options.group)
+    if options.group:
+        with unsaid():
+            taxa = replace(taxa, groups=TaxonFacts(taxa, given).groups())
     facts = (known := TaxonFacts(taxa, given)).table(taxa)
     if for_darwin_core:
         require_facts(units, facts.filter(grouped=taxa.groups is not None))
@@ -114,12 +138,13 @@ def count_results(
     checks = None if options.method else RandomChecks.of(audits)
 
     def estimate(
-        taxa: Taxa, facts: pl.DataFrame, biomass: Biomass | None, draws: CountDraws | None
+        taxa: Taxa, facts: pl.DataFrame, biomass: Biomass | None, draws: Communities | None
     ) -> tuple[pl.DataFrame, pl.DataFrame | None]:
         """The rows of the units, and those of the audited pools."""
         audited = audited_pools(stores, audits, described, taxa, labels)
-        also = [each for each in (biomass, draws) if each is not None]
-        counted, drift = tally(results, placed, taxa, labels.table, checks, options.method, also)
+        counted, drift = tally(
+            results, placed, taxa, labels.table, checks, options.method, biomass, draws
+        )
         tallies, own = counted, units
         if audited and not options.method:
             tallies = apply_audits(counted, units, audited)
@@ -129,12 +154,14 @@ def count_results(
         return rows, concentrations(audited.tallies, audited.pools, facts) if audited else None
 
     biomass = Biomass(taxa, facts, options.edges) if _has_sizes(results, options, facts) else None
-    draws = CountDraws(options.draws, taxa.labels) if options.draws else None
+    draws = None
+    if communities:
+        draws = Communities(communities, taxa, facts, units, fair_ids(stores, checks))
     rows, pools = estimate(taxa, facts, biomass, draws)
     members = None
     if watched := known.watched:
         # A species' level says nothing about its family's total, so it is counted on its own too.
-        with _unsaid():
+        with unsaid():
             classes = taxa.without_rank()
             plain, plain_pools = estimate(classes, known.table(classes), None, None)
         members = _among(plain, watched)
@@ -142,7 +169,12 @@ def count_results(
         if pools is not None and plain_pools is not None:
             pools = with_members_alerts(pools, _among(plain_pools, watched))
     unlike = sample_facts.appearance_warning(results)
-    warnings = [*doubts.warnings, *known.warnings, *filter(None, [unlike]), *tables.warnings(rows)]
+    warnings = [
+        *doubts.warnings,
+        *known.warnings,
+        *filter(None, [unlike]),
+        *tables.warnings(rows, options.for_concentrations),
+    ]
     for warning in warnings:
         log.warning(warning)
     unfinished = [UNFINISHED_ADDITION] if results.manifest.adding_shards else []
@@ -156,7 +188,7 @@ def count_results(
         if biomass and options.edges
         else None,
         members,
-        draws,
+        units,
     )
 
 
@@ -164,20 +196,6 @@ def _among(rows: pl.DataFrame, groups: Mapping[str, str]) -> pl.DataFrame:
     """The rows of these classes, each with the `group` that it is shown in."""
     own = rows.filter(pl.col("label").is_in(list(groups)))
     return own.with_columns(group=pl.col("label").replace(dict(groups)))
-
-
-@contextmanager
-def _unsaid() -> Iterator[None]:
-    """Hold back warnings that would only repeat earlier ones."""
-
-    def quiet(_: LogRecord) -> bool:
-        return False
-
-    log.addFilter(quiet)
-    try:
-        yield
-    finally:
-        log.removeFilter(quiet)
 
 
 def _has_sizes(results: ResultsFolder, options: CountOptions, facts: pl.DataFrame) -> bool:
@@ -191,7 +209,7 @@ def _has_sizes(results: ResultsFolder, options: CountOptions, facts: pl.DataFram
         advice = f"needs sizes in micrometres. Run `taxasieve predict` again, with {how}."
         if options.edges:
             raise TaxasieveError(f"--sizes {advice}")
-        if in_pixels or facts["carbon_equation"].count():
+        if in_pixels or facts["carbon_equation"].count() or facts["a"].count():
             log.warning(f"Biomass {advice}")
     return bool(in_micrometres)
 
@@ -235,5 +253,5 @@ def together(each: Sequence[Counts], names: Sequence[str], only_last: bool) -> C
     members = pl.concat(hidden, how="diagonal_relaxed") if hidden else None
     rows = rows.sort("time", "unit", nulls_last=True, maintain_order=True)
     warnings = dict.fromkeys(warning for counts in each for warning in counts.warnings)
-    of_one = replace(each[-1], pools=None, spectrum=None, draws=None)
+    of_one = replace(each[-1], pools=None, spectrum=None)
     return replace(of_one, rows=rows, warnings=list(warnings), members=members)

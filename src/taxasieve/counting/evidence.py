@@ -10,6 +10,7 @@ from taxasieve.core.errors import listing, log
 from taxasieve.core.files import digest
 from taxasieve.counting.audits.checks import RandomChecks, own_sample
 from taxasieve.counting.audits.recalibration import Cases, Recalibration, context_of
+from taxasieve.counting.communities.odds import Evidence, new_odds
 from taxasieve.counting.estimators.checked import AUDIT, Recalibrated, Survey
 from taxasieve.counting.estimators.interface import Draw, Estimate
 from taxasieve.counting.estimators.interval import Interval
@@ -35,6 +36,10 @@ _FEWEST_REMARKED, _REMARKED_SHARE = 5, 0.2
 _SET_ASIDE = f"many images with this name look unlike it, and are counted as {UNFAMILIAR}"
 # A kind that none of n checks met is at most this over n of their pool: the rule of three.
 _UNMET = 3
+# The usual chance of being unfamiliar, for a model that cannot tell.
+_UNFAMILIAR = 0.04
+# The factors of `Beliefs` raise small odds about this many times, on average.
+_RAISED = 5
 _NO_VALIDATION = "no interval: the model was never validated on this taxon, so audit it"
 _HARDLY_LEARNT = "the model was never validated on this taxon, so any unfamiliar image may be one"
 _FOREIGN = "no interval: nearly all images are unlike the training images, so audit them"
@@ -84,7 +89,7 @@ class PieceCounter:
         self._errors = cache(self._validated_errors)
         self._checks: RandomChecks | None = None
         self._recalibration: Recalibration | None = None
-        self._per_check = 0.0
+        self._per_check = self._unmet = 0.0
         # The model's corrected counts of each audited piece, by its first id and its size.
         self._corrected: dict[tuple[str, int], np.ndarray] = {}
         # The positions in `taxa.labels` of the labels that the recalibration knows.
@@ -137,6 +142,9 @@ class PieceCounter:
         given = np.concatenate(answers)
         self._checks, self._known = checks, np.union1d(self._known, given)
         self._per_check = size / len(given)
+        # By Good and Turing, the new labels that came once show the share of those that never came.
+        once = (np.bincount(given)[self._taxa.classes :] == 1).sum()
+        self._unmet = (once + 0.3) / len(given) / _RAISED
         joined = Cases(*map(np.concatenate, zip(*cases, strict=True)))
         codes = np.searchsorted(self._known, given)
         self._recalibration = Recalibration.fit(joined, codes, len(self._known))
@@ -156,6 +164,29 @@ class PieceCounter:
         counts = PieceCounts.of(_as_labelled(UNCORRECTED, sample), vouched)
         counts.limits[1:] = np.nan
         return counts
+
+    def evidence(self, piece: Piece) -> Evidence:
+        """What speaks for each individual's label, before the others and any person have a say."""
+        errors, scores, own = self._errors(piece.per_specimen), piece.scores, self._taxa.classes
+        chances = np.pad(scores, ((0, 0), (0, len(self._taxa.labels) - own)))
+        shares, unfamiliar, drift = (
+            np.zeros(chances.shape[1]),
+            np.full(len(scores), _UNFAMILIAR),
+            0.0,
+        )
+        if errors and self._plan.open_world:
+            unfamiliar = errors.world.judge(piece.looks[:, 0], piece.predicted).chance
+        if piece.audited and self._recalibration:
+            chances[:, self._known] = self._recalibration.probabilities(self._cases(piece))
+            # They already allow for this sample's own mix.
+            shares[self._known] = chances[:, self._known].sum(0) + 1
+            unmet = (unfamiliar + _UNFAMILIAR) / (unfamiliar + _UNFAMILIAR).mean() * self._unmet
+            return Evidence(chances, shares / shares.sum(), unmet)
+        shares[:own] = errors.reference.shares if errors else 1 / own
+        if errors:
+            chances[:, :own] = errors.reference.calibrate(scores)
+            drift = errors.baseline.drift(errors.baseline.sums(chances[:, :own], piece.looks))
+        return Evidence(chances, shares, new_odds(unfamiliar, drift))
 
     def _by_model(self, sample: Sample, errors: ModelErrors, vouched: np.ndarray) -> PieceCounts:
         """Individuals that a person gave a label which the model lacks are added afterwards."""

@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import polars as pl
 
 from taxasieve.core.errors import listing, log
+from taxasieve.counting.audits.checks import RandomChecks
 from taxasieve.counting.audits.estimates import confirmed_labels, pool_result, usable_pools
 from taxasieve.counting.audits.progress import AuditProgress
 from taxasieve.counting.estimators.checked import AUDIT
@@ -16,7 +18,7 @@ from taxasieve.store.categories import respellings
 from taxasieve.store.items import OTHER
 from taxasieve.store.results import ResultsFolder, ResultsManifest
 from taxasieve.store.review.class_changes import Changes, class_changes
-from taxasieve.store.review.decisions import DROPPED_MARK, TALLIED, Decisions
+from taxasieve.store.review.decisions import ASKED_FOR, DROPPED_MARK, TALLIED, Decisions
 from taxasieve.store.review.image_labels import DECIDED, DECISION, SOURCE, UNSURE, VALIDATED
 from taxasieve.store.review.reviewed import reported_labels
 
@@ -83,6 +85,15 @@ def expert_labels(stores: Sequence[ResultsFolder]) -> ExpertLabels:
     return ExpertLabels(table, renamed, changes | dict.fromkeys(marked))
 
 
+def fair_ids(stores: Sequence[ResultsFolder], checks: RandomChecks | None) -> pl.Series:
+    """The ids whose answers were asked for, and have not gone into a recalibration already.
+
+    What a person picked by eye, say only the mistakes, shows nothing about the other images.
+    """
+    ids = pl.concat(Decisions(each.folder).decided_in(ASKED_FOR) for each in stores)
+    return ids.filter(~ids.is_in(checks.ids.implode())) if checks else ids
+
+
 def _models_names(labels: set[str], manifest: ResultsManifest, changes: Changes) -> dict[str, str]:
     """A merged class stays a label of its own, since nobody said which part an image is."""
     parts, detector = defaultdict(list), manifest.kind == "detector"
@@ -108,7 +119,8 @@ def audited_pools(
     labels: ExpertLabels,
 ) -> Audits | None:
     """Every pool that has enough checks, in the columns of `tally`; None if there is none."""
-    if not (usable := usable_pools(audits)):
+    # An aimed audit comes last, so that its figure for its aim stands.
+    if not (usable := sorted(usable_pools(audits), key=lambda pool: bool(pool.audits[0].aim))):
         return None
     confirmed = pl.concat(map(confirmed_labels, stores)).unique("individual", maintain_order=True)
     members, tables = {}, []
@@ -119,13 +131,14 @@ def audited_pools(
             audit, unit = pool_result(pool, confirmed, names), f"audit: {pool.name}"
             more = pool.checks_needed(audit, 2 * WANTED * audit.table["estimate"].to_numpy())
             members[unit] = samples.filter(pl.col("sample").is_in(audit.samples))
+            how: Literal["inner", "left"] = "inner" if audit.unseen_high is None else "left"
             rows = taxa.rows.filter(grouped=grouped).join(
-                audit.table.with_columns(more), "label", "left", maintain_order="left"
+                audit.table.with_columns(more), "label", how, maintain_order="left"
             )
             tables.append(
                 rows.with_columns(
                     pl.col("count", "estimate", "low").fill_null(0),
-                    pl.col("high").fill_null(audit.unseen_high),
+                    pl.col("high").fill_null(audit.unseen_high or 0),
                     unit=pl.lit(unit),
                     checks=audit.checks,
                     remark=pl.lit(f"{audit.checks} random checks of {audit.size}"),

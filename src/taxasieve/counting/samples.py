@@ -7,7 +7,13 @@ import polars as pl
 from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.counting.places import NEAR_DEGREES, qualifiers
 from taxasieve.formats.instruments.ifcb.names import bin_of
-from taxasieve.formats.tables.count_tables import EVERY, SAMPLE_FACTS, defaults, read_samples
+from taxasieve.formats.tables.count_tables import (
+    CHOSEN,
+    EVERY,
+    SAMPLE_FACTS,
+    defaults,
+    read_samples,
+)
 from taxasieve.formats.tables.origins import Origin
 from taxasieve.imaging.appearance import describe_unlike
 from taxasieve.prediction.doubts import Doubts
@@ -26,7 +32,9 @@ class NoSamplesError(TaxasieveError):
     """The results hold nothing that is a sample."""
 
 
-def describe_samples(results: ResultsFolder, table: Origin | None) -> pl.DataFrame:
+def describe_samples(
+    results: ResultsFolder, table: Origin | None, chosen: str | None = None
+) -> pl.DataFrame:
     """One row a sample, with `SAMPLE_FACTS`, `volume_source`, `note` and the sizes in `_sizes`.
 
     A sample's own row in the table comes first, then the instrument's files, then the row `*`.
@@ -42,7 +50,9 @@ def describe_samples(results: ResultsFolder, table: Origin | None) -> pl.DataFra
             "together. Give each site's images a `sample` of their own."
         )
     names = known["sample"].to_list()
-    given = read_samples(table, names, results.partial) if table else SAMPLE_FACTS.to_frame()
+    given = (
+        read_samples(table, names, results.partial, chosen) if table else SAMPLE_FACTS.to_frame()
+    )
     unlisted = empty.join(given, "sample", "anti")["sample"]
     if (known := known.filter(~pl.col("sample").is_in(unlisted.implode()))).is_empty():
         raise NoSamplesError(f"{results.folder} holds no samples, so there is nothing to count.")
@@ -76,6 +86,7 @@ def describe_samples(results: ResultsFolder, table: Origin | None) -> pl.DataFra
         area_m2=pl.coalesce("own_area_m2", defaults(given, "area_m2")),
         instrument=pl.coalesce("instrument", bin_of(pl.col("sample")).str.extract(r"(IFCB\d+)")),
         **{name: _placed(name, given) for name in PLACE_SCHEMA},
+        **{CHOSEN: pl.coalesce(f"own_{CHOSEN}", defaults(given, CHOSEN))},
     )
     facts = _awaiting_fractions(facts, given, split)
     typed = pl.when(pl.col("volume_ml").is_not_null()).then(pl.lit("sample table"))
@@ -102,6 +113,7 @@ def _awaiting_fractions(facts: pl.DataFrame, given: pl.DataFrame, split: pl.Expr
     settled = pl.col("note").str.replace_all(r"[^;]*so give the fraction[^;]*;? ?", "")
     return facts.with_columns(
         pl.when(usable).then(pl.col("volume_ml", "area_m2", "volume_source")),
+        fraction_unknown=~usable,
         note=pl.when(usable)
         .then(settled.str.strip_chars("; ").replace("", None))
         .otherwise("note"),
@@ -168,7 +180,7 @@ def appearance_warning(results: ResultsFolder) -> str | None:
 def in_units(
     samples: pl.DataFrame, results: ResultsFolder, by: str, pool: bool = False
 ) -> pl.DataFrame:
-    """Add `unit`: the sample, or else its UTC day, week or month after its site, if it has one.
+    """Add `unit`: the sample; the value of its column `by`; or its site, if any, and UTC period.
 
     A sample stays on its own if it has no time, or lacks a volume or area that the others have. One
     that is only a heap of images from several periods gets a row for each, and `period` says which.
@@ -180,6 +192,8 @@ def in_units(
             period=_NO_PERIOD,
             length=pl.lit(None, pl.String),
         )
+    if by not in PERIODS:
+        return _by_column(samples, by)
     length, spelling = PERIODS[by]
     samples, start = _spread_out(samples, results, by), pl.col("time").dt.truncate(length)
     name = pl.concat_str("site", start.dt.to_string(spelling), separator=" ", ignore_nulls=True)
@@ -195,12 +209,27 @@ def in_units(
     samples = samples.with_columns(
         series=series, unit=pl.when(pl.col("unit").is_not_null()).then(longer)
     )
+    return _or_alone(samples, by, "a time", start)
+
+
+def _by_column(samples: pl.DataFrame, column: str) -> pl.DataFrame:
+    if not samples[column].count():
+        raise TaxasieveError(
+            "No sample has a value to be added up by. Give each a row in a --samples table, with "
+            "that column filled in."
+        )
+    samples = samples.with_columns(unit=column, period=_NO_PERIOD, length=pl.lit(None, pl.String))
+    return _or_alone(samples, "site" if column == "site" else "set", "a name", pl.col("time"))
+
+
+def _or_alone(samples: pl.DataFrame, what: str, needs: str, start: pl.Expr) -> pl.DataFrame:
+    """A sample that has no `unit`, or cannot be added to its unit, becomes one of its own."""
     measured = [pl.col(name).is_not_null() for name in ("volume_ml", "area_m2")]
     odd = pl.any_horizontal(~each & each.any().over("unit") for each in measured)
     samples = samples.with_columns(unit=pl.when(~odd).then("unit"))
     if len(alone := samples.filter(pl.col("unit").is_null())["sample"].unique(maintain_order=True)):
         log.warning(
-            f"Not added to a {by}, for lack of a time, a volume or an area: {listing(alone)}. "
+            f"Not added to a {what}, for lack of {needs}, a volume or an area: {listing(alone)}. "
             "They keep rows of their own."
         )
     own_name = pl.when(pl.col("sample").is_in(pl.col("unit").implode())).then(
@@ -272,6 +301,7 @@ def add_up(samples: pl.DataFrame) -> pl.DataFrame:
         samples=pl.col("sample").unique(maintain_order=True),
         found_nothing=IS_ZERO.all(),
         scant=pl.col("scant").all(),
+        fraction_unknown=pl.col("fraction_unknown").any(),
         noted=(~pl.col("note").is_in([EMPTY_FOLDER, EMPTY_FRAMES])).any(),
         fraction=pl.when(fractions.n_unique() == 1).then(fractions.first()),
         least_fraction=fractions.min(),

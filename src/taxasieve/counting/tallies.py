@@ -1,17 +1,15 @@
 """Goes through the predictions, and adds up the estimates of each sample or period."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import polars as pl
 
 from taxasieve.core import progress
-from taxasieve.core.files import digest
 from taxasieve.counting.audits.checks import RandomChecks
+from taxasieve.counting.communities.collecting import Communities
 from taxasieve.counting.credits import SEPARATOR
 from taxasieve.counting.estimators.label_shift import UNDECIDED
-from taxasieve.counting.evidence import REVIEWED, PieceCounter, PieceCounts
-from taxasieve.counting.pieces import Piece, read_pieces
+from taxasieve.counting.evidence import REVIEWED, PieceCounter
+from taxasieve.counting.pieces import read_pieces
 from taxasieve.counting.quantities.biomass import Biomass
 from taxasieve.counting.taxa import Taxa
 from taxasieve.prediction.drift import DriftWatch
@@ -23,22 +21,6 @@ _FIELDS = (*_COUNTS, "estimate", "low", "high")
 _WEIGHTED = ("total_validated", "total_estimate", "total_low", "total_high")
 
 
-class CountDraws(dict[str, np.ndarray]):
-    """For each unit, (n, labels) joint draws of how many of its imaged individuals are each label.
-
-    A label that has no interval has NaN. The pieces of a unit share one model's errors, so they
-    are drawn with the same random numbers.
-    """
-
-    def __init__(self, n: int, labels: list[str]) -> None:
-        self._n, self.labels = n, labels
-
-    def add(self, piece: Piece, counts: PieceCounts) -> None:
-        drawn = counts.draw(self._n, np.random.default_rng(int(digest(piece.unit), 16)))
-        unsupported = np.isnan(counts.limits[2, : len(self.labels)])
-        self[piece.unit] = self.get(piece.unit, 0) + np.where(unsupported, np.nan, drawn)
-
-
 def tally(
     results: ResultsFolder,
     samples: pl.DataFrame,
@@ -46,20 +28,24 @@ def tally(
     labels: pl.DataFrame,
     checks: RandomChecks | None,
     method: str | None,
-    collectors: Sequence[Biomass | CountDraws] = (),
+    biomass: Biomass | None,
+    communities: Communities | None,
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """A row for each `unit` of `samples` and each row of `taxa`; and each unit's drift.
 
     `count` is the model's, `unreviewed` the part of it that nobody has labelled, and `validated`
     the number that people gave the label. The `total_` columns weigh each item by 1 / its subsample
     fraction, and `weight` is their mean weight. The limits of pieces are added, not their
-    variances, since the pieces share one model's errors. Each piece also goes to the `collectors`.
+    variances, since the pieces share one model's errors. Each piece also goes to `biomass` and
+    `communities`.
     """
     samples = samples.with_columns(audited=checks.cover(pl.col("sample")) if checks else False)
     units = samples.group_by("unit", maintain_order=True).agg(pl.col("size").sum())
     counter, watch = PieceCounter(results, taxa, method), DriftWatch(results)
     if checks:
         counter.learn_from(checks, read_pieces(results, samples, labels, taxa.labels, True))
+    if communities:
+        communities.learn(counter, read_pieces(results, samples, labels, taxa.labels))
     place, shape = {unit: n for n, unit in enumerate(units["unit"])}, (len(units), len(taxa.rows))
     sums, aside = np.zeros((len(_FIELDS) + len(_WEIGHTED) + 1, *shape)), np.zeros(shape)
     methods, remarks = np.full(shape, EMPTY, object), np.full(shape, None, object)
@@ -79,8 +65,10 @@ def tally(
             remarks[at] = np.where(found.remarks.astype(bool), found.remarks, remarks[at])
             vouched[at] &= found.vouched
             watch.add(piece.unit, piece.rows)
-            for collector in collectors:
-                collector.add(piece, found)
+            if biomass:
+                biomass.add(piece, found)
+            if communities:
+                communities.add(piece, counter.evidence(piece), found)
             if not rest.all():
                 people.append(piece.rows.select("unit", "decision", "who").drop_nulls().unique())
             advance(piece.rows.height)

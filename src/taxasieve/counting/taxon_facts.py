@@ -9,20 +9,23 @@ import polars as pl
 from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.counting.outputs.tables import MILLILITRES
 from taxasieve.counting.taxa import DROPPED, Taxa
-from taxasieve.formats.tables.count_tables import ALERTS, EVERY, TAXON_FACTS
+from taxasieve.formats.tables.count_tables import ALERTS, CHOSEN, EVERY, TAXON_FACTS
+from taxasieve.formats.tables.mass_equations import EQUATION
 from taxasieve.store.items import UNFAMILIAR
 
 Facts = dict[str, Any]
 
 _NAMING = ("scientific_name", "scientific_name_id", "kingdom", "taxon_rank")
 # What an individual keeps, whichever row it is counted in.
-_FACTORS = ("cells_per_image", "carbon_pg", "carbon_equation", "living")
+_MASSES = ("carbon_pg", "carbon_equation", *EQUATION)
+_FACTORS = ("cells_per_image", "living", "carbon_share", *_MASSES)
 _MILLILITRES = MILLILITRES | {"cells_per_l": MILLILITRES["per_l"]}
 _SCHEMA = pl.Schema(
     {
         **{name: kind for name, kind in TAXON_FACTS.items() if name not in ALERTS},
         **dict.fromkeys(("group", "alert_on"), pl.String()),
-        "grouped": pl.Boolean(),
+        # `living` takes a taxon for alive where `said_to_live` is null.
+        **dict.fromkeys(("grouped", "said_to_live"), pl.Boolean()),
         "alert_level": pl.Float64(),
     }
 )
@@ -43,6 +46,12 @@ class TaxonFacts:
         lost = [name for name, row in rows.pop(DROPPED, {}).items() if "alert_on" in row]
         unwatched = f"No alert is raised for {listing(lost)}, which a review has dropped."
         self.warnings = [unwatched] if lost else []
+        # Any debris or animal that the user forgot would get a protist's carbon.
+        if {self._defaults.pop(key, "none") for key in _MASSES} != {"none"}:
+            self.warnings.append(
+                f"The row {EVERY} of the taxon table gives no carbon or mass. Each taxon needs its "
+                "equation in a row of its own."
+            )
         for name, own in rows.items():
             if earlier := [label for label in own if label != name]:
                 log.info(f"What the taxon table says of {listing(earlier)} goes to '{name}'.")
@@ -86,6 +95,16 @@ class TaxonFacts:
             f"lowest is used, that of '{lowest}'. For another, keep only that in the taxon table."
         )
         return {key: levels[lowest][key] for key in ("alert_on", "alert_level")}
+
+    def groups(self) -> dict[str, str]:
+        """Each label's value in the user's own column. One that has none keeps its name."""
+        rows = {
+            name: self._usual(name) | self._classes.get(name, {})
+            for name in self._taxa.today.values()
+        }
+        return {
+            label: name and rows[name].get(CHOSEN, name) for label, name in self._taxa.today.items()
+        }
 
     @property
     def asked(self) -> list[str]:
@@ -133,16 +152,18 @@ class TaxonFacts:
         """Its own row comes first, then its class's, its group's and the row of defaults."""
         name, group = taxa.today[label], (taxa.groups or {}).get(label, label)
         above = self._classes.get(group, {}) if group != name else {}
-        facts = {"living": True} | self._usual(name) | {k: above[k] for k in _FACTORS if k in above}
-        own, shared = self._given.get(label, {}), dict(self._classes.get(name, {}))
-        if "carbon_equation" in own:  # Then the fixed carbon of another part is not meant.
-            shared.pop("carbon_pg", None)
-        facts |= shared | {k: own[k] for k in _FACTORS if k in own}
+        facts = self._usual(name) | {k: above[k] for k in _FACTORS if k in above}
+        own, shared = self._given.get(label, {}), self._classes.get(name, {})
+        for nearer in (shared, {k: own[k] for k in _FACTORS if k in own}):
+            # One way to a mass replaces any other that a wider row gave.
+            replaced = _MASSES if nearer.keys() & {*_MASSES} else ()
+            facts = {key: value for key, value in facts.items() if key not in replaced} | nearer
         # A fixed carbon content comes before an equation.
         if "carbon_pg" in facts or facts.get("carbon_equation") == "none":
             facts["carbon_equation"] = None
-        living = facts["living"] and name != DROPPED
-        return facts | {"label": label, "grouped": False, "group": group, "living": living}
+        said = facts.get("living")
+        facts |= {"living": said is not False and name != DROPPED, "said_to_live": said}
+        return facts | {"label": label, "grouped": False, "group": group}
 
     def _of_group(self, name: str, members: Sequence[Facts]) -> Facts:
         factors = {key: _agreed([row.get(key) for row in members]) for key in _FACTORS}

@@ -8,6 +8,7 @@ from taxasieve.imaging.extracting.kinds import FLOW, Kind
 from taxasieve.imaging.extracting.segmentation import Cutout
 from taxasieve.imaging.extracting.sequences import is_counted_in_flow
 from taxasieve.imaging.measuring.blobs import Blob
+from taxasieve.imaging.measuring.lengths import body_length
 
 _SOURCE = "outline in its frame"
 
@@ -25,6 +26,7 @@ def described(cutout: Cutout, kind: Kind) -> dict[str, Any]:
         "major_px": blob.major,
         "minor_px": blob.minor,
         "biovolume_px": blob.volume,
+        "length_px": body_length(cutout.mask),
         "size_source": _SOURCE,
         "at_edge": bool(cutout.edges),
         "clump": cutout.clump,

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import polars as pl
 
-from taxasieve.core.files import write_bytes, write_csv
+from taxasieve.core.files import write_bytes, write_csv, write_text
 from taxasieve.imaging.synthetic import Random
 from taxasieve.store.images import Pixels
 
@@ -60,6 +60,34 @@ ANIMALS: dict[str, Callable[[Pixels, Random], None]] = {
 }
 
 
+# What the tutorial takes the made-up animals for. The equations and the limits are made up too.
+_TABLES = {
+    "taxonomy.csv": """label,order,family
+nymph,Ephemeroptera,Heptageniidae
+beetle,Coleoptera,Elmidae
+worm,Haplotaxida,Naididae
+snail,Hygrophila,Lymnaeidae
+""",
+    "samples.csv": """sample,reach,area_m2,fraction
+site-1,upstream,0.09,1/4
+site-2,upstream,0.09,1/4
+site-3,downstream,0.09,1/4
+site-4,downstream,0.09,1/4
+""",
+    "taxa.csv": """label,feeding,a,b,size_unit,mass_unit,carbon_share
+nymph,grazer,0.01,2.8,mm,mg,45%
+beetle,grazer,0.04,2.6,mm,mg,45%
+worm,collector,0.005,2,mm,mg,45%
+snail,grazer,0.02,3,mm,mg,45%
+""",
+    "limits.csv": """index,class,from
+ept_share,good,0.3
+ept_share,moderate,0.1
+ept_share,poor,0
+""",
+}
+
+
 def draw_tray(animals: Sequence[str], rng: Random) -> tuple[Pixels, list[tuple[int, ...]]]:
     """A pale tray on a dark table, in uneven light and with glare; and each animal's box."""
     down, across = np.ogrid[-1 : 1 : _SHAPE[0] * 1j, -1 : 1 : _SHAPE[1] * 1j]
@@ -95,4 +123,6 @@ def write_trays(folder: Path) -> None:
         animals = rng.choice(list(ANIMALS), 30, p=shares / shares.sum()).tolist()
         photograph(folder / "trays" / f"site-{number}.jpg", animals)
         truth += [(f"site-{number}", *each) for each in sorted(Counter(animals).items())]
+    for name, text in _TABLES.items():
+        write_text(folder / name, text)
     write_csv(folder / "truth.csv", pl.DataFrame(truth, ["sample", "label", "count"], orient="row"))

@@ -11,12 +11,19 @@ from taxasieve.core.errors import TaxasieveError
 from taxasieve.counting.samples import describe_samples
 from taxasieve.formats.tables.origins import Origin
 from taxasieve.reviewing.classes import class_names, described_classes
-from taxasieve.reviewing.queues.catalogue import Queue, make_queues, with_choices, without_taxa
+from taxasieve.reviewing.queues.catalogue import (
+    Queue,
+    asked_queue,
+    make_queues,
+    with_choices,
+    without_taxa,
+)
 from taxasieve.reviewing.queues.index import Index
 from taxasieve.reviewing.queues.ledger import Json, Labels, Ledger
 from taxasieve.store.results import ResultsFolder
+from taxasieve.store.review.asked import asked_ids
 from taxasieve.store.review.class_changes import Changes
-from taxasieve.store.review.decisions import ConflictError, Decisions, Identity
+from taxasieve.store.review.decisions import ASKED, ConflictError, Decisions, Identity
 from taxasieve.store.review.group_labels import Member, save_marks
 from taxasieve.store.review.image_labels import ANSWERED, BY_A_PERSON, DECIDED, GROUP, UNSURE
 from taxasieve.store.review.reviewed import is_run, report_set_aside
@@ -81,6 +88,8 @@ class Session:
             for name, queue in self.vector_queues.items()
         }
         queues = fixed | by_vectors if self.has_model else by_vectors | fixed
+        if ids := asked_ids(self.results.folder):
+            queues = {ASKED: asked_queue(ids, self.index, choices)} | queues
         assumed = labels.table.select(pl.col("number", "label").filter(source=GROUP))
         samples = choices["sample"].gather(assumed["number"])
         key = pl.col("number").cast(pl.Int64) + _LAST_KEY

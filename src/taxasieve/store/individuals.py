@@ -11,9 +11,13 @@ from taxasieve.store.sizes import SIZES
 
 _FACTS = ["id", "label", "split", "width", "height", "status", "pixel_um"]
 _ANSWER = ["prediction", "confidence", "needs_review", "rejected", "novelty", "probabilities"]
-_LOOKS = ["unfamiliar", "sketch", "biovolume_um3", "size_source"]
-_COLUMNS = ["sample", "specimen", "time", *_FACTS, *_ANSWER, *_LOOKS]
-_STORED = [*(name for name in _COLUMNS if name != "biovolume_um3"), "biovolume_px"]
+_LOOKS = ["unfamiliar", "sketch", "size_source"]
+_SIZES = {name: SIZES[name] for name in ("length_um", "major_um", "area_um2", "biovolume_um3")}
+_KEPT = ["sample", "specimen", "time", *_FACTS, *_ANSWER, *_LOOKS]
+_COLUMNS, _STORED = [*_KEPT, *_SIZES], [*_KEPT, "length_px", "major_px", "area_px", "biovolume_px"]
+# An animal that points at the camera or curls up looks short. So the longer half of its views count.
+_LENGTH = pl.coalesce("length_um", "major_um")
+_BEST_VIEWS = (_LENGTH.median() <= _LENGTH).fill_null(True)
 _ANSWERED = pl.col("view") == 0, pl.col("error").is_null()
 _SAMPLE = pl.col("sample").fill_null("")
 
@@ -61,7 +65,7 @@ def unlearnt_individuals(results: ResultsFolder) -> pl.DataFrame | None:
 def _pooled(results: ResultsFolder, tables: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     specimens = _Specimens(results)
     for table in tables:
-        rows = table.with_columns(biovolume_um3=SIZES["biovolume_um3"])[_COLUMNS]
+        rows = table.with_columns(**_SIZES)[_COLUMNS]
         if rows["specimen"].count():
             specimens.add(rows.drop_nulls("specimen"))
             rows = rows.filter(pl.col("specimen").is_null())
@@ -108,7 +112,8 @@ class _Specimens:
         table = images.group_by("sample", "specimen", maintain_order=True).agg(
             pl.col(*_FACTS, "sketch").first(),
             pl.col("time").min(),
-            pl.col("novelty", "unfamiliar", "biovolume_um3").mean(),
+            pl.col("novelty", "unfamiliar").mean(),
+            pl.col(*_SIZES).filter(_BEST_VIEWS).median(),
             pl.col("size_source").drop_nulls().first(),
             mostly_marked=pl.col("needs_review").mean() > 0.5,
             ids="id",

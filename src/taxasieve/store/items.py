@@ -15,6 +15,8 @@ PLACE_SCHEMA = dict.fromkeys(("latitude", "longitude", "depth_min_m", "depth_max
 SIZE_SCHEMA = {
     **dict.fromkeys(("pixel_um", "area_px", "major_px", "minor_px", "biovolume_px"), pl.Float64()),
     "size_source": pl.String(),
+    # Along the body, where taxasieve outlined it.
+    "length_px": pl.Float64(),
 }
 # What EcoTaxa has for an object: its status, its image's rank, and its sample if ours differs.
 LISTED_SCHEMA = {"status": pl.String(), "img_rank": pl.Int32(), "listed_sample": pl.String()}

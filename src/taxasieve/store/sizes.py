@@ -18,6 +18,8 @@ SIZES = {
     **{name: value * _PIXEL**power for (_, name), (value, power) in _IN_PIXELS.items()},
     "pixel_um": _PIXEL,
     "size_source": pl.col("size_source"),
+    "length_px": pl.col("length_px"),
+    "length_um": pl.col("length_px") * _PIXEL,
 }
 
 

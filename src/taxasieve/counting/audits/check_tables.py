@@ -17,19 +17,19 @@ from taxasieve.formats.tables.sheets import ROW
 from taxasieve.store.individuals import answered
 from taxasieve.store.pooling import INDIVIDUAL
 from taxasieve.store.results import ResultsFolder
+from taxasieve.store.review.asked import asked_ids
 from taxasieve.store.review.class_changes import class_changes
-from taxasieve.store.review.decisions import MAX_NAME_LENGTH, Decisions
+from taxasieve.store.review.decisions import FROM_A_TABLE, MAX_NAME_LENGTH, Decisions
 from taxasieve.store.review.following import renamed_draws
 from taxasieve.store.review.reviewed import identities
 
 UNSURE = "unsure"
-_QUEUE = "answers"
 _NAMED = 10
 
 
-def table_of_checks(results: ResultsFolder, audit: int, count: int) -> pl.DataFrame:
-    """The first draws, to be given a `label`. The model's answers are left out, lest they sway."""
-    ids = Decisions(results.folder).draws(audit).head(count).select("id")
+def table_of_checks(results: ResultsFolder, names: pl.Series) -> pl.DataFrame:
+    """These ids, to be given a `label`. The model's answers are left out, lest they sway."""
+    ids = names.to_frame("id")
     blank = ids.with_columns(label=pl.lit(None, pl.String), order=pl.int_range(1, pl.len() + 1))
     rows = answered(results).join(ids.lazy(), "id", "semi")
     facts = rows.select("id", "sample", "specimen", file="path").collect(engine="streaming")
@@ -73,7 +73,7 @@ def take_answers(results: ResultsFolder, path: Origin, who: str, overwrite: bool
         table["label"].str.len_chars() > MAX_NAME_LENGTH
     )
     cells.refuse_rows(table, unfit, "label", path, "is not a name. Write one short line.")
-    members = _members(results, table["id"])
+    members = members_of(results, table["id"])
     fix = f"is no image of {results.folder}. Check that the table was drawn from these results."
     cells.refuse_rows(table, ~table["id"].is_in(members["asked"].implode()), "id", path, fix)
     rows = table.join(members, left_on="id", right_on="asked").sort(ROW)
@@ -95,7 +95,7 @@ def take_answers(results: ResultsFolder, path: Origin, who: str, overwrite: bool
     seen = {
         label: dict(own["member", "revision"].rows()) for (label,), own in rows.group_by("label")
     }
-    store.decide_all(seen, who=who, queue=_QUEUE, images=identities(results, rows["member"]))
+    store.decide_all(seen, who=who, queue=FROM_A_TABLE, images=identities(results, rows["member"]))
     log.info(f"Saved {table['id'].n_unique():,} answers.")
     _explain(results, sheet, path)
 
@@ -121,7 +121,7 @@ def _spelled(labels: pl.Series, known: Sequence[str]) -> pl.Series:
     return labels.replace(names)
 
 
-def _members(results: ResultsFolder, ids: pl.Series) -> pl.DataFrame:
+def members_of(results: ResultsFolder, ids: pl.Series) -> pl.DataFrame:
     """For each `asked` id, every `member` id of its individual."""
     rows = answered(results).select("id", individual=INDIVIDUAL)
     asked = rows.filter(pl.col("id").is_in(ids.implode())).rename({"id": "asked"})
@@ -144,6 +144,9 @@ def _drawn_for(audits: Sequence[AuditProgress], ids: pl.Series) -> AuditProgress
 
 def _explain(results: ResultsFolder, sheet: pl.DataFrame, path: Origin) -> None:
     """Say how many of a table's answers count as random checks, and which to give next."""
+    if sheet["id"].is_in(asked_ids(results.folder)).all():
+        log.info("Now run `taxasieve ask` again, to see what is left.")
+        return
     if (audit := _drawn_for(audits_of(results), sheet["id"])) is None:
         log.warning("No audit in use drew these images, so they are labels and no random checks.")
         return

@@ -25,8 +25,8 @@ class RandomChecks:
 
     @classmethod
     def of(cls, audits: Sequence[AuditProgress]) -> "RandomChecks | None":
-        """None if there are too few checks in all."""
-        begun = [audit for audit in audits if audit.precision]
+        """None if there are too few checks in all. An aimed audit says little of most taxa."""
+        begun = [audit for audit in audits if audit.precision and not audit.aim]
         if sum(audit.checks["label"].count() for audit in begun) < MIN_CHECKS:
             return None
         chances, shares = [], []

@@ -18,11 +18,23 @@ BANDS = len(CONFIDENCE_EDGES) + 1
 _LEAST_RATE = 0.75
 # Checks go where they shrink the relative error of taxa above about this share of the pool.
 _COMMON_SHARE = 0.01
+# For an audit that is aimed at some classes. Chosen with `benchmarks.assessment.aimed --dev`.
+_AIMED_EDGES, _SOFTER, _LEAST_CHANCE, _MOST_CHANCE = (0.003, 0.05), 0.8, 3e-4, 0.9
 
 
 def strata_of(predicted: np.ndarray, confidence: np.ndarray) -> np.ndarray:
     """Each item's stratum: its predicted class x `BANDS` + its band of confidence."""
     return predicted.astype(np.int32) * BANDS + np.digitize(confidence, CONFIDENCE_EDGES)
+
+
+def aimed_strata(predicted: np.ndarray, chance: np.ndarray) -> np.ndarray:
+    """As `strata_of`, with bands of the `chance` of being one of the classes that are aimed at."""
+    return predicted.astype(np.int32) * BANDS + np.digitize(chance, _AIMED_EDGES)
+
+
+def softened(chance: np.ndarray) -> np.ndarray:
+    """The chance of being what is aimed at, with room for a model that is too sure."""
+    return np.asarray(np.clip(chance**_SOFTER, _LEAST_CHANCE, _MOST_CHANCE))
 
 
 def doubt_by_stratum(strata: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
@@ -43,6 +55,19 @@ class SamplingDesign:
     sizes: np.ndarray
     rates: np.ndarray
     totals: np.ndarray
+    # Of an aimed audit: which classes it is for, and how many of them each stratum may have missed.
+    aimed: np.ndarray | None = None
+    misses: np.ndarray | None = None
+
+    @classmethod
+    def aim(
+        cls, sizes: np.ndarray, totals: np.ndarray, aimed: np.ndarray, chances: np.ndarray
+    ) -> "SamplingDesign":
+        """Neyman's allocation for those classes alone. `chances` sums each stratum's `softened`."""
+        mean = (chances + _LEAST_CHANCE) / (sizes + 1)
+        spread = np.sqrt(mean * (1 - mean))
+        misses = chances * ~np.repeat(aimed, BANDS)
+        return cls(sizes, spread / (spread @ sizes / sizes.sum()), totals, aimed, misses)
 
     @classmethod
     def plan(cls, sizes: np.ndarray, totals: np.ndarray, doubt: np.ndarray) -> "SamplingDesign":
@@ -82,6 +107,12 @@ class SamplingDesign:
             return np.asarray(summed.sum() / max(sizes.sum(), 1))
         return summed @ members / np.maximum(sizes @ members, 1)
 
+    def unchecked_per_miss(self, time: float) -> float:
+        """The same where a taxon's missed items may lie: anywhere, unless the audit is aimed."""
+        if self.misses is None or not self.misses.any():
+            return float(self.unchecked_per_check(time))
+        return float(np.average(1 / self.inclusion(time) - 1, weights=self.misses))
+
 
 @dataclass(frozen=True)
 class Checks:
@@ -101,7 +132,7 @@ class Checks:
 
 def precision(design: SamplingDesign, time: float) -> float:
     """1 / the variance of the pool's counts at this time, up to a factor that all audits share."""
-    return 1 / (design.sizes.sum() * float(design.unchecked_per_check(time)) + 1e-9)
+    return 1 / (design.sizes.sum() * design.unchecked_per_miss(time) + 1e-9)
 
 
 def as_sample(design: SamplingDesign, checks: Checks, share: float = 1.0) -> RandomSample:
@@ -114,7 +145,7 @@ def as_sample(design: SamplingDesign, checks: Checks, share: float = 1.0) -> Ran
         checks.answers,
         checks.unsure,
         share * design.totals @ checks.members,
-        share**2 * float(design.unchecked_per_check(checks.time)),
+        share**2 * design.unchecked_per_miss(checks.time),
         share**2 * design.unchecked_per_check(checks.time, checks.members),
     )
 

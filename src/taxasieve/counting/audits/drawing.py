@@ -27,8 +27,12 @@ def start_audit(
     who: str,
     blind: bool,
     seed: int | None = None,
+    aim: Collection[str] = (),
 ) -> int:
-    """Fix the order of checks for the pool of `samples`, save it, and return the audit's number."""
+    """Fix the order of checks for the pool of `samples`, save it, and return the audit's number.
+
+    An audit that has some of the model's classes as its `aim` counts only those.
+    """
     results.require_model("an audit")
     store, classes = Decisions(results.folder), results.manifest.classes
     labelled = store.states().filter("decided", TALLIED.is_not_null())["id"].implode()
@@ -36,19 +40,30 @@ def start_audit(
     sizes: Counter[str] = Counter(dict.fromkeys(samples, 0))
     settled, pieces = [], [np.empty(0, np.int32)]
     totals, doubt = np.zeros(len(classes)), np.zeros((len(classes) * stats.BANDS, len(classes)))
+    aimed, chances = np.isin(classes, list(aim)), np.zeros(len(doubt))
     for table in individuals(results, samples):
         sizes.update(table["sample"])
         settled += table.filter(is_settled).select("id", "prediction").rows()
         if (rest := table.filter(~is_settled)).height:
             codes = class_codes(rest["prediction"], classes)
-            pieces.append(stats.strata_of(codes, rest["confidence"].to_numpy()))
+            scores = probabilities_of(rest)
             # Rounded as the draws are stored, so that the two cancel exactly in a full census.
-            totals += probabilities_of(rest).astype(np.float16).sum(0, dtype=np.float64)
-            doubt += stats.doubt_by_stratum(pieces[-1], probabilities_of(rest))
+            totals += scores.astype(np.float16).sum(0, dtype=np.float64)
+            if aim:
+                pieces.append(stats.aimed_strata(codes, chance := scores @ aimed))
+                chances += np.bincount(pieces[-1], stats.softened(chance), len(chances))
+            else:
+                pieces.append(stats.strata_of(codes, rest["confidence"].to_numpy()))
+                doubt += stats.doubt_by_stratum(pieces[-1], scores)
     strata = np.concatenate(pieces)
     if not len(strata):
         raise TaxasieveError("This pool has nothing left to check. Choose other samples.")
-    design = stats.SamplingDesign.plan(np.bincount(strata, minlength=len(doubt)), totals, doubt)
+    pool = np.bincount(strata, minlength=len(doubt)), totals
+    design = (
+        stats.SamplingDesign.aim(*pool, aimed, chances)
+        if aim
+        else stats.SamplingDesign.plan(*pool, doubt)
+    )
     # Audits combine as independent draws, so one seed must not give the same draw twice.
     rng = np.random.default_rng(seed if seed is None else [seed, len(store.audits())])
     order, arrival = design.draw(strata, rng)
@@ -59,9 +74,7 @@ def start_audit(
     stored = {
         "samples": sizes,
         "classes": classes,
-        "sizes": design.sizes.tolist(),
-        "rates": design.rates.tolist(),
-        "totals": design.totals.tolist(),
+        **{name: values.tolist() for name, values in vars(design).items() if values is not None},
         # When every draw is answered: the next arrival, or a time by which all are in for certain.
         "end": float(arrival[MAX_CHECKS] if len(order) > MAX_CHECKS else 2 / design.rates.min()),
     }
@@ -118,11 +131,12 @@ class PoolChoice:
         )
         return described.filter(True, *(c for on, c in conditions if on))["sample"].to_list()
 
-    def name(self, taken: Collection[str]) -> str:
+    def name(self, taken: Collection[str], aim: Sequence[str] = ()) -> str:
         """A name that says what the pool is, and that no audit has yet."""
         dates = " to ".join(str(day) for day in (self.first, self.last) if day)
         stem = (
             " ".join(filter(None, [", ".join(self.only), self.site, dates]))[:150] or "All samples"
         )
+        stem += f", aimed at {', '.join(aim)}"[:40] if aim else ""
         names = (stem if number == 1 else f"{stem} ({number})" for number in count(1))
         return next(name for name in names if name not in taken)

@@ -9,7 +9,7 @@ import polars as pl
 
 from taxasieve.core.errors import log
 from taxasieve.counting.audits import design
-from taxasieve.counting.audits.progress import AuditProgress, grouped
+from taxasieve.counting.audits.progress import AuditProgress, aim_of, grouped
 from taxasieve.counting.audits.survey import RandomSample
 from taxasieve.store.individuals import answered
 from taxasieve.store.pooling import INDIVIDUAL, class_codes
@@ -31,7 +31,7 @@ class AuditResult:
     """How many of a pool's `size` individuals are each label.
 
     `table` has `label`, `count` (the model's), `estimate`, `low` and `high`. `unseen_high` is the
-    upper limit for a label that is not in it.
+    upper limit for a label that is not in it. An aimed audit has none, and lists only its aim.
     """
 
     name: str
@@ -40,7 +40,7 @@ class AuditResult:
     checks: int
     unsure: int
     table: pl.DataFrame
-    unseen_high: float
+    unseen_high: float | None
     groups: Mapping[str, str]
 
 
@@ -86,8 +86,13 @@ class Pool:
         table = pl.DataFrame(columns)
         unsure = self.checks["label"].null_count() + latest.settled["label"].null_count()
         checks, unseen = self.checks.height, table["high"][-1]
+        if latest.aim:
+            beside = {groups.get(x, x) for x in latest.classes if x not in latest.aim}
+            own = {groups.get(x, x) for x in latest.aim} - beside
+            table, unseen = table.filter(pl.col("label").is_in(own)), None
+        rows = table.drop_nulls("label")
         return AuditResult(
-            self.name, list(self.samples), self.size, checks, unsure, table.head(-1), unseen, groups
+            self.name, list(self.samples), self.size, checks, unsure, rows, unseen, groups
         )
 
     def checks_needed(self, result: AuditResult, widths: np.ndarray) -> pl.Series:
@@ -143,9 +148,10 @@ def valid_audits(results: ResultsFolder, quiet: bool = False) -> list[AuditProgr
     return valid
 
 
-def pool_key(audit: Audit) -> frozenset[tuple[str, int]]:
-    """Equal for audits that were drawn from the same images."""
-    return frozenset((name, size) for name, size in audit.design["samples"].items() if size)
+def pool_key(audit: Audit) -> frozenset[object]:
+    """Equal for audits that were drawn from the same images, with the same aim."""
+    sizes = audit.design["samples"].items()
+    return frozenset(((name, size) for name, size in sizes if size)) | aim_of(audit)
 
 
 def pools_of(audits: Iterable[AuditProgress]) -> list[Pool]:

@@ -36,6 +36,7 @@ def renew_marks(results: ResultsFolder) -> ResultsFolder:
     """Save the marks that the audits now call for. If they are new, so are the results."""
     pools = pools_of(valid_audits(results, quiet=True))
     enough = [x for pool in pools if pool.checks.height >= _FEWEST_CHECKS for x in pool.audits]
+    enough = [each for each in enough if not each.aim]
     if (marks := _fitted(results, enough)) == results.checked_marks:
         return results
     try:

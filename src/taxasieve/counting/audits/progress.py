@@ -1,7 +1,9 @@
 """An audit with the answers that it has so far."""
 
 from collections.abc import Mapping
+from dataclasses import fields
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -11,6 +13,11 @@ from taxasieve.counting.audits import design as stats
 from taxasieve.counting.audits.survey import RandomSample
 from taxasieve.store.pooling import class_codes
 from taxasieve.store.review.decisions import Audit, Decisions
+
+
+def aim_of(audit: Audit) -> frozenset[str]:
+    """The model's classes that an audit is aimed at. It has none if it is for all."""
+    return frozenset(compress(audit.design["classes"], audit.design.get("aimed", ())))
 
 
 class AuditProgress:
@@ -24,9 +31,11 @@ class AuditProgress:
         self.audit = audit
         self.classes: list[str] = audit.design["classes"]
         self.samples: dict[str, int] = audit.design["samples"]
+        kept = fields(stats.SamplingDesign)
         self.design = stats.SamplingDesign(
-            *(np.array(audit.design[k]) for k in ("sizes", "rates", "totals"))
+            **{x.name: np.array(audit.design[x.name]) for x in kept if x.name in audit.design}
         )
+        self.aim = aim_of(audit)
         self.draws = store.draws(audit.number)
         self.settled = store.settled(audit.number)
         waiting = self.draws["decided"].not_().arg_true()

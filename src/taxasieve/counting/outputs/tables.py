@@ -9,7 +9,14 @@ import polars as pl
 from taxasieve.core.errors import TaxasieveError, listing
 from taxasieve.counting.estimators.checked import AUDIT, RECALIBRATED
 from taxasieve.counting.evidence import AT_LEAST, REVIEWED
-from taxasieve.counting.quantities.concentrations import BIOVOLUMES, CONVERSIONS, QUANTITIES, SIDES
+from taxasieve.counting.quantities.concentrations import (
+    BIOVOLUMES,
+    CONVERSIONS,
+    MASSES,
+    QUANTITIES,
+    SIDES,
+    WHOLE,
+)
 from taxasieve.counting.quantities.levels import EXAMINED
 from taxasieve.prediction.drift import RETRAIN
 from taxasieve.store.items import PLACE_SCHEMA, UNFAMILIAR
@@ -51,6 +58,8 @@ def _columns() -> dict[str, pl.Expr]:
         **fixed("size_source"),
         **filled(*PLACE_SCHEMA),
         **filled("model"),
+        **filled(*MASSES, sides=SIDES),
+        **{WHOLE + side: pl.col("least_fraction") != 1 for side in SIDES},
     }
 
 
@@ -103,7 +112,7 @@ def wide_form(counts: pl.DataFrame, column: str) -> pl.DataFrame:
     )
 
 
-def warnings(counts: pl.DataFrame) -> list[str]:
+def warnings(counts: pl.DataFrame, for_concentrations: bool = True) -> list[str]:
     """Sentences on whatever makes some of the numbers less than they seem."""
     by_model = ~pl.col("method").is_in([AUDIT, RECALIBRATED, REVIEWED, AT_LEAST])
     unmeasured = pl.all_horizontal(pl.col("volume_ml", "area_m2").is_null())
@@ -132,7 +141,7 @@ def warnings(counts: pl.DataFrame) -> list[str]:
         ),
         (
             "unit",
-            unmeasured,
+            unmeasured & for_concentrations,
             "There is no volume or area, and so no concentration, for {}. Give it with --samples.",
         ),
         (

@@ -1,4 +1,4 @@
-"""Adds up the biovolume and carbon of each unit's taxa, size classes and size spectrum."""
+"""Adds up the biovolume, dry mass and carbon of each unit's taxa, size classes and size spectrum."""
 
 import math
 from collections import defaultdict
@@ -12,28 +12,30 @@ from taxasieve.counting.estimators.interval import Interval, with_counting_error
 from taxasieve.counting.estimators.label_shift import UNDECIDED
 from taxasieve.counting.evidence import PieceCounts
 from taxasieve.counting.pieces import Piece
+from taxasieve.counting.quantities.masses import Masses
 from taxasieve.counting.quantities.posteriors import SUMS, Posteriors
 from taxasieve.counting.taxa import DROPPED, Taxa
+from taxasieve.formats.tables.mass_equations import CARBON, DRY
 
 # Where more of a unit's individuals than this have no size, it gets no biomass.
 _MOST_UNSIZED = 0.05
 # The spectrum's classes double in volume, from that of a sphere of 1 micrometre.
 FIRST_EDGE = math.pi / 6
+SUMMED = ("biovolume", CARBON, DRY)
 _KEY = {"unit": pl.String, "row": pl.UInt32, "class": pl.Int32}
 
 
 class Biomass:
     """Takes the pieces of a count, each with its estimates and limits.
 
-    `facts` has each row's `carbon_equation` and `cells_per_image`, and whether it is `living`.
+    `facts` has each row's equations for `Masses`, and whether it is `living`.
     `edges` are the diameters that part the size classes, in micrometres. Every individual is
     weighted by 1 / its fraction.
     """
 
     def __init__(self, taxa: Taxa, facts: pl.DataFrame, edges: Sequence[float] | None) -> None:
         self._taxa, self._edges = taxa, edges
-        self._equations = facts["carbon_equation"].to_list()
-        self._cells = facts["cells_per_image"].fill_null(1).to_numpy()
+        self._masses = Masses(facts)
         self._living = facts["living"].to_numpy()[: len(taxa.labels)]
         self._members = np.vstack([taxa.members, self._living])
         self._dropped = [name == DROPPED for name in taxa.today.values()]
@@ -49,9 +51,8 @@ class Biomass:
         self._units.append((piece.unit, len(given), given.null_count(), sources))
         if not given.count():
             return
-        volume = pl.col("biovolume_um3")
-        guesses = volume.mean().over("prediction"), volume.median()
-        volumes = piece.rows.select(pl.coalesce(volume, *guesses))[:, 0].to_numpy()
+        sizes = self._masses.sizes_of(piece.rows)
+        volumes = sizes["biovolume_um3"].to_numpy()
         others = limits[:, : len(self._living)][:, ~self._living]
         living = len(volumes) - np.where(np.isnan(others), others[0], others).sum(1)[[0, 2, 1]]
         found = Posteriors.of(piece, self._members, np.c_[limits, living.clip(0)], counts.strange)
@@ -61,9 +62,8 @@ class Biomass:
         self._keep("settled", piece, 0, taxa.add_up(weight * (settled * volumes)[:, None]))
         kept = weight * volumes * (1 - taxa.usual[:, np.flatnonzero(self._dropped)].sum(1))
         self._wholes[piece.unit] += kept.sum(), kept[~settled].sum()
-        if any(self._equations):
-            carbon = picograms(volumes, self._equations, self._cells)
-            self._keep("carbon", piece, 0, taxa.add_up(weight * carbon))
+        for name, picograms in self._masses.of(sizes).items():
+            self._keep(name, piece, 0, taxa.add_up(weight * picograms))
         if self._edges is not None:
             classes = np.searchsorted(FIRST_EDGE * np.array(self._edges) ** 3, volumes, "right")
             for number in np.unique(classes):
@@ -147,7 +147,7 @@ def in_water(sums: pl.DataFrame, start: str = "") -> list[pl.Series]:
 
 
 def with_biomass(tallies: pl.DataFrame, counted: pl.DataFrame, biomass: Biomass) -> pl.DataFrame:
-    """Add `biovolume_` and `carbon_` columns of `SUMS`, `model_lacks` and `biovolume_settled`.
+    """Add columns of `SUMS` for each of `SUMMED`, `model_lacks` and `biovolume_settled`.
 
     That is the part which a person labelled, or which the model can name and has not marked for
     review. All were found for the tallies as first `counted`. Where an audit has replaced those
@@ -163,7 +163,7 @@ def with_biomass(tallies: pl.DataFrame, counted: pl.DataFrame, biomass: Biomass)
         biovolume_settled=pl.when(lacks).then("validated").otherwise("estimate"),
     )
     tallies = tallies.join(settled, key, "left", maintain_order="left")
-    for name in ("biovolume", "carbon"):
+    for name in SUMMED:
         own = biomass.sums(name).select(*key, pl.col(SUMS).name.prefix(f"{name}_"))
         tallies = tallies.join(own, key, "left", maintain_order="left")
         estimate, first = pl.col(f"{name}_estimate"), pl.col("first_estimate")
@@ -185,23 +185,3 @@ def with_biomass(tallies: pl.DataFrame, counted: pl.DataFrame, biomass: Biomass)
             high.clip(now).alias(f"{name}_high"),
         )
     return tallies.drop("^first_.*$")
-
-
-# For one cell, log10(pg C) = a + b log10(cubic micrometres) (Menden-Deuer and Lessard 2000).
-_NON_DIATOM, _DIATOM, _LARGE_DIATOM = (-0.665, 0.939), (-0.541, 0.811), (-0.933, 0.881)
-_EQUATIONS = {"non-diatom": _NON_DIATOM, "diatom": _DIATOM, "large-diatom": _LARGE_DIATOM}
-
-
-def picograms(
-    volumes: np.ndarray, equations: Sequence[str | None], cells: np.ndarray | float = 1.0
-) -> np.ndarray:
-    """Carbon, (individuals, equations). NaN for an equation that is None or `none`.
-
-    `cells` goes with the equations. A chain of n equal cells has n times the carbon of V / n,
-    which is n^(1 - b) times that of one cell of the whole volume V.
-    """
-    own = {name: 10**a * volumes**b for name, (a, b) in _EQUATIONS.items() if name in equations}
-    unknown = np.full(len(volumes), np.nan)
-    slopes = np.array([_EQUATIONS.get(name or "", (0, 1))[1] for name in equations])
-    whole = np.column_stack([own.get(name or "", unknown) for name in equations])
-    return whole * np.power(cells, 1 - slopes)

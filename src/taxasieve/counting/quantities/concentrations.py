@@ -1,11 +1,13 @@
 """From tallies to concentrations, cells, carbon and alerts."""
 
+import numpy as np
 import polars as pl
 
 from taxasieve.counting.estimators.checked import AUDIT
 from taxasieve.counting.estimators.interval import Interval, with_counting_error
 from taxasieve.counting.quantities import levels
-from taxasieve.counting.quantities.biomass import in_water
+from taxasieve.counting.quantities.biomass import SUMMED, in_water
+from taxasieve.counting.quantities.masses import HAS_EQUATION
 
 SIDES = ("", "_low", "_high")
 _WITH_ASIDE = (*SIDES, levels.AS_NAMED)
@@ -22,9 +24,19 @@ _FROM_SIZES = {
     "biovolume_mm3_per_m2": ("biovolume", "area_m2", 1e-9),
     "carbon_ug_per_l": ("carbon", "volume_ml", 1e-3),
     "carbon_mg_per_m2": ("carbon", "area_m2", 1e-9),
+    "dry_mass_mg_per_m2": ("dry", "area_m2", 1e-9),
+    "dry_mass_mg_per_m3": ("dry", "volume_ml", 1e-3),
+}
+# Of what was imaged, scaled up by its fraction. These leave out the chance of what was caught.
+_IN_THE_SAMPLE = {
+    "biovolume_um3": ("biovolume", 1.0),
+    "dry_mass_mg": ("dry", 1e-9),
+    "carbon_mg": ("carbon", 1e-9),
 }
 BIOVOLUMES = ("biovolume_um3", *list(_FROM_SIZES)[:2])
-QUANTITIES = ("per_ml", *_LARGER_VOLUMES, "per_m2", *CONVERSIONS, *BIOVOLUMES)
+MASSES = ("dry_mass_mg", *list(_FROM_SIZES)[-2:], "carbon_mg")
+WHOLE = "whole_sample"
+QUANTITIES = ("per_ml", *_LARGER_VOLUMES, "per_m2", *CONVERSIONS, *BIOVOLUMES, *MASSES, WHOLE)
 _STATES = pl.Enum(levels.STATES[::-1])
 _DIVISORS = {"per_ml": "volume_ml", "per_m2": "area_m2"}
 
@@ -59,7 +71,7 @@ def concentrations(tallies: pl.DataFrame, units: pl.DataFrame, facts: pl.DataFra
         for name, scale in _LARGER_VOLUMES.items()
         for side in _WITH_ASIDE
     )
-    table = _with_sizes(table)
+    table = _with_sizes(table.with_columns(_whole_sample(total, water, usual.to_numpy())))
     if facts["grouped"].any():
         table = _groups_only(table)
     table = table.with_columns(
@@ -115,21 +127,37 @@ def room_for_unread() -> pl.Expr:
     return pl.when(lost == 0).then(1).otherwise((size + lost) / size)
 
 
+def _whole_sample(total: Interval, water: Interval, weights: np.ndarray) -> list[pl.Expr]:
+    """The chance of what was caught applies only to the part of the sample that was not imaged."""
+    middle, unseen = total.estimate, 1 - 1 / weights
+    below, above = (
+        np.sqrt((1 - unseen) * (own - middle) ** 2 + unseen * (caught - middle) ** 2)
+        for own, caught in ((total.low, water.low), (total.high, water.high))
+    )
+    estimate, low, high = (pl.lit(pl.Series(x)) for x in (middle, middle - below, middle + above))
+    limits = estimate.round(2), low.clip("low").round(), (high * room_for_unread()).round()
+    known = levels.EXAMINED & ~pl.col("fraction_unknown")
+    return [
+        pl.when(known).then(values).fill_nan(None).alias(WHOLE + side)
+        for side, values in zip(SIDES, limits, strict=True)
+    ]
+
+
 def _with_sizes(table: pl.DataFrame) -> pl.DataFrame:
-    """Add `BIOVOLUMES`, and carbon where it follows from them."""
+    """Add `BIOVOLUMES` and `MASSES`, and carbon where it follows from sizes."""
     if "biovolume_estimate" not in table:
         none = pl.lit(None, pl.Float64)
-        return table.with_columns(none.alias(name + side) for name in BIOVOLUMES for side in SIDES)
+        return table.with_columns(
+            none.alias(name + side) for name in (*BIOVOLUMES, *MASSES) for side in SIDES
+        )
     # Water without individuals has no biomass, and nothing says how large the next would be.
     clear = pl.when(pl.col("size") + pl.col("lost") == 0).then(0.0)
-    clear_of = {
-        "biovolume": clear,
-        "carbon": pl.when(pl.col("carbon_equation").is_not_null()).then(clear),
-    }
-    water = {name: in_water(table, f"{name}_") for name in clear_of}
+    clear_of = {name: pl.when(HAS_EQUATION.get(name, True)).then(clear) for name in SUMMED}
+    water = {name: in_water(table, f"{name}_") for name in SUMMED}
     columns = [
-        pl.coalesce(f"biovolume_{name}", clear).alias("biovolume_um3" + side)
-        for name, side in zip(("estimate", "low", "high"), SIDES, strict=True)
+        pl.coalesce(pl.col(f"{sums}_{limit}") * scale, clear_of[sums]).alias(name + side)
+        for name, (sums, scale) in _IN_THE_SAMPLE.items()
+        for limit, side in zip(("estimate", "low", "high"), SIDES, strict=True)
     ]
     for name, (sums, divisor, scale) in _FROM_SIZES.items():
         estimate, low, high = map(pl.lit, water[sums])
@@ -147,6 +175,7 @@ def _with_sizes(table: pl.DataFrame) -> pl.DataFrame:
 def _groups_only(table: pl.DataFrame) -> pl.DataFrame:
     """Where members have different factors, their values and limits are added up."""
     columns = [name + side for name in CONVERSIONS for side in _WITH_ASIDE]
+    columns += [name + side for name in MASSES for side in SIDES]
     sums = (
         table.filter(~pl.col("grouped"))
         .group_by("unit", "group")

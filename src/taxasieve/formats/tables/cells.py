@@ -11,7 +11,17 @@ from taxasieve.formats.tables.sheets import ROW, is_workbook
 from taxasieve.formats.tables.values import DOUBTFUL, MISSING, number
 
 # Columns whose values are far below a thousand, so that 60,125 can only have a decimal comma.
-_SMALL = ("latitude", "longitude", "lat", "lon", "long", "pixel_um", "fraction", "confidence")
+_SMALL: tuple[str, ...] = (
+    "latitude",
+    "longitude",
+    "lat",
+    "lon",
+    "long",
+    "pixel_um",
+    "fraction",
+    "confidence",
+)
+_SMALL += ("b", "carbon_share", "share")
 # The last mark in 1.500 or 1.500.000 is no proof of the decimal mark.
 _NO_PROOF = rf"{DOUBTFUL}|(\.\d+){{2}}$|(,\d+){{2}}$"
 # Beyond these, a value is a typing error.
@@ -113,6 +123,19 @@ def numbers(table: pl.DataFrame, column: str, origin: Origin, small: bool = Fals
     values = _without_unit(text).to_frame().select(parsed.alias(column)).to_series()
     fix = "is not a number. Write a plain number, such as 12.5."
     refuse_rows(table, text.is_not_null() & values.is_null(), column, origin, fix)
+    return values
+
+
+def shares(table: pl.DataFrame, column: str, origin: Origin, meaning: str) -> pl.Series:
+    """From 0.25, 1/4 or 25%."""
+    text = names(table[column]).str.replace(r"\s*%$", "/100")
+    parts = text.str.splitn("/", 2).struct.unnest()
+    doubt = "could hold a decimal mark or a thousands mark. Write a thousandth as 1/1000."
+    refuse_rows(table, parts[:, 1].str.strip_chars().str.contains(DOUBTFUL), column, origin, doubt)
+    above, below = (numbers(table.with_columns(p.alias(column)), column, origin) for p in parts)
+    values = above / below.fill_null(1)
+    bad = text.is_not_null() & ~values.is_between(1e-12, 1).fill_null(False)
+    refuse_rows(table, bad, column, origin, f"must be {meaning}.")
     return values
 
 

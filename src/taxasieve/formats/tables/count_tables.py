@@ -5,13 +5,15 @@ from collections.abc import Collection
 import polars as pl
 
 from taxasieve.core.errors import TaxasieveError, listing, log, nearest
-from taxasieve.formats.tables import cells
+from taxasieve.formats.tables import cells, mass_equations
 from taxasieve.formats.tables.origins import Origin, Table, origin_of
 from taxasieve.formats.tables.reading import read_table
-from taxasieve.formats.tables.sheets import ROW
-from taxasieve.formats.tables.values import DOUBTFUL
+from taxasieve.formats.tables.sheets import ROW, column_key
 
 EVERY = "*"
+# Holds the values of the user's own column, by which samples or taxa are added up. No column's key
+# has a space.
+CHOSEN = "chosen column"
 _PLACE = ("latitude", "longitude", "depth_m", "depth_min_m", "depth_max_m")
 SAMPLE_FACTS = pl.Schema(
     {
@@ -20,6 +22,7 @@ SAMPLE_FACTS = pl.Schema(
         "site": pl.String(),
         **dict.fromkeys(("volume_ml", "fraction", "area_m2"), pl.Float64()),
         **dict.fromkeys(_PLACE, pl.Float64()),
+        CHOSEN: pl.String(),
     }
 )
 # An alert level is given in the unit of one of these columns of the counts.
@@ -35,6 +38,8 @@ TAXON_FACTS = pl.Schema(
         "scientific_name": pl.String(),
         "scientific_name_id": pl.String(),
         **dict.fromkeys(("kingdom", "taxon_rank", "life_stage"), pl.String()),
+        **mass_equations.SCHEMA,
+        CHOSEN: pl.String(),
     }
 )
 _MILLILITRES = {"volume_ml": 1.0, "volume_l": 1e3, "volume_m3": 1e6}
@@ -54,34 +59,38 @@ _ANSWERS = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(
 # Those of the samples.csv that `predict` writes, which users fill in and give back.
 _OUR_COLUMNS = ["volume_source", "note", "images", "unreadable", "familiar", "drift", "advice"]
 _OUR_COLUMNS += ["instrument", "station", "worms_match", "worms_candidates", "worms_asked"]
+_IMAGED = "the share of the sample that was imaged: 0.25, 1/4 or 25% for a quarter"
 WORMS_LSID = "urn:lsid:marinespecies.org:taxname:"
 
 
-def read_samples(given: Table, samples: Collection[str], others: bool = False) -> pl.DataFrame:
+def read_samples(
+    given: Table, samples: Collection[str], others: bool = False, chosen: str | None = None
+) -> pl.DataFrame:
     """The rows about `samples` and the row of defaults, in `SAMPLE_FACTS`.
 
     With `others`, rows about further samples are expected.
     """
     origin = origin_of(given, "sample")
-    table = _read(origin, "sample", [*SAMPLE_FACTS, "date", *_MILLILITRES], samples, others)
+    columns = [*SAMPLE_FACTS, "date", *_MILLILITRES]
+    table = _read(origin, "sample", columns, samples, chosen, others)
     volumes = [_positive(table, name, origin) * scale for name, scale in _MILLILITRES.items()]
     _at_most_one(table, list(_MILLILITRES), origin, "volume")
     facts = table.with_columns(
         *(cells.ranged(table, name, origin) for name in _PLACE),
         time=_times(table, origin),
-        site=pl.col("site").first().over(pl.col("site").str.to_lowercase()),
+        site=_one_spelling("site"),
         volume_ml=pl.coalesce(volumes),
-        fraction=_fractions(table, origin),
+        fraction=cells.shares(table, "fraction", origin, _IMAGED),
         area_m2=_positive(table, "area_m2", origin),
     )
     return facts.select(SAMPLE_FACTS.names()).cast(SAMPLE_FACTS).drop_nulls("sample")
 
 
-def read_taxa(given: Table, labels: Collection[str]) -> pl.DataFrame:
+def read_taxa(given: Table, labels: Collection[str], chosen: str | None = None) -> pl.DataFrame:
     """The rows about `labels` and the row of defaults, in `TAXON_FACTS`."""
     origin = origin_of(given, "taxon")
-    table = _read(origin, "label", list(TAXON_FACTS), labels)
-    numeric = [name for name, kind in TAXON_FACTS.items() if kind == pl.Float64]
+    table = _read(origin, "label", list(TAXON_FACTS), labels, chosen)
+    numeric = ["cells_per_image", "carbon_pg", *ALERTS]
     _at_most_one(table, list(ALERTS), origin, "alert level")
     named = table["scientific_name"].is_not_null() | table["scientific_name_id"].is_not_null()
     fix = "stands for every taxon, so it cannot have a scientific name. Remove the name."
@@ -93,6 +102,7 @@ def read_taxa(given: Table, labels: Collection[str]) -> pl.DataFrame:
         cells.choices(table, "living", origin, _ANSWERS, "must be one of 'no', 'yes'."),
         pl.col("scientific_name_id").str.replace(r"^(\d+)$", WORMS_LSID + "${1}"),
     )
+    facts = facts.with_columns(mass_equations.read(facts, origin))
     return facts.select(TAXON_FACTS.names()).cast(TAXON_FACTS).drop_nulls("label")
 
 
@@ -102,8 +112,26 @@ def defaults(facts: pl.DataFrame, column: str) -> pl.Expr:
     return pl.lit(values[0] if len(values) else None, values.dtype)
 
 
+def _one_spelling(column: str) -> pl.Expr:
+    return pl.col(column).first().over(pl.col(column).str.to_lowercase())
+
+
+def _with_chosen(table: pl.DataFrame, chosen: str, origin: Origin) -> pl.DataFrame:
+    if (key := column_key(chosen)) not in table.drop(ROW):
+        raise TaxasieveError(
+            f"{origin} has no column '{chosen}'. Its columns are {listing(table.drop(ROW).columns, 12)}."
+        )
+    table = table.with_columns(cells.labels(table[key]).alias(CHOSEN))
+    return table.with_columns(_one_spelling(CHOSEN))
+
+
 def _read(
-    origin: Origin, key: str, columns: list[str], names: Collection[str], others: bool = False
+    origin: Origin,
+    key: str,
+    columns: list[str],
+    names: Collection[str],
+    chosen: str | None,
+    others: bool = False,
 ) -> pl.DataFrame:
     """Every one of `columns` as text. `key` is spelled as in `names`, and null if not there."""
     kinds = {**SAMPLE_FACTS, **TAXON_FACTS, **dict.fromkeys(_MILLILITRES, pl.Float64())}
@@ -111,8 +139,10 @@ def _read(
     numeric += [short for short, name in _SHORT_NAMES.items() if name in numeric]
     table = read_table(origin, [key], numbers=numeric)
     table = table.rename({a: b for a, b in _SHORT_NAMES.items() if a in table and b not in table})
-    usable = f"Beside '{key}', it can have {listing(sorted(set(columns) - {key}), 20)}."
-    unused = [name for name in table.columns if name not in (ROW, *columns, *_OUR_COLUMNS)]
+    table = _with_chosen(table, chosen, origin) if chosen else table
+    usable = f"Beside '{key}', it can have {listing(sorted(set(columns) - {key, CHOSEN}), 25)}."
+    used = ROW, *columns, *_OUR_COLUMNS, column_key(chosen or "")
+    unused = [name for name in table.columns if name not in used]
     if not set(table.columns) & set(columns) - {key}:
         raise TaxasieveError(f"{origin} has no column that `count` can use. {usable}")
     if unused:
@@ -168,21 +198,3 @@ def _times(table: pl.DataFrame, origin: Origin) -> pl.Series:
         table, apart, "time", origin, "is not on the row's date. Correct one of them."
     )
     return times
-
-
-def _fractions(table: pl.DataFrame, origin: Origin) -> pl.Series:
-    """From 0.25, 1/4 or 25%."""
-    text = cells.names(table["fraction"]).str.replace(r"\s*%$", "/100")
-    parts = text.str.splitn("/", 2).struct.unnest()
-    doubt = "could hold a decimal mark or a thousands mark. Write a thousandth as 1/1000."
-    cells.refuse_rows(
-        table, parts[:, 1].str.strip_chars().str.contains(DOUBTFUL), "fraction", origin, doubt
-    )
-    above, below = (
-        cells.numbers(table.with_columns(fraction=p), "fraction", origin) for p in parts
-    )
-    values = above / below.fill_null(1)
-    fix = "must be the share of the sample that was imaged: 0.25, 1/4 or 25% for a quarter."
-    bad = text.is_not_null() & ~values.is_between(_SMALLEST, 1).fill_null(False)
-    cells.refuse_rows(table, bad, "fraction", origin, fix)
-    return values

@@ -10,6 +10,7 @@ from taxasieve.formats.exports.ifcb_features import STORED
 from taxasieve.formats.instruments.ifcb.names import bin_of
 from taxasieve.imaging.measuring.blobs import Blob
 from taxasieve.imaging.measuring.features import feature_row
+from taxasieve.imaging.measuring.lengths import body_length
 from taxasieve.imaging.measuring.other_images import organism_of
 from taxasieve.imaging.measuring.segmentation import find_blobs
 from taxasieve.store.images import Pixels
@@ -18,7 +19,9 @@ from taxasieve.store.results import Measuring
 IFCB_V4, OUTLINE = "measured, IFCB v4", "measured"
 # An IFCB's whole frame has fewer pixels than this.
 _LARGEST_ROI = 4_000_000
-_SIZES = dict.fromkeys(("area_px", "major_px", "minor_px", "biovolume_px"), pl.Float64())
+_SIZES = dict.fromkeys(
+    ("area_px", "major_px", "minor_px", "biovolume_px", "length_px"), pl.Float64()
+)
 
 
 class Ruler:
@@ -36,7 +39,7 @@ class Ruler:
         ifcb, unsized = next(self._waiting)
         whole_row = ifcb and self._features
         if image is None or not (unsized or whole_row):
-            self._sizes.append((None,) * 5)
+            self._sizes.append((None,) * (len(_SIZES) + 1))
             self._rows.append(None)
             return
         grey: np.ndarray = (
@@ -45,7 +48,8 @@ class Ruler:
         ifcb = ifcb and grey.size <= _LARGEST_ROI
         masks, scale = (find_blobs(grey), 1.0) if ifcb else organism_of(grey)
         blobs = [Blob(mask) for mask in masks[: None if whole_row else 1]]
-        self._sizes.append((*_size(blobs, scale), IFCB_V4 if ifcb else OUTLINE))
+        length = None if ifcb else scale * body_length(masks[0]) if masks else 0.0
+        self._sizes.append((*_size(blobs, scale), length, IFCB_V4 if ifcb else OUTLINE))
         self._rows.append(feature_row(blobs) if whole_row and ifcb else None)
 
     def items(self) -> pl.DataFrame:

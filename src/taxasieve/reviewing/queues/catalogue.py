@@ -1,5 +1,6 @@
 """The queues: which individuals each holds, in what order, and under which taxon."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -140,10 +141,19 @@ def _of_a_model(results: ResultsFolder, index: Index, every: pl.DataFrame) -> di
     }
 
 
+def _with_ids(ids: Sequence[str] | pl.Series, index: Index, every: pl.DataFrame) -> pl.DataFrame:
+    numbers = index.numbers_of(ids)
+    return every[[numbers[name] for name in ids if name in numbers]]
+
+
+def asked_queue(ids: Sequence[str], index: Index, every: pl.DataFrame) -> Queue:
+    hint = "These would settle your question. Label them all, and run `taxasieve ask` again."
+    return _queue("Asked for", hint, _with_ids(ids, index, every))
+
+
 def _of_a_group(group: NewGroup, index: Index, every: pl.DataFrame) -> Queue:
     """It offers no taxon to confirm, since the model's is probably wrong."""
-    numbers = index.numbers_of(group.ids)
-    rows = without_taxa(every[[numbers[name] for name in group.ids if name in numbers]])
+    rows = without_taxa(_with_ids(group.ids, index, every))
     hint = (
         f"These look alike, and differ from the training images. {group.story} The most typical "
         "come first. Label any strays, and then press W to name all the rest."

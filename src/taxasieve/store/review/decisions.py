@@ -28,6 +28,8 @@ REVIEW_FOLDER = "review"
 MAX_NAME_LENGTH = 200
 # The name under which decisions are matched to images.
 MATCHER = "taxasieve"
+# The queues that are saved with the answers in a table of checks, and with those to `ask` in the page.
+FROM_A_TABLE, ASKED = ASKED_FOR = ("answers", "asked")
 _ORIGINS = "SELECT id, origin FROM current WHERE origin IS NOT NULL UNION SELECT * FROM set_aside"
 
 # An action that is not undone, and is no undo.
@@ -167,6 +169,13 @@ class Decisions:
         """The ids that have a decision, applied or set aside."""
         with self.transaction(write=False) as db:
             return [name for (name,) in db.execute(f"SELECT DISTINCT id FROM ({_ORIGINS})")]
+
+    def decided_in(self, queues: Sequence[str]) -> pl.Series:
+        """The ids that were ever decided on in one of these queues."""
+        query = """SELECT DISTINCT id FROM history JOIN actions USING (action)
+            WHERE queue IN (SELECT value FROM json_each(?))"""
+        with self.transaction(write=False) as db:
+            return table_of(db.execute(query, [json.dumps(queues)]), {"id": pl.String})["id"]
 
     def set_aside(self) -> list[str]:
         """The ids whose only decisions were made on other images."""

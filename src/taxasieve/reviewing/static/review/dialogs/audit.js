@@ -103,7 +103,7 @@ export async function showEstimates(audit) {
     $("estimates").replaceChildren(...nodes);
   }
   const notes = rows.length
-    ? [`A taxon not listed: at most ${count(unseen_high)}.`]
+    ? [unseen_high === null ? "This audit counts only the taxa that it is aimed at." : `A taxon not listed: at most ${count(unseen_high)}.`]
     : [`Counts appear after ${plural(minimum, "check")}.`];
   if (unsure) {
     notes.push(`Every upper limit allows for ${plural(unsure, "unsure answer")}. If nobody could name them, give them a label such as “unidentifiable”.`);

@@ -1,0 +1,1 @@
+"""Indices, contrasts, and the checks that settle them."""

@@ -1,0 +1,1 @@
+"""Indices of communities, status classes, contrasts, and the checks that settle them."""

@@ -1,0 +1,89 @@
+"""Each individual's odds of being misnamed, in the light of the rest of its sample.
+
+A sample holds only some of a model's taxa. So a doubtful individual is more probably of a taxon
+that its neighbours show than the only one of another. The mix has a Dirichlet prior, and each
+individual is judged by the expected counts of all the others (zero-order collapsed variational
+Bayes: Asuncion and others 2009). The constants were chosen with `benchmarks.assessment.indices
+--dev`.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammaln
+
+from taxasieve.counting.estimators.label_shift import UNDECIDED
+
+_ROUNDS, _TINY = 8, 1e-7
+# The prior's weight, in individuals a taxon, is this many times the best of these.
+_EVENER, _WEIGHTS = 1.5, np.geomspace(0.1, 10, 12)
+# The evidence is raised to this power, and the odds of a wrong name are then so many times as high.
+_POWER, _WRONG = 1.15, 2.0
+# The chance of being unfamiliar is made for upper limits, and is mostly far too high. This is added
+# to its log odds, and the second number for each unit of drift up to the third.
+_NEW, _NEW_PER_DRIFT, _MOST_DRIFT = -4.8, 4.0, 0.8
+
+
+def new_odds(unfamiliar: np.ndarray, drift: float) -> np.ndarray:
+    """Of being of a taxon that the model lacks, from `Unfamiliar.chance`."""
+    chance = unfamiliar.clip(_TINY, 1 - 1e-3)
+    return np.asarray(
+        chance / (1 - chance) * np.exp(_NEW + _NEW_PER_DRIFT * min(drift, _MOST_DRIFT))
+    )
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """(N, labels) `chances` that hold at the mix `shares`, which is 0 for a label that they lack.
+
+    `new` is each individual's odds of being of none of those labels.
+    """
+
+    chances: np.ndarray
+    shares: np.ndarray
+    new: np.ndarray
+
+
+@dataclass(frozen=True)
+class Odds:
+    """Each individual's likeliest label, and the odds against it of another label, and of a new one.
+
+    `instead` (N, labels) shares out the former. A decided individual has the odds that it would
+    have if only the others were decided.
+    """
+
+    name: np.ndarray
+    wrong: np.ndarray
+    new: np.ndarray
+    instead: np.ndarray
+
+    @classmethod
+    def of(cls, evidence: Evidence, decided: np.ndarray) -> "Odds":
+        known, given, rows = evidence.shares > 0, decided != UNDECIDED, np.arange(len(decided))
+        shares = evidence.shares[known].astype(np.float32)
+        likelihood = (evidence.chances[:, known] / shares + _TINY) ** np.float32(_POWER)
+        answers = decided[given, None] == np.flatnonzero(known)
+        found, kept = _normalised(likelihood * shares), (1 / (1 + evidence.new)).astype(np.float32)
+        for _ in range(_ROUNDS):
+            counted = found * kept[:, None]
+            counted[given] = answers
+            counts = counted.sum(0)
+            found = _normalised(likelihood * ((counts - counted).clip(0) + _prior(counts)))
+        instead = np.zeros(evidence.chances.shape, np.float32)
+        instead[:, known] = found
+        name = instead.argmax(1)
+        top, instead[rows, name] = instead[rows, name], 0
+        return cls(name, _WRONG * instead.sum(1) / top, evidence.new, _normalised(instead))
+
+
+def _normalised(weights: np.ndarray) -> np.ndarray:
+    return np.asarray(weights / np.maximum(weights.sum(1, keepdims=True), 1e-30))
+
+
+def _prior(counts: np.ndarray) -> float:
+    """The parameter of a symmetric Dirichlet that suits these counts. Even ones get a large one."""
+    counts, whole = counts.round(), len(counts) * _WEIGHTS
+    fits = (gammaln(counts + _WEIGHTS[:, None]) - gammaln(_WEIGHTS[:, None])).sum(1)
+    return float(
+        _EVENER * _WEIGHTS[(fits + gammaln(whole) - gammaln(whole + counts.sum())).argmax()]
+    )

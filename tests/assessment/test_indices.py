@@ -1,0 +1,175 @@
+"""Indices of tables of counts, against values that were worked out by hand or in another way."""
+
+import itertools
+import math
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy.stats import entropy
+
+import taxasieve
+from taxasieve import TaxasieveError
+
+approx = pytest.approx
+TAXONOMY = """label,order,family,genus,species
+Baetis sp.,Ephemeroptera,Baetidae,Baetis,
+Baetis rhodani,Ephemeroptera,Baetidae,Baetis,rhodani
+Baetis niger,Ephemeroptera,Baetidae,Baetis,niger
+Elmis larva,Coleoptera,Elmidae,Elmis,aenea
+Elmis adult,Coleoptera,Elmidae,Elmis,aenea
+junk,,,,
+"""
+
+
+@pytest.fixture
+def assess(tmp_path):
+    """Of `counts` in one sample, or of a table's text. A text with a line break becomes a file."""
+
+    def run(counts, **options):
+        if isinstance(counts, dict):
+            counts = "sample,label,count\n" + "".join(f"s,{k},{n}\n" for k, n in counts.items())
+        options["source"] = counts
+        for name, value in options.items():
+            if "\n" in str(value):
+                options[name] = tmp_path / f"{name}.csv"
+                options[name].write_text(value, encoding="utf-8")
+        return taxasieve.assess(output=tmp_path / "i.csv", overwrite=True, **options)
+
+    return run
+
+
+def values(table, sample="s", column="estimate"):
+    return dict(table.filter(sample=sample)["index", column].rows())
+
+
+def test_the_river_almond(real_data, cli, tmp_path):
+    cli("assess", real_data / "indices" / "almond.csv", "-o", tmp_path / "indices.csv")
+    table = pl.read_csv(tmp_path / "indices.csv")
+    assert table.columns[:5] == ["sample", "index", "estimate", "low", "high"]
+    assert (table["low"] == table["high"]).all()
+    names = "abundance richness shannon simpson ept_taxa ept_share bmwp aspt"
+    for sample, *known in (
+        ("HowdenUS3", 135, 14, 1.8935, 0.7922, 3, 0.1778, 57, 4.07),
+        ("KirktonUS1", 200, 17, 1.6708, 0.6465, 7, 0.2500, 81, 4.76),
+        ("MidcalderUS1", 293, 13, 1.3226, 0.6370, 9, 0.8805, 87, 6.69),
+        ("MidcalderDS3", 338, 16, 1.8293, 0.7587, 9, 0.8432, 100, 6.25),
+        ("SeafieldDS1", 234, 25, 1.9214, 0.7435, 13, 0.5385, 156, 6.24),
+    ):
+        *found, aspt = map(values(table, sample).get, names.split())
+        assert found == approx(known[:-1], abs=5.1e-5) and aspt == approx(known[-1], abs=5e-3)
+
+
+def test_random_tables_agree_with_scipy(assess):
+    counts = np.random.default_rng(0).poisson(np.geomspace(0.2, 50, 12), (8, 12))
+    rows = (f"s{row},t{column},{n}\n" for (row, column), n in np.ndenumerate(counts))
+    table = assess("sample,label,count\n" + "".join(rows))
+    for number, own in enumerate(counts):
+        found, taxa = values(table, f"s{number}"), np.count_nonzero(own)
+        assert list(found) == ["abundance", "richness", "shannon", "simpson", "evenness"]
+        wanted = taxa, entropy(own), 1 - own @ own / own.sum() ** 2, entropy(own) / math.log(taxa)
+        assert [*found.values()][1:] == approx(wanted)
+
+
+def test_rarefied_richness_is_the_mean_of_all_subsamples(assess):
+    counts = {"a": 5, "b": 2, "c": 1, "d": 1}
+    every = itertools.combinations([name for name, n in counts.items() for _ in range(n)], 4)
+    wanted = np.mean([len(set(each)) for each in every])
+    assert values(assess(counts, rarefy=4))["rarefied_richness"] == approx(wanted)
+    assert values(assess(counts, rarefy=9))["rarefied_richness"] == approx(4)
+    assert values(assess(counts, rarefy=10))["rarefied_richness"] is None
+
+
+@pytest.mark.parametrize("taxonomy", [TAXONOMY, None])
+def test_a_coarse_name_counts_only_without_a_finer_one(assess, taxonomy):
+    counts = {"Baetis sp.": 3, "Elmis larva": 2, "Elmis adult": 1, "detritus": 9}
+    assert values(assess(counts, taxonomy=taxonomy))["richness"] == 2
+    found = values(assess(counts | {"Baetis rhodani": 1, "Baetis niger": 1}, taxonomy=taxonomy))
+    assert (found["richness"], found["abundance"]) == (3, 8)
+    assert found["shannon"] == approx(entropy([3, 3, 1, 1]))
+
+
+def test_what_no_index_could_use_is_said(assess, tmp_path):
+    counts = {"Baetis sp.": 3, "Baetis niger": 1, "junk": 5, "Hydracarina": 2, "Pebbles": 7}
+    table = assess(counts, taxonomy=TAXONOMY, taxa="label,living\nPebbles,no\n")
+    found, unused = values(table), values(table, column="unused")
+    assert (found["ept_taxa"], found["ept_share"], found["bmwp"]) == (1, approx(4 / 6), 4)
+    assert (unused["richness"], unused["ept_share"], unused["bmwp"]) == (12, 12, 14)
+    listed = pl.read_csv(tmp_path / "i-taxa.csv").filter("in_richness")["label"]
+    assert sorted(listed) == ["Baetis niger", "Hydracarina"]
+
+
+def test_labels_finer_than_their_taxonomy_are_taxa_of_their_own(assess):
+    taxonomy = (
+        "label,order,family\n1,Plecoptera,Leuctridae\n2,Plecoptera,Leuctridae\n3,Plecoptera,\n"
+    )
+    found = values(assess({1: 4, 2: 1, 3: 2}, taxonomy=taxonomy))
+    assert (found["richness"], found["ept_taxa"], found["bmwp"]) == (2, 2, 10)
+
+
+def test_joined_families_and_worms_score_once(assess):
+    counts = {"Rhyacophilidae": 1, "GLOSSOSOMATIDAE": 1, "Naididae": 1, "Tubificidae indet.": 1}
+    found = values(assess(counts | {"Orthocladiinae": 1, "Perlidae": 0}))
+    assert (found["bmwp"], found["aspt"], found["ept_taxa"]) == (10, approx(10 / 3), 2)
+
+
+def test_a_name_of_no_known_family_widens_or_withholds_the_scores(assess):
+    table = assess({"Baetidae": 5, "Perlidae": 5, "Leuctra nigra": 1})
+    assert [values(table, column=x)["bmwp"] for x in ("estimate", "low", "high")] == [14, 14, 24]
+    table = assess({"Baetidae": 5, "Leuctra nigra": 6})
+    assert values(table)["aspt"] is None and "--taxonomy" in values(table, column="note")["aspt"]
+
+
+def test_a_users_scores_reference_and_limits(assess, tmp_path):
+    table = assess(
+        {"Baetis niger": 6, "Elmis adult": 3, "Hydracarina": 1},
+        taxonomy=TAXONOMY,
+        scores="Label;Score\nBaetidae;4\nBaetis niger;7,5\nElmidae + Dryopidae;3,3\n",
+        reference="label,share\nEphemeroptera,40%\nColeoptera,40%\nother,20%\n",
+        limits="index,class,from\nASPT,good,5.4\nASPT,poor,\npma,like,0.9\npma,unlike,0\n",
+    )
+    assert [values(table)[x] for x in ("bmwp", "aspt", "pma")] == approx([10.8, 5.4, 0.8])
+    status = pl.read_csv(tmp_path / "i-status.csv").filter(probability=1)
+    assert status["index", "class"].rows() == [("aspt", "good"), ("pma", "unlike")]
+    assess({"Baetidae": 1})
+    assert not (tmp_path / "i-status.csv").exists()
+
+
+def test_a_site_pools_its_samples_by_their_fractions(assess):
+    counts = "sample,label,count\na,Baetidae,2\nb,Elmidae,8\nb,Elmidae,2\nc,Elmidae,0\n"
+    samples = "sample,site,fraction,Reach,date\na,X,1/5,up,2024-05-01\nb,x,1,up,2024-06-01\nc,Y,,up,2024-06-09\n"
+    table = assess(counts, samples=samples, by="site")
+    found, empty = values(table, "X"), values(table, "Y")
+    assert (found["abundance"], found["richness"], found["shannon"]) == (20, 2, approx(math.log(2)))
+    assert (empty["richness"], empty["bmwp"], empty["aspt"], empty["shannon"]) == (0, 0, None, None)
+    assert set(assess(counts, samples=samples, by="reach")["sample"]) == {"up"}
+    months = assess(counts, samples=samples, by="month")["sample"]
+    assert set(months) == {"X 2024-05", "X 2024-06", "Y 2024-06"}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"counts": {"a": -1}}, "must be 0 or more"),
+        ({"counts": "sample,label,count,estimate\ns,a,1,2\n"}, "Give the folder"),
+        ({"by": "site"}, "needs the site"),
+        ({"by": "reach"}, "a column of a --samples table"),
+        ({"rarefy": 0}, "number of individuals"),
+        ({"scores": "label,score\nElmidae,5\n"}, "No label is of"),
+        ({"scores": "label,score\nBaetidae,5\nX+baetidae,4\n"}, "twice"),
+        ({"reference": "label,share\nBaetidae,0.4\n"}, "adds up to 0.4"),
+        ({"limits": "index,class,from\npma,a,0\npma,b,0.5\n"}, "needs --reference"),
+        ({"limits": "index,class,from\naspt,a,5\n"}, "one class only"),
+        ({"taxonomy": TAXONOMY}, "no row for 'Baetidae'"),
+    ],
+)
+def test_bad_input_is_refused(assess, tmp_path, options, message):
+    with pytest.raises(TaxasieveError, match=message):
+        assess(**{"counts": {"Baetidae": 1}} | options)
+    assert not list(tmp_path.glob("i*.*"))
+
+
+def test_names_stay_text(assess, tmp_path):
+    assess("sample,label,count\n=1+1,<b>x</b>,2\n")
+    assert "<b>x" not in (tmp_path / "i.html").read_text()
+    assert "\n'=1+1," in (tmp_path / "i.csv").read_text()
