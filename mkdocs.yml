@@ -30,6 +30,7 @@ nav:
       - Overview: index.md
       - tutorial.md
       - tutorial-trays.md
+      - tutorial-assessment.md
   - Make a model:
       - guides/frames.md
       - guides/training.md
@@ -41,6 +42,7 @@ nav:
       - guides/predicting.md
       - guides/counting.md
       - guides/reviewing.md
+      - guides/assessing.md
       - guides/biomass.md
       - guides/detection.md
       - guides/station.md

@@ -17,6 +17,7 @@ import polars as pl
 import taxasieve
 from benchmarks import harness
 from benchmarks.assessment.communities import DEV, REPORTED, SIZE
+from taxasieve.assessment.lineages import TaxonList
 
 INDICES = ("richness", "shannon", "ept_taxa", "ept_share", "aspt")
 
@@ -62,8 +63,9 @@ def judged(out, rows, checked, taxonomy):
 
 def lists_right(rows, listed):
     """Debris is on no list."""
+    debris = TaxonList.of(sorted({*rows["label"], *listed["label"]}), None, {}).left_out
     true, said = (
-        each.filter(pl.col("label") != "dirt")
+        each.filter(~pl.col("label").is_in(debris))
         .group_by("sample")
         .agg(pl.col("label").unique().sort())
         for each in (rows, listed)

@@ -10,7 +10,7 @@ from taxasieve.core.errors import listing, log
 from taxasieve.core.files import digest
 from taxasieve.counting.audits.checks import RandomChecks, own_sample
 from taxasieve.counting.audits.recalibration import Cases, Recalibration, context_of
-from taxasieve.counting.communities.odds import Evidence, new_odds
+from taxasieve.counting.communities.odds import Evidence, new_odds, unlearnt
 from taxasieve.counting.estimators.checked import AUDIT, Recalibrated, Survey
 from taxasieve.counting.estimators.interface import Draw, Estimate
 from taxasieve.counting.estimators.interval import Interval
@@ -186,6 +186,7 @@ class PieceCounter:
         if errors:
             chances[:, :own] = errors.reference.calibrate(scores)
             drift = errors.baseline.drift(errors.baseline.sums(chances[:, :own], piece.looks))
+            chances[:, :own] += unlearnt(scores, errors.examples) * shares[:own]
         return Evidence(chances, shares, new_odds(unfamiliar, drift))
 
     def _by_model(self, sample: Sample, errors: ModelErrors, vouched: np.ndarray) -> PieceCounts:

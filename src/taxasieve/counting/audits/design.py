@@ -19,7 +19,7 @@ _LEAST_RATE = 0.75
 # Checks go where they shrink the relative error of taxa above about this share of the pool.
 _COMMON_SHARE = 0.01
 # For an audit that is aimed at some classes. Chosen with `benchmarks.assessment.aimed --dev`.
-_AIMED_EDGES, _SOFTER, _LEAST_CHANCE, _MOST_CHANCE = (0.003, 0.05), 0.8, 3e-4, 0.9
+_AIMED_EDGES, _SHARPER, _LEAST_CHANCE, _MOST_CHANCE = (0.02, 0.1), 1.3, 1e-4, 0.9
 
 
 def strata_of(predicted: np.ndarray, confidence: np.ndarray) -> np.ndarray:
@@ -32,9 +32,10 @@ def aimed_strata(predicted: np.ndarray, chance: np.ndarray) -> np.ndarray:
     return predicted.astype(np.int32) * BANDS + np.digitize(chance, _AIMED_EDGES)
 
 
-def softened(chance: np.ndarray) -> np.ndarray:
-    """The chance of being what is aimed at, with room for a model that is too sure."""
-    return np.asarray(np.clip(chance**_SOFTER, _LEAST_CHANCE, _MOST_CHANCE))
+def aimed_sums(strata: np.ndarray, chance: np.ndarray, count: int) -> np.ndarray:
+    """Each of `count` strata's sums of p and of p(1 - p). No item is taken to be certain."""
+    p = np.clip(chance**_SHARPER, _LEAST_CHANCE, _MOST_CHANCE)
+    return np.array([np.bincount(strata, each, count) for each in (p, p * (1 - p))])
 
 
 def doubt_by_stratum(strata: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
@@ -55,19 +56,18 @@ class SamplingDesign:
     sizes: np.ndarray
     rates: np.ndarray
     totals: np.ndarray
-    # Of an aimed audit: which classes it is for, and how many of them each stratum may have missed.
+    # Of an aimed audit: which classes it is for, and how much doubt about them each stratum holds.
     aimed: np.ndarray | None = None
-    misses: np.ndarray | None = None
+    doubt: np.ndarray | None = None
 
     @classmethod
     def aim(
-        cls, sizes: np.ndarray, totals: np.ndarray, aimed: np.ndarray, chances: np.ndarray
+        cls, sizes: np.ndarray, totals: np.ndarray, aimed: np.ndarray, sums: np.ndarray
     ) -> "SamplingDesign":
-        """Neyman's allocation for those classes alone. `chances` sums each stratum's `softened`."""
-        mean = (chances + _LEAST_CHANCE) / (sizes + 1)
+        """Neyman's allocation for those classes alone. `sums` are from `aimed_sums`."""
+        mean = (sums[0] + _LEAST_CHANCE) / (sizes + 1)
         spread = np.sqrt(mean * (1 - mean))
-        misses = chances * ~np.repeat(aimed, BANDS)
-        return cls(sizes, spread / (spread @ sizes / sizes.sum()), totals, aimed, misses)
+        return cls(sizes, spread / (spread @ sizes / sizes.sum()), totals, aimed, sums[1])
 
     @classmethod
     def plan(cls, sizes: np.ndarray, totals: np.ndarray, doubt: np.ndarray) -> "SamplingDesign":
@@ -109,9 +109,9 @@ class SamplingDesign:
 
     def unchecked_per_miss(self, time: float) -> float:
         """The same where a taxon's missed items may lie: anywhere, unless the audit is aimed."""
-        if self.misses is None or not self.misses.any():
+        if self.doubt is None:
             return float(self.unchecked_per_check(time))
-        return float(np.average(1 / self.inclusion(time) - 1, weights=self.misses))
+        return float(np.average(1 / self.inclusion(time) - 1, weights=self.doubt))
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ def start_audit(
     sizes: Counter[str] = Counter(dict.fromkeys(samples, 0))
     settled, pieces = [], [np.empty(0, np.int32)]
     totals, doubt = np.zeros(len(classes)), np.zeros((len(classes) * stats.BANDS, len(classes)))
-    aimed, chances = np.isin(classes, list(aim)), np.zeros(len(doubt))
+    aimed, sums = np.isin(classes, list(aim)), np.zeros((2, len(doubt)))
     for table in individuals(results, samples):
         sizes.update(table["sample"])
         settled += table.filter(is_settled).select("id", "prediction").rows()
@@ -51,7 +51,7 @@ def start_audit(
             totals += scores.astype(np.float16).sum(0, dtype=np.float64)
             if aim:
                 pieces.append(stats.aimed_strata(codes, chance := scores @ aimed))
-                chances += np.bincount(pieces[-1], stats.softened(chance), len(chances))
+                sums += stats.aimed_sums(pieces[-1], chance, len(doubt))
             else:
                 pieces.append(stats.strata_of(codes, rest["confidence"].to_numpy()))
                 doubt += stats.doubt_by_stratum(pieces[-1], scores)
@@ -60,7 +60,7 @@ def start_audit(
         raise TaxasieveError("This pool has nothing left to check. Choose other samples.")
     pool = np.bincount(strata, minlength=len(doubt)), totals
     design = (
-        stats.SamplingDesign.aim(*pool, aimed, chances)
+        stats.SamplingDesign.aim(*pool, aimed, sums)
         if aim
         else stats.SamplingDesign.plan(*pool, doubt)
     )

@@ -2,7 +2,7 @@
 
 A count's limits must hold if that one taxon is present, so draws that follow them put an individual
 or two into most absent taxa. Here the `Beliefs` say which taxa are present, and how many there are
-of the rare ones. The common ones share the rest as the estimator's own draws do.
+of the rare ones. In every other draw, the common ones share the rest as in the estimator's own.
 """
 
 import numpy as np
@@ -33,10 +33,11 @@ def draw_community(
     drawn = _thinned(_draw_undecided(beliefs, n, rng), beliefs, rng)
     named, unnamed = drawn[:, :-1], drawn[:, -1]
     if len(common := np.flatnonzero(estimated & (np.median(named, axis=0) >= _COMMON))) > 1:
-        wanted = estimator(n, rng)[:, common] - beliefs.validated[common]
-        present = named[:, common] > 0
-        shares = (wanted - 1).clip(0) * present + 1e-6 * named[:, common]
-        named[:, common] = present + _shared_out((named[:, common] - present).sum(1), shares, rng)
+        some = np.ix_(np.arange(0, n, 2), common)
+        own, present = named[some], named[some] > 0
+        wanted = estimator(len(own), rng)[:, common] - beliefs.validated[common]
+        shares = (wanted - 1).clip(0) * present + 1e-6 * own
+        named[some] = present + _shared_out((own - present).sum(1), shares, rng)
     diversity = _DIVERSITY * rng.lognormal(0, _DIVERSITY_SPREAD, (n, 1))
     left = np.cumprod(rng.beta(diversity, 1, (n, KINDS - 1)), axis=1)
     kinds = rng.multinomial(unnamed, -np.diff(left, prepend=1, append=0))

@@ -22,6 +22,12 @@ _POWER, _WRONG = 1.15, 2.0
 # The chance of being unfamiliar is made for upper limits, and is mostly far too high. This is added
 # to its log odds, and the second number for each unit of drift up to the third.
 _NEW, _NEW_PER_DRIFT, _MOST_DRIFT = -4.8, 4.0, 0.8
+_USUAL_DOUBT = 0.2
+
+
+def unlearnt(scores: np.ndarray, examples: np.ndarray) -> np.ndarray:
+    """(N, classes) likelihoods: a class with hardly any `examples` may be any doubtful individual."""
+    return np.outer((1 - scores.max(1)) / _USUAL_DOUBT, 1 / (1 + examples) ** 2)
 
 
 def new_odds(unfamiliar: np.ndarray, drift: float) -> np.ndarray:
