@@ -35,7 +35,7 @@ def uneven(samples, size=120, seed=0):
 
 
 def make_communities(folder, counts, apart=3.2, edit=None):
-    """`counts` is (samples, families). The model is right nine times in ten. Returns id -> truth."""
+    """`counts` is (samples, families). Nine answers in ten are right. Returns id -> truth."""
     picture = make_results(folder, ["first"], 3)[0].scan().collect()["path"][0]
     rng, truths, parts = np.random.default_rng(1), {}, []
     for number, own in enumerate(counts):

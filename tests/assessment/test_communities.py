@@ -11,6 +11,9 @@ import taxasieve
 from taxasieve import TaxasieveError
 from taxasieve.reviewing.session import Session
 from taxasieve.store.results import VALIDATION, open_results
+from taxasieve.store.review.asked import save_asked
+from taxasieve.store.review.class_changes import change_class
+from taxasieve.store.review.decisions import Decisions
 
 COUNTS = uneven(20)
 LIMITS = pl.DataFrame({"index": "aspt", "class": ["poor", "good"], "from": [0, 6]})
@@ -90,6 +93,7 @@ def test_new_taxa_that_checks_met_are_expected_elsewhere(tmp_path):
     truth, out = make_communities(tmp_path / "out", [[60, 60]] * 6), tmp_path / "out"
     truth = {name: label.replace("Elmidae", "Novum") for name, label in truth.items()}
     seen = pl.DataFrame({"id": [f"s{sample}/{n}.png" for sample in range(5) for n in range(20)]})
+    save_asked(out, seen["id"])
     taxasieve.audit(out, answers=answered(seen, truth))
     drawn = taxasieve.Results.open(out).draws(400)
     assert drawn.filter(sample="s0")["Novum"].median() > 40
@@ -151,6 +155,26 @@ def test_an_aimed_audit_is_unbiased_and_narrower(tmp_path):
     assert ((low <= true) & (true <= high)).sum() >= 7 and np.median(high - low) < np.ptp(plain)
     counts = taxasieve.Results.open(out).counts()
     assert counts.filter(method="audit")["label", "low"].rows() == [("Caenidae", low[-1])]
+
+
+def test_a_few_aimed_checks_do_not_displace_many_plain_ones(tmp_path):
+    truth, widths = make_communities(out := tmp_path / "out", [[600, 400, 300]]), []
+    for name, options in (("a", {"draw": 900}), ("b", {"draw": 35, "aim": "Baetidae"})):
+        drawn = taxasieve.audit(out, tmp_path / f"{name}.csv", seed=0, **options)
+        taxasieve.audit(out, answers=answered(drawn, truth))
+        row = taxasieve.Results.open(out).counts().row(0, named=True)
+        widths.append(row["high"] - row["low"])
+    assert widths[1] <= widths[0]
+
+
+def test_a_site_is_assessed_whole_and_under_todays_names(tmp_path):
+    truth = make_communities(tmp_path / "out", [[9, 3], [0, 4]])
+    decide(open_results(tmp_path / "out"), truth)
+    change_class(Decisions(tmp_path / "out"), "Baetidae", "Baetis niger", "Ann")
+    samples = pl.DataFrame({"sample": ["s0", "s1"], "site": "x", "area_m2": [1, None]})
+    taxonomy = pl.DataFrame({"label": FAMILIES, "family": FAMILIES})
+    table = assess(tmp_path, samples=samples, by="site", taxonomy=taxonomy)
+    assert table.filter(index="bmwp")["individuals", "low", "high"].rows() == [(16, 9, 9)]
 
 
 def test_an_audit_can_aim_at_a_question(truth, tmp_path):

@@ -1,7 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from community_data import answered, make_communities
+from community_data import FAMILIES, answered, make_communities
 from review_data import decide
 from scipy import stats
 
@@ -63,6 +63,13 @@ def test_more_water_or_a_smaller_fraction_is_no_change(tmp_path):
     assert rows["Baetidae"]["second"] == pytest.approx(true[5:, 0].mean() / 3, 1e-4)
     assert "--rarefy" in rows["richness"]["reason"]
     assert not changed(contrast(tmp_path, SIDES.with_columns(fraction=more / 3)))
+
+
+def test_a_rank_is_compared_as_a_whole(tmp_path):
+    make_communities(tmp_path / "out", counts(4))
+    taxonomy = pl.DataFrame({"label": FAMILIES, "order": ["A", "A", "B", *"C" * 9]})
+    rows = contrast(tmp_path, rank="order", taxonomy=taxonomy)
+    assert list(rows) == ["A", "B", "C"] and changed(rows) == {"B"}
 
 
 def test_one_patch_is_no_change(tmp_path):

@@ -120,6 +120,18 @@ def test_a_name_of_no_known_family_widens_or_withholds_the_scores(assess):
     assert values(table)["aspt"] is None and "--taxonomy" in values(table, column="note")["aspt"]
 
 
+def test_an_order_alone_gives_ept_and_no_scores(assess):
+    taxonomy = "label,order\nPerla bipunctata,Plecoptera\nAsellidae,Isopoda\n"
+    found = values(assess({"Perla bipunctata": 3, "Asellidae": 1}, taxonomy=taxonomy))
+    assert (found["ept_share"], found["bmwp"]) == (0.75, None)
+
+
+def test_an_unidentified_member_of_a_family_is_no_debris(assess):
+    counts = {"Unidentified Baetidae": 1, "Chironomidae unidentified": 2, "unknown_plankton": 4}
+    found = values(assess(counts | {"other": 8, "Unidentified": 16, "unidentified Baetis": 32}))
+    assert found["abundance"] == 35
+
+
 def test_a_users_scores_reference_and_limits(assess, tmp_path):
     table = assess(
         {"Baetis niger": 6, "Elmis adult": 3, "Hydracarina": 1},
@@ -137,7 +149,8 @@ def test_a_users_scores_reference_and_limits(assess, tmp_path):
 
 def test_a_site_pools_its_samples_by_their_fractions(assess):
     counts = "sample,label,count\na,Baetidae,2\nb,Elmidae,8\nb,Elmidae,2\nc,Elmidae,0\n"
-    samples = "sample,site,fraction,Reach,date\na,X,1/5,up,2024-05-01\nb,x,1,up,2024-06-01\nc,Y,,up,2024-06-09\n"
+    samples = "sample,site,fraction,Reach,date\na,X,1/5,up,2024-05-01\n"
+    samples += "b,x,1,up,2024-06-01\nc,Y,,up,2024-06-09\n"
     table = assess(counts, samples=samples, by="site")
     found, empty = values(table, "X"), values(table, "Y")
     assert (found["abundance"], found["richness"], found["shannon"]) == (20, 2, approx(math.log(2)))

@@ -94,7 +94,8 @@ def test_a_taxon_without_its_own_equation_gets_no_carbon(animals, count, caplog)
 
 
 def test_a_group_adds_up_its_members_by_their_own_equations(animals, count):
-    taxa = "label,Feeding,a,b,size_unit,mass_unit\nBaetis,grazer,1,2,mm,mg\nElmis,Grazer,2,1,mm2,mg\nLeuctra,,,,,\n"
+    taxa = "label,Feeding,a,b,size_unit,mass_unit\nBaetis,grazer,1,2,mm,mg\n"
+    taxa += "Elmis,Grazer,2,1,mm2,mg\nLeuctra,,,,,\n"
     rows = count(taxa=taxa, group="feeding")
     assert [label for _, label in rows] == ["Leuctra", "grazer"]
     assert (rows["s", "grazer"]["estimate"], rows["s", "grazer"]["dry_mass_mg"]) == (20, 160 + 60)

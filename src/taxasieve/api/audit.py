@@ -18,6 +18,7 @@ from taxasieve.counting.samples import describe_samples
 from taxasieve.formats.tables.origins import Table, optional_origin, origin_of
 from taxasieve.prediction.doubts import warn_if_outdated
 from taxasieve.reviewing.exports.decisions import refuse_own_files
+from taxasieve.reviewing.exports.expert_page import write_expert_page
 from taxasieve.store.review.decisions import Decisions, reviewer_name
 from taxasieve.store.review.reviewed import open_reviewed
 
@@ -92,10 +93,12 @@ def audit(
             )
             ids = store.draws(number)["id"].head(draw)
             write_csv(files[""], table := check_tables.table_of_checks(opened, ids))
-            if page:
-                from taxasieve.reviewing.exports.expert_page import write_expert_page
-
-                write_expert_page(files[PAGE], opened, ids)
+            try:
+                if page:
+                    write_expert_page(files[PAGE], opened, ids)
+            except TaxasieveError:
+                store.abandon(number, who=who)
+                raise
         log.info(f"Drew {table.height:,} for the audit '{name}'.")
         return table
     if answers is not None:

@@ -122,8 +122,8 @@ class Results:
             taxonomy: A table with a label column and one column a rank. Default: the model's.
 
         Returns:
-            `sample`, `draw`, and a column for each taxon with its imaged individuals. Kinds that the
-            model lacks are `(unfamiliar) 1`, `(unfamiliar) 2` and so on.
+            `sample`, `draw`, and a column for each taxon with its imaged individuals. Kinds that
+            the model lacks are `(unfamiliar) 1`, `(unfamiliar) 2` and so on.
 
         >>> draws = taxasieve.Results.open("out").draws(100).filter(sample="day-2")
         >>> draws.drop("sample", "draw").sum_horizontal().unique().to_list()

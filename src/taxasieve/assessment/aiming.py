@@ -26,10 +26,11 @@ def classes_aimed_at(
     results.require_model("an audit")
     manifest, changes = results.manifest, class_changes(Decisions(results.folder))
     today = {name: new for name in manifest.classes if (new := changes.get(name, name))}
-    taxonomy = (
-        read_taxonomy(table) if table else manifest.taxonomy and manifest.taxonomy.after(changes)
+    taxonomy = read_taxonomy(table) if table else manifest.taxonomy
+    taxa = TaxonList.of(
+        list(dict.fromkeys(today.values())), taxonomy and taxonomy.after(changes), {}
     )
-    taxa, wanted = TaxonList.of(list(dict.fromkeys(today.values())), taxonomy, {}), set()
+    wanted = set()
     for aim in aims:
         if aim in taxa.labels or aim.lower() not in (*_OF_EPT, *_OF_THE_RARE):
             found = taxa.labels_named(aim, ("ept", "rare"))

@@ -21,9 +21,11 @@ from taxasieve.counting.communities.collecting import Community, Roster
 from taxasieve.counting.pieces import Piece
 
 TAXA, STATUS = "taxa", "status"
-# A list or a taxon is settled with this chance of a mistake, and a status class with this of holding.
+# A list or a taxon is settled with this chance of a mistake, and a status class with this of
+# holding.
 _RISK, _SURE = 0.03, 0.95
-# A round aims to leave between these shares of an index's variance. Its answers will change the aim.
+# A round aims to leave between these shares of an index's variance. Its answers will change the
+# aim.
 _LEFT = 0.15, 0.7
 MOST_INDIVIDUALS = 200_000
 _ASKED = {"id": pl.String, "sample": pl.String, "turn": pl.Int64, "worth": pl.Float64}
@@ -53,6 +55,12 @@ class Asker(Assessor):
         self._members = roster.members @ np.eye(count + 2, dtype=np.float32)[codes]
         self._members[:, -1] += self._members.sum(1) == 0
         self._wanted = np.r_[np.ones(count + 1), 0]
+        limits = self.standards.limits
+        self._indices = (
+            [self._about]
+            if limits is None or self._about != STATUS
+            else limits["index"].unique().sort().to_list()
+        )
         if self._about in INDICES:
             require_index(self.indices, self._about)
         elif self._about not in (TAXA, STATUS):
@@ -64,8 +72,8 @@ class Asker(Assessor):
         held = self._pieces[piece.unit]
         if len(beliefs.rows) + sum(len(ids) for ids, _ in held) > MOST_INDIVIDUALS:
             raise TaxasieveError(
-                f"'{piece.unit}' has over {MOST_INDIVIDUALS:,} individuals, too many to settle one by "
-                "one. Ask by sample, or draw random checks with `taxasieve audit --aim`."
+                f"'{piece.unit}' has over {MOST_INDIVIDUALS:,} individuals, too many to settle "
+                "one by one. Ask by sample, or draw checks with `taxasieve audit --aim`."
             )
         products = (
             np.where(self._members > 0, each[:, None], 1).prod(0)
@@ -85,7 +93,7 @@ class Asker(Assessor):
                 self._asked.append((names[row], community.unit, turn, worth))
 
     def _question(self, community: Community, doubts: Doubts) -> Question | None:
-        """None if it is settled. Without a measure of the model's mistakes, only a person settles."""
+        """None if it is settled. Where the model's mistakes are unknown, all must be seen."""
         if not len(doubts.chances):
             return None
         if self._about not in (STATUS, *INDICES):
@@ -93,11 +101,11 @@ class Asker(Assessor):
             return None if question.is_settled(doubts.chances, doubts.absent) else question
         counts, totals = map(self.indices.by_taxon, (community.counts, community.totals))
         drawn = self.indices.of(counts, totals, generator_of(community.unit))
-        drawn = {name: x[~np.isnan(x)] for name, x in drawn.items()}
-        left = {
-            name: self._left(name, x) * community.supported for name, x in drawn.items() if len(x)
-        }
-        if not left or left[index := min(left, key=left.__getitem__)] >= 1:
+        drawn = {name: drawn[name][~np.isnan(drawn[name])] for name in self._indices}
+        left = {name: self._left(name, values) for name, values in drawn.items()}
+        if not community.supported:
+            left = dict.fromkeys(left, 0.0)
+        if left[index := min(left, key=left.__getitem__)] >= 1:
             return None
         value = Value(*self._effects(index, community), 0)
         wanted = np.clip(left[index], *_LEFT) * value.left(doubts.chances, doubts.absent)
@@ -105,12 +113,12 @@ class Asker(Assessor):
 
     def _left(self, index: str, values: np.ndarray) -> float:
         """The share of an index's variance that may stay. From 1, it is settled."""
+        if not len(values):
+            return np.inf
         middle, low, high = limits_of(values)
         if index == self._about:
             return float(((2 * self._within * abs(middle) + 1e-9) / (high - low + 1e-9)) ** 2)
-        classes, edges = self.standards.classes(index)
-        if self._about != STATUS or not classes:
-            return np.inf
+        edges = self.standards.classes(index)[1]
         if np.bincount(np.searchsorted(edges, values)).max() >= _SURE * len(values):
             return np.inf
         return min(float((np.abs(edges - middle).min() / (2 * values.std())) ** 2), _LEFT[1])

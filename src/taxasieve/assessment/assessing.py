@@ -71,9 +71,12 @@ class Standards:
     def indices(
         self, names: list[str], taxonomy: Taxonomy | None, living: dict[str, bool]
     ) -> Indices:
-        """For these labels. The user's taxonomy comes before the one that is given here."""
-        taxa = TaxonList.of(names, self.taxonomy or taxonomy, living)
-        if self.taxonomy and (absent := [x for x in names if x not in self.taxonomy.lineages]):
+        taxa = TaxonList.of(names, taxonomy, living)
+        if (
+            self.taxonomy
+            and taxonomy
+            and (absent := [x for x in names if x not in taxonomy.lineages])
+        ):
             if len(absent) == len(names):
                 self.taxonomy.require(absent)
             log.warning(f"The taxonomy has no row for {listing(absent, 10)}.")
@@ -140,30 +143,30 @@ class Assessor:
         self._taxa: list[pl.DataFrame] = []
 
     def begin(self, roster: Roster) -> None:
-        taxa = roster.taxa
-        taxonomy = taxa.taxonomy and taxa.taxonomy.after(taxa.renamed)
-        self.use(self.standards.indices(roster.names, taxonomy, roster.living))
+        taxonomy = self.standards.taxonomy or roster.taxa.taxonomy
+        self.use(roster.names, taxonomy and taxonomy.after(roster.taxa.renamed), roster.living)
 
-    def use(self, indices: Indices) -> None:
-        self.indices = indices
+    def use(self, names: list[str], taxonomy: Taxonomy | None, living: dict[str, bool]) -> None:
+        self.indices = self.standards.indices(names, taxonomy, living)
 
     def see(self, piece: Piece, beliefs: Beliefs) -> None:
         pass
 
     def take(self, community: Community) -> None:
         """Exact counts come as one draw."""
-        indices, unit, size = self.indices, community.unit, float(community.counts[0].sum())
+        indices, unit, size = self.indices, community.unit, float(community.counts.sum(1).mean())
         counts, totals = map(indices.by_taxon, (community.counts, community.totals))
         means, exact = counts.mean(0), len(counts) == 1
-        unplaced = means[: len(indices.placed)] @ ~indices.placed
+        known = {OF_EPT: indices.has_order, SCORED: indices.placed}
+        unplaced = {x: means[: len(own)] @ ~own for names, own in known.items() for x in names}
         # Exact counts need draws only to guess at the taxa whose family is not known.
-        times = self.draws if exact and unplaced and SCORED[0] in indices.names else 1
+        times = self.draws if exact and any(map(unplaced.get, indices.names)) else 1
         drawn = indices.of(counts.repeat(times, 0), totals.repeat(times, 0), generator_of(unit))
         defined = indices.of(counts, totals, None) if exact else {}
         for name, values in drawn.items():
             note = None if community.supported else _NO_INTERVAL
             values = values[~np.isnan(values)] if np.isnan(values).mean() < 0.5 else values[:0]
-            if name in (*OF_EPT, *SCORED) and unplaced > means.sum() / 2:
+            if unplaced.get(name, 0) > means.sum() / 2:
                 values, note = values[:0], _UNPLACED
             limits = np.array(limits_of(values) if len(values) else [np.nan] * 3)
             if exact and len(values):
@@ -206,7 +209,7 @@ class Assessor:
             table = table.with_columns(
                 pl.lit(None, pl.Float64).alias(x) for x in ("present", "low", "high")
             )
-        return table.sort("present", "estimate", descending=True, maintain_order=True)
+        return table.sort("estimate", "present", descending=True, maintain_order=True)
 
     def take_empty(self, unit: str, is_zero: bool) -> None:
         """A unit without individuals shows nothing, unless it is known to be a zero."""
@@ -220,7 +223,7 @@ class Assessor:
         ]
 
     def finish(self, units: pl.DataFrame) -> Assessment:
-        """In the order of the `units`, which have a `unit` and a `note`."""
+        """In the order of the `units`, which have a `unit`, a `note` and `fraction_unknown`."""
         order = units.select(sample="unit")
         indices, status = (
             pl.DataFrame(self._rows[name], schema, orient="row")
@@ -228,6 +231,10 @@ class Assessor:
         )
         indices = indices.join(
             units.select(sample="unit", own="note"), "sample", maintain_order="left"
+        )
+        unknown = pl.col("sample").is_in(units.filter("fraction_unknown")["unit"].implode())
+        indices = indices.with_columns(
+            pl.when(~unknown | (pl.col("index") != "abundance")).then(pl.col(*_LIMITS))
         )
         note = pl.concat_str("note", "own", separator="; ", ignore_nulls=True).replace("", None)
         indices = (

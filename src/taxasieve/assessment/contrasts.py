@@ -9,7 +9,7 @@ import polars as pl
 from taxasieve.assessment.assessing import Assessor, Standards
 from taxasieve.assessment.likeness import Likeness
 from taxasieve.assessment.ratios import Ratios, scatter_of_counts, scatter_of_values
-from taxasieve.assessment.sources import assess_results
+from taxasieve.assessment.sources import count_communities
 from taxasieve.assessment.verdicts import with_verdicts
 from taxasieve.core.errors import TaxasieveError, listing, log, unsaid
 from taxasieve.counting.communities.beliefs import Beliefs
@@ -24,6 +24,9 @@ from taxasieve.store.items import UNFAMILIAR
 from taxasieve.store.results import ResultsFolder
 
 _EFFORTS = {"volume_ml": "per_ml", "area_m2": "per_m2"}
+# A taxon with fewer individuals could hardly show a difference, and would raise the bar for the
+# rest.
+_FEWEST = 12
 # These grow with the number of individuals, which may differ by this factor between the sides.
 _NEED_EQUAL_SIZES, _UNEQUAL = ("richness", "ept_taxa", "bmwp"), 1.5
 
@@ -35,14 +38,16 @@ class Contrast:
 
 
 class _Watcher(Assessor):
-    """Also notes how the images of each side look."""
+    """Notes how the images of each side look. With `standards`, it assesses the samples too."""
 
-    def __init__(self, standards: Standards, sides: dict[str, int], rows: list[str]) -> None:
-        super().__init__(standards)
+    def __init__(self, standards: Standards | None, sides: dict[str, int], rows: list[str]) -> None:
+        super().__init__(standards or Standards())
         self._sides, self._labels = sides, rows
+        self.draws = self.draws if standards else 0
 
     def begin(self, roster: Roster) -> None:
-        super().begin(roster)
+        if self.draws:
+            super().begin(roster)
         names = np.array([*roster.names, UNFAMILIAR])[:, None] == np.array(self._labels)
         self.likeness = Likeness(roster.members @ names)
 
@@ -68,9 +73,11 @@ def contrast_results(
     members = [whole.units.filter(unit=name)["samples"][0].to_list() for name in names]
     sides = [whole.rows.filter(unit=name) for name in names]
     labels = sides[0]["label"].to_list()
-    watcher = _Watcher(standards, {x: n for n, own in enumerate(members) for x in own}, labels)
+    of_taxa = options.rank is None and options.group is None
+    homes = {sample: side for side, own in enumerate(members) for sample in own}
+    watcher = _Watcher(standards if of_taxa else None, homes, labels)
     with unsaid():
-        found, each = assess_results(stores, replace(options, by="sample"), watcher)
+        each = count_communities(stores, replace(options, by="sample"), watcher)
     rows = [each.rows.filter(pl.col("unit").is_in(own)) for own in members]
     if blind := [x for own in rows for x in own.filter(~EXAMINED)["unit"].unique()]:
         raise TaxasieveError(
@@ -79,7 +86,8 @@ def contrast_results(
         )
     shared, overall = watcher.likeness.shared()
     parts = [_of_taxa(sides, rows, shared)]
-    if options.rank is None and options.group is None:
+    if of_taxa:
+        found = watcher.finish(each.units)
         values = [found.indices.filter(pl.col("sample").is_in(own)) for own in members]
         parts.append(_of_indices(values, overall))
     sizes = whole.units.filter(pl.col("unit").is_in(names))["size"].sum()
@@ -118,7 +126,7 @@ def _sides(
     ):
         fix = "Choose two with --first and --second." if len(values) > 1 else "It needs two."
         raise TaxasieveError(
-            f"The column '{options.by}' has {len(values)} value(s): {listing(values.values())}. {fix}"
+            f"The column '{options.by}' has the value(s) {listing(values.values())}. {fix}"
         )
     first, second = (name or others.pop(0) for name in named)
     return first, second
@@ -132,6 +140,10 @@ def _of_taxa(
     effort = next((x for x in _EFFORTS if not any(own[x].null_count() for own in units)), None)
     if not effort and any(own[x].count() for own in units for x in _EFFORTS):
         raise TaxasieveError("Only some samples have a volume or an area. Give it for all of them.")
+    if unknown := [x for own in units for x in own.filter("fraction_unknown")["unit"]]:
+        raise TaxasieveError(
+            f"It is not known what share of {listing(unknown)} was imaged. Give its fraction."
+        )
     efforts = [own[effort].to_numpy() if effort else np.ones(own.height) for own in units]
     totals, imaged = (
         [own[name].to_numpy().reshape(-1, taxa) for own in samples]
@@ -146,6 +158,7 @@ def _of_taxa(
         logs.append(Interval(*np.log(limits + 0.5 * weight / max(x.sum() for x in efforts))))
     # A side's own random checks err in their own way.
     surveyed = (sides[0]["method"] == AUDIT) | (sides[1]["method"] == AUDIT)
+    found = sides[0]["estimate"] + sides[1]["estimate"]
     checked = sides[0]["method"].is_in([AUDIT, RECALIBRATED])
     ratios = Ratios.of(
         (logs[0], logs[1]),
@@ -160,15 +173,15 @@ def _of_taxa(
         unit=pl.lit(_EFFORTS.get(effort or "", "per sample")),
         rarity=sum(1 / (side["estimate"] + 0.5) for side in sides),
         checked=checked,
-        seen=sum(side["estimate"] for side in sides) >= 1,
-        obstacle=pl.lit(None, pl.String),
+        seen=found >= 1,
+        obstacle=pl.when(found < _FEWEST).then(pl.lit("there are too few individuals")),
     )
     return table, ratios
 
 
 def _of_indices(sides: list[pl.DataFrame], shared: float) -> tuple[pl.DataFrame, Ratios]:
-    """Of each side's mean over its samples. Abundance is left to the taxa, which allow for effort."""
-    sides = [own.filter(pl.col("index") != "abundance", pl.col("individuals") > 0) for own in sides]
+    """Of each side's mean over its samples. Abundance is left out, as it ignores effort."""
+    sides = [own.filter(pl.col("index") != "abundance") for own in sides]
     names = sides[0]["index"].unique(maintain_order=True)
     if not all(own.height for own in sides):
         return pl.DataFrame(schema={"label": pl.String}), Ratios(*np.zeros((5, 0)))

@@ -43,7 +43,8 @@ _MEMBERS = {
         tanypodinae tanytarsini""",
 }
 PARENTS = {name: parent for parent, names in _MEMBERS.items() for name in names.split()}
-# A name that ends like this is of a family or a higher taxon, and so of no family that is not named.
+# A name that ends like this is of a family or a higher taxon, and so of no family that is not
+# named.
 HIGHER_ENDINGS = (
     "idae",
     "ptera",

@@ -29,7 +29,7 @@ _REST = ("other", "others")
 
 @dataclass(frozen=True)
 class Indices:
-    """`scores` replace BMWP's, `reference` has the shares for `PMA`, and `rarefy` is a sample size."""
+    """`scores` replace BMWP's, `reference` has the shares for `PMA`, and `rarefy` is a count."""
 
     taxa: TaxonList
     scores: Mapping[str, float] | None = None
@@ -41,8 +41,13 @@ class Indices:
         return np.array([not EPT.isdisjoint(each.lineage) for each in self.taxa.taxa], bool)
 
     @cached_property
+    def has_order(self) -> np.ndarray:
+        return np.array([each.has_order for each in self.taxa.taxa], bool)
+
+    @cached_property
     def placed(self) -> np.ndarray:
-        return np.array([each.placed for each in self.taxa.taxa], bool) | (self._families >= 0)
+        """Marks the taxa of which it is known whether they score."""
+        return np.array([each.has_family for each in self.taxa.taxa], bool) | (self._families >= 0)
 
     def _numbered(self, names: Mapping[str, float]) -> np.ndarray:
         """Each taxon's place among these names, or -1."""
@@ -75,7 +80,7 @@ class Indices:
         """Marks the taxa whose individuals an index can use."""
         if name in SCORED or name == PMA:
             return np.asarray((self._compared if name == PMA else self._families) >= 0)
-        return self.placed if name in OF_EPT else np.ones(len(self.placed), bool)
+        return self.has_order if name in OF_EPT else np.ones(len(self.placed), bool)
 
     def by_taxon(self, counts: np.ndarray) -> np.ndarray:
         """From (rows, labels + any number of unnamed kinds) to (rows, taxa + those kinds)."""
@@ -131,7 +136,7 @@ class Indices:
         if rng is None or not self.placed.any():
             return is_ept, np.zeros((len(present), 0))
         like = rng.choice(np.flatnonzero(self.placed), (len(present), len(unknown)))
-        is_ept[:, unknown] = self.is_ept[like]
+        is_ept[:, unknown] |= self.is_ept[like] & ~np.pad(self.has_order, (0, kinds))[unknown]
         adds = present[:, unknown] & (rng.random(like.shape) < _OTHER_FAMILY)
         return is_ept, np.where(adds, self.taxon_scores[like], np.nan)
 

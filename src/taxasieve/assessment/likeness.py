@@ -7,7 +7,8 @@ from taxasieve.prediction.open_world import normal_scores
 from taxasieve.store.record import SKETCH_WIDTH, sketches_of
 
 # The correlation of the errors where the images are alike. It falls to a third where their squared
-# difference, in variances, is the second number. Chosen with `benchmarks.assessment.contrasts --dev`.
+# difference, in variances, is the second number. Chosen with `benchmarks.assessment.contrasts
+# --dev`.
 _MOST_SHARED, _DIFFERENT = 0.9, 0.15
 _LOOKS, _FEWEST = 4, 5
 

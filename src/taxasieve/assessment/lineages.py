@@ -13,16 +13,17 @@ from taxasieve.assessment.families import HIGHER, HIGHER_ENDINGS, PARENTS
 from taxasieve.core.errors import TaxasieveError, nearest
 from taxasieve.store.taxonomy import Taxonomy
 
-_QUALIFIERS = re.compile(
-    r"\b(spp?|indet|gen|larvae?|lv|pupae?|adults?|ad|imago|nymphs?|juv|juveniles?)\b"
-)
-# Labels that begin with one of the first words, or end in one of the second, are no organisms.
-_DEAD = "artefacts?|artifacts?|debris|detritus|not living|unknown|unidentified|unclassified"
+_UNNAMED = "unknown|unidentified|unclassified|others?"
+_STAGES = "larvae?|lv|pupae?|adults?|ad|imago|nymphs?|juv|juveniles?"
+_QUALIFIERS = re.compile(rf"\b(spp?|indet|gen|{_STAGES}|{_UNNAMED})\b")
+# Labels that begin with one of the first words, or end in one of either, are no organisms.
+_DEAD = "artefacts?|artifacts?|debris|detritus|not living"
 _DEAD_ENDS = (
     "badfocus|beads?|blurry|bubbles?|dirt|exuviae?|fib(er|re)s?|pellets?|sand|skins?|stones?"
 )
-_NO_ORGANISM = re.compile(rf"^({_DEAD})\b|\b({_DEAD}|{_DEAD_ENDS})$|^others?$")
+_NO_ORGANISM = re.compile(rf"^({_DEAD})\b|\b({_DEAD}|{_DEAD_ENDS})$")
 _FINEST_RANKS = ("species", "subspecies", "variety", "form")
+_BELOW_A_FAMILY = {"tribe", "genus", "subgenus", *_FINEST_RANKS}
 
 
 def plain(name: str) -> str:
@@ -31,30 +32,40 @@ def plain(name: str) -> str:
     return " ".join(_QUALIFIERS.sub("", words).split()) or words.strip() or name
 
 
+def _is_higher(name: str) -> bool:
+    """Whether it is known to be a family or above, or within one that is built in."""
+    first = name.partition(" ")[0]
+    return first in PARENTS or first in HIGHER or first.endswith(HIGHER_ENDINGS)
+
+
 @dataclass(frozen=True)
 class Taxon:
     """`lineage` has its plain names from the root down, and ends in its own.
 
-    It is `placed` if a taxonomy or its name says what family or higher group it is of.
+    A taxonomy or its name may say what order it is of, and what family. One that was identified
+    only to a higher rank has all the family that it can have.
     """
 
     lineage: tuple[str, ...]
-    placed: bool
+    has_order: bool
+    has_family: bool
 
     @classmethod
     def of(cls, label: str, taxonomy: Taxonomy | None) -> "Taxon":
         ranks = taxonomy.lineages.get(label, ()) if taxonomy else ()
-        names, own = [plain(each) for each in ranks if each], plain(label)
-        if not names:
-            names = list(accumulate(own.split(), "{} {}".format))
-        elif taxonomy and own != names[-1] and not _has_room_below(ranks, taxonomy):
-            # The table has no column for so fine a rank, so the label says the rest.
+        pairs = zip(taxonomy.ranks if taxonomy else (), ranks, strict=False)
+        stated, own = {rank: plain(name) for rank, name in pairs if name}, plain(label)
+        names = list(stated.values())
+        # Where the table has no column for so fine a rank, the label says the rest.
+        if not (names and taxonomy and (own == names[-1] or _has_room_below(ranks, taxonomy))):
             names += [x for x in accumulate(own.split(), "{} {}".format) if x not in names]
-        known = bool(ranks) or names[0] in {*PARENTS, *HIGHER} or names[0].endswith(HIGHER_ENDINGS)
         for name in list(names):
             if (parent := PARENTS.get(name)) and parent not in names:
                 names.insert(names.index(name), parent)
-        return cls(tuple(names), known)
+        higher = {name for rank, name in stated.items() if rank not in _BELOW_A_FAMILY}
+        higher.update(filter(_is_higher, names))
+        in_family = "family" in stated or any(x in PARENTS or x.endswith("idae") for x in names)
+        return cls(tuple(names), bool(higher), in_family or names[-1] in higher)
 
     def nearest(self, values: Mapping[str, int], otherwise: int = -1) -> int:
         """The value of the finest of its names that has one."""
@@ -69,8 +80,11 @@ def _is_organism(label: str, taxonomy: Taxonomy | None) -> bool:
     lineage = taxonomy.lineages.get(label) if taxonomy else None
     if any(_NO_ORGANISM.search(plain(name)) for name in (label, *(lineage or ())[:1])):
         return False
-    # A row of a taxonomy that is left empty is for debris, unless it has a scientific name.
-    return lineage != () or label.istitle() or Taxon.of(label, None).placed
+    if lineage or Taxon.of(label, None).has_order:
+        return True
+    # "Unknown", or a row of a taxonomy that is left empty, is debris without a scientific name.
+    rest = re.sub(rf"(?i)^({_UNNAMED})(\W|_|$)+", "", label)
+    return (rest == label and lineage is None) or rest[:1].isupper()
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The ratio of two sides' means, with an interval for the scatter of samples and a model's mistakes.
+"""The ratio of two sides' means, with an interval for their scatter and the model's mistakes.
 
 All is on the log scale, and each array has an entry for each quantity that is compared. The
 constants were chosen with `benchmarks.assessment.contrasts --dev`.
@@ -13,7 +13,7 @@ from taxasieve.counting.estimators.interval import TAIL, Interval, Z
 
 # A taxon's scatter is drawn towards that of the usual taxon by so many degrees of freedom. Those
 # with fewer individuals than the second number have no say in what is usual.
-_BORROWED, _ENOUGH = 3, 20
+_BORROWED, _ENOUGH = 8, 20
 # Replicates differ by at least this coefficient of variation beyond chance, and an index by this.
 _LEAST_SCATTER, _LEAST_FOR_AN_INDEX = 0.1, 0.02
 # At least this share of a dispersion is taken to show in the counts.
@@ -96,7 +96,8 @@ def scatter_of_counts(
 ) -> tuple[np.ndarray, float]:
     """The variance of the log ratio of two sides' rates, and its degrees of freedom.
 
-    Each side has its (samples, taxa) `totals`, of which some were `imaged`, and each sample's effort.
+    Each side has its (samples, taxa) `totals`, of which some were `imaged`, and each sample's
+    effort.
     Counts are negative binomial, with one dispersion for both sides by the method of moments.
     """
     excess, weight, by_chance = np.zeros((3, totals[0].shape[1]))

@@ -109,7 +109,8 @@ def in_order(
             return
         some = chances[rows]
         worth = question.worth(some, np.minimum(absent / np.maximum(1 - some, 1e-6), 1))
-        # Where nothing seems to matter and the question is still open, the most doubtful goes first.
+        # Where nothing seems to matter and the question is still open, the most doubtful goes
+        # first.
         worth = worth + 1e-12 * (1 - some.max(1))
         best = int(rows[place := worth.argmax()])
         yield best, float(worth[place])

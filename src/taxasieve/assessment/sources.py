@@ -47,9 +47,7 @@ def assess_table(origin: Origin, options: CountOptions, assessor: Assessor) -> A
     rows = read_counts(origin)
     labels = rows["label"].unique(maintain_order=True).to_list()
     said = read_taxa(options.taxa, labels)["label", "living"].drop_nulls() if options.taxa else None
-    assessor.use(
-        assessor.standards.indices(labels, None, {} if said is None else dict(said.rows()))
-    )
+    assessor.use(labels, assessor.standards.taxonomy, {} if said is None else dict(said.rows()))
     rows = rows.join(samples := _units(rows["sample"], options), "sample", maintain_order="left")
     rows = rows.with_columns(code=class_codes(rows["label"], labels))
     for (unit,), own in rows.partition_by("unit", as_dict=True).items():
@@ -57,7 +55,7 @@ def assess_table(origin: Origin, options: CountOptions, assessor: Assessor) -> A
         counts, totals = (np.bincount(own["code"], each, len(labels))[None] for each in amounts)
         assessor.take(Community(unit, counts, totals))
     units = samples.unique("unit", maintain_order=True)
-    return assessor.finish(units.with_columns(note=pl.lit(None, pl.String)))
+    return assessor.finish(units.with_columns(note=pl.lit(None, pl.String), fraction_unknown=False))
 
 
 def _units(names: pl.Series, options: CountOptions) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""Puts ratios into words, and says how many checks would decide those that mistakes could explain."""
+"""Puts ratios into words, and says how many checks would decide the doubtful ones."""
 
 import numpy as np
 import polars as pl

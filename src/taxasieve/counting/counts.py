@@ -60,7 +60,7 @@ class CountOptions:
     group: str | None = None
     # The column of the sample table that a contrast is by, even if it is named like a period.
     sides: str | None = None
-    # Whether to warn of samples that have no volume or area.
+    # Whether the samples' volumes and areas matter.
     for_concentrations: bool = True
 
     @property
@@ -113,7 +113,7 @@ def count_results(
     described = sample_facts.with_doubts(described, doubts := doubts_about(results))
     described = with_scant(described, options.usual_ml)
     by = CHOSEN if options.column == options.by else options.by.lower()
-    placed = sample_facts.in_units(described, results, by, options.pool)
+    placed = sample_facts.in_units(described, results, by, options.pool, options.for_concentrations)
     units, labels = sample_facts.add_up(placed), expert_labels(stores)
     decided = labels.table["label"].to_list()
     taxa = list_taxa(results.manifest, decided, options.rank, options.taxonomy, labels.changes)

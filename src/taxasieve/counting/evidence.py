@@ -10,7 +10,7 @@ from taxasieve.core.errors import listing, log
 from taxasieve.core.files import digest
 from taxasieve.counting.audits.checks import RandomChecks, own_sample
 from taxasieve.counting.audits.recalibration import Cases, Recalibration, context_of
-from taxasieve.counting.communities.odds import Evidence, new_odds, unlearnt
+from taxasieve.counting.communities.odds import Evidence, chance_of_any_new, new_odds, unlearnt
 from taxasieve.counting.estimators.checked import AUDIT, Recalibrated, Survey
 from taxasieve.counting.estimators.interface import Draw, Estimate
 from taxasieve.counting.estimators.interval import Interval
@@ -181,13 +181,18 @@ class PieceCounter:
             # They already allow for this sample's own mix.
             shares[self._known] = chances[:, self._known].sum(0) + 1
             unmet = (unfamiliar + _UNFAMILIAR) / (unfamiliar + _UNFAMILIAR).mean() * self._unmet
-            return Evidence(chances, shares / shares.sum(), unmet)
+            return Evidence(
+                chances,
+                shares / shares.sum(),
+                unmet,
+                1 if len(self._known) > own else chance_of_any_new(0),
+            )
         shares[:own] = errors.reference.shares if errors else 1 / own
         if errors:
             chances[:, :own] = errors.reference.calibrate(scores)
             drift = errors.baseline.drift(errors.baseline.sums(chances[:, :own], piece.looks))
             chances[:, :own] += unlearnt(scores, errors.examples) * shares[:own]
-        return Evidence(chances, shares, new_odds(unfamiliar, drift))
+        return Evidence(chances, shares, new_odds(unfamiliar, drift), chance_of_any_new(drift))
 
     def _by_model(self, sample: Sample, errors: ModelErrors, vouched: np.ndarray) -> PieceCounts:
         """Individuals that a person gave a label which the model lacks are added afterwards."""

@@ -18,7 +18,7 @@ from taxasieve.store.categories import respellings
 from taxasieve.store.items import OTHER
 from taxasieve.store.results import ResultsFolder, ResultsManifest
 from taxasieve.store.review.class_changes import Changes, class_changes
-from taxasieve.store.review.decisions import ASKED_FOR, DROPPED_MARK, TALLIED, Decisions
+from taxasieve.store.review.decisions import ASKED, DROPPED_MARK, TALLIED, Decisions
 from taxasieve.store.review.image_labels import DECIDED, DECISION, SOURCE, UNSURE, VALIDATED
 from taxasieve.store.review.reviewed import reported_labels
 
@@ -90,7 +90,7 @@ def fair_ids(stores: Sequence[ResultsFolder], checks: RandomChecks | None) -> pl
 
     What a person picked by eye, say only the mistakes, shows nothing about the other images.
     """
-    ids = pl.concat(Decisions(each.folder).decided_in(ASKED_FOR) for each in stores)
+    ids = pl.concat(Decisions(each.folder).decided_in(ASKED) for each in stores)
     return ids.filter(~ids.is_in(checks.ids.implode())) if checks else ids
 
 
@@ -119,8 +119,12 @@ def audited_pools(
     labels: ExpertLabels,
 ) -> Audits | None:
     """Every pool that has enough checks, in the columns of `tally`; None if there is none."""
-    # An aimed audit comes last, so that its figure for its aim stands.
-    if not (usable := sorted(usable_pools(audits), key=lambda pool: bool(pool.audits[0].aim))):
+    # Where an aimed and a plain audit count the same, the more precise comes last and so stands.
+    if not (
+        usable := sorted(
+            usable_pools(audits), key=lambda pool: sum(x.precision for x in pool.audits)
+        )
+    ):
         return None
     confirmed = pl.concat(map(confirmed_labels, stores)).unique("individual", maintain_order=True)
     members, tables = {}, []

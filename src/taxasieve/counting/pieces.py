@@ -61,14 +61,14 @@ def read_pieces(
     samples: pl.DataFrame,
     decisions: pl.DataFrame,
     labels: list[str],
-    only_audited: bool = False,
+    some: bool = False,
 ) -> Iterator[Piece]:
     """Each piece, as soon as all of its unit has been read.
 
-    `samples` are from `samples.in_units`, with `audited`. `decisions` has `id`, `label` and `who`.
-    A check that the model has learnt gets the scores that it would have had without that.
+    `samples` are from `samples.in_units`, with `audited`, and may be only `some` of them.
+    `decisions` has `id`, `label` and `who`. A check that the model has learnt gets the scores that
+    it would have had without that.
     """
-    samples = samples.filter(pl.col("audited") | (not only_audited))
     waiting = dict(samples.group_by("unit").agg(pl.col("size").sum()).rows())
     rows = results.scan() if samples["fraction"].null_count() else results.some([]).scan()
     shares = rows.filter(pl.col("view") == 0).select("id", own="fraction").drop_nulls()
@@ -78,7 +78,7 @@ def read_pieces(
         lambda: defaultdict(list)
     )
     unlearnt = unlearnt_individuals(results)
-    for table in individuals(results, samples["sample"] if only_audited else None):
+    for table in individuals(results, samples["sample"] if some else None):
         if unlearnt is not None:
             table = table.update(unlearnt["id", "probabilities", "novelty"], on="id")
         table = _with_decisions(table, decisions).with_columns(period=period_of(samples))

@@ -178,13 +178,18 @@ def appearance_warning(results: ResultsFolder) -> str | None:
 
 
 def in_units(
-    samples: pl.DataFrame, results: ResultsFolder, by: str, pool: bool = False
+    samples: pl.DataFrame,
+    results: ResultsFolder,
+    by: str,
+    pool: bool = False,
+    measured: bool = True,
 ) -> pl.DataFrame:
     """Add `unit`: the sample; the value of its column `by`; or its site, if any, and UTC period.
 
     A sample stays on its own if it has no time, or lacks a volume or area that the others have. One
     that is only a heap of images from several periods gets a row for each, and `period` says which.
-    Without `pool`, other places, depths and instruments are other units, each with its `series`.
+    Volumes and areas matter only if they are to be `measured`. Without `pool`, other places, depths
+    and instruments are other units, each with its `series`.
     """
     if by == "sample":
         return samples.with_columns(
@@ -193,7 +198,7 @@ def in_units(
             length=pl.lit(None, pl.String),
         )
     if by not in PERIODS:
-        return _by_column(samples, by)
+        return _by_column(samples, by, measured)
     length, spelling = PERIODS[by]
     samples, start = _spread_out(samples, results, by), pl.col("time").dt.truncate(length)
     name = pl.concat_str("site", start.dt.to_string(spelling), separator=" ", ignore_nulls=True)
@@ -209,23 +214,27 @@ def in_units(
     samples = samples.with_columns(
         series=series, unit=pl.when(pl.col("unit").is_not_null()).then(longer)
     )
-    return _or_alone(samples, by, "a time", start)
+    return _or_alone(samples, by, "a time", start, measured)
 
 
-def _by_column(samples: pl.DataFrame, column: str) -> pl.DataFrame:
+def _by_column(samples: pl.DataFrame, column: str, measured: bool) -> pl.DataFrame:
     if not samples[column].count():
         raise TaxasieveError(
             "No sample has a value to be added up by. Give each a row in a --samples table, with "
             "that column filled in."
         )
     samples = samples.with_columns(unit=column, period=_NO_PERIOD, length=pl.lit(None, pl.String))
-    return _or_alone(samples, "site" if column == "site" else "set", "a name", pl.col("time"))
+    return _or_alone(
+        samples, "site" if column == "site" else "set", "a name", pl.col("time"), measured
+    )
 
 
-def _or_alone(samples: pl.DataFrame, what: str, needs: str, start: pl.Expr) -> pl.DataFrame:
+def _or_alone(
+    samples: pl.DataFrame, what: str, needs: str, start: pl.Expr, measured: bool
+) -> pl.DataFrame:
     """A sample that has no `unit`, or cannot be added to its unit, becomes one of its own."""
-    measured = [pl.col(name).is_not_null() for name in ("volume_ml", "area_m2")]
-    odd = pl.any_horizontal(~each & each.any().over("unit") for each in measured)
+    given = [pl.col(name).is_not_null() & measured for name in ("volume_ml", "area_m2")]
+    odd = pl.any_horizontal(~each & each.any().over("unit") for each in given)
     samples = samples.with_columns(unit=pl.when(~odd).then("unit"))
     if len(alone := samples.filter(pl.col("unit").is_null())["sample"].unique(maintain_order=True)):
         log.warning(

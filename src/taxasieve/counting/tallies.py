@@ -43,9 +43,10 @@ def tally(
     units = samples.group_by("unit", maintain_order=True).agg(pl.col("size").sum())
     counter, watch = PieceCounter(results, taxa, method), DriftWatch(results)
     if checks:
-        counter.learn_from(checks, read_pieces(results, samples, labels, taxa.labels, True))
-    if communities:
-        communities.learn(counter, read_pieces(results, samples, labels, taxa.labels))
+        audited = samples.filter("audited")
+        counter.learn_from(checks, read_pieces(results, audited, labels, taxa.labels, some=True))
+    if communities and (asked := communities.answered_in(results, samples)).height:
+        communities.learn(counter, read_pieces(results, asked, labels, taxa.labels, some=True))
     place, shape = {unit: n for n, unit in enumerate(units["unit"])}, (len(units), len(taxa.rows))
     sums, aside = np.zeros((len(_FIELDS) + len(_WEIGHTED) + 1, *shape)), np.zeros(shape)
     methods, remarks = np.full(shape, EMPTY, object), np.full(shape, None, object)

@@ -15,7 +15,8 @@ _LOOKS = ["unfamiliar", "sketch", "size_source"]
 _SIZES = {name: SIZES[name] for name in ("length_um", "major_um", "area_um2", "biovolume_um3")}
 _KEPT = ["sample", "specimen", "time", *_FACTS, *_ANSWER, *_LOOKS]
 _COLUMNS, _STORED = [*_KEPT, *_SIZES], [*_KEPT, "length_px", "major_px", "area_px", "biovolume_px"]
-# An animal that points at the camera or curls up looks short. So the longer half of its views count.
+# An animal that points at the camera or curls up looks short. So the longer half of its views
+# count.
 _LENGTH = pl.coalesce("length_um", "major_um")
 _BEST_VIEWS = (_LENGTH.median() <= _LENGTH).fill_null(True)
 _ANSWERED = pl.col("view") == 0, pl.col("error").is_null()

@@ -19,11 +19,12 @@ from taxasieve.store.pooling import INDIVIDUAL
 from taxasieve.store.results import ResultsFolder
 from taxasieve.store.review.asked import asked_ids
 from taxasieve.store.review.class_changes import class_changes
-from taxasieve.store.review.decisions import FROM_A_TABLE, MAX_NAME_LENGTH, Decisions
+from taxasieve.store.review.decisions import ASKED, MAX_NAME_LENGTH, Decisions
 from taxasieve.store.review.following import renamed_draws
 from taxasieve.store.review.reviewed import identities
 
 UNSURE = "unsure"
+_QUEUE = "answers"
 _NAMED = 10
 
 
@@ -95,9 +96,13 @@ def take_answers(results: ResultsFolder, path: Origin, who: str, overwrite: bool
     seen = {
         label: dict(own["member", "revision"].rows()) for (label,), own in rows.group_by("label")
     }
-    store.decide_all(seen, who=who, queue=FROM_A_TABLE, images=identities(results, rows["member"]))
+    queue = ASKED if sheet["id"].is_in(asked_ids(results.folder)).all() else _QUEUE
+    store.decide_all(seen, who=who, queue=queue, images=identities(results, rows["member"]))
     log.info(f"Saved {table['id'].n_unique():,} answers.")
-    _explain(results, sheet, path)
+    if queue == ASKED:
+        log.info("Now run `taxasieve ask` again, with another output, to see what is left.")
+    else:
+        _explain(results, sheet, path)
 
 
 def _spelled(labels: pl.Series, known: Sequence[str]) -> pl.Series:
@@ -144,9 +149,6 @@ def _drawn_for(audits: Sequence[AuditProgress], ids: pl.Series) -> AuditProgress
 
 def _explain(results: ResultsFolder, sheet: pl.DataFrame, path: Origin) -> None:
     """Say how many of a table's answers count as random checks, and which to give next."""
-    if sheet["id"].is_in(asked_ids(results.folder)).all():
-        log.info("Now run `taxasieve ask` again, to see what is left.")
-        return
     if (audit := _drawn_for(audits_of(results), sheet["id"])) is None:
         log.warning("No audit in use drew these images, so they are labels and no random checks.")
         return

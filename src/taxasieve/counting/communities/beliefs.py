@@ -20,8 +20,8 @@ _NEW, _WRONG = np.arange(-5.0, 10), np.arange(-2.0, 6)
 _SHARED, _OWN = (1.5, 0.5), (1.5, 0.7)
 GRID = len(_NEW), len(_WRONG)
 _FACTORS = np.exp(np.stack(np.meshgrid(_NEW, _WRONG, indexing="ij")).reshape(2, -1), dtype="f4")
-# A look-alike can take over a name however sure the model is. So the highest factors add these odds,
-# and have at least this chance.
+# A look-alike can take over a name however sure the model is. So the highest factors add these
+# odds, and have at least this chance.
 _ADDED = (_FACTORS / np.exp([[7.5], [4.3]], dtype="f4")) ** 3
 _TAKEN_OVER = 3e-4
 # What the answers under a name showed in other samples has half the say from this many samples.
@@ -31,8 +31,8 @@ _OTHER_SAMPLES = 4
 _IN_SAMPLE, _ELSEWHERE = 0.2, 1.5
 # The weight of kinds that nobody has named.
 _UNNAMED = 1.0
-# A taxon that is absent shows more often than the odds say, as whole kinds of individual are mistaken
-# for it. So `all_wrong` and `no_strays` are raised to these powers.
+# A taxon that is absent shows more often than the odds say, as whole kinds of individual are
+# mistaken for it. So `all_wrong` and `no_strays` are raised to these powers.
 _ALL_WRONG, _NO_STRAYS = 0.7, 0.5
 RIGHT, WRONG, NEW = range(3)
 
@@ -130,6 +130,8 @@ class Beliefs:
     validated: np.ndarray
     factors: np.ndarray
     kinds: np.ndarray
+    # As in `Evidence`.
+    open: float
 
     @classmethod
     def of(
@@ -155,6 +157,7 @@ class Beliefs:
             validated,
             lessons.factors(answers),
             kinds / kinds.sum(1, keepdims=True),
+            1 if (lessons.instead.sum(0) + validated[:-1])[~known].any() else evidence.open,
         )
 
     @cached_property
@@ -170,6 +173,9 @@ class Beliefs:
                 each[NEW].sum(0), self.kinds[name]
             )
             no_strays *= factors @ np.exp(-strays)
+        chances[RIGHT] += (1 - self.open) * chances[NEW]
+        chances[NEW] *= self.open
+        no_strays[-1] += (1 - self.open) * (1 - no_strays[-1])
         return chances, all_wrong, no_strays
 
     @property

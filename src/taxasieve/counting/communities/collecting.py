@@ -1,4 +1,4 @@
-"""Gathers the pieces of a count into whole communities, and hands each on as soon as it is complete."""
+"""Gathers the pieces of a count into whole communities, and hands each on once it is complete."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -15,7 +15,9 @@ from taxasieve.counting.estimators.label_shift import UNDECIDED
 from taxasieve.counting.evidence import PieceCounter, PieceCounts
 from taxasieve.counting.pieces import Piece
 from taxasieve.counting.taxa import DROPPED, Taxa
+from taxasieve.store.individuals import answered
 from taxasieve.store.items import UNFAMILIAR
+from taxasieve.store.results import ResultsFolder
 
 DRAWS = 1000
 KIND_NAMES = [f"{UNFAMILIAR} {number}" for number in range(1, KINDS + 1)]
@@ -52,7 +54,7 @@ class Roster:
 
 @dataclass
 class Community:
-    """One unit's (draws, columns) imaged `counts`, and `totals` with each scaled up by its fraction.
+    """One unit's (draws, columns) imaged `counts`, and `totals`: those over their fractions.
 
     It is not `supported` where nothing is known of the model's mistakes on such images.
     """
@@ -92,9 +94,16 @@ class Communities:
         fair[fair] = [name in self._fair for name in piece.rows["id"].filter(fair)]
         return np.asarray(fair)
 
+    def answered_in(self, results: ResultsFolder, samples: pl.DataFrame) -> pl.DataFrame:
+        """Those of the `samples` whose `unit` has any fair answer."""
+        own = answered(results).filter(pl.col("id").is_in(self._fair)).select("sample").unique()
+        return samples.filter(
+            pl.col("sample").is_in(own.collect()["sample"].implode()).any().over("unit")
+        )
+
     def learn(self, counter: PieceCounter, pieces: Iterable[Piece]) -> None:
         """From the answers in all samples, before any is drawn."""
-        for piece in pieces if self._fair else ():
+        for piece in pieces:
             if (fair := self._fair_in(piece)).any():
                 evidence = counter.evidence(piece)
                 odds = Odds.of(evidence, piece.decided)
@@ -103,6 +112,8 @@ class Communities:
     def add(self, piece: Piece, evidence: Evidence, counts: PieceCounts) -> None:
         beliefs = Beliefs.of(evidence, piece.decided, self._fair_in(piece), self._lessons)
         self._taker.see(piece, beliefs)
+        if not self._taker.draws:
+            return
         estimated = ~np.isnan(counts.limits[2, : len(evidence.shares)]) & (evidence.shares > 0)
         # The pieces of a unit share one model's errors, so they share their random numbers.
         rng = np.random.default_rng(int(digest(piece.unit), 16))

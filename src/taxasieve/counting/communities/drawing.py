@@ -13,9 +13,11 @@ from taxasieve.counting.estimators.interface import Draw
 
 # Kinds that nobody has named get so many columns.
 KINDS = 20
-# Their number grows as in Ewens's formula, whose parameter is log-normal with this median and spread.
+# Their number grows as in Ewens's formula, whose parameter is log-normal with this median and
+# spread.
 _DIVERSITY, _DIVERSITY_SPREAD = 1.5, 0.5
-# Individuals of one name are drawn together if their log odds of a mistake lie between two of these.
+# Individuals of one name are drawn together if their log odds of a mistake lie between two of
+# these.
 _BANDS = np.array([-6, -4, -2.5, -1, 0.5])
 # The correlation between the factors of two names, and between the absences of two labels.
 _TOGETHER, _ABSENT_TOGETHER = 0.3, 0.15
@@ -78,6 +80,7 @@ def _thinned(drawn: np.ndarray, beliefs: Beliefs, rng: np.random.Generator) -> n
 def _draw_undecided(beliefs: Beliefs, n: int, rng: np.random.Generator) -> np.ndarray:
     odds, names = beliefs.odds, np.unique(beliefs.odds.name)
     drawn = np.zeros((n, len(beliefs.validated)), np.int64)
+    closed = rng.random(n) >= beliefs.open
     bands = np.searchsorted(_BANDS, np.log(odds.wrong + odds.new + 1e-30))
     for name, *levels in zip(
         names, *(_levels(n, len(names), _TOGETHER, rng).T for _ in GRID), strict=True
@@ -87,7 +90,8 @@ def _draw_undecided(beliefs: Beliefs, n: int, rng: np.random.Generator) -> np.nd
         for band in np.unique(bands[own]):
             chances = each[:, (alike := bands[own] == band)].mean(1, dtype=float).T.clip(0)
             fates += rng.multinomial(alike.sum(), (chances / chances.sum(1)[:, None])[factors])
-        drawn[:, name] += fates[:, RIGHT]
+        drawn[:, name] += fates[:, RIGHT] + closed * fates[:, NEW]
+        fates[closed, NEW] = 0
         instead = (each[WRONG] @ beliefs.factors[name] + 1e-12) @ odds.instead[own]
         for fate, weights in ((WRONG, instead), (NEW, beliefs.kinds[name])):
             if len(some := np.flatnonzero(fates[:, fate])):

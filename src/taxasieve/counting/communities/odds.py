@@ -21,13 +21,20 @@ _EVENER, _WEIGHTS = 1.5, np.geomspace(0.1, 10, 12)
 _POWER, _WRONG = 1.15, 2.0
 # The chance of being unfamiliar is made for upper limits, and is mostly far too high. This is added
 # to its log odds, and the second number for each unit of drift up to the third.
-_NEW, _NEW_PER_DRIFT, _MOST_DRIFT = -4.8, 4.0, 0.8
+_NEW, _NEW_PER_DRIFT, _MOST_DRIFT = -4.4, 3.2, 0.8
+# A model may well know every taxon of a sample, however large. The chance that it does not is this,
+# and rises by the second number for each unit of drift.
+_OPEN, _OPEN_PER_DRIFT = 0.4, 1.3
 _USUAL_DOUBT = 0.2
 
 
 def unlearnt(scores: np.ndarray, examples: np.ndarray) -> np.ndarray:
-    """(N, classes) likelihoods: a class with hardly any `examples` may be any doubtful individual."""
+    """(N, classes) likelihoods: any doubtful individual may be of a class with few `examples`."""
     return np.outer((1 - scores.max(1)) / _USUAL_DOUBT, 1 / (1 + examples) ** 2)
+
+
+def chance_of_any_new(drift: float) -> float:
+    return min(_OPEN + _OPEN_PER_DRIFT * drift, 1)
 
 
 def new_odds(unfamiliar: np.ndarray, drift: float) -> np.ndarray:
@@ -42,17 +49,19 @@ def new_odds(unfamiliar: np.ndarray, drift: float) -> np.ndarray:
 class Evidence:
     """(N, labels) `chances` that hold at the mix `shares`, which is 0 for a label that they lack.
 
-    `new` is each individual's odds of being of none of those labels.
+    `new` is each individual's odds of being of none of those labels, if the sample holds any that
+    are. `open` is the chance that it does.
     """
 
     chances: np.ndarray
     shares: np.ndarray
     new: np.ndarray
+    open: float
 
 
 @dataclass(frozen=True)
 class Odds:
-    """Each individual's likeliest label, and the odds against it of another label, and of a new one.
+    """Each individual's likeliest label, and the odds of another label and of a new taxon.
 
     `instead` (N, labels) shares out the former. A decided individual has the odds that it would
     have if only the others were decided.

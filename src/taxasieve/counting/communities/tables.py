@@ -57,7 +57,7 @@ class DrawTable:
             self._held = []
 
     def table(self, units: pl.DataFrame) -> pl.LazyFrame:
-        """`sample`, `draw`, and the imaged individuals of each taxon. `units` are those of the count."""
+        """`sample`, `draw`, and each taxon's imaged individuals, for the `units` of a count."""
         for unit in units.filter("found_nothing", size=0)["unit"]:
             self._add(unit, np.zeros((self.draws, len(self._names))))
         self._add("", np.zeros((0, len(self._names))))

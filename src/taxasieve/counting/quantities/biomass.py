@@ -1,4 +1,4 @@
-"""Adds up the biovolume, dry mass and carbon of each unit's taxa, size classes and size spectrum."""
+"""Adds up the biovolume and mass of each unit's taxa, size classes and size spectrum."""
 
 import math
 from collections import defaultdict

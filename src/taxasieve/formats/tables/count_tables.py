@@ -118,9 +118,8 @@ def _one_spelling(column: str) -> pl.Expr:
 
 def _with_chosen(table: pl.DataFrame, chosen: str, origin: Origin) -> pl.DataFrame:
     if (key := column_key(chosen)) not in table.drop(ROW):
-        raise TaxasieveError(
-            f"{origin} has no column '{chosen}'. Its columns are {listing(table.drop(ROW).columns, 12)}."
-        )
+        found = listing(table.drop(ROW).columns, 12)
+        raise TaxasieveError(f"{origin} has no column '{chosen}'. Its columns are {found}.")
     table = table.with_columns(cells.labels(table[key]).alias(CHOSEN))
     return table.with_columns(_one_spelling(CHOSEN))
 

@@ -51,8 +51,8 @@ def read_reference(origin: Origin) -> dict[str, float]:
     total = float(amounts.sum())
     if not total or (columns == ["share"] and min(abs(total - 1), abs(total / 100 - 1)) > 0.03):
         raise TaxasieveError(
-            f"The column '{columns[0]}' of {origin} adds up to {total:g}. Shares must add up to 1 or "
-            "to 100, so put what is missing in a row named 'other'."
+            f"The column '{columns[0]}' of {origin} adds up to {total:g}. Shares must add up to 1 "
+            "or to 100, so put what is missing in a row named 'other'."
         )
     return dict(zip(names, amounts.fill_null(0) / total, strict=True))
 

@@ -29,7 +29,7 @@ _MASS_UNITS = {
 
 
 def read(table: pl.DataFrame, origin: Origin) -> list[pl.Series]:
-    """The columns of `SCHEMA`, from their text. `carbon_pg` and `carbon_equation` are read already."""
+    """The columns of `SCHEMA`, from their text. The other carbon columns are read already."""
     filled = table.select(cells.names(table[name]).is_not_null() for name in EQUATION)
     stated = filled.select(pl.any_horizontal(pl.all())).to_series()
     for name in EQUATION:

@@ -15,8 +15,8 @@ def body_length(mask: np.ndarray) -> float:
     """In pixels, from a mask of 0 and 1 without holes.
 
     A band of width w with round ends has the perimeter P = 2 (L - w) + pi w and the area
-    A = (L - w) w + pi w^2 / 4. Bending changes neither, so they give L. That is a little short for a
-    straight body that tapers, whose length is the greatest distance between two of its points.
+    A = (L - w) w + pi w^2 / 4. Bending changes neither, so they give L. That is a little short for
+    a straight body that tapers, whose length is the greatest distance between two of its points.
     """
     mask = cv2.copyMakeBorder(mask, 1, 1, 1, 1, cv2.BORDER_CONSTANT)
     depth = cv2.distanceTransform(mask, cv2.DIST_L2, 5)

@@ -28,8 +28,8 @@ REVIEW_FOLDER = "review"
 MAX_NAME_LENGTH = 200
 # The name under which decisions are matched to images.
 MATCHER = "taxasieve"
-# The queues that are saved with the answers in a table of checks, and with those to `ask` in the page.
-FROM_A_TABLE, ASKED = ASKED_FOR = ("answers", "asked")
+# The queue that is saved with the answers to `ask`.
+ASKED = "asked"
 _ORIGINS = "SELECT id, origin FROM current WHERE origin IS NOT NULL UNION SELECT * FROM set_aside"
 
 # An action that is not undone, and is no undo.
@@ -170,12 +170,11 @@ class Decisions:
         with self.transaction(write=False) as db:
             return [name for (name,) in db.execute(f"SELECT DISTINCT id FROM ({_ORIGINS})")]
 
-    def decided_in(self, queues: Sequence[str]) -> pl.Series:
-        """The ids that were ever decided on in one of these queues."""
-        query = """SELECT DISTINCT id FROM history JOIN actions USING (action)
-            WHERE queue IN (SELECT value FROM json_each(?))"""
+    def decided_in(self, queue: str) -> pl.Series:
+        """The ids that were ever decided on in a queue."""
+        query = "SELECT DISTINCT id FROM history JOIN actions USING (action) WHERE queue = ?"
         with self.transaction(write=False) as db:
-            return table_of(db.execute(query, [json.dumps(queues)]), {"id": pl.String})["id"]
+            return table_of(db.execute(query, [queue]), {"id": pl.String})["id"]
 
     def set_aside(self) -> list[str]:
         """The ids whose only decisions were made on other images."""
