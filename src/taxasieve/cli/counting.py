@@ -63,14 +63,15 @@ def count(
     from taxasieve.store.items import UNFAMILIAR
 
     labels = {*table["label"]} - {UNFAMILIAR}
-    extent = f"{by}s: {table['sample'].n_unique():,}, taxa: {len(labels):,}"
+    units = f"{by}s" if by in ("sample", "site", "day", "week", "month") else f"values of {by}"
+    extent = f"{units}: {table['sample'].n_unique():,}, taxa: {len(labels):,}"
     out.print(f"Wrote {written(output)} ({extent})")
     if "alert" in table.columns:
         for state in STATES[: STATES.index(BELOW)]:
             marked = table.filter(alert=state).group_by("label", maintain_order=True)
             for (label,), own in sorted(marked, key=lambda group: -group[1].height):
                 names = listing(own["sample"].reverse(), 3)
-                out.print(f"Alert: {label} is {state} in {own.height:,} of the {by}s: {names}")
+                out.print(f"Alert: {label} is {state} in {own.height:,} of the {units}: {names}")
         if rank and table["note"].str.contains("alert for ").any():
             out.print("Where an alert is for a class within the taxon, the column 'note' names it.")
         if fail_on_alert and (table["alert"] != BELOW).any():

@@ -60,7 +60,7 @@ class CountOptions:
     group: str | None = None
     # The column of the sample table that a contrast is by, even if it is named like a period.
     sides: str | None = None
-    # Whether the samples' volumes and areas matter.
+    # Whether the samples' volumes and areas matter, and the individuals' sizes.
     for_concentrations: bool = True
 
     @property
@@ -153,7 +153,9 @@ def count_results(
         rows = concentrations(tallies, sample_facts.with_drift(own, drift), facts)
         return rows, concentrations(audited.tallies, audited.pools, facts) if audited else None
 
-    biomass = Biomass(taxa, facts, options.edges) if _has_sizes(results, options, facts) else None
+    biomass = None
+    if options.for_concentrations and _has_sizes(results, options, facts):
+        biomass = Biomass(taxa, facts, options.edges)
     draws = None
     if communities:
         draws = Communities(communities, taxa, facts, units, fair_ids(stores, checks))

@@ -192,7 +192,9 @@ class PieceCounter:
             chances[:, :own] = errors.reference.calibrate(scores)
             drift = errors.baseline.drift(errors.baseline.sums(chances[:, :own], piece.looks))
             chances[:, :own] += unlearnt(scores, errors.examples) * shares[:own]
-        return Evidence(chances, shares, new_odds(unfamiliar, drift), chance_of_any_new(drift))
+        return Evidence(
+            chances, shares, new_odds(unfamiliar, scores, drift), chance_of_any_new(drift)
+        )
 
     def _by_model(self, sample: Sample, errors: ModelErrors, vouched: np.ndarray) -> PieceCounts:
         """Individuals that a person gave a label which the model lacks are added afterwards."""

@@ -17,7 +17,7 @@ from taxasieve.counting.estimators.label_shift import UNDECIDED
 
 # The logs of the two factors, and their standard deviations: shared by all, and of one name.
 _NEW, _WRONG = np.arange(-5.0, 10), np.arange(-2.0, 6)
-_SHARED, _OWN = (1.5, 0.5), (1.5, 0.7)
+_SHARED, _OWN = (1.3, 0.5), (1.8, 0.7)
 GRID = len(_NEW), len(_WRONG)
 _FACTORS = np.exp(np.stack(np.meshgrid(_NEW, _WRONG, indexing="ij")).reshape(2, -1), dtype="f4")
 # A look-alike can take over a name however sure the model is. So the highest factors add these

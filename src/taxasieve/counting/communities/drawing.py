@@ -15,12 +15,15 @@ from taxasieve.counting.estimators.interface import Draw
 KINDS = 20
 # Their number grows as in Ewens's formula, whose parameter is log-normal with this median and
 # spread.
-_DIVERSITY, _DIVERSITY_SPREAD = 1.5, 0.5
+_DIVERSITY, _DIVERSITY_SPREAD = 1.3, 0.8
 # Individuals of one name are drawn together if their log odds of a mistake lie between two of
 # these.
 _BANDS = np.array([-6, -4, -2.5, -1, 0.5])
 # The correlation between the factors of two names, and between the absences of two labels.
 _TOGETHER, _ABSENT_TOGETHER = 0.3, 0.15
+# Strays gather in a few taxa. Each label draws them by a gamma factor, whose shape is this plus the
+# individuals that it has.
+_GATHERED = 0.25
 # A taxon is common from this count.
 _COMMON = 8
 
@@ -80,6 +83,8 @@ def _thinned(drawn: np.ndarray, beliefs: Beliefs, rng: np.random.Generator) -> n
 def _draw_undecided(beliefs: Beliefs, n: int, rng: np.random.Generator) -> np.ndarray:
     odds, names = beliefs.odds, np.unique(beliefs.odds.name)
     drawn = np.zeros((n, len(beliefs.validated)), np.int64)
+    shapes = _GATHERED + beliefs.validated + np.bincount(odds.name, minlength=drawn.shape[1])
+    favoured = rng.gamma(shapes, 1 / shapes, drawn.shape) + 1e-12
     closed = rng.random(n) >= beliefs.open
     bands = np.searchsorted(_BANDS, np.log(odds.wrong + odds.new + 1e-30))
     for name, *levels in zip(
@@ -95,7 +100,8 @@ def _draw_undecided(beliefs: Beliefs, n: int, rng: np.random.Generator) -> np.nd
         instead = (each[WRONG] @ beliefs.factors[name] + 1e-12) @ odds.instead[own]
         for fate, weights in ((WRONG, instead), (NEW, beliefs.kinds[name])):
             if len(some := np.flatnonzero(fates[:, fate])):
-                drawn[some] += rng.multinomial(fates[some, fate], weights / weights.sum())
+                chances = weights * favoured[some]
+                drawn[some] += rng.multinomial(fates[some, fate], chances / chances.sum(1)[:, None])
     return drawn
 
 

@@ -21,11 +21,11 @@ _EVENER, _WEIGHTS = 1.5, np.geomspace(0.1, 10, 12)
 _POWER, _WRONG = 1.15, 2.0
 # The chance of being unfamiliar is made for upper limits, and is mostly far too high. This is added
 # to its log odds, and the second number for each unit of drift up to the third.
-_NEW, _NEW_PER_DRIFT, _MOST_DRIFT = -4.4, 3.2, 0.8
+_NEW, _NEW_PER_DRIFT, _MOST_DRIFT = -4.6, 2.6, 0.8
 # A model may well know every taxon of a sample, however large. The chance that it does not is this,
 # and rises by the second number for each unit of drift.
 _OPEN, _OPEN_PER_DRIFT = 0.4, 1.3
-_USUAL_DOUBT = 0.2
+_USUAL_DOUBT, _LEAST_DOUBT, _UNFAMILIAR = 0.2, 0.03, (0.01, 0.95)
 
 
 def unlearnt(scores: np.ndarray, examples: np.ndarray) -> np.ndarray:
@@ -37,12 +37,12 @@ def chance_of_any_new(drift: float) -> float:
     return min(_OPEN + _OPEN_PER_DRIFT * drift, 1)
 
 
-def new_odds(unfamiliar: np.ndarray, drift: float) -> np.ndarray:
-    """Of being of a taxon that the model lacks, from `Unfamiliar.chance`."""
-    chance = unfamiliar.clip(_TINY, 1 - 1e-3)
-    return np.asarray(
-        chance / (1 - chance) * np.exp(_NEW + _NEW_PER_DRIFT * min(drift, _MOST_DRIFT))
-    )
+def new_odds(unfamiliar: np.ndarray, scores: np.ndarray, drift: float) -> np.ndarray:
+    """Of being of a taxon that the model lacks, from `Unfamiliar.chance` and the model's doubt."""
+    chance = unfamiliar.clip(*_UNFAMILIAR)
+    doubt = (1 - scores.max(1) + _LEAST_DOUBT) / _USUAL_DOUBT
+    logs = _NEW + _NEW_PER_DRIFT * min(drift, _MOST_DRIFT)
+    return np.asarray(chance / (1 - chance) * doubt * np.exp(logs))
 
 
 @dataclass(frozen=True)
