@@ -132,13 +132,20 @@ def test_an_unidentified_member_of_a_family_is_no_debris(assess):
     assert found["abundance"] == 35
 
 
+def test_families_know_their_orders_and_a_sheet_its_sites(assess):
+    rows = "a,Elmidae,1,X\na,Tanytarsini,2,X\na,Diptera,1,\na,Total,4,X\n"
+    reference = "label,count\nColeoptera,1\nDiptera,3\n"
+    found = values(assess(f"sample,label,count,site\n{rows}", reference=reference, by="site"), "X")
+    assert (found["abundance"], found["richness"], found["pma"]) == (4, 2, 1)
+
+
 def test_a_users_scores_reference_and_limits(assess, tmp_path):
     table = assess(
         {"Baetis niger": 6, "Elmis adult": 3, "Hydracarina": 1},
         taxonomy=TAXONOMY,
         scores="Label;Score\nBaetidae;4\nBaetis niger;7,5\nElmidae + Dryopidae;3,3\n",
         reference="label,share\nEphemeroptera,40%\nColeoptera,40%\nother,20%\n",
-        limits="index,class,from\nASPT,good,5.4\nASPT,poor,\npma,like,0.9\npma,unlike,0\n",
+        limits="index,class,from\nASPT,good,5.4\nASPT,poor,\npma,like,90%\npma,unlike,0\n",
     )
     assert [values(table)[x] for x in ("bmwp", "aspt", "pma")] == approx([10.8, 5.4, 0.8])
     status = pl.read_csv(tmp_path / "i-status.csv").filter(probability=1)
@@ -165,6 +172,12 @@ def test_a_site_pools_its_samples_by_their_fractions(assess):
     [
         ({"counts": {"a": -1}}, "must be 0 or more"),
         ({"counts": "sample,label,count,estimate\ns,a,1,2\n"}, "Give the folder"),
+        ({"counts": {"a": "n/a"}}, "is no count"),
+        ({"counts": {"Heptagenidae": 1}}, "Should it be 'Heptageniidae'"),
+        ({"counts": "sample,label,count,date\ns,a,1,2024-01-01\ns,b,1,2024-06-01\n"}, "of its own"),
+        ({"counts": "label,north,south\na,1,2\n"}, "Stack a table"),
+        ({"counts": {"Novidae": 1}, "reference": "label,count\nDiptera,1\n"}, "Give its order"),
+        ({"limits": "index,class,from\nept_share,a,0\nept_share,b,50\n"}, "0.5 or 50%"),
         ({"by": "site"}, "needs the site"),
         ({"by": "reach"}, "a column of a --samples table"),
         ({"rarefy": 0}, "number of individuals"),

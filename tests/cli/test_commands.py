@@ -49,7 +49,7 @@ def arguments_of(monkeypatch):
 def test_a_command_has_the_arguments_and_defaults_of_its_function(name, arguments_of):
     own = COMMANDS[name].params
     required = [each for each in own if each.required]
-    words = [w for e in required for w in (["-o", "x"] if e.name == "output" else ["x"])]
+    words = [w for e in required for w in ([e.opts[0], "x"] if e.opts[0][0] == "-" else ["x"])]
     parameters, passed = arguments_of(name, words)
     assert {each.name for each in own} - ONLY_OF_A_COMMAND == set(parameters)
     for each in parameters.values():

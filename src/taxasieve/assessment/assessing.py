@@ -8,7 +8,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from taxasieve.assessment.indices import DIVERSITY, INDICES, OF_EPT, PMA, RAREFIED, SCORED, Indices
+from taxasieve.assessment.indices import (
+    DIVERSITY,
+    INDICES,
+    OF_EPT,
+    PMA,
+    RAREFIED,
+    SCORED,
+    SHARES,
+    Indices,
+)
 from taxasieve.assessment.lineages import TaxonList
 from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.core.files import digest
@@ -64,7 +73,7 @@ class Standards:
             read_taxonomy(taxonomy) if taxonomy else None,
             index_tables.read_scores(scores) if scores else None,
             index_tables.read_reference(reference) if reference else None,
-            index_tables.read_limits(limits, INDICES) if limits else None,
+            index_tables.read_limits(limits, INDICES, SHARES) if limits else None,
             rarefy,
         )
 
@@ -83,6 +92,7 @@ class Standards:
         if taxa.left_out:
             log.info(f"Taken for no organisms, and so in no index: {listing(taxa.left_out, 12)}.")
         found = Indices(taxa, self.scores, self.reference, self.rarefy)
+        found.require_clear_names(taxonomy.lineages if taxonomy else ())
         for name, option in ((SCORED[0], self.scores), (PMA, self.reference)):
             if option and not found.usable(name).any():
                 raise TaxasieveError(

@@ -9,7 +9,7 @@ import polars as pl
 from taxasieve.assessment.assessing import Assessor, Standards
 from taxasieve.assessment.likeness import Likeness
 from taxasieve.assessment.ratios import Ratios, scatter_of_counts, scatter_of_values
-from taxasieve.assessment.sources import count_communities
+from taxasieve.assessment.sources import count_communities, finished
 from taxasieve.assessment.verdicts import with_verdicts
 from taxasieve.core.errors import TaxasieveError, listing, log, unsaid
 from taxasieve.counting.communities.beliefs import Beliefs
@@ -87,7 +87,7 @@ def contrast_results(
     shared, overall = watcher.likeness.shared()
     parts = [_of_taxa(sides, rows, shared)]
     if of_taxa:
-        found = watcher.finish(each.units)
+        found = finished(watcher, each)
         values = [found.indices.filter(pl.col("sample").is_in(own)) for own in members]
         parts.append(_of_indices(values, overall))
     sizes = whole.units.filter(pl.col("unit").is_in(names))["size"].sum()

@@ -38,6 +38,25 @@ _MEMBERS = {
         hydropsychidae hydroptilidae lepidostomatidae leptoceridae limnephilidae molannidae
         odontoceridae philopotamidae philorheithridae phryganeidae polycentropodidae psychomyiidae
         rhyacophilidae sericostomatidae stenopsychidae uenoidae xiphocentronidae""",
+    "coleoptera": """chrysomelidae clambidae curculionidae dryopidae dytiscidae elmidae gyrinidae
+        haliplidae helodidae helophoridae hydraenidae hydrophilidae hygrobiidae noteridae
+        paelobiidae psephenidae scirtidae""",
+    "diptera": """athericidae blephariceridae ceratopogonidae chaoboridae chironomidae culicidae
+        dixidae dolichopodidae empididae ephydridae limoniidae muscidae pediciidae psychodidae
+        ptychopteridae simuliidae stratiomyidae syrphidae tabanidae tipulidae""",
+    "odonata": """aeshnidae calopterygidae coenagrionidae cordulegastridae corduliidae gomphidae
+        lestidae libellulidae platycnemididae""",
+    "hemiptera": """aphelocheiridae corixidae gerridae hydrometridae mesoveliidae naucoridae nepidae
+        notonectidae pleidae veliidae""",
+    "megaloptera": "corydalidae sialidae",
+    "amphipoda": "corophiidae crangonyctidae gammaridae hyalellidae niphargidae",
+    "isopoda": "asellidae",
+    "decapoda": "astacidae cambaridae",
+    "gastropoda": """acroloxidae ancylidae bithyniidae hydrobiidae lymnaeidae neritidae physidae
+        planorbidae valvatidae viviparidae""",
+    "bivalvia": "corbiculidae dreissenidae sphaeriidae unionidae",
+    "hirudinea": "erpobdellidae glossiphoniidae hirudinidae piscicolidae",
+    "tricladida": "dendrocoelidae dugesiidae planariidae",
     "oligochaeta": "lumbricidae lumbriculidae enchytraeidae haplotaxidae naididae tubificidae",
     "chironomidae": """chironominae chironomini diamesinae orthocladiinae podonominae prodiamesinae
         tanypodinae tanytarsini""",

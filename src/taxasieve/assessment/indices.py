@@ -4,15 +4,16 @@ Some taxa have no known place: the kinds that nobody has named, and names that n
 In each draw, such a taxon is like one of the others, picked at random.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.special import entr, gammaln
 
-from taxasieve.assessment.families import BMWP, EPT
-from taxasieve.assessment.lineages import TaxonList, membership, plain
+from taxasieve.assessment.families import BMWP, EPT, PARENTS
+from taxasieve.assessment.lineages import TaxonList, membership, misspelt, plain
+from taxasieve.core.errors import TaxasieveError, log
 
 DIVERSITY = ("abundance", "richness", "shannon", "simpson", "evenness")
 OF_EPT, SCORED, PMA, RAREFIED = (
@@ -22,6 +23,7 @@ OF_EPT, SCORED, PMA, RAREFIED = (
     "rarefied_richness",
 )
 INDICES = (*DIVERSITY, *OF_EPT, *SCORED, PMA, RAREFIED)
+SHARES = ("simpson", "evenness", "ept_share", PMA)
 # The chance that a taxon without a place is of a family which the sample has not scored yet.
 _OTHER_FAMILY = 0.7
 _REST = ("other", "others")
@@ -75,6 +77,34 @@ class Indices:
         wanted = {OF_EPT: stream, SCORED: stream or self.scores}
         more = [name for name, on in ((PMA, self.reference), (RAREFIED, self.rarefy)) if on]
         return [*DIVERSITY, *(name for names, on in wanted.items() if on for name in names), *more]
+
+    def require_clear_names(self, stated: Collection[str]) -> None:
+        """Stop at a name that would silently count wrongly. `stated` labels have a taxonomy."""
+        own = {name for each in self.taxa.taxa for name in each.lineage}
+        listed = {
+            plain(x)
+            for joined in {**(self.scores or {}), **(self.reference or {})}
+            for x in joined.split("+")
+        }
+        for name, like in misspelt(listed - PARENTS.keys(), own).items():
+            log.warning(f"Your table has '{name}', which no label is. Should it be '{like}'?")
+        of_orders = any(
+            not name.endswith("dae") for name in {*map(plain, self.reference or ())} - {*_REST}
+        )
+        for label, code in zip(self.taxa.labels, self.taxa.codes, strict=True):
+            lineage = self.taxa.taxa[code].lineage if code >= 0 else ()
+            for name, like in misspelt(lineage, listed | PARENTS.keys()).items():
+                doubt = (
+                    f"The family of '{label}' is '{name.title()}'. Should it be '{like.title()}'?"
+                )
+                if label not in stated:
+                    raise TaxasieveError(f"{doubt} Correct it, or give it a row in a --taxonomy.")
+                log.warning(doubt)
+            if of_orders and lineage and listed.isdisjoint(lineage) and lineage[0].endswith("dae"):
+                raise TaxasieveError(
+                    f"It is not known where '{label}' belongs in the reference. Give its order in "
+                    "a --taxonomy, or give it a row in the reference."
+                )
 
     def usable(self, name: str) -> np.ndarray:
         """Marks the taxa whose individuals an index can use."""

@@ -1,8 +1,9 @@
 """Turns labels into taxa: which are alive, which are stages of one taxon, and which hold others."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cached_property
 from itertools import accumulate
 
@@ -18,10 +19,10 @@ _STAGES = "larvae?|lv|pupae?|adults?|ad|imago|nymphs?|juv|juveniles?"
 _QUALIFIERS = re.compile(rf"\b(spp?|indet|gen|{_STAGES}|{_UNNAMED})\b")
 # Labels that begin with one of the first words, or end in one of either, are no organisms.
 _DEAD = "artefacts?|artifacts?|debris|detritus|not living"
-_DEAD_ENDS = (
-    "badfocus|beads?|blurry|bubbles?|dirt|exuviae?|fib(er|re)s?|pellets?|sand|skins?|stones?"
-)
+_DEAD_ENDS = "badfocus|beads?|blurry|bubbles?|dirt|exuviae?|fib(er|re)s?|fragments?|parts?|pellets?"
+_DEAD_ENDS += "|pollen|remnants?|sand|skins?|stones?"
 _NO_ORGANISM = re.compile(rf"^({_DEAD})\b|\b({_DEAD}|{_DEAD_ENDS})$")
+_ONE_LETTER = 0.915
 _FINEST_RANKS = ("species", "subspecies", "variety", "form")
 _BELOW_A_FAMILY = {"tribe", "genus", "subgenus", *_FINEST_RANKS}
 
@@ -60,8 +61,8 @@ class Taxon:
         if not (names and taxonomy and (own == names[-1] or _has_room_below(ranks, taxonomy))):
             names += [x for x in accumulate(own.split(), "{} {}".format) if x not in names]
         for name in list(names):
-            if (parent := PARENTS.get(name)) and parent not in names:
-                names.insert(names.index(name), parent)
+            while (parent := PARENTS.get(name)) and parent not in names:
+                names.insert(names.index(name), name := parent)
         higher = {name for rank, name in stated.items() if rank not in _BELOW_A_FAMILY}
         higher.update(filter(_is_higher, names))
         in_family = "family" in stated or any(x in PARENTS or x.endswith("idae") for x in names)
@@ -142,6 +143,12 @@ class TaxonList:
         """Those of taxa that have one of these plain names in their lineage."""
         pairs = zip(self.labels, self.codes, strict=True)
         return [x for x, code in pairs if code >= 0 and names.intersection(self.taxa[code].lineage)]
+
+
+def misspelt(names: Iterable[str], known: Collection[str]) -> dict[str, str]:
+    """Each family that is not `known`, with one that is and that differs by a letter."""
+    odd = (name for name in names if name.endswith("dae") and name not in known)
+    return {name: like for name in odd for like in get_close_matches(name, known, 1, _ONE_LETTER)}
 
 
 def membership(codes: np.ndarray, groups: int) -> sparse.csr_array:

@@ -1,6 +1,7 @@
 """Assesses a results folder through its joint draws, or a table of counts as it stands."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -38,13 +39,18 @@ def assess_results(
     stores: Sequence[ResultsFolder], options: CountOptions, assessor: Assessor
 ) -> tuple[Assessment, Counts]:
     counts = count_communities(stores, options, assessor)
+    return finished(assessor, counts), counts
+
+
+def finished(assessor: Assessor, counts: Counts) -> Assessment:
     for unit, is_zero in counts.units.filter(size=0)["unit", "found_nothing"].rows():
         assessor.take_empty(unit, is_zero)
-    return assessor.finish(counts.units), counts
+    return assessor.finish(counts.units)
 
 
 def assess_table(origin: Origin, options: CountOptions, assessor: Assessor) -> Assessment:
-    rows = read_counts(origin)
+    rows, facts = read_counts(origin)
+    options = replace(options, samples=options.samples or facts)
     labels = rows["label"].unique(maintain_order=True).to_list()
     said = read_taxa(options.taxa, labels)["label", "living"].drop_nulls() if options.taxa else None
     assessor.use(labels, assessor.standards.taxonomy, {} if said is None else dict(said.rows()))

@@ -56,7 +56,7 @@ def with_verdicts(
         (
             (low_ > 1) | (high_ < 1),
             UNCLEAR,
-            pl.lit("among so many comparisons, this may be chance"),
+            pl.lit("among so many comparisons it may be chance; more samples would tell"),
         ),
         (
             pl.lit(True),

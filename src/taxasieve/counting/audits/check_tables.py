@@ -111,7 +111,9 @@ def _spelled(labels: pl.Series, known: Sequence[str]) -> pl.Series:
     def bare(name: str) -> str:
         return re.sub(r"[\s_-]+", " ", name).casefold()
 
-    spellings = {bare(name): name for name in reversed(known)} | {"?": UNSURE, UNSURE: UNSURE}
+    spellings = {bare(name): name for name in reversed(known)} | dict.fromkeys(
+        ("?", "not sure", UNSURE), UNSURE
+    )
     names = {}
     for name in labels.drop_nulls().unique(maintain_order=True):
         names[name] = name if name in known else spellings.setdefault(bare(name), name)

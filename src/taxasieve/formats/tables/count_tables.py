@@ -145,7 +145,8 @@ def _read(
     if not set(table.columns) & set(columns) - {key}:
         raise TaxasieveError(f"{origin} has no column that `count` can use. {usable}")
     if unused:
-        log.warning(f"{origin}: these columns are not used: {listing(unused)}. {usable}")
+        own = f"One of your own is used by {'--by' if key == 'sample' else '--group'}."
+        log.warning(f"{origin}: these columns are not used: {listing(unused)}. {usable} {own}")
     absent = {name: pl.lit(None, pl.String) for name in columns if name not in table.columns}
     table = table.with_columns(**absent)
     table = table.with_columns(cells.labels(table[name]) for name in _TEXT if name in columns)

@@ -4,29 +4,54 @@ from collections.abc import Collection
 
 import polars as pl
 
-from taxasieve.core.errors import TaxasieveError, listing
+from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.formats.tables import cells
-from taxasieve.formats.tables.origins import Origin
-from taxasieve.formats.tables.reading import read_table
+from taxasieve.formats.tables.origins import MemoryTable, Origin
+from taxasieve.formats.tables.reading import TOTAL, read_header, read_table
 from taxasieve.formats.tables.sheets import ROW
 
 MOST_TAXA = 5000
 _LARGEST = 1e15
+_OF_A_SAMPLE = ("site", "date", "time", "fraction")
 
 
-def read_counts(origin: Origin) -> pl.DataFrame:
-    """`sample`, `label` and `count`. An empty count is 0, and the rows of one taxon are added."""
-    table = read_table(origin, ["sample", "label", "count"], ["estimate"], numbers=["count"])
+def read_counts(origin: Origin) -> tuple[pl.DataFrame, Origin | None]:
+    """`sample`, `label` and `count`; and a sample table, if it has any of `_OF_A_SAMPLE`.
+
+    An empty count is 0, and the rows of one taxon are added.
+    """
+    columns = ["sample", "label", "count"]
+    if missing := [name for name in columns if name not in read_header(origin, columns)]:
+        raise TaxasieveError(
+            f"{origin} has no column {listing(missing)}. It needs a row for each sample and taxon, "
+            f"with {listing(columns)}. Stack a table that has a column for each sample or taxon."
+        )
+    table = read_table(origin, columns, ["estimate", *_OF_A_SAMPLE], numbers=["count"])
     if "estimate" in table:
         raise TaxasieveError(
             f"{origin} is from `taxasieve count`, and its column 'count' has the model's mistakes "
             "in it. Give the folder that `predict` wrote."
         )
+    if (is_total := table["label"].str.contains(TOTAL).fill_null(False)).any():
+        log.warning(f"{origin} has {is_total.sum()} row(s) of totals, which are left out.")
+        table = table.filter(~is_total)
     table = table.with_columns(_names(table, "sample", origin), _names(table, "label", origin))
-    if (taxa := table["label"].n_unique()) > MOST_TAXA:
-        raise TaxasieveError(f"{origin} has {taxa:,} labels, and the limit is {MOST_TAXA:,}.")
-    table = table.with_columns(_amounts(table, "count", origin).fill_null(0))
-    return table.group_by("sample", "label", maintain_order=True).agg(pl.col("count").sum())
+    if not 0 < (taxa := table["label"].n_unique()) <= MOST_TAXA:
+        raise TaxasieveError(f"{origin} has {taxa:,} labels. It can have 1 to {MOST_TAXA:,}.")
+    amounts, fix = _amounts(table, "count", origin), "is no count. Give one, or take the row out."
+    cells.refuse_rows(table, amounts.is_null() & table["count"].is_not_null(), "count", origin, fix)
+    counts = table.with_columns(amounts).group_by("sample", "label", maintain_order=True)
+    return counts.agg(pl.col("count").sum()), _sample_facts(table, origin)
+
+
+def _sample_facts(table: pl.DataFrame, origin: Origin) -> Origin | None:
+    first = {x: pl.col(x).drop_nulls().first() for x in _OF_A_SAMPLE if x in table}
+    for name, value in first.items():
+        fix = "is not what the sample has above. Give each sample a name of its own."
+        differs = table.select(pl.col(name) != value.over("sample")).to_series()
+        cells.refuse_rows(table, differs, name, origin, fix)
+    samples = table.group_by("sample", maintain_order=True).agg(**first)
+    return MemoryTable(samples, f"the samples in {origin}") if first else None
 
 
 def read_scores(origin: Origin) -> dict[str, float]:
@@ -57,19 +82,23 @@ def read_reference(origin: Origin) -> dict[str, float]:
     return dict(zip(names, amounts.fill_null(0) / total, strict=True))
 
 
-def read_limits(origin: Origin, indices: Collection[str]) -> pl.DataFrame:
+def read_limits(origin: Origin, indices: Collection[str], shares: Collection[str]) -> pl.DataFrame:
     """`index`, `class`, and the value `from` which it holds, in rising order.
 
-    The lowest class of an index takes all values below the next.
+    The lowest class of an index takes all values below the next. `shares` lie from 0 to 1.
     """
     table = read_table(origin, ["index", "class", "from"], [], numbers=["from"])
     known, fix = {x.replace("_", "-"): x for x in indices}, f"is none of {listing(indices, 12)}."
     cells.filled(table, "index", origin)
+    plain = table.with_columns(pl.col("from").str.strip_suffix("%").str.strip_chars())
+    scale = pl.when(pl.col("from").str.ends_with("%")).then(100).otherwise(1)
     table = table.with_columns(
         cells.choices(table, "index", origin, known, fix),
         _names(table, "class", origin),
-        start=cells.numbers(table, "from", origin).fill_null(float("-inf")),
+        start=(pl.lit(cells.numbers(plain, "from", origin)) / scale).fill_null(float("-inf")),
     )
+    beyond = table["index"].is_in(shares) & (table["start"] > 1)
+    cells.refuse_rows(table, beyond, "from", origin, "is above 1. For a half, write 0.5 or 50%.")
     for column, own in (("class", "class"), ("from", "start")):
         _require_once(table, table.select(pl.struct("index", own)).to_series(), column, origin)
     alone = ~table["index"].is_duplicated()

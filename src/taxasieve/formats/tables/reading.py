@@ -13,6 +13,7 @@ from taxasieve.formats.tables.sheets import ROW, column_key, open_sheet
 
 SCORE = "score_"
 MAX_CLASSES = 2000
+TOTAL = r"(?i)^\s*(grand )?totals?:?\s*$"
 
 
 def read_table(
@@ -90,7 +91,7 @@ def _tidy(
     origin: Origin,
 ) -> pl.DataFrame:
     """Name and trim the cells, and drop rows of totals and rows without data."""
-    is_total = batch["0"].cast(pl.String).str.contains(r"(?i)^\s*(grand )?totals?:?\s*$")
+    is_total = batch["0"].cast(pl.String).str.contains(TOTAL)
     for row in batch[ROW].filter(is_total):
         log.warning(f"{origin}, row {row} holds totals, so it is left out.")
     batch = batch.filter(~is_total.fill_null(False)).with_columns(cells.trimmed(pl.col(*kept)))
