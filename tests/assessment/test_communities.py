@@ -100,6 +100,25 @@ def test_new_taxa_that_checks_met_are_expected_elsewhere(tmp_path):
     assert drawn.filter(sample="s5")["Novum"].quantile(0.975) >= 40
 
 
+def test_answers_under_a_merged_name_are_no_new_taxon(tmp_path):
+    truth = make_communities(out := tmp_path / "out", [[40, 40, 40]] * 3)
+    for name in ("Baetidae", "Elmidae"):
+        change_class(Decisions(out), name, "Both", "Ann")
+    seen = pl.DataFrame({"id": list(truth)[::3]})
+    save_asked(out, seen["id"])
+    taxasieve.audit(out, answers=answered(seen, truth))
+    drawn = taxasieve.Results.open(out).draws(400)
+    assert drawn["Both"].median() == pytest.approx(80, abs=2)
+    assert (drawn["(unfamiliar) 1"] > 0).mean() < 0.05
+
+
+def test_false_alarms_in_a_large_sample_prove_no_presence(tmp_path):
+    make_communities(tmp_path / "out", [[19_000, 900, 300]])
+    assert assess(tmp_path).filter(index="richness")["low"].item() <= 3
+    present = dict(pl.read_csv(tmp_path / "i-taxa.csv")["label", "present"].rows())
+    assert min(present.pop(name) for name in FAMILIES[:3]) > 0.98 and max(present.values()) < 0.9
+
+
 def test_draws_are_whole_communities_in_the_file_too(truth, tmp_path):
     sites = pl.DataFrame({"sample": [f"s{n}" for n in range(20)], "site": ["a", "b"] * 10})
     options = {"samples": sites, "by": "site"}

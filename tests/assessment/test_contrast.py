@@ -7,7 +7,7 @@ from scipy import stats
 
 import taxasieve
 from taxasieve import TaxasieveError
-from taxasieve.assessment.ratios import Ratios, discovery_level, scatter_of_counts
+from taxasieve.assessment.contrasts.ratios import Ratios, discovery_level, scatter_of_counts
 from taxasieve.counting.estimators.interval import Interval
 from taxasieve.store.results import open_results
 

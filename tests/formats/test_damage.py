@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.formats.pixels import load_images
 from taxasieve.formats.sources import read_dataset
-from taxasieve.formats.tables.count_tables import read_samples
+from taxasieve.formats.tables.counting.count_tables import read_samples
 from taxasieve.store.items import ReadOptions
 
 PIECES = [b"", b"\n", b"\r", b'"', b"\t", b",", b"|", b":", b"\0", b"\xff", b"-", b"9" * 30, b"nan"]

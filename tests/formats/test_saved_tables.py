@@ -9,7 +9,7 @@ import xlsxwriter
 
 import taxasieve
 from taxasieve.core.errors import TaxasieveError
-from taxasieve.formats.tables.count_tables import read_samples, read_taxa
+from taxasieve.formats.tables.counting.count_tables import read_samples, read_taxa
 from taxasieve.formats.tables.reading import read_table
 
 NAMES = ["\u00cele", "b", "1.0", "1.00"]

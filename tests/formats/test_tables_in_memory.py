@@ -14,7 +14,7 @@ from taxasieve import TaxasieveError
 from taxasieve.formats.sources import list_units, read_dataset
 from taxasieve.formats.tables import cells
 from taxasieve.formats.tables.class_table import read_class_table
-from taxasieve.formats.tables.count_tables import read_samples, read_taxa
+from taxasieve.formats.tables.counting.count_tables import read_samples, read_taxa
 from taxasieve.formats.tables.importance import read_importance
 from taxasieve.formats.tables.origins import SAVED, origin_of, save_table
 from taxasieve.formats.tables.prediction_tables import (

@@ -15,7 +15,7 @@ from taxasieve.core.errors import TaxasieveError, listing
 from taxasieve.core.files import StrPath, write_text
 from taxasieve.core.locks import locked
 from taxasieve.core.outputs import file_of
-from taxasieve.formats.tables.count_tables import read_samples, read_taxa
+from taxasieve.formats.tables.counting.count_tables import read_samples, read_taxa
 from taxasieve.formats.tables.origins import Table
 from taxasieve.prediction.jobs.job import Job
 from taxasieve.prediction.model_folder import open_model

@@ -14,7 +14,7 @@ from taxasieve.core.locks import locked
 from taxasieve.core.threads import allowed_cores
 from taxasieve.counting.counts import CountOptions
 from taxasieve.extraction.settings import Settings, smallest
-from taxasieve.formats.tables.count_tables import read_samples, read_taxa
+from taxasieve.formats.tables.counting.count_tables import read_samples, read_taxa
 from taxasieve.formats.tables.origins import Table
 from taxasieve.imaging.extracting.whole_frames import refuse_frames_among
 from taxasieve.prediction.jobs.inputs import Inputs

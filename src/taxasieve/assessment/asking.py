@@ -6,15 +6,10 @@ from collections.abc import Collection
 import numpy as np
 import polars as pl
 
-from taxasieve.assessment.assessing import (
-    Assessor,
-    Standards,
-    generator_of,
-    limits_of,
-    require_index,
-)
+from taxasieve.assessment.assessing import Assessor, generator_of, limits_of
 from taxasieve.assessment.indices import INDICES
 from taxasieve.assessment.settling import Doubts, Presences, Question, Value, in_order
+from taxasieve.assessment.standards import Standards, require_index
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.counting.communities.beliefs import Beliefs
 from taxasieve.counting.communities.collecting import Community, Roster
@@ -42,6 +37,8 @@ class Asker(Assessor):
         self._within, self._most, self._passed = within, most, passed
         if self._about == STATUS and standards.limits is None:
             raise TaxasieveError("To settle the status, give the class limits with --limits.")
+        # Presence is judged from the beliefs alone.
+        self.draws = self.draws if self._about in (STATUS, *INDICES) else 1
         self._pieces: dict[str, list[tuple[pl.Series, Doubts]]] = defaultdict(list)
         self._asked: list[tuple[str, str, int, float]] = []
         self.settled: dict[str, bool] = {}

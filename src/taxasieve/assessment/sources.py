@@ -11,14 +11,14 @@ from taxasieve.core.errors import TaxasieveError, listing
 from taxasieve.counting.communities.collecting import Community
 from taxasieve.counting.counts import CountOptions, Counts, count_results
 from taxasieve.counting.samples import PERIODS
-from taxasieve.formats.tables.count_tables import (
+from taxasieve.formats.tables.counting.count_tables import (
     CHOSEN,
     SAMPLE_FACTS,
     defaults,
     read_samples,
     read_taxa,
 )
-from taxasieve.formats.tables.index_tables import read_counts
+from taxasieve.formats.tables.counting.index_tables import read_counts
 from taxasieve.formats.tables.origins import Origin
 from taxasieve.store.pooling import class_codes
 from taxasieve.store.results import ResultsFolder

@@ -25,7 +25,7 @@ from taxasieve.counting.quantities.levels import with_scant
 from taxasieve.counting.tallies import tally
 from taxasieve.counting.taxa import DROPPED, Taxa, list_taxa
 from taxasieve.counting.taxon_facts import TaxonFacts
-from taxasieve.formats.tables.count_tables import CHOSEN, TAXON_FACTS, read_taxa
+from taxasieve.formats.tables.counting.count_tables import CHOSEN, TAXON_FACTS, read_taxa
 from taxasieve.formats.tables.origins import Origin
 from taxasieve.prediction.doubts import doubts_about
 from taxasieve.prediction.jobs.tables import SAMPLES

@@ -169,11 +169,9 @@ class PieceCounter:
         """What speaks for each individual's label, before the others and any person have a say."""
         errors, scores, own = self._errors(piece.per_specimen), piece.scores, self._taxa.classes
         chances = np.pad(scores, ((0, 0), (0, len(self._taxa.labels) - own)))
-        shares, unfamiliar, drift = (
-            np.zeros(chances.shape[1]),
-            np.full(len(scores), _UNFAMILIAR),
-            0.0,
-        )
+        shares, drift = np.zeros(chances.shape[1]), 0.0
+        examples = 1 + (errors.examples.sum() if errors else 0)
+        unfamiliar = np.full(len(scores), _UNFAMILIAR)
         if errors and self._plan.open_world:
             unfamiliar = errors.world.judge(piece.looks[:, 0], piece.predicted).chance
         if piece.audited and self._recalibration:
@@ -181,11 +179,13 @@ class PieceCounter:
             # They already allow for this sample's own mix.
             shares[self._known] = chances[:, self._known].sum(0) + 1
             unmet = (unfamiliar + _UNFAMILIAR) / (unfamiliar + _UNFAMILIAR).mean() * self._unmet
+            is_open = 1 if len(self._known) > own else chance_of_any_new(0)
             return Evidence(
                 chances,
                 shares / shares.sum(),
                 unmet,
-                1 if len(self._known) > own else chance_of_any_new(0),
+                is_open,
+                examples + len(self._recalibration.checks.days),
             )
         shares[:own] = errors.reference.shares if errors else 1 / own
         if errors:
@@ -193,7 +193,7 @@ class PieceCounter:
             drift = errors.baseline.drift(errors.baseline.sums(chances[:, :own], piece.looks))
             chances[:, :own] += unlearnt(scores, errors.examples) * shares[:own]
         return Evidence(
-            chances, shares, new_odds(unfamiliar, scores, drift), chance_of_any_new(drift)
+            chances, shares, new_odds(unfamiliar, scores, drift), chance_of_any_new(drift), examples
         )
 
     def _by_model(self, sample: Sample, errors: ModelErrors, vouched: np.ndarray) -> PieceCounts:

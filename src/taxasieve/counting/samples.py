@@ -7,7 +7,7 @@ import polars as pl
 from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.counting.places import NEAR_DEGREES, qualifiers
 from taxasieve.formats.instruments.ifcb.names import bin_of
-from taxasieve.formats.tables.count_tables import (
+from taxasieve.formats.tables.counting.count_tables import (
     CHOSEN,
     EVERY,
     SAMPLE_FACTS,

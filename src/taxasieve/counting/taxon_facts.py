@@ -9,8 +9,8 @@ import polars as pl
 from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.counting.outputs.tables import MILLILITRES
 from taxasieve.counting.taxa import DROPPED, Taxa
-from taxasieve.formats.tables.count_tables import ALERTS, CHOSEN, EVERY, TAXON_FACTS
-from taxasieve.formats.tables.mass_equations import EQUATION
+from taxasieve.formats.tables.counting.count_tables import ALERTS, CHOSEN, EVERY, TAXON_FACTS
+from taxasieve.formats.tables.counting.mass_equations import EQUATION
 from taxasieve.store.items import UNFAMILIAR
 
 Facts = dict[str, Any]

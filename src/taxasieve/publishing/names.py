@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from taxasieve.formats.tables import cells
-from taxasieve.formats.tables.count_tables import EVERY
+from taxasieve.formats.tables.counting.count_tables import EVERY
 from taxasieve.formats.tables.origins import MemoryTable, Origin
 from taxasieve.formats.tables.reading import ROW, read_table
 from taxasieve.prediction.model_folder import open_model

@@ -13,7 +13,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.core.files import write_bytes
-from taxasieve.formats.tables.count_tables import WORMS_LSID
+from taxasieve.formats.tables.counting.count_tables import WORMS_LSID
 
 SERVICE = "https://www.marinespecies.org/rest"
 _AT_ONCE, _SECONDS, _MOST_BYTES = 50, 120, 2**25

@@ -6,8 +6,8 @@ import polars as pl
 
 from taxasieve.api.arguments import optional_tables
 from taxasieve.assessment.asking import Asker
-from taxasieve.assessment.assessing import Standards
 from taxasieve.assessment.sources import count_communities
+from taxasieve.assessment.standards import Standards
 from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.core.files import StrPath, write_csv
 from taxasieve.counting.audits.check_tables import UNSURE, table_of_checks

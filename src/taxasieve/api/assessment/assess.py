@@ -5,9 +5,10 @@ from pathlib import Path
 import polars as pl
 
 from taxasieve.api.arguments import optional_tables
-from taxasieve.assessment.assessing import Assessor, Standards
+from taxasieve.assessment.assessing import Assessor
 from taxasieve.assessment.page import assessment_page
 from taxasieve.assessment.sources import assess_results, assess_table
+from taxasieve.assessment.standards import Standards
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.core.files import StrPath, write_csv, write_text
 from taxasieve.core.outputs import written_as

@@ -5,8 +5,8 @@ from pathlib import Path
 import polars as pl
 
 from taxasieve.api.arguments import optional_tables
-from taxasieve.assessment.assessing import Standards
-from taxasieve.assessment.contrasts import contrast_results
+from taxasieve.assessment.contrasts.sides import contrast_results
+from taxasieve.assessment.standards import Standards
 from taxasieve.core.errors import TaxasieveError, log
 from taxasieve.core.files import StrPath, write_csv
 from taxasieve.counting.counts import CountOptions, open_all

@@ -31,9 +31,14 @@ _OTHER_SAMPLES = 4
 _IN_SAMPLE, _ELSEWHERE = 0.2, 1.5
 # The weight of kinds that nobody has named.
 _UNNAMED = 1.0
-# A taxon that is absent shows more often than the odds say, as whole kinds of individual are
-# mistaken for it. So `all_wrong` and `no_strays` are raised to these powers.
-_ALL_WRONG, _NO_STRAYS = 0.7, 0.5
+# Whole kinds of individual can be mistaken for a taxon that is absent, which shows more often than
+# the odds say. So the chance that all of one name are wrong is raised to this power.
+_ALL_WRONG = 0.7
+# That chance is at least this, times `_alarms` to this power.
+_UNMET, _FADING = 0.6, 1.5
+# Strays gather in a few taxa. Each label draws them by a gamma factor, whose shape is this plus the
+# individuals that it has.
+GATHERED = 0.25
 RIGHT, WRONG, NEW = range(3)
 
 
@@ -132,6 +137,7 @@ class Beliefs:
     kinds: np.ndarray
     # As in `Evidence`.
     open: float
+    examples: float
 
     @classmethod
     def of(
@@ -158,6 +164,7 @@ class Beliefs:
             lessons.factors(answers),
             kinds / kinds.sum(1, keepdims=True),
             1 if (lessons.instead.sum(0) + validated[:-1])[~known].any() else evidence.open,
+            evidence.examples,
         )
 
     @cached_property
@@ -181,12 +188,21 @@ class Beliefs:
     @property
     def all_wrong(self) -> np.ndarray:
         """For each label, the chance that neither a person nor the model has rightly given it."""
-        return np.asarray(self._by_name[1] ** _ALL_WRONG * (self.validated == 0))
+        named = np.bincount(self.odds.name, self._by_name[0][RIGHT], len(self.validated))
+        wrong = np.maximum(self._by_name[1] ** _ALL_WRONG, _UNMET * self._alarms(named) ** _FADING)
+        return np.asarray(wrong * (self.validated == 0))
 
     @property
     def no_strays(self) -> np.ndarray:
         """For each label, the chance that no individual of it goes under another name."""
-        return self._by_name[2] ** _NO_STRAYS
+        strays = -np.log(self._by_name[2][:-1] + 1e-300)
+        named = np.maximum((1 + strays / GATHERED) ** -GATHERED, self._alarms(strays))
+        return np.asarray(np.r_[named, self._by_name[2][-1] ** _ALL_WRONG])
+
+    def _alarms(self, counts: np.ndarray) -> np.ndarray:
+        """From 0 to 1: how far these may be false alarms too rare for validation to meet."""
+        alarms = len(self.rows) / self.examples + 1e-9
+        return np.asarray(alarms / (alarms + counts))
 
     @cached_property
     def chances(self) -> np.ndarray:

@@ -94,6 +94,16 @@ class Communities:
         fair[fair] = [name in self._fair for name in piece.rows["id"].filter(fair)]
         return np.asarray(fair)
 
+    def _decided(self, piece: Piece, evidence: Evidence) -> np.ndarray:
+        """The label of a merged class is no new taxon. It stands for the likeliest of its parts."""
+        decided, today = piece.decided.copy(), np.array([*self._roster.taxa.today.values()])
+        known = evidence.shares > 0
+        for label in np.unique(decided[(decided != UNDECIDED) & ~known[decided]]):
+            if len(parts := np.flatnonzero(known & (today == today[label]))):
+                own = decided == label
+                decided[own] = parts[evidence.chances[own][:, parts].argmax(1)]
+        return np.asarray(decided)
+
     def answered_in(self, results: ResultsFolder, samples: pl.DataFrame) -> pl.DataFrame:
         """Those of the `samples` whose `unit` has any fair answer."""
         own = answered(results).filter(pl.col("id").is_in(self._fair)).select("sample").unique()
@@ -106,18 +116,22 @@ class Communities:
         for piece in pieces:
             if (fair := self._fair_in(piece)).any():
                 evidence = counter.evidence(piece)
-                odds = Odds.of(evidence, piece.decided)
-                self._lessons.add(Answers.of(odds, evidence.shares > 0, piece.decided, fair))
+                odds = Odds.of(evidence, decided := self._decided(piece, evidence))
+                self._lessons.add(Answers.of(odds, evidence.shares > 0, decided, fair))
 
     def add(self, piece: Piece, evidence: Evidence, counts: PieceCounts) -> None:
-        beliefs = Beliefs.of(evidence, piece.decided, self._fair_in(piece), self._lessons)
+        decided = self._decided(piece, evidence)
+        beliefs = Beliefs.of(evidence, decided, self._fair_in(piece), self._lessons)
         self._taker.see(piece, beliefs)
         if not self._taker.draws:
             return
         estimated = ~np.isnan(counts.limits[2, : len(evidence.shares)]) & (evidence.shares > 0)
         # The pieces of a unit share one model's errors, so they share their random numbers.
         rng = np.random.default_rng(int(digest(piece.unit), 16))
-        drawn = draw_community(beliefs, counts.draw, estimated, self._taker.draws, rng)
+        given = np.bincount(piece.decided[decided != UNDECIDED], minlength=len(estimated))
+        drawn = draw_community(
+            beliefs, lambda *how: counts.draw(*how) - given, estimated, self._taker.draws, rng
+        )
         drawn = self._roster.added_up(drawn)
         found = self._open.setdefault(piece.unit, Community(piece.unit, 0 * drawn, 0.0 * drawn))
         found.counts += drawn

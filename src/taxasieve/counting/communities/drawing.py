@@ -8,7 +8,15 @@ of the rare ones. In every other draw, the common ones share the rest as in the 
 import numpy as np
 from scipy.special import ndtr
 
-from taxasieve.counting.communities.beliefs import GRID, NEW, RIGHT, WRONG, Beliefs, outcomes
+from taxasieve.counting.communities.beliefs import (
+    GATHERED,
+    GRID,
+    NEW,
+    RIGHT,
+    WRONG,
+    Beliefs,
+    outcomes,
+)
 from taxasieve.counting.estimators.interface import Draw
 
 # Kinds that nobody has named get so many columns.
@@ -20,10 +28,7 @@ _DIVERSITY, _DIVERSITY_SPREAD = 1.3, 0.8
 # these.
 _BANDS = np.array([-6, -4, -2.5, -1, 0.5])
 # The correlation between the factors of two names, and between the absences of two labels.
-_TOGETHER, _ABSENT_TOGETHER = 0.3, 0.15
-# Strays gather in a few taxa. Each label draws them by a gamma factor, whose shape is this plus the
-# individuals that it has.
-_GATHERED = 0.25
+_TOGETHER, _ABSENT_TOGETHER = 0.3, 0.3
 # A taxon is common from this count.
 _COMMON = 8
 
@@ -33,14 +38,14 @@ def draw_community(
 ) -> np.ndarray:
     """(n, labels + `KINDS`) whole numbers, each row of which adds up to the piece's size.
 
-    The `estimator` knows the labels that are marked as `estimated`.
+    The `estimator` draws the undecided individuals of the labels that are marked as `estimated`.
     """
     drawn = _thinned(_draw_undecided(beliefs, n, rng), beliefs, rng)
     named, unnamed = drawn[:, :-1], drawn[:, -1]
     if len(common := np.flatnonzero(estimated & (np.median(named, axis=0) >= _COMMON))) > 1:
         some = np.ix_(np.arange(0, n, 2), common)
         own, present = named[some], named[some] > 0
-        wanted = estimator(len(own), rng)[:, common] - beliefs.validated[common]
+        wanted = estimator(len(own), rng)[:, common]
         shares = (wanted - 1).clip(0) * present + 1e-6 * own
         named[some] = present + _shared_out((own - present).sum(1), shares, rng)
     diversity = _DIVERSITY * rng.lognormal(0, _DIVERSITY_SPREAD, (n, 1))
@@ -83,7 +88,7 @@ def _thinned(drawn: np.ndarray, beliefs: Beliefs, rng: np.random.Generator) -> n
 def _draw_undecided(beliefs: Beliefs, n: int, rng: np.random.Generator) -> np.ndarray:
     odds, names = beliefs.odds, np.unique(beliefs.odds.name)
     drawn = np.zeros((n, len(beliefs.validated)), np.int64)
-    shapes = _GATHERED + beliefs.validated + np.bincount(odds.name, minlength=drawn.shape[1])
+    shapes = GATHERED + beliefs.validated + np.bincount(odds.name, minlength=drawn.shape[1])
     favoured = rng.gamma(shapes, 1 / shapes, drawn.shape) + 1e-12
     closed = rng.random(n) >= beliefs.open
     bands = np.searchsorted(_BANDS, np.log(odds.wrong + odds.new + 1e-30))

@@ -57,6 +57,8 @@ class Evidence:
     shares: np.ndarray
     new: np.ndarray
     open: float
+    # On how many individuals the model was tested.
+    examples: float
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,12 @@ class Odds:
         instead[:, known] = found
         name = instead.argmax(1)
         top, instead[rows, name] = instead[rows, name], 0
-        return cls(name, _WRONG * instead.sum(1) / top, evidence.new, _normalised(instead))
+        return cls(
+            name,
+            _WRONG * instead.sum(1) / top,
+            evidence.new.astype(np.float32),
+            _normalised(instead),
+        )
 
 
 def _normalised(weights: np.ndarray) -> np.ndarray:

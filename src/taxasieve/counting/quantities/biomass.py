@@ -15,7 +15,7 @@ from taxasieve.counting.pieces import Piece
 from taxasieve.counting.quantities.masses import Masses
 from taxasieve.counting.quantities.posteriors import SUMS, Posteriors
 from taxasieve.counting.taxa import DROPPED, Taxa
-from taxasieve.formats.tables.mass_equations import CARBON, DRY
+from taxasieve.formats.tables.counting.mass_equations import CARBON, DRY
 
 # Where more of a unit's individuals than this have no size, it gets no biomass.
 _MOST_UNSIZED = 0.05

@@ -7,7 +7,7 @@ import polars as pl
 from taxasieve.counting.estimators.checked import AUDIT
 from taxasieve.counting.evidence import AT_LEAST, REVIEWED
 from taxasieve.formats.instruments.ifcb.names import bin_of
-from taxasieve.formats.tables.count_tables import ALERTS
+from taxasieve.formats.tables.counting.count_tables import ALERTS
 
 # The lower limit, the estimate or only the upper limit is above the level.
 CERTAINLY, PROBABLY, POSSIBLY = ABOVE = ("certainly above", "probably above", "possibly above")

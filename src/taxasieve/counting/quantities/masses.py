@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from taxasieve.core.errors import log
-from taxasieve.formats.tables.mass_equations import CARBON, DRY, EQUATION, SIZES
+from taxasieve.formats.tables.counting.mass_equations import CARBON, DRY, EQUATION, SIZES
 
 # For one cell, log10(pg C) = a + b log10(cubic micrometres) (Menden-Deuer and Lessard 2000).
 _NON_DIATOM, _DIATOM, _LARGE_DIATOM = (-0.665, 0.939), (-0.541, 0.811), (-0.933, 0.881)

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from taxasieve.assessment.assessing import Assessor, Standards
-from taxasieve.assessment.likeness import Likeness
-from taxasieve.assessment.ratios import Ratios, scatter_of_counts, scatter_of_values
+from taxasieve.assessment.assessing import Assessor
+from taxasieve.assessment.contrasts.likeness import Likeness
+from taxasieve.assessment.contrasts.ratios import Ratios, scatter_of_counts, scatter_of_values
+from taxasieve.assessment.contrasts.verdicts import with_verdicts
 from taxasieve.assessment.sources import count_communities, finished
-from taxasieve.assessment.verdicts import with_verdicts
+from taxasieve.assessment.standards import Standards
 from taxasieve.core.errors import TaxasieveError, listing, log, unsaid
 from taxasieve.counting.communities.beliefs import Beliefs
 from taxasieve.counting.communities.collecting import Roster
@@ -19,7 +20,7 @@ from taxasieve.counting.estimators.checked import AUDIT, RECALIBRATED
 from taxasieve.counting.estimators.interval import Interval
 from taxasieve.counting.pieces import Piece
 from taxasieve.counting.quantities.levels import EXAMINED
-from taxasieve.formats.tables.count_tables import CHOSEN, read_samples
+from taxasieve.formats.tables.counting.count_tables import CHOSEN, read_samples
 from taxasieve.store.items import UNFAMILIAR
 from taxasieve.store.results import ResultsFolder
 
@@ -67,7 +68,8 @@ def contrast_results(
     Each is counted as a whole for its limits, and sample by sample for its scatter.
     """
     names = _sides(stores[0], options, chosen)
-    whole = count_results(stores, options)
+    with unsaid():
+        whole = count_results(stores, options)
     if absent := [name for name in names if name not in whole.units["unit"]]:
         raise TaxasieveError(f"The results have no sample of {listing(absent)}.")
     members = [whole.units.filter(unit=name)["samples"][0].to_list() for name in names]
@@ -76,8 +78,7 @@ def contrast_results(
     of_taxa = options.rank is None and options.group is None
     homes = {sample: side for side, own in enumerate(members) for sample in own}
     watcher = _Watcher(standards if of_taxa else None, homes, labels)
-    with unsaid():
-        each = count_communities(stores, replace(options, by="sample"), watcher)
+    each = count_communities(stores, replace(options, by="sample"), watcher)
     rows = [each.rows.filter(pl.col("unit").is_in(own)) for own in members]
     if blind := [x for own in rows for x in own.filter(~EXAMINED)["unit"].unique()]:
         raise TaxasieveError(
@@ -119,11 +120,7 @@ def _sides(
         )
     named = [values[x.casefold()] if x is not None else None for x in chosen]
     others = [x for x in values.values() if x not in named]
-    if (
-        (None in named and len(values) != 2)
-        or len({*named, *others}) < 2
-        or named[0] == named[1] is not None
-    ):
+    if (len(values) != 2) if None in named else (named[0] == named[1]):
         fix = "Choose two with --first and --second." if len(values) > 1 else "It needs two."
         raise TaxasieveError(
             f"The column '{options.by}' has the value(s) {listing(values.values())}. {fix}"
@@ -183,8 +180,6 @@ def _of_indices(sides: list[pl.DataFrame], shared: float) -> tuple[pl.DataFrame,
     """Of each side's mean over its samples. Abundance is left out, as it ignores effort."""
     sides = [own.filter(pl.col("index") != "abundance") for own in sides]
     names = sides[0]["index"].unique(maintain_order=True)
-    if not all(own.height for own in sides):
-        return pl.DataFrame(schema={"label": pl.String}), Ratios(*np.zeros((5, 0)))
     values = [
         own["estimate", "low", "high"].to_numpy().reshape(-1, len(names), 3).transpose(2, 0, 1)
         for own in sides

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from taxasieve.assessment.ratios import Ratios, discovery_level
+from taxasieve.assessment.contrasts.ratios import Ratios, discovery_level
 
 HIGHER, LOWER, SAME, UNCLEAR = "higher", "lower", "about the same", "cannot tell"
 # Two sides are about the same if the interval lies within this factor.

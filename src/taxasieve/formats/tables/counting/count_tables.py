@@ -5,7 +5,8 @@ from collections.abc import Collection
 import polars as pl
 
 from taxasieve.core.errors import TaxasieveError, listing, log, nearest
-from taxasieve.formats.tables import cells, mass_equations
+from taxasieve.formats.tables import cells
+from taxasieve.formats.tables.counting import mass_equations
 from taxasieve.formats.tables.origins import Origin, Table, origin_of
 from taxasieve.formats.tables.reading import read_table
 from taxasieve.formats.tables.sheets import ROW, column_key

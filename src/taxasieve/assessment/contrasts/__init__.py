@@ -1,0 +1,1 @@
+"""Whether taxa and indices differ between two sets of samples."""

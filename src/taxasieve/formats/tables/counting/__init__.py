@@ -1,0 +1,1 @@
+"""The tables that users bring to counts and assessments."""
