@@ -179,7 +179,7 @@ class PieceCounter:
             # They already allow for this sample's own mix.
             shares[self._known] = chances[:, self._known].sum(0) + 1
             unmet = (unfamiliar + _UNFAMILIAR) / (unfamiliar + _UNFAMILIAR).mean() * self._unmet
-            is_open = 1 if len(self._known) > own else chance_of_any_new(0)
+            is_open = 1 if len(self._known) > own else chance_of_any_new(unmet, 0)
             return Evidence(
                 chances,
                 shares / shares.sum(),
@@ -192,9 +192,8 @@ class PieceCounter:
             chances[:, :own] = errors.reference.calibrate(scores)
             drift = errors.baseline.drift(errors.baseline.sums(chances[:, :own], piece.looks))
             chances[:, :own] += unlearnt(scores, errors.examples) * shares[:own]
-        return Evidence(
-            chances, shares, new_odds(unfamiliar, scores, drift), chance_of_any_new(drift), examples
-        )
+        new = new_odds(unfamiliar, scores, drift)
+        return Evidence(chances, shares, new, chance_of_any_new(new, drift), examples)
 
     def _by_model(self, sample: Sample, errors: ModelErrors, vouched: np.ndarray) -> PieceCounts:
         """Individuals that a person gave a label which the model lacks are added afterwards."""

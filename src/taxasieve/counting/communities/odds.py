@@ -25,7 +25,9 @@ _NEW, _NEW_PER_DRIFT, _MOST_DRIFT = -4.6, 2.6, 0.8
 # A model may well know every taxon of a sample, however large. The chance that it does not is this,
 # and rises by the second number for each unit of drift.
 _OPEN, _OPEN_PER_DRIFT = 0.4, 1.3
-_USUAL_DOUBT, _LEAST_DOUBT, _UNFAMILIAR = 0.2, 0.03, (0.01, 0.95)
+_USUAL_DOUBT, _LEAST_DOUBT, _UNFAMILIAR = 0.2, 0.03, (0.01, 0.98)
+# From these odds of being unfamiliar, an individual is probably new whatever else is known.
+_CLEAR = 12
 
 
 def unlearnt(scores: np.ndarray, examples: np.ndarray) -> np.ndarray:
@@ -33,16 +35,17 @@ def unlearnt(scores: np.ndarray, examples: np.ndarray) -> np.ndarray:
     return np.outer((1 - scores.max(1)) / _USUAL_DOUBT, 1 / (1 + examples) ** 2)
 
 
-def chance_of_any_new(drift: float) -> float:
-    return min(_OPEN + _OPEN_PER_DRIFT * drift, 1)
+def chance_of_any_new(new: np.ndarray, drift: float) -> float:
+    """It is at least that of the individual with the highest `new_odds`."""
+    return min(max(_OPEN + _OPEN_PER_DRIFT * drift, float(new.max() / (1 + new.max()))), 1)
 
 
 def new_odds(unfamiliar: np.ndarray, scores: np.ndarray, drift: float) -> np.ndarray:
     """Of being of a taxon that the model lacks, from `Unfamiliar.chance` and the model's doubt."""
-    chance = unfamiliar.clip(*_UNFAMILIAR)
+    odds = 1 / (1 - unfamiliar.clip(*_UNFAMILIAR)) - 1
     doubt = (1 - scores.max(1) + _LEAST_DOUBT) / _USUAL_DOUBT
     logs = _NEW + _NEW_PER_DRIFT * min(drift, _MOST_DRIFT)
-    return np.asarray(chance / (1 - chance) * doubt * np.exp(logs))
+    return np.asarray(odds * doubt * np.exp(logs) + (odds / _CLEAR) ** 4)
 
 
 @dataclass(frozen=True)
