@@ -9,16 +9,16 @@ import polars as pl
 from taxasieve.assessment.assessing import Assessor, generator_of, limits_of
 from taxasieve.assessment.indices import INDICES
 from taxasieve.assessment.settling import Doubts, Presences, Question, Value, in_order
-from taxasieve.assessment.standards import Standards, require_index
+from taxasieve.assessment.standards import SURE, Standards, require_index
 from taxasieve.core.errors import TaxasieveError
 from taxasieve.counting.communities.beliefs import Beliefs
 from taxasieve.counting.communities.collecting import Community, Roster
 from taxasieve.counting.pieces import Piece
 
 TAXA, STATUS = "taxa", "status"
-# A list or a taxon is settled with this chance of a mistake, and a status class with this of
-# holding.
-_RISK, _SURE = 0.03, 0.95
+# A list or a taxon is settled with this chance of a mistake. The beliefs overstate it, so it leaves
+# 95% of lists right in `benchmarks.assessment.indices --dev`.
+_RISK = 0.06
 # A round aims to leave between these shares of an index's variance. Its answers will change the
 # aim.
 _LEFT = 0.15, 0.7
@@ -116,7 +116,7 @@ class Asker(Assessor):
         if index == self._about:
             return float(((2 * self._within * abs(middle) + 1e-9) / (high - low + 1e-9)) ** 2)
         edges = self.standards.classes(index)[1]
-        if np.bincount(np.searchsorted(edges, values)).max() >= _SURE * len(values):
+        if np.bincount(np.searchsorted(edges, values)).max() >= SURE * len(values):
             return np.inf
         return min(float((np.abs(edges - middle).min() / (2 * values.std())) ** 2), _LEFT[1])
 

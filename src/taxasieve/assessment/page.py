@@ -5,11 +5,11 @@ from typing import Any
 import polars as pl
 
 from taxasieve.assessment.assessing import Assessment
+from taxasieve.assessment.standards import SURE
 from taxasieve.counting.outputs.tables import number
 from taxasieve.evaluation.pages import render
 
 _MOST_SHOWN = 300
-_SURE = 0.95
 _MEANINGS = {
     "abundance": ("Abundance", "Individuals, scaled up to the whole sample."),
     "richness": (
@@ -60,7 +60,7 @@ def assessment_page(
         warnings=warnings,
         table=table,
         number=number,
-        sure=_SURE,
+        sure=SURE,
     )
 
 
@@ -82,6 +82,6 @@ def _unit(
         "indices": indices,
         "taxa": taxa,
         "status": status,
-        "doubtful": sum(1 - _SURE < each < _SURE for each in chances),
+        "doubtful": sum(1 - SURE < each < SURE for each in chances),
         "notes": list(dict.fromkeys(each["note"] for each in indices if each["note"])),
     }

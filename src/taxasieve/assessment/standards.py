@@ -21,6 +21,8 @@ from taxasieve.formats.tables.origins import Origin
 from taxasieve.formats.tables.taxonomy_table import read_taxonomy
 from taxasieve.store.taxonomy import Taxonomy
 
+# A status class is settled from this chance.
+SURE = 0.95
 _NEEDS = {PMA: "--reference", RAREFIED: "--rarefy"}
 
 

@@ -48,7 +48,7 @@ def ask(
     output: Output,
     about: Annotated[str, Option(metavar="QUESTION")] = "taxa",
     within: float = 0.05,
-    limit: Annotated[int, Option(metavar="N")] = 20,
+    limit: Annotated[int, Option(metavar="N")] = 10,
     page: Page = False,
     taxonomy: Path | None = None,
     samples: Path | None = None,

@@ -28,7 +28,7 @@ def ask(
     *,
     about: str = "taxa",
     within: float = 0.05,
-    limit: int = 20,
+    limit: int = 10,
     page: bool = False,
     taxonomy: Table | None = None,
     samples: Table | None = None,
