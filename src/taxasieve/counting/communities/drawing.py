@@ -29,6 +29,8 @@ _DIVERSITY, _DIVERSITY_SPREAD = 1.3, 0.8
 _BANDS = np.array([-6, -4, -2.5, -1, 0.5])
 # The correlation between the factors of two names, and between the absences of two labels.
 _TOGETHER, _ABSENT_TOGETHER = 0.3, 0.3
+# The strays of one name are mostly of one taxon. Their shares are Dirichlet, with this weight.
+_ALIKE_STRAYS = 2.0
 # A taxon is common from this count.
 _COMMON = 8
 
@@ -105,7 +107,10 @@ def _draw_undecided(beliefs: Beliefs, n: int, rng: np.random.Generator) -> np.nd
         instead = (each[WRONG] @ beliefs.factors[name] + 1e-12) @ odds.instead[own]
         for fate, weights in ((WRONG, instead), (NEW, beliefs.kinds[name])):
             if len(some := np.flatnonzero(fates[:, fate])):
-                chances = weights * favoured[some]
+                shares = _ALIKE_STRAYS * weights / weights.sum()
+                chances = (
+                    rng.gamma(shares, size=(len(some), len(shares))) + 1e-9 * shares
+                ) * favoured[some]
                 drawn[some] += rng.multinomial(fates[some, fate], chances / chances.sum(1)[:, None])
     return drawn
 
