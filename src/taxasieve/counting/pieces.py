@@ -97,8 +97,8 @@ def read_pieces(
             size = sum(len(each) for tables in held[unit].values() for each in tables)
             if waiting[unit] <= 0 or size >= _LARGEST_PIECE:
                 for (weight, audited), tables in held.pop(unit).items():
-                    for some in pl.concat(tables).iter_slices(2 * _LARGEST_PIECE):
-                        yield Piece(unit, weight, audited, some)
+                    for own in pl.concat(tables).iter_slices(2 * _LARGEST_PIECE):
+                        yield Piece(unit, weight, audited, own)
 
 
 def _with_decisions(table: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:
