@@ -139,6 +139,13 @@ def test_families_know_their_orders_and_a_sheet_its_sites(assess):
     assert (found["abundance"], found["richness"], found["pma"]) == (4, 2, 1)
 
 
+def test_a_sample_table_adds_to_the_facts_among_the_counts(assess):
+    counts = "sample,label,count,fraction\na,Baetidae,2,1/4\nb,debris,1,\n"
+    table = assess(counts, samples="sample,reach\n*,up\n", by="reach")
+    assert values(table, "up")["abundance"] == 8
+    assert values(assess({"debris": 3}))["richness"] == 0
+
+
 def test_a_users_scores_reference_and_limits(assess, tmp_path):
     table = assess(
         {"Baetis niger": 6, "Elmis adult": 3, "Hydracarina": 1},

@@ -1,7 +1,6 @@
 """Assesses a results folder through its joint draws, or a table of counts as it stands."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -50,11 +49,12 @@ def finished(assessor: Assessor, counts: Counts) -> Assessment:
 
 def assess_table(origin: Origin, options: CountOptions, assessor: Assessor) -> Assessment:
     rows, facts = read_counts(origin)
-    options = replace(options, samples=options.samples or facts)
     labels = rows["label"].unique(maintain_order=True).to_list()
     said = read_taxa(options.taxa, labels)["label", "living"].drop_nulls() if options.taxa else None
     assessor.use(labels, assessor.standards.taxonomy, {} if said is None else dict(said.rows()))
-    rows = rows.join(samples := _units(rows["sample"], options), "sample", maintain_order="left")
+    rows = rows.join(
+        samples := _units(rows["sample"], facts, options), "sample", maintain_order="left"
+    )
     rows = rows.with_columns(code=class_codes(rows["label"], labels))
     for (unit,), own in rows.partition_by("unit", as_dict=True).items():
         amounts = own["count"], own["count"] / own["fraction"]
@@ -64,12 +64,14 @@ def assess_table(origin: Origin, options: CountOptions, assessor: Assessor) -> A
     return assessor.finish(units.with_columns(note=pl.lit(None, pl.String), fraction_unknown=False))
 
 
-def _units(names: pl.Series, options: CountOptions) -> pl.DataFrame:
-    """Each `sample` with its `fraction` and `unit`."""
+def _units(names: pl.Series, own: Origin | None, options: CountOptions) -> pl.DataFrame:
+    """Each `sample` with its `fraction` and `unit`. A sample table comes before its `own` facts."""
     samples, by = names.unique(maintain_order=True).to_frame(), options.by.lower()
-    given = SAMPLE_FACTS.to_frame()
+    listed = samples["sample"].to_list()
+    given = read_samples(own, listed) if own else SAMPLE_FACTS.to_frame()
     if options.samples:
-        given = read_samples(options.samples, samples["sample"].to_list(), chosen=options.column)
+        stated = read_samples(options.samples, listed, chosen=options.column)
+        given = given.update(stated, "sample", "full")
     samples = samples.join(given, "sample", "left", maintain_order="left").with_columns(
         pl.col(name).fill_null(defaults(given, name))
         for name in ("fraction", "site", "time", CHOSEN)
