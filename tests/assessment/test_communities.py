@@ -119,6 +119,14 @@ def test_false_alarms_in_a_large_sample_prove_no_presence(tmp_path):
     assert min(present.pop(name) for name in FAMILIES[:3]) > 0.98 and max(present.values()) < 0.9
 
 
+def test_a_class_that_was_never_validated_may_be_present_but_takes_no_sample_over(tmp_path):
+    make_communities(tmp_path / "out", [[10] * 11], apart=1.2)
+    path = tmp_path / "out" / VALIDATION
+    pl.read_parquet(path).filter(pl.col("label") != "Simuliidae").write_parquet(path)
+    drawn = taxasieve.Results.open(tmp_path / "out").draws(400)["Simuliidae"]
+    assert drawn.median() < 15 and drawn.quantile(0.975) > 0
+
+
 def test_draws_are_whole_communities_in_the_file_too(truth, tmp_path):
     sites = pl.DataFrame({"sample": [f"s{n}" for n in range(20)], "site": ["a", "b"] * 10})
     options = {"samples": sites, "by": "site"}

@@ -191,9 +191,9 @@ class PieceCounter:
         if errors:
             chances[:, :own] = errors.reference.calibrate(scores)
             drift = errors.baseline.drift(errors.baseline.sums(chances[:, :own], piece.looks))
-            chances[:, :own] += unlearnt(scores, errors.examples) * shares[:own]
         new = new_odds(unfamiliar, scores, drift)
-        return Evidence(chances, shares, new, chance_of_any_new(new, drift), examples)
+        further = unlearnt(scores, errors.examples) if errors else None
+        return Evidence(chances, shares, new, chance_of_any_new(new, drift), examples, further)
 
     def _by_model(self, sample: Sample, errors: ModelErrors, vouched: np.ndarray) -> PieceCounts:
         """Individuals that a person gave a label which the model lacks are added afterwards."""

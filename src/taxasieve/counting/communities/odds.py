@@ -28,11 +28,13 @@ _OPEN, _OPEN_PER_DRIFT = 0.4, 1.3
 _USUAL_DOUBT, _LEAST_DOUBT, _UNFAMILIAR = 0.2, 0.03, (0.01, 0.98)
 # From these odds of being unfamiliar, an individual is probably new whatever else is known.
 _CLEAR = 12
+# The odds that an individual in full doubt is of a class that validation never met.
+_UNLEARNT = 0.003
 
 
 def unlearnt(scores: np.ndarray, examples: np.ndarray) -> np.ndarray:
-    """(N, classes) likelihoods: any doubtful individual may be of a class with few `examples`."""
-    return np.outer((1 - scores.max(1)) / _USUAL_DOUBT, 1 / (1 + examples) ** 2)
+    """(N, classes) odds: any doubtful individual may be of a class with few `examples`."""
+    return np.outer(_UNLEARNT * (1 - scores.max(1)), 1 / (1 + examples) ** 2).astype(np.float32)
 
 
 def chance_of_any_new(new: np.ndarray, drift: float) -> float:
@@ -62,6 +64,8 @@ class Evidence:
     open: float
     # On how many individuals the model was tested.
     examples: float
+    # From `unlearnt`. They are no evidence, so they must not add up to a taxon among neighbours.
+    further: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,8 @@ class Odds:
         instead = np.zeros(evidence.chances.shape, np.float32)
         instead[:, known] = found
         name = instead.argmax(1)
+        if evidence.further is not None:
+            instead[:, : evidence.further.shape[1]] += evidence.further * instead.max(1)[:, None]
         top, instead[rows, name] = instead[rows, name], 0
         return cls(
             name,
