@@ -55,6 +55,21 @@ def test_length_follows_a_curved_body_and_leaves_out_its_legs(bend, legs):
     assert body_length(mask) == approx(300 + 30, rel=0.04)
 
 
+@pytest.mark.parametrize("arms", [4, 6, 8])
+def test_thick_spines_do_not_add_up_to_a_length(arms):
+    mask = np.zeros((300, 300), np.uint8)
+    for way in np.exp(1j * (2 * np.pi * np.arange(arms) / arms + 0.2)) * 100 + 150 + 150j:
+        cv2.line(mask, (150, 150), (round(way.real), round(way.imag)), 1, 24)
+    assert body_length(mask) == approx(200 + 24, rel=0.04)
+
+
+def test_a_bent_body_in_two_pieces_is_as_long_as_both():
+    mask = np.zeros((300, 300), np.uint8)
+    cv2.line(mask, (20, 50), (20, 250), 1, 20)
+    cv2.line(mask, (50, 20), (250, 20), 1, 20)
+    assert body_length(mask) == approx(2 * (200 + 20), rel=0.04)
+
+
 def test_the_length_of_a_round_or_tiny_body_is_its_diameter():
     oval = cv2.ellipse(np.zeros((200, 200), np.uint8), (100, 100), (60, 40), 20, 0, 360, 1, -1)
     assert body_length(oval) == approx(121, abs=2)

@@ -17,6 +17,7 @@ from taxasieve.formats.pixels import load_images
 from taxasieve.imaging.measuring.blobs import Blob
 from taxasieve.imaging.measuring.congruency import edge_strength
 from taxasieve.imaging.measuring.features import feature_row
+from taxasieve.imaging.measuring.lengths import body_length
 from taxasieve.imaging.measuring.other_images import organism_of
 from taxasieve.imaging.measuring.segmentation import blobs_of, find_blobs
 
@@ -66,9 +67,23 @@ def test_edges_are_those_of_the_formulas_at_any_size(height, width, seed):
 @given(st.integers(1, 40), st.integers(1, 40), st.integers(0, 255), st.integers(0, 2**31))
 def test_any_image_can_be_measured(height, width, top, seed):
     image = np.random.default_rng(seed).integers(0, top + 1, (height, width), np.uint8)
-    for masks in (find_blobs(image), organism_of(image)[0]):
+    tinted = np.dstack([image, image // 2 + 128, image // 4])
+    for masks in (find_blobs(image), organism_of(image)[0], organism_of(tinted)[0]):
+        assert all(1 <= body_length(mask) <= 2 * mask.size for mask in masks[:1])
         area, volume, *_ = feature_row([Blob(mask) for mask in masks])
         assert 0 <= area <= image.size and 0 <= volume < np.inf
+
+
+@pytest.mark.parametrize("zoom", [1, 8])
+def test_a_pale_tail_on_a_coloured_and_unevenly_lit_background_is_part_of_the_animal(zoom):
+    light = np.linspace(0.8, 1, 200 * zoom)[:, None] * np.ones((100 * zoom, 1, 1))
+    image = np.full((100 * zoom, 200 * zoom, 3), (125, 255, 160), np.uint8)
+    image[40 * zoom : 60 * zoom, 30 * zoom : 100 * zoom] = (40, 60, 20)
+    # In grey, this yellow is exactly as bright as the green around it.
+    image[40 * zoom : 60 * zoom, 100 * zoom : 170 * zoom] = (190, 237, 80)
+    masks, scale = organism_of((image * light).astype(np.uint8))
+    assert masks[0].shape[1] * scale == pytest.approx(140 * zoom, rel=0.02)
+    assert masks[0].sum() * scale**2 == pytest.approx(140 * 20 * zoom**2, rel=0.08)
 
 
 @pytest.mark.parametrize(("ground", "shade"), [(255, 60), (3, 200), (190, 60)])

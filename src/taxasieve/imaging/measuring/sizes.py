@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import cv2
-import numpy as np
 import polars as pl
 
 from taxasieve.formats.exports.ifcb_features import STORED
@@ -11,7 +9,7 @@ from taxasieve.formats.instruments.ifcb.names import bin_of
 from taxasieve.imaging.measuring.blobs import Blob
 from taxasieve.imaging.measuring.features import feature_row
 from taxasieve.imaging.measuring.lengths import body_length
-from taxasieve.imaging.measuring.other_images import organism_of
+from taxasieve.imaging.measuring.other_images import as_grey, organism_of
 from taxasieve.imaging.measuring.segmentation import find_blobs
 from taxasieve.store.images import Pixels
 from taxasieve.store.results import Measuring
@@ -42,11 +40,8 @@ class Ruler:
             self._sizes.append((None,) * (len(_SIZES) + 1))
             self._rows.append(None)
             return
-        grey: np.ndarray = (
-            image if image.ndim == 2 else np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY))
-        )
-        ifcb = ifcb and grey.size <= _LARGEST_ROI
-        masks, scale = (find_blobs(grey), 1.0) if ifcb else organism_of(grey)
+        ifcb = ifcb and len(image) * image.shape[1] <= _LARGEST_ROI
+        masks, scale = (find_blobs(as_grey(image)), 1.0) if ifcb else organism_of(image)
         blobs = [Blob(mask) for mask in masks[: None if whole_row else 1]]
         length = None if ifcb else scale * body_length(masks[0]) if masks else 0.0
         self._sizes.append((*_size(blobs, scale), length, IFCB_V4 if ifcb else OUTLINE))
