@@ -53,22 +53,24 @@ def _midline(depth: np.ndarray, outlines: list[np.ndarray]) -> float:
     cell = math.ceil(depth.max() / _DEEP)
     deepest_near = cv2.dilate(depth, np.ones((cell, cell), np.uint8), anchor=(0, 0))
     coarse = np.pad(deepest_near[::cell, ::cell], 1)
-    places = np.argwhere(coarse)
-    numbers = np.full(coarse.shape, -1)
-    numbers[coarse > 0] = np.arange(len(places))
-    neighbours = numbers[tuple((places[:, None] + _STEPS).transpose(2, 0, 1))]
-    start, step = np.nonzero(neighbours >= 0)
-    end, lengths, deep = neighbours[start, step], np.hypot(*_STEPS.T)[step], coarse[coarse > 0]
-    tips = numbers[tuple(np.concatenate(outlines)[:, 0, ::-1].T // cell + 1)]
-    shortest = csr_array((lengths, (start, end)))
-    if np.isinf(reached := dijkstra(shortest, indices=tips[0])[tips]).any():
+    places, width = np.flatnonzero(coarse), coarse.shape[1]
+    numbers = np.full(coarse.size, -1, np.int32)
+    numbers[places] = own = np.arange(len(places), dtype=np.int32)
+    # A step that would leave the mask stays where it is.
+    ends = numbers[places[:, None] + _STEPS @ [width, 1]]
+    ends = np.where(ends < 0, own[:, None], ends)
+    rows = np.arange(0, ends.size + 1, len(_STEPS), dtype=np.int32)
+    steps = csr_array((np.tile(np.hypot(*_STEPS.T), len(own)), ends.ravel(), rows), (len(own),) * 2)
+    tips = numbers[(np.concatenate(outlines)[:, 0] // cell + 1) @ [1, width]]
+    if np.isinf(reached := dijkstra(steps, indices=tips[0])[tips]).any():
         # A body in pieces has no midline.
         return math.inf
     head = tips[reached.argmax()]
-    path = [tips[dijkstra(shortest, indices=head)[tips].argmax()]]
-    deepest = csr_array((lengths / (deep[start] * deep[end]), (start, end)))
-    before = dijkstra(deepest, indices=head, return_predecessors=True)[1]
+    path = [tips[dijkstra(steps, indices=head)[tips].argmax()]]
+    deep = coarse.take(places)
+    steps.data /= (deep[:, None] * deep[ends]).ravel()
+    before = dijkstra(steps, indices=head, return_predecessors=True)[1]
     while path[-1] != head:
         path.append(before[path[-1]])
-    line = cv2.approxPolyDP(places[path].astype(np.int32), 1, False)
-    return float(cell * cv2.arcLength(line, False))
+    line = np.c_[np.divmod(places[path], width)].astype(np.int32)
+    return float(cell * cv2.arcLength(cv2.approxPolyDP(line, 1, False), False))
