@@ -16,7 +16,7 @@ import taxasieve
 from benchmarks import harness
 from benchmarks.assessment.communities import DEV, REPORTED
 
-RANDOM, AIMED, SEEDS, TAXA, _RARE, _FEWEST = 300, 100, 4, 6, 0.02, 5
+RANDOM, AIMED, SEEDS, TAXA, _RARE, _FEWEST = 300, 100, 16, 6, 0.02, 5
 
 
 def audited(out, labels, checks, seed, aim=()):
