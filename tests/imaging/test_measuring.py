@@ -86,6 +86,14 @@ def test_a_pale_tail_on_a_coloured_and_unevenly_lit_background_is_part_of_the_an
     assert masks[0].sum() * scale**2 == pytest.approx(140 * 20 * zoom**2, rel=0.08)
 
 
+def test_an_animal_may_fill_most_of_a_coloured_image():
+    image = np.full((100, 140, 3), (60, 110, 220), np.uint8)
+    cv2.ellipse(image, (70, 50), (67, 47), 0, 0, 360, (120, 90, 50), -1)
+    noise = np.random.default_rng(0).normal(0, 2, image.shape)
+    masks = organism_of((image + noise).astype(np.uint8))[0]
+    assert masks[0].sum() == pytest.approx(np.pi * 67.5 * 47.5, rel=0.05)
+
+
 @pytest.mark.parametrize(("ground", "shade"), [(255, 60), (3, 200), (190, 60)])
 @pytest.mark.parametrize("zoom", [1, 12])
 def test_a_spheroid_on_any_background(ground, shade, zoom, run, tmp_path):

@@ -3,7 +3,7 @@
 On a microscope's grey background the IFCB's method serves. On the white of a scanner or the black
 of a UVP it finds edges in the noise, while those instruments' own sizes are from a threshold. On a
 coloured background, such as BIODISCOVER's, an animal's pale parts vanish in grey.
-benchmarks/prediction/measuring.py compares both with the instruments' tables.
+benchmarks/prediction/measuring.py compares the first two with the instruments' tables.
 """
 
 import cv2
@@ -53,7 +53,8 @@ def _by_colour(image: Pixels) -> list[np.ndarray]:
     ground = np.median(_rim(image), axis=0)
     for _ in range(3):
         away = np.abs(cells - ground).max(1)
-        clear = away <= np.median(away)
+        # The organism may fill most of the image, but seldom most of its rim.
+        clear = away <= 2 * np.median(_rim(away.reshape(_GRID, _GRID))) + 1
         ground = _SURFACE @ np.linalg.lstsq(_SURFACE[clear], cells[clear])[0]
     ground = cv2.resize(ground.reshape(_GRID, _GRID, 3).astype(np.float32), image.shape[1::-1])
     change = np.abs(cv2.GaussianBlur(image - ground, (3, 3), 0))
