@@ -86,6 +86,20 @@ def test_a_pale_tail_on_a_coloured_and_unevenly_lit_background_is_part_of_the_an
     assert masks[0].sum() * scale**2 == pytest.approx(140 * 20 * zoom**2, rel=0.08)
 
 
+@pytest.mark.parametrize(
+    ("ground", "body"),
+    [((200, 170, 110), (175, 145, 90)), ((60, 110, 220), (90, 135, 230)), ((250,) * 3, (228,) * 3)],
+)
+@pytest.mark.parametrize("spot", [((140, 50), 5, (0, 0, 0)), ((20, 15), 2, (255, 255, 255))])
+def test_a_pale_animal_is_not_lost_beside_its_eye_or_a_speck(ground, body, spot):
+    image = np.full((100, 200, 3), ground, np.uint8)
+    cv2.ellipse(image, (100, 50), (60, 15), 0, 0, 360, body, -1)
+    cv2.circle(image, *spot, -1)
+    noise = np.random.default_rng(0).normal(0, 2, image.shape)
+    masks = organism_of((image + noise).clip(0, 255).astype(np.uint8))[0]
+    assert masks[0].sum() == pytest.approx(np.pi * 60.5 * 15.5, rel=0.08)
+
+
 def test_an_animal_may_fill_most_of_a_coloured_image():
     image = np.full((100, 140, 3), (60, 110, 220), np.uint8)
     cv2.ellipse(image, (70, 50), (67, 47), 0, 0, 360, (120, 90, 50), -1)
