@@ -127,7 +127,7 @@ def trial(community, results, pools, seed, changed):
 
 def summary(rows):
     none, tripled = pl.col("true") == 1, pl.col("true") == 3
-    held = pl.col("true").is_between("low", "high")
+    held = pl.col("true").is_between("low", pl.col("high").fill_null(float("inf")))
     figures = rows.group_by("after", maintain_order=True).agg(
         comparisons=none.sum(),
         false=FOUND.filter(none).mean(),

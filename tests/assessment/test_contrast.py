@@ -72,6 +72,14 @@ def test_a_rank_is_compared_as_a_whole(tmp_path):
     assert list(rows) == ["A", "B", "C"] and changed(rows) == {"B"}
 
 
+def test_a_taxon_that_the_first_side_lacks_has_no_ratio_and_no_upper_limit(tmp_path):
+    true = counts()
+    true[:5, 2] = 0
+    make_communities(tmp_path / "out", true)
+    row = contrast(tmp_path)["Leuctridae"]
+    assert (row["first"], row["ratio"], row["high"]) == (0, None, None) and row["low"] > 1
+
+
 def test_one_patch_is_no_change(tmp_path):
     (true := counts())[7, 2] = 300
     make_communities(tmp_path / "out", true)

@@ -28,6 +28,8 @@ _EFFORTS = {"volume_ml": "per_ml", "area_m2": "per_m2"}
 # A taxon with fewer individuals could hardly show a difference, and would raise the bar for the
 # rest.
 _FEWEST = 12
+# An estimate below this rounds to no individual.
+_NONE = 0.5
 # These grow with the number of individuals, which may differ by this factor between the sides.
 _NEED_EQUAL_SIZES, _UNEQUAL = ("richness", "ept_taxa", "bmwp"), 1.5
 
@@ -151,7 +153,7 @@ def _of_taxa(
     rates, logs = [], []
     for side, own in zip(sides, efforts, strict=True):
         limits = side["total_estimate", "total_low", "total_high"].to_numpy().T / own.sum()
-        rates.append(limits[0])
+        rates.append(np.where(side["estimate"] < _NONE, 0, limits[0]))
         logs.append(Interval(*np.log(limits + 0.5 * weight / max(x.sum() for x in efforts))))
     # A side's own random checks err in their own way.
     surveyed = (sides[0]["method"] == AUDIT) | (sides[1]["method"] == AUDIT)

@@ -71,7 +71,7 @@ def with_verdicts(
         "second",
         ratio=ratio,
         low=pl.when(low_.is_not_null()).then(pl.min_horizontal(low_, ratio)),
-        high=pl.when(high_.is_not_null()).then(pl.max_horizontal(high_, ratio)),
+        high=pl.when(high_.is_not_null(), first > 0).then(pl.max_horizontal(high_, ratio)),
         verdict=verdict,
         reason=pl.coalesce(pl.when(holds).then(why) for holds, _, why in cases),
         checks=pl.when(masked, verdict == UNCLEAR, pl.col("obstacle").is_null()).then("needed"),
