@@ -146,6 +146,52 @@ def test_a_sample_table_adds_to_the_facts_among_the_counts(assess):
     assert values(assess({"debris": 3}))["richness"] == 0
 
 
+def test_dates_among_the_counts_matter_only_to_a_period(assess):
+    counts = "sample,label,count,date\na,Baetidae,2,\na,Elmidae,1,03/04/2024\nb,Elmidae,1,spring\n"
+    assert values(assess(counts), "a")["abundance"] == 3
+    with pytest.raises(TaxasieveError, match="row 4: 'spring'"):
+        assess(counts, by="month")
+    months = assess(counts.replace("spring", "13/05/2024"), by="month")["sample"]
+    assert set(months) == {"2024-04", "2024-05"}
+
+
+def test_a_site_is_one_however_two_tables_spell_it(assess):
+    counts = "sample,label,count,site\na,Baetidae,2,Up\na,Elmidae,1,UP\nb,Baetidae,4,\n"
+    table = assess(counts, samples="sample,site\nb,up\n", by="site")
+    assert set(table["sample"]) == {"Up"} and values(table, "Up")["abundance"] == 7
+
+
+def test_part_of_a_family_is_no_part_of_an_animal(assess):
+    found = values(assess({"Tipulidae (part)": 3, "Tipulidae": 1, "Gammaridae parts": 9}))
+    assert (found["abundance"], found["richness"], found["bmwp"]) == (4, 1, 5)
+
+
+@pytest.mark.parametrize(
+    ("counts", "reference"),
+    [
+        (
+            {"Baetidae": 4, "Gammaridae": 3, "Lymnaeidae": 2, "Corixidae": 1},
+            {"Ephemeroptera": 4, "Crustacea": 3, "Mollusca": 2, "Heteroptera": 1, "other": 0},
+        ),
+        ({"Baetidae": 4, "Elmidae": 1}, {"Ephemeroptera": 4, "Insecta": 1}),
+        ({"Baetidae": 4, "Sisyridae": 1}, {"Baetidae": 4, "Oligochaeta": 0, "other": 1}),
+        ({"Daphnia": 4, "Cyclopidae": 1, "Keratella": 1}, {"Daphnia": 4, "other": 2}),
+    ],
+)
+def test_a_community_is_wholly_like_itself_at_another_rank(assess, counts, reference):
+    table = "label,count\n" + "".join(f"{name},{n}\n" for name, n in reference.items())
+    assert values(assess(counts, reference=table))["pma"] == approx(1)
+
+
+def test_an_order_does_not_rule_out_a_phylum_of_the_reference(assess):
+    options = {"counts": {"Tateidae": 1, "Baetidae": 1}}
+    options["reference"] = "label,count\nMollusca,1\nother,1\n"
+    with pytest.raises(TaxasieveError, match="Give its class and phylum"):
+        assess(taxonomy="label,order\nTateidae,Littorinimorpha\nBaetidae,\n", **options)
+    taxonomy = "label,class,order\nTateidae,Gastropoda,Littorinimorpha\nBaetidae,,\n"
+    assert values(assess(taxonomy=taxonomy, **options))["pma"] == 1
+
+
 def test_a_users_scores_reference_and_limits(assess, tmp_path):
     table = assess(
         {"Baetis niger": 6, "Elmis adult": 3, "Hydracarina": 1},
@@ -184,6 +230,10 @@ def test_a_site_pools_its_samples_by_their_fractions(assess):
         ({"counts": "sample,label,count,date\ns,a,1,2024-01-01\ns,b,1,2024-06-01\n"}, "of its own"),
         ({"counts": "label,north,south\na,1,2\n"}, "Stack a table"),
         ({"counts": {"Novidae": 1}, "reference": "label,count\nDiptera,1\n"}, "Give its order"),
+        ({"counts": {"Cyclops": 1}, "reference": "label,count\nCopepoda,1\n"}, "Give its order"),
+        ({"counts": {"Perla": 1}, "reference": "label,count\nPerlidae,1\n"}, "Give its family"),
+        ({"counts": "sample,label,count,fraction\ns,a,10,\ns,b,50,1/8\n"}, "row 2: .* every row"),
+        ({"counts": "sample,label,count,fraction\ns,a,1,1\nt,b,5,coarse\n"}, "row 3: 'coarse'"),
         ({"limits": "index,class,from\nept_share,a,0\nept_share,b,50\n"}, "0.5 or 50%"),
         ({"by": "site"}, "needs the site"),
         ({"by": "reach"}, "a column of a --samples table"),

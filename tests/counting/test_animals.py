@@ -145,6 +145,13 @@ def test_the_whole_sample_is_counted_from_a_fraction(animals, count):
     assert unseen == [0, 0, 13]
 
 
+def test_a_site_is_one_however_the_images_and_the_sample_table_spell_it(tmp_path, count):
+    make_results(
+        tmp_path / "out", ["a", "b"], edit=lambda rows: rows.with_columns(site=pl.lit("Up"))
+    )
+    assert {unit for unit, _ in count(samples="sample,site\nb,up\n", by="site")} == {"Up"}
+
+
 def test_samples_are_added_up_by_site_or_by_any_column(tmp_path, count, caplog):
     results, truth = make_results(tmp_path / "out", ["a", "b", "c"])
     decide(results, truth)

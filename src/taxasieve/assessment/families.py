@@ -61,6 +61,24 @@ _MEMBERS = {
     "chironomidae": """chironominae chironomini diamesinae orthocladiinae podonominae prodiamesinae
         tanypodinae tanytarsini""",
 }
+# Reference communities often name these, which a taxonomy that starts at the order lacks.
+_WIDER = {
+    "annelida": "hirudinea oligochaeta polychaeta",
+    "anisoptera": "aeshnidae cordulegastridae corduliidae gomphidae libellulidae",
+    "zygoptera": "calopterygidae coenagrionidae lestidae platycnemididae",
+    "heteroptera": "hemiptera",
+    "turbellaria": "tricladida",
+    "platyhelminthes": "tricladida turbellaria",
+    "mollusca": "bivalvia gastropoda",
+    "acari": "hydracarina hydrachnidia trombidiformes",
+    "copepoda": "calanoida cyclopoida harpacticoida",
+    "malacostraca": "amphipoda decapoda isopoda mysida",
+    "crustacea": """amphipoda anostraca branchiopoda calanoida cladocera copepoda cyclopoida
+        decapoda harpacticoida isopoda malacostraca mysida ostracoda""",
+    "insecta": """coleoptera diptera ephemeroptera hemiptera heteroptera lepidoptera megaloptera
+        neuroptera odonata plecoptera trichoptera""",
+}
+WIDER = {group: tuple(names.split()) for group, names in _WIDER.items()}
 PARENTS = {name: parent for parent, names in _MEMBERS.items() for name in names.split()}
 # A name that ends like this is of a family or a higher taxon, and so of no family that is not
 # named.

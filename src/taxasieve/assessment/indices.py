@@ -4,16 +4,15 @@ Some taxa have no known place: the kinds that nobody has named, and names that n
 In each draw, such a taxon is like one of the others, picked at random.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.special import entr, gammaln
 
-from taxasieve.assessment.families import BMWP, EPT, PARENTS
-from taxasieve.assessment.lineages import TaxonList, membership, misspelt, plain
-from taxasieve.core.errors import TaxasieveError, log
+from taxasieve.assessment.families import BMWP, EPT, WIDER
+from taxasieve.assessment.lineages import TaxonList, membership, plain
 
 DIVERSITY = ("abundance", "richness", "shannon", "simpson", "evenness")
 OF_EPT, SCORED, PMA, RAREFIED = (
@@ -53,7 +52,7 @@ class Indices:
 
     def _numbered(self, names: Mapping[str, float]) -> np.ndarray:
         """Each taxon's place among these names, or -1."""
-        places = {plain(x): n for n, joined in enumerate(names) for x in joined.split("+")}
+        places = places_of(names)
         rest = next((places[name] for name in _REST if name in places), -1)
         return np.array([each.nearest(places, rest) for each in self.taxa.taxa], int)
 
@@ -77,34 +76,6 @@ class Indices:
         wanted = {OF_EPT: stream, SCORED: stream or self.scores}
         more = [name for name, on in ((PMA, self.reference), (RAREFIED, self.rarefy)) if on]
         return [*DIVERSITY, *(name for names, on in wanted.items() if on for name in names), *more]
-
-    def require_clear_names(self, stated: Collection[str]) -> None:
-        """Stop at a name that would silently count wrongly. `stated` labels have a taxonomy."""
-        own = {name for each in self.taxa.taxa for name in each.lineage}
-        listed = {
-            plain(x)
-            for joined in {**(self.scores or {}), **(self.reference or {})}
-            for x in joined.split("+")
-        }
-        for name, like in misspelt(listed - PARENTS.keys(), own).items():
-            log.warning(f"Your table has '{name}', which no label is. Should it be '{like}'?")
-        of_orders = any(
-            not name.endswith("dae") for name in {*map(plain, self.reference or ())} - {*_REST}
-        )
-        for label, code in zip(self.taxa.labels, self.taxa.codes, strict=True):
-            lineage = self.taxa.taxa[code].lineage if code >= 0 else ()
-            for name, like in misspelt(lineage, listed | PARENTS.keys()).items():
-                doubt = (
-                    f"The family of '{label}' is '{name.title()}'. Should it be '{like.title()}'?"
-                )
-                if label not in stated:
-                    raise TaxasieveError(f"{doubt} Correct it, or give it a row in a --taxonomy.")
-                log.warning(doubt)
-            if of_orders and lineage and listed.isdisjoint(lineage) and lineage[0].endswith("dae"):
-                raise TaxasieveError(
-                    f"It is not known where '{label}' belongs in the reference. Give its order in "
-                    "a --taxonomy, or give it a row in the reference."
-                )
 
     def usable(self, name: str) -> np.ndarray:
         """Marks the taxa whose individuals an index can use."""
@@ -169,6 +140,13 @@ class Indices:
         is_ept[:, unknown] |= self.is_ept[like] & ~np.pad(self.has_order, (0, kinds))[unknown]
         adds = present[:, unknown] & (rng.random(like.shape) < _OTHER_FAMILY)
         return is_ept, np.where(adds, self.taxon_scores[like], np.nan)
+
+
+def places_of(names: Mapping[str, float]) -> dict[str, int]:
+    """The plain names of a table, and the built-in members of wide groups, with their rows."""
+    places = {plain(x): n for n, joined in enumerate(names) for x in joined.split("+")}
+    widest_first = sorted(WIDER.keys() & places, key=lambda group: -len(WIDER[group]))
+    return {name: places[group] for group in widest_first for name in WIDER[group]} | places
 
 
 def _nonzero(values: np.ndarray) -> np.ndarray:

@@ -22,6 +22,8 @@ _DEAD = "artefacts?|artifacts?|debris|detritus|not living"
 _DEAD_ENDS = "badfocus|beads?|blurry|bubbles?|dirt|exuviae?|fib(er|re)s?|fragments?|parts?|pellets?"
 _DEAD_ENDS += "|pollen|remnants?|sand|skins?|stones?"
 _NO_ORGANISM = re.compile(rf"^({_DEAD})\b|\b({_DEAD}|{_DEAD_ENDS})$")
+# "Tipulidae (part)" is some of that family, and no piece of an animal.
+_PARTIM = re.compile(r"(dae|nae|ptera)\s*\((in )?part(im)?\.?\)")
 _ONE_LETTER = 0.915
 _FINEST_RANKS = ("species", "subspecies", "variety", "form")
 _BELOW_A_FAMILY = {"tribe", "genus", "subgenus", *_FINEST_RANKS}
@@ -29,11 +31,11 @@ _BELOW_A_FAMILY = {"tribe", "genus", "subgenus", *_FINEST_RANKS}
 
 def plain(name: str) -> str:
     """Without case, punctuation, and words such as "sp." and "larva"."""
-    words = re.sub(r"[\W_]+", " ", name.casefold())
+    words = re.sub(r"[\W_]+", " ", _PARTIM.sub(r"\1", name.casefold()))
     return " ".join(_QUALIFIERS.sub("", words).split()) or words.strip() or name
 
 
-def _is_higher(name: str) -> bool:
+def is_higher(name: str) -> bool:
     """Whether it is known to be a family or above, or within one that is built in."""
     first = name.partition(" ")[0]
     return first in PARENTS or first in HIGHER or first.endswith(HIGHER_ENDINGS)
@@ -64,7 +66,7 @@ class Taxon:
             while (parent := PARENTS.get(name)) and parent not in names:
                 names.insert(names.index(name), name := parent)
         higher = {name for rank, name in stated.items() if rank not in _BELOW_A_FAMILY}
-        higher.update(filter(_is_higher, names))
+        higher.update(filter(is_higher, names))
         in_family = "family" in stated or any(x in PARENTS or x.endswith("idae") for x in names)
         return cls(tuple(names), bool(higher), in_family or names[-1] in higher)
 

@@ -12,8 +12,8 @@ from taxasieve.counting.counts import CountOptions, Counts, count_results
 from taxasieve.counting.samples import PERIODS
 from taxasieve.formats.tables.counting.count_tables import (
     CHOSEN,
-    SAMPLE_FACTS,
     defaults,
+    one_spelling,
     read_samples,
     read_taxa,
 )
@@ -48,13 +48,11 @@ def finished(assessor: Assessor, counts: Counts) -> Assessment:
 
 
 def assess_table(origin: Origin, options: CountOptions, assessor: Assessor) -> Assessment:
-    rows, facts = read_counts(origin)
+    rows, facts = read_counts(origin, options.by.lower() in PERIODS)
     labels = rows["label"].unique(maintain_order=True).to_list()
     said = read_taxa(options.taxa, labels)["label", "living"].drop_nulls() if options.taxa else None
     assessor.use(labels, assessor.standards.taxonomy, {} if said is None else dict(said.rows()))
-    rows = rows.join(
-        samples := _units(rows["sample"], facts, options), "sample", maintain_order="left"
-    )
+    rows = rows.join(samples := _units(facts, options), "sample", maintain_order="left")
     rows = rows.with_columns(code=class_codes(rows["label"], labels))
     for (unit,), own in rows.partition_by("unit", as_dict=True).items():
         amounts = own["count"], own["count"] / own["fraction"]
@@ -64,18 +62,17 @@ def assess_table(origin: Origin, options: CountOptions, assessor: Assessor) -> A
     return assessor.finish(units.with_columns(note=pl.lit(None, pl.String), fraction_unknown=False))
 
 
-def _units(names: pl.Series, own: Origin | None, options: CountOptions) -> pl.DataFrame:
-    """Each `sample` with its `fraction` and `unit`. A sample table comes before its `own` facts."""
-    samples, by = names.unique(maintain_order=True).to_frame(), options.by.lower()
-    listed = samples["sample"].to_list()
-    given = read_samples(own, listed) if own else SAMPLE_FACTS.to_frame()
+def _units(given: pl.DataFrame, options: CountOptions) -> pl.DataFrame:
+    """Each `sample` with its `fraction` and `unit`. A sample table comes before what is `given`."""
+    samples, by = given.select("sample"), options.by.lower()
     if options.samples:
-        stated = read_samples(options.samples, listed, chosen=options.column)
+        stated = read_samples(options.samples, given["sample"].to_list(), chosen=options.column)
         given = given.update(stated, "sample", "full")
     samples = samples.join(given, "sample", "left", maintain_order="left").with_columns(
         pl.col(name).fill_null(defaults(given, name))
         for name in ("fraction", "site", "time", CHOSEN)
     )
+    samples = samples.with_columns(one_spelling("site"))
     unit = pl.col(CHOSEN if options.column else "time" if by in PERIODS else by)
     if by in PERIODS:
         length, spelling = PERIODS[by]

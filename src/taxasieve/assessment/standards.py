@@ -15,6 +15,7 @@ from taxasieve.assessment.indices import (
     Indices,
 )
 from taxasieve.assessment.lineages import TaxonList
+from taxasieve.assessment.unclear_names import require_clear_names
 from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.formats.tables.counting import index_tables
 from taxasieve.formats.tables.origins import Origin
@@ -66,7 +67,7 @@ class Standards:
         if taxa.left_out:
             log.info(f"Taken for no organisms, and so in no index: {listing(taxa.left_out, 12)}.")
         found = Indices(taxa, self.scores, self.reference, self.rarefy)
-        found.require_clear_names(stated)
+        require_clear_names(found, stated)
         for name, option in ((SCORED[0], self.scores), (PMA, self.reference)):
             if option and not found.usable(name).any():
                 raise TaxasieveError(

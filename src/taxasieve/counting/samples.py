@@ -12,6 +12,7 @@ from taxasieve.formats.tables.counting.count_tables import (
     EVERY,
     SAMPLE_FACTS,
     defaults,
+    one_spelling,
     read_samples,
 )
 from taxasieve.formats.tables.origins import Origin
@@ -89,6 +90,7 @@ def describe_samples(
         **{CHOSEN: pl.coalesce(f"own_{CHOSEN}", defaults(given, CHOSEN))},
     )
     facts = _awaiting_fractions(facts, given, split)
+    facts = facts.sort("sample").with_columns(one_spelling("site"))
     typed = pl.when(pl.col("volume_ml").is_not_null()).then(pl.lit("sample table"))
     facts = facts.with_columns(
         pl.col("volume_source").fill_null(typed),

@@ -60,7 +60,7 @@ _ANSWERS = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(
 # Those of the samples.csv that `predict` writes, which users fill in and give back.
 _OUR_COLUMNS = ["volume_source", "note", "images", "unreadable", "familiar", "drift", "advice"]
 _OUR_COLUMNS += ["instrument", "station", "worms_match", "worms_candidates", "worms_asked"]
-_IMAGED = "the share of the sample that was imaged: 0.25, 1/4 or 25% for a quarter"
+IMAGED = "the share of the sample that was imaged: 0.25, 1/4 or 25% for a quarter"
 WORMS_LSID = "urn:lsid:marinespecies.org:taxname:"
 
 
@@ -78,10 +78,10 @@ def read_samples(
     _at_most_one(table, list(_MILLILITRES), origin, "volume")
     facts = table.with_columns(
         *(cells.ranged(table, name, origin) for name in _PLACE),
-        time=_times(table, origin),
-        site=_one_spelling("site"),
+        time=sample_times(table, origin),
+        site=one_spelling("site"),
         volume_ml=pl.coalesce(volumes),
-        fraction=cells.shares(table, "fraction", origin, _IMAGED),
+        fraction=cells.shares(table, "fraction", origin, IMAGED),
         area_m2=_positive(table, "area_m2", origin),
     )
     return facts.select(SAMPLE_FACTS.names()).cast(SAMPLE_FACTS).drop_nulls("sample")
@@ -113,7 +113,7 @@ def defaults(facts: pl.DataFrame, column: str) -> pl.Expr:
     return pl.lit(values[0] if len(values) else None, values.dtype)
 
 
-def _one_spelling(column: str) -> pl.Expr:
+def one_spelling(column: str) -> pl.Expr:
     return pl.col(column).first().over(pl.col(column).str.to_lowercase())
 
 
@@ -122,7 +122,7 @@ def _with_chosen(table: pl.DataFrame, chosen: str, origin: Origin) -> pl.DataFra
         found = listing(table.drop(ROW).columns, 12)
         raise TaxasieveError(f"{origin} has no column '{chosen}'. Its columns are {found}.")
     table = table.with_columns(cells.labels(table[key]).alias(CHOSEN))
-    return table.with_columns(_one_spelling(CHOSEN))
+    return table.with_columns(one_spelling(CHOSEN))
 
 
 def _read(
@@ -185,7 +185,7 @@ def _positive(table: pl.DataFrame, column: str, origin: Origin, or_zero: bool = 
     return values
 
 
-def _times(table: pl.DataFrame, origin: Origin) -> pl.Series:
+def sample_times(table: pl.DataFrame, origin: Origin) -> pl.Series:
     """Each row's time, from a `date` column, a `time` column, or both."""
     dates = cells.times(table, "date", origin)
     day = cells.names(table["date"]).str.replace(_NO_CLOCK, "")

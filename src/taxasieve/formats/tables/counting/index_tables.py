@@ -6,7 +6,8 @@ import polars as pl
 
 from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.formats.tables import cells
-from taxasieve.formats.tables.origins import MemoryTable, Origin
+from taxasieve.formats.tables.counting.count_tables import IMAGED, SAMPLE_FACTS, sample_times
+from taxasieve.formats.tables.origins import Origin
 from taxasieve.formats.tables.reading import TOTAL, read_header, read_table
 from taxasieve.formats.tables.sheets import ROW
 
@@ -15,10 +16,10 @@ _LARGEST = 1e15
 _OF_A_SAMPLE = ("site", "date", "time", "fraction")
 
 
-def read_counts(origin: Origin) -> tuple[pl.DataFrame, Origin | None]:
-    """`sample`, `label` and `count`; and a sample table, if it has any of `_OF_A_SAMPLE`.
+def read_counts(origin: Origin, timed: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """`sample`, `label` and `count`; and what it says of each sample, in `SAMPLE_FACTS`.
 
-    An empty count is 0, and the rows of one taxon are added.
+    An empty count is 0, and the rows of one taxon are added. Dates are read only if `timed`.
     """
     columns = ["sample", "label", "count"]
     if missing := [name for name in columns if name not in read_header(origin, columns)]:
@@ -40,18 +41,36 @@ def read_counts(origin: Origin) -> tuple[pl.DataFrame, Origin | None]:
         raise TaxasieveError(f"{origin} has {taxa:,} labels. It can have 1 to {MOST_TAXA:,}.")
     amounts, fix = _amounts(table, "count", origin), "is no count. Give one, or take the row out."
     cells.refuse_rows(table, amounts.is_null() & table["count"].is_not_null(), "count", origin, fix)
-    counts = table.with_columns(amounts).group_by("sample", "label", maintain_order=True)
-    return counts.agg(pl.col("count").sum()), _sample_facts(table, origin)
+    table = table.with_columns(amounts)
+    counts = table.group_by("sample", "label", maintain_order=True).agg(pl.col("count").sum())
+    return counts, _sample_facts(table, origin, timed)
 
 
-def _sample_facts(table: pl.DataFrame, origin: Origin) -> Origin | None:
-    first = {x: pl.col(x).drop_nulls().first() for x in _OF_A_SAMPLE if x in table}
-    for name, value in first.items():
+def _sample_facts(table: pl.DataFrame, origin: Origin, timed: bool) -> pl.DataFrame:
+    table = table.with_columns(
+        **{x: pl.lit(None, pl.String) for x in _OF_A_SAMPLE if x not in table}
+    )
+    facts = table.with_columns(
+        cells.labels(table["site"]), fraction=cells.shares(table, "fraction", origin, IMAGED)
+    )
+    fraction = pl.col("fraction")
+    lacking = fraction.is_null() & (pl.col("count") > 0) & (fraction.min().over("sample") < 1)
+    fix = (
+        "leaves open whether the sample's fraction holds for this taxon. If so, repeat it in every "
+        "row. If only some taxa were subsampled, scale up their counts and take the column out."
+    )
+    cells.refuse_rows(table, facts.select(lacking).to_series(), "fraction", origin, fix)
+    for name in _OF_A_SAMPLE:
+        value = pl.col(name).cast(pl.String).str.to_lowercase()
+        differs = facts.select(value != value.drop_nulls().first().over("sample")).to_series()
         fix = "is not what the sample has above. Give each sample a name of its own."
-        differs = table.select(pl.col(name) != value.over("sample")).to_series()
         cells.refuse_rows(table, differs, name, origin, fix)
-    samples = table.group_by("sample", maintain_order=True).agg(**first)
-    return MemoryTable(samples, f"the samples in {origin}") if first else None
+    first = pl.col(_OF_A_SAMPLE).drop_nulls().first()
+    dated = pl.col(ROW).filter(pl.coalesce("date", "time").is_not_null()).first()
+    samples = facts.group_by("sample", maintain_order=True).agg(first, dated)
+    time = sample_times(samples, origin) if timed else pl.lit(None, SAMPLE_FACTS["time"])
+    samples = samples.select("sample", "site", "fraction", time=time)
+    return pl.concat([SAMPLE_FACTS.to_frame(), samples], how="diagonal")
 
 
 def read_scores(origin: Origin) -> dict[str, float]:
