@@ -226,3 +226,17 @@ def test_bad_questions_are_refused(tmp_path):
     make_results(tmp_path / "found", classes=["Baetis", "Elmis", "other"], kind="detector")
     with pytest.raises(TaxasieveError, match="detector"):
         taxasieve.assess(tmp_path / "found", tmp_path / "i.csv")
+
+
+def test_under_drift_a_common_taxon_is_not_explained_away_by_a_commoner_one(tmp_path):
+    def drifted(number, rows):
+        """The images are larger, and the model only just tells the second taxon from the first."""
+        chances = rows["probabilities"].to_numpy().copy()
+        second = chances.argmax(1) == 1
+        chances[second] = 0.001
+        chances[second, 0], chances[second, 1] = 0.44, 0.55
+        return rows.with_columns(probabilities=pl.Series(chances), width=2 * pl.col("width"))
+
+    make_communities(tmp_path / "out", [[400, 60]], apart=5, edit=drifted)
+    draws = taxasieve.Results.open(tmp_path / "out").draws()["Elmidae"]
+    assert draws.quantile(0.025) <= 60 <= draws.quantile(0.975) and (draws > 0).mean() > 0.9

@@ -15,7 +15,7 @@ from taxasieve.counting.estimators.checked import AUDIT, Recalibrated, Survey
 from taxasieve.counting.estimators.interface import Draw, Estimate
 from taxasieve.counting.estimators.interval import Interval
 from taxasieve.counting.estimators.label_shift import UNDECIDED, rough_counts
-from taxasieve.counting.estimators.quantifiers import by_default, quantifier
+from taxasieve.counting.estimators.quantifiers import by_default, quantifier, trust_in_raising
 from taxasieve.counting.estimators.reference import ModelErrors
 from taxasieve.counting.estimators.sample import ModelSample, Sample
 from taxasieve.counting.estimators.unfamiliar import Sorted, sort_out
@@ -193,7 +193,8 @@ class PieceCounter:
             drift = errors.baseline.drift(errors.baseline.sums(chances[:, :own], piece.looks))
         new = new_odds(unfamiliar, scores, drift)
         further = unlearnt(scores, errors.examples) if errors else None
-        return Evidence(chances, shares, new, chance_of_any_new(new, drift), examples, further)
+        is_open, distrust = chance_of_any_new(new, drift), 1 - trust_in_raising(drift)
+        return Evidence(chances, shares, new, is_open, examples, further, piece.predicted, distrust)
 
     def _by_model(self, sample: Sample, errors: ModelErrors, vouched: np.ndarray) -> PieceCounts:
         """Individuals that a person gave a label which the model lacks are added afterwards."""

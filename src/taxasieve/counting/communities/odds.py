@@ -28,6 +28,9 @@ _OPEN, _OPEN_PER_DRIFT = 0.4, 1.3
 _USUAL_DOUBT, _LEAST_DOUBT, _UNFAMILIAR = 0.2, 0.03, (0.01, 0.98)
 # From these odds of being unfamiliar, an individual is probably new whatever else is known.
 _CLEAR = 12
+# Under drift, the mix can explain a whole common taxon away, or invent one. So a taxon's count then
+# stays between these multiples of the model's own, give or take so many individuals.
+_HELD, _SLACK, _HOLDING_ROUNDS = (0.7, 1.5), 2, 4
 # The odds that an individual in full doubt is of a class that validation never met.
 _UNLEARNT = 0.003
 
@@ -66,6 +69,9 @@ class Evidence:
     examples: float
     # From `unlearnt`. They are no evidence, so they must not add up to a taxon among neighbours.
     further: np.ndarray | None = None
+    # The model's own label of each, and from 0 to 1 how far drift forbids correcting their counts.
+    predicted: np.ndarray | None = None
+    distrust: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -93,6 +99,9 @@ class Odds:
             counted[given] = answers
             counts = counted.sum(0)
             found = _normalised(likelihood * ((counts - counted).clip(0) + _prior(counts)))
+            if evidence.distrust and evidence.predicted is not None:
+                raw = np.bincount(evidence.predicted, kept * ~given, len(known))[known]
+                found += evidence.distrust * (_held(found, kept * ~given, raw) - found)
         instead = np.zeros(evidence.chances.shape, np.float32)
         instead[:, known] = found
         name = instead.argmax(1)
@@ -105,6 +114,15 @@ class Odds:
             evidence.new.astype(np.float32),
             _normalised(instead),
         )
+
+
+def _held(chances: np.ndarray, weights: np.ndarray, raw: np.ndarray) -> np.ndarray:
+    """Rescale each label's chances until their weighted sum is near enough to its `raw` count."""
+    least, most = _HELD[0] * (raw - _SLACK), _HELD[1] * raw + _SLACK
+    for _ in range(_HOLDING_ROUNDS):
+        counts = weights @ chances + _TINY
+        chances = _normalised(chances * (counts.clip(least, most) / counts).astype(np.float32))
+    return chances
 
 
 def _normalised(weights: np.ndarray) -> np.ndarray:

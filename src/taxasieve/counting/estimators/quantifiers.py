@@ -90,6 +90,10 @@ QUANTIFIERS: dict[str, Quantifier] = {
 }
 
 
+def trust_in_raising(drift: float) -> float:
+    return float(np.interp(drift, _RAISING_DRIFTS, (1, 0)))
+
+
 @dataclass(frozen=True)
 class DriftGuard:
     """Takes no more of a correction than the sample's drift bears: at worst, none."""
@@ -97,7 +101,7 @@ class DriftGuard:
     method: Corrected
 
     def estimate(self, sample: ModelSample) -> Estimate:
-        raising = float(np.interp(sample.drift, _RAISING_DRIFTS, (self.method.raising > 0, 0)))
+        raising = (self.method.raising > 0) * trust_in_raising(sample.drift)
         lowering = (1 - raising) * float(np.interp(sample.drift, _LOWERING_DRIFTS, (1, 0)))
         counts = sample.by_row(sample.raw)
         if raising:
