@@ -100,6 +100,14 @@ def test_a_pale_animal_is_not_lost_beside_its_eye_or_a_speck(ground, body, spot)
     assert masks[0].sum() == pytest.approx(np.pi * 60.5 * 15.5, rel=0.08)
 
 
+def test_a_faint_halo_is_no_part_of_a_dark_animal():
+    image = np.full((100, 200), 255, np.uint8)
+    cv2.ellipse(image, (100, 50), (64, 24), 0, 0, 360, 238, -1)
+    cv2.ellipse(image, (100, 50), (60, 20), 0, 0, 360, 225, -1)
+    cv2.circle(image, (140, 50), 5, 0, -1)
+    assert organism_of(image)[0][0].sum() == pytest.approx(np.pi * 60.5 * 20.5, rel=0.03)
+
+
 def test_an_animal_may_fill_most_of_a_coloured_image():
     image = np.full((100, 140, 3), (60, 110, 220), np.uint8)
     cv2.ellipse(image, (70, 50), (67, 47), 0, 0, 360, (120, 90, 50), -1)

@@ -17,8 +17,9 @@ _WHITE = 232
 # A pixel belongs to the organism beyond the largest of these: a share of the image's contrast, a
 # multiple of the background's noise, and some grey levels.
 _SHARE, _NOISES, _LEVELS = 0.1, 6, 10
-# The first is at most this share of the usual contrast, or a pale animal would be only its eye.
-_OF_THE_USUAL = 0.5
+# Where the first would lose most of what the others keep, a pale animal would be only its eye. This
+# share of the median contrast then takes its place.
+_OF_THE_MEDIAN = 0.5
 # A background is coloured if two of its channels are so many levels apart. The second share applies
 # there. With it, the two views of a stream invertebrate agree best.
 _COLOURED, _SHARE_ON_COLOUR = 60, 0.2
@@ -66,7 +67,8 @@ def _by_colour(image: Pixels) -> list[np.ndarray]:
 def _standing_out(away: np.ndarray, share: float) -> list[np.ndarray]:
     level = max(_NOISES * np.median(_rim(away)), _LEVELS)
     if len(above := away[away > level]):
-        level = max(level, min(share * above.max(), _OF_THE_USUAL * np.median(above)))
+        usual, median = share * above.max(), np.median(above)
+        level = max(level, usual if usual < median else _OF_THE_MEDIAN * median)
     mask = cv2.morphologyEx((away > level).view(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3), "u1"))
     return blobs_of(filled(mask), 0)
 
