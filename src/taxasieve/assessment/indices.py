@@ -142,9 +142,14 @@ class Indices:
         return is_ept, np.where(adds, self.taxon_scores[like], np.nan)
 
 
+def rows_of(names: Mapping[str, float]) -> dict[str, int]:
+    """The plain names of a table, with their rows. One row may join several with a plus."""
+    return {plain(x): n for n, joined in enumerate(names) for x in joined.split("+")}
+
+
 def places_of(names: Mapping[str, float]) -> dict[str, int]:
-    """The plain names of a table, and the built-in members of wide groups, with their rows."""
-    places = {plain(x): n for n, joined in enumerate(names) for x in joined.split("+")}
+    """`rows_of`, with the built-in members of its wide groups."""
+    places = rows_of(names)
     widest_first = sorted(WIDER.keys() & places, key=lambda group: -len(WIDER[group]))
     return {name: places[group] for group in widest_first for name in WIDER[group]} | places
 

@@ -10,10 +10,10 @@ from taxasieve.core.errors import TaxasieveError, listing
 from taxasieve.counting.communities.collecting import Community
 from taxasieve.counting.counts import CountOptions, Counts, count_results
 from taxasieve.counting.samples import PERIODS
+from taxasieve.formats.tables.cells import one_spelling
 from taxasieve.formats.tables.counting.count_tables import (
     CHOSEN,
     defaults,
-    one_spelling,
     read_samples,
     read_taxa,
 )

@@ -3,11 +3,11 @@
 from collections.abc import Collection, Mapping
 
 from taxasieve.assessment.families import BMWP, HIGHER, PARENTS, WIDER
-from taxasieve.assessment.indices import Indices, places_of
+from taxasieve.assessment.indices import Indices, places_of, rows_of
 from taxasieve.assessment.lineages import Taxon, is_higher, misspelt, plain
 from taxasieve.core.errors import TaxasieveError, listing, log
 
-_FAMILY_LEVEL = {plain(name) for joined in BMWP for name in joined.split("+")} | PARENTS.keys()
+_FAMILY_LEVEL = rows_of(BMWP).keys() | PARENTS.keys()
 _BUILT_IN = {*HIGHER, *PARENTS.values(), *WIDER, *(x for names in WIDER.values() for x in names)}
 _ABOVE_AN_ORDER = {*WIDER, "bivalvia", "gastropoda", "hirudinea"}
 
@@ -43,21 +43,12 @@ def _require_places(
     The user's taxonomy has the names `ranked`, and so would give them to all their members.
     """
     places = places_of(reference)
-    named = {plain(name) for joined in reference for name in joined.split("+")}
-    higher = {name for name in named if is_higher(name) or name in _BUILT_IN}
+    higher = {name for name in rows_of(reference) if is_higher(name) or name in _BUILT_IN}
     families = {name for name in higher if name in _FAMILY_LEVEL or name.endswith("dae")}
     groups = higher - families
     outside = {label: taxon for label, taxon in labels.items() if taxon.nearest(places) < 0}
     for label, taxon in outside.items():
-        strange = _BUILT_IN.isdisjoint(taxon.lineage)
-        lacks = {
-            "order": groups
-            and strange
-            and (not taxon.has_order or taxon.lineage[0].endswith("dae")),
-            "class and phylum": strange and (groups & _ABOVE_AN_ORDER) - ranked,
-            "family": families and not taxon.has_family,
-        }
-        if rank := next((rank for rank, lacking in lacks.items() if lacking), None):
+        if rank := _lacking_rank(taxon, families, groups, ranked):
             raise TaxasieveError(
                 f"It is not known where '{label}' belongs in the reference. Give its {rank} in "
                 "a --taxonomy, or give it a row in the reference."
@@ -68,3 +59,15 @@ def _require_places(
             f"No label is known to be of {listing([*map(str.title, unmet)])}, which the reference "
             "names. If one is, say so in a --taxonomy."
         )
+
+
+def _lacking_rank(
+    taxon: Taxon, families: set[str], groups: set[str], ranked: set[str]
+) -> str | None:
+    """What must still be known of a taxon, to tell it from the reference's families and groups."""
+    if groups and _BUILT_IN.isdisjoint(taxon.lineage):
+        if not taxon.has_order or taxon.lineage[0].endswith("dae"):
+            return "order"
+        if (groups & _ABOVE_AN_ORDER) - ranked:
+            return "class and phylum"
+    return "family" if families and not taxon.has_family else None

@@ -7,12 +7,12 @@ import polars as pl
 from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.counting.places import NEAR_DEGREES, qualifiers
 from taxasieve.formats.instruments.ifcb.names import bin_of
+from taxasieve.formats.tables.cells import one_spelling
 from taxasieve.formats.tables.counting.count_tables import (
     CHOSEN,
     EVERY,
     SAMPLE_FACTS,
     defaults,
-    one_spelling,
     read_samples,
 )
 from taxasieve.formats.tables.origins import Origin

@@ -94,14 +94,16 @@ class Odds:
         likelihood = (evidence.chances[:, known] / shares + _TINY) ** np.float32(_POWER)
         answers = decided[given, None] == np.flatnonzero(known)
         found, kept = _normalised(likelihood * shares), (1 / (1 + evidence.new)).astype(np.float32)
+        unchecked, raw = kept * ~given, None
+        if evidence.distrust and evidence.predicted is not None:
+            raw = np.bincount(evidence.predicted, unchecked, len(known))[known]
         for _ in range(_ROUNDS):
             counted = found * kept[:, None]
             counted[given] = answers
             counts = counted.sum(0)
             found = _normalised(likelihood * ((counts - counted).clip(0) + _prior(counts)))
-            if evidence.distrust and evidence.predicted is not None:
-                raw = np.bincount(evidence.predicted, kept * ~given, len(known))[known]
-                found += evidence.distrust * (_held(found, kept * ~given, raw) - found)
+            if raw is not None:
+                found += evidence.distrust * (_held(found, unchecked, raw) - found)
         instead = np.zeros(evidence.chances.shape, np.float32)
         instead[:, known] = found
         name = instead.argmax(1)

@@ -64,6 +64,11 @@ def labels(cells: pl.Series) -> pl.Series:
     return text.str.replace(r"^(-?\d+)[.,]0+$", "$1")
 
 
+def one_spelling(column: str) -> pl.Expr:
+    """Names that differ only in case take the first one's spelling."""
+    return pl.col(column).first().over(pl.col(column).str.to_lowercase())
+
+
 def choices(
     table: pl.DataFrame, column: str, origin: Origin, known: Mapping[str, object], fix: str
 ) -> pl.Series:

@@ -55,7 +55,7 @@ def build_taxonomy(table: pl.DataFrame, ranks: Sequence[str], origin: Origin) ->
     """Check that the rows of `table` form a tree, and make it."""
     table = table.with_columns(cells.labels(table[name]) for name in ("label", *ranks))
     cells.filled(table, "label", origin)
-    table = table.with_columns(_one_spelling(rank) for rank in ranks)
+    table = table.with_columns(_rank_names(rank) for rank in ranks)
     if "genus" in ranks and "species" in ranks:
         # A bare epithet such as "nigra" names a different species in each genus.
         bare = pl.col("species").str.contains(r"^\p{Ll}+$") & pl.col("genus").is_not_null()
@@ -72,10 +72,9 @@ def build_taxonomy(table: pl.DataFrame, ranks: Sequence[str], origin: Origin) ->
     return Taxonomy(ranks=tuple(ranks), lineages=lineages)
 
 
-def _one_spelling(rank: str) -> pl.Expr:
-    """Names that differ in case only take the first spelling; "sp." is no name."""
-    name = pl.col(rank)
-    return pl.when(~name.str.contains(_UNNAMED)).then(name.first().over(name.str.to_lowercase()))
+def _rank_names(rank: str) -> pl.Expr:
+    """In one spelling each; "sp." is no name."""
+    return pl.when(~pl.col(rank).str.contains(_UNNAMED)).then(cells.one_spelling(rank))
 
 
 def _inherit(table: pl.DataFrame, child: str, parent: str, origin: Origin) -> pl.DataFrame:

@@ -79,7 +79,7 @@ def read_samples(
     facts = table.with_columns(
         *(cells.ranged(table, name, origin) for name in _PLACE),
         time=sample_times(table, origin),
-        site=one_spelling("site"),
+        site=cells.one_spelling("site"),
         volume_ml=pl.coalesce(volumes),
         fraction=cells.shares(table, "fraction", origin, IMAGED),
         area_m2=_positive(table, "area_m2", origin),
@@ -113,16 +113,12 @@ def defaults(facts: pl.DataFrame, column: str) -> pl.Expr:
     return pl.lit(values[0] if len(values) else None, values.dtype)
 
 
-def one_spelling(column: str) -> pl.Expr:
-    return pl.col(column).first().over(pl.col(column).str.to_lowercase())
-
-
 def _with_chosen(table: pl.DataFrame, chosen: str, origin: Origin) -> pl.DataFrame:
     if (key := column_key(chosen)) not in table.drop(ROW):
         found = listing(table.drop(ROW).columns, 12)
         raise TaxasieveError(f"{origin} has no column '{chosen}'. Its columns are {found}.")
     table = table.with_columns(cells.labels(table[key]).alias(CHOSEN))
-    return table.with_columns(one_spelling(CHOSEN))
+    return table.with_columns(cells.one_spelling(CHOSEN))
 
 
 def _read(
