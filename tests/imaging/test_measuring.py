@@ -100,12 +100,19 @@ def test_a_pale_animal_is_not_lost_beside_its_eye_or_a_speck(ground, body, spot)
     assert masks[0].sum() == pytest.approx(np.pi * 60.5 * 15.5, rel=0.08)
 
 
-def test_a_faint_halo_is_no_part_of_a_dark_animal():
-    image = np.full((100, 200), 255, np.uint8)
-    cv2.ellipse(image, (100, 50), (64, 24), 0, 0, 360, 238, -1)
-    cv2.ellipse(image, (100, 50), (60, 20), 0, 0, 360, 225, -1)
-    cv2.circle(image, (140, 50), 5, 0, -1)
-    assert organism_of(image)[0][0].sum() == pytest.approx(np.pi * 60.5 * 20.5, rel=0.03)
+@pytest.mark.parametrize(("ground", "faintest"), [((250,) * 3, 14), ((90, 110, 220), 30)])
+def test_an_eye_does_not_cut_off_the_paler_end_of_a_body(ground, faintest):
+    body = cv2.ellipse(np.zeros((100, 200), np.uint8), (100, 50), (60, 15), 0, 0, 360, 1, -1)
+    shade = body * np.interp(np.arange(200), [40, 160], [faintest, 2.3 * faintest])
+    image = cv2.circle((ground - shade[..., None]).astype(np.uint8), (140, 50), 5, (0, 0, 0), -1)
+    assert organism_of(image)[0][0].sum() == pytest.approx(body.sum(), rel=0.05)
+
+
+def test_a_wide_shadow_is_no_part_of_a_dark_animal():
+    image = np.full((100, 200, 3), (60, 110, 220), np.uint8)
+    cv2.ellipse(image, (100, 58), (62, 20), 0, 0, 360, (54, 100, 200), -1)
+    cv2.ellipse(image, (100, 50), (60, 8), 0, 0, 360, (40, 30, 20), -1)
+    assert organism_of(image)[0][0].sum() == pytest.approx(np.pi * 61.5 * 9.5, rel=0.05)
 
 
 def test_an_animal_may_fill_most_of_a_coloured_image():

@@ -17,9 +17,8 @@ _WHITE = 232
 # A pixel belongs to the organism beyond the largest of these: a share of the image's contrast, a
 # multiple of the background's noise, and some grey levels.
 _SHARE, _NOISES, _LEVELS = 0.1, 6, 10
-# Where the first would lose most of what the others keep, a pale animal would be only its eye. This
-# share of the median contrast then takes its place.
-_OF_THE_MEDIAN = 0.5
+# The contrast is at most this multiple of this quantile, or a pale animal would be only its eye.
+_MULTIPLE, _QUANTILE = 2, 0.95
 # A background is coloured if two of its channels are so many levels apart. The second share applies
 # there. With it, the two views of a stream invertebrate agree best.
 _COLOURED, _SHARE_ON_COLOUR = 60, 0.2
@@ -67,8 +66,7 @@ def _by_colour(image: Pixels) -> list[np.ndarray]:
 def _standing_out(away: np.ndarray, share: float) -> list[np.ndarray]:
     level = max(_NOISES * np.median(_rim(away)), _LEVELS)
     if len(above := away[away > level]):
-        usual, median = share * above.max(), np.median(above)
-        level = max(level, usual if usual < median else _OF_THE_MEDIAN * median)
+        level = max(level, share * min(above.max(), _MULTIPLE * np.quantile(above, _QUANTILE)))
     mask = cv2.morphologyEx((away > level).view(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3), "u1"))
     return blobs_of(filled(mask), 0)
 
