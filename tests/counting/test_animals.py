@@ -108,6 +108,14 @@ def test_a_taxon_without_its_own_equation_gets_no_carbon(animals, count, caplog)
     assert "carbon_mg" not in count(taxa=f"{HEADER}Baetis,1,1,mm,mg,\n")["s", "Baetis"]
 
 
+def test_the_page_has_the_dry_mass_and_names_the_taxa_without_one(animals, count, tmp_path):
+    taxa = "label,a,b,size_unit,mass_unit,living\nBaetis,1,2,mm,mg,\nLeuctra,,,,,no\n"
+    count(taxa=taxa, samples="sample,area_m2\ns,0.5\n", page=True)
+    page = (tmp_path / "c.html").read_text(encoding="utf-8")
+    assert "dry mass<small>mg per m²" in page and '<td class="number">320' in page
+    assert "no mass equation for &#39;Elmis&#39;, so" in page
+
+
 def test_a_group_adds_up_its_members_by_their_own_equations(animals, count):
     taxa = "label,Feeding,a,b,size_unit,mass_unit\nBaetis,grazer,1,2,mm,mg\n"
     taxa += "Elmis,Grazer,2,1,mm2,mg\nLeuctra,,,,,\n"

@@ -56,6 +56,25 @@ class TaxonFacts:
             if earlier := [label for label in own if label != name]:
                 log.info(f"What the taxon table says of {listing(earlier)} goes to '{name}'.")
         self._classes = {name: self._merged(name, own) for name, own in rows.items()}
+        if any("a" in row for row in self._given.values()) and (massless := self._massless()):
+            self.warnings.append(
+                f"The taxon table has no mass equation for {listing(massless)}, so a sum of masses "
+                "lacks those. Give each one, or mark it as not living."
+            )
+
+    def _massless(self) -> list[str]:
+        """The living taxa of which neither their own row nor their group's gives a mass."""
+        return [
+            name
+            for name in dict.fromkeys(self._taxa.today.values())
+            if name not in (DROPPED, UNFAMILIAR)
+            and (row := self._with_wider(name)).get("living") is not False
+            and row.keys().isdisjoint(_MASSES)
+        ]
+
+    def _with_wider(self, name: str) -> Facts:
+        group = self._classes.get(self._groups.get(name, name), {})
+        return self._defaults | group | self._classes.get(name, {})
 
     def _merged(self, name: str, rows: dict[str, Facts]) -> Facts:
         """One class's facts from those of the classes that became it."""

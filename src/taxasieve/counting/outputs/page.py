@@ -12,6 +12,7 @@ from taxasieve.counting.evidence import AT_LEAST, REVIEWED
 from taxasieve.counting.experts import WANTED
 from taxasieve.counting.outputs.plots import familiarity, series, size_spectrum
 from taxasieve.counting.outputs.tables import UNITS, common_unit, number, volume_text
+from taxasieve.counting.quantities.concentrations import SIDES
 from taxasieve.counting.quantities.levels import (
     ABOVE,
     CERTAINLY,
@@ -36,6 +37,16 @@ _PICTURES, _PICTURE_SIDE = 10, 128
 _MOST_ALERTS = 2000
 # A few individuals in little water are a taxon's peak only if it was found nowhere else.
 _TELLS = ~TOO_FEW & (pl.col("estimate") >= 0.5)
+# The columns of the table of biomass, if any row has them. Of the dry masses, the first is enough.
+_AMOUNTS = {
+    "biovolume_um3_per_ml": ("biovolume", "\u00b5m\u00b3 per mL"),
+    "carbon_ug_per_l": ("carbon", "\u00b5g per litre"),
+}
+_DRY_MASSES = {
+    "dry_mass_mg_per_m2": ("dry mass", "mg per m\u00b2"),
+    "dry_mass_mg_per_m3": ("dry mass", "mg per m\u00b3"),
+    "dry_mass_mg": ("dry mass", "mg"),
+}
 # The style of each state that is listed.
 _TONES = {CERTAINLY: "check", PROBABLY: "mixed", POSSIBLY: "unknown", UNKNOWN: "unknown"}
 
@@ -182,9 +193,11 @@ def _pools(pools: pl.DataFrame) -> list[dict[str, Any]]:
 def _biomass(rows: pl.DataFrame, spectrum: pl.DataFrame) -> dict[str, Any]:
     """The size spectrum, and each taxon's share of the biovolume and highest concentrations."""
     sized = rows.drop_nulls("biovolume_um3")
-    order = pl.coalesce("biovolume_um3_per_ml", 0)
-    peaks = sized.with_columns(settled=SETTLED).group_by("label")
-    figures = pl.col("unit", "settled", "^(biovolume_um3_per_ml|carbon_ug_per_l).*$")
+    amounts, dry = ([x for x in each if sized[x].count()] for each in (_AMOUNTS, _DRY_MASSES))
+    shown = {name: (_AMOUNTS | _DRY_MASSES)[name] for name in amounts + dry[:1]}
+    order = pl.coalesce(*shown, 0)
+    peaks = sized.with_columns(settled=SETTLED, found=order > 0).group_by("label")
+    figures = pl.col("unit", "settled", "found", *(x + side for x in shown for side in SIDES))
     taxa = biovolume_shares(sized).join(
         peaks.agg(figures.sort_by(_TELLS, order).last()), "label", maintain_order="left"
     )
@@ -193,7 +206,7 @@ def _biomass(rows: pl.DataFrame, spectrum: pl.DataFrame) -> dict[str, Any]:
         "plot": size_spectrum(drawn) if drawn.height else None,
         "taxa": _listed(taxa),
         "unsettled": unsettled_share(sized),
-        "carbon": sized["carbon_ug_per_l"].count() > 0,
+        "columns": shown,
         "sources": sized["size_source"].drop_nulls().unique(maintain_order=True).to_list(),
     }
 
