@@ -208,7 +208,13 @@ def test_an_audit_can_aim_at_a_question(truth, tmp_path):
     drawn = taxasieve.audit(tmp_path / "out", tmp_path / "a.csv", draw=60, aim="EPT", seed=0)
     table = taxasieve.audit(tmp_path / "out", answers=answered(drawn, truth))
     ept = {"Baetidae", "Leuctridae", "Caenidae", "Goeridae", "Nemouridae", "Perlidae"}
-    assert set(table["label"]) == ept
+    *parts, together = table.rows(named=True)
+    assert {row["label"] for row in parts} == ept and together["label"] == "(these together)"
+    assert together["count"] == sum(row["count"] for row in parts)
+    assert together["low"] <= sum(label in ept for label in truth.values()) <= together["high"]
+    assert together["high"] - together["low"] < sum(row["high"] - row["low"] for row in parts)
+    change_class(Decisions(tmp_path / "out"), "Baetidae", "Baetis niger", "Ann")
+    assert taxasieve.audit(tmp_path / "out").row(-1, named=True) == together
 
 
 def test_bad_questions_are_refused(tmp_path):
@@ -221,7 +227,7 @@ def test_bad_questions_are_refused(tmp_path):
     ):
         with pytest.raises(TaxasieveError, match=message):
             taxasieve.ask(out, tmp_path / "q.csv", **options)
-    with pytest.raises(TaxasieveError, match="no taxon 'Novum'"):
+    with pytest.raises(TaxasieveError, match="No class is of the taxon 'Novum'"):
         taxasieve.audit(out, tmp_path / "a.csv", draw=50, aim="Novum")
     make_results(tmp_path / "found", classes=["Baetis", "Elmis", "other"], kind="detector")
     with pytest.raises(TaxasieveError, match="detector"):

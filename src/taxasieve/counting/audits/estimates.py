@@ -21,6 +21,7 @@ from taxasieve.store.review.reviewed import labels_of
 
 # With fewer, the residuals say too little about their own spread.
 MIN_CHECKS = 30
+_TOGETHER = "(these together)"
 _TABLE: dict[str, type] = {"audit": str, "size": int, "checks": int, "label": str, "count": int}
 _TABLE |= {"estimate": float, "low": float, "high": float, "more": int}
 _TABLE |= {"next_order": int, "next_id": str}
@@ -127,6 +128,15 @@ class Pool:
         rows = rows.filter(~pl.col("label").str.ends_with(DROPPED_MARK))
         return result, rows.sort("estimate", descending=True, maintain_order=True)
 
+    def together(self, confirmed: pl.Series, parts: AuditResult, within: float) -> pl.DataFrame:
+        """The row of the sum of an aimed audit's classes, as in `today`."""
+        own = (x for x in parts.table["label"] if not x.endswith(DROPPED_MARK))
+        groups = dict.fromkeys(own, _TOGETHER)
+        groups |= {old: groups.get(new, new) for old, new in parts.groups.items()}
+        result = self.result(confirmed, groups)
+        more = self.checks_needed(result, 2 * within * result.table["estimate"].to_numpy())
+        return result.table.with_columns(more).filter(label=_TOGETHER)
+
 
 def audits_of(results: ResultsFolder) -> list[AuditProgress]:
     """Those that were not abandoned."""
@@ -222,7 +232,9 @@ def audit_table(results: ResultsFolder, within: float) -> pl.DataFrame:
         rows = pl.DataFrame({"more": [pool.minimum - pool.checks.height]})
         if pool.usable:
             inside = confirmed.filter(pl.col("sample").is_in(list(pool.samples)))
-            rows = pool.today(inside["decision"], changes, within, relative=True)[1]
+            result, rows = pool.today(inside["decision"], changes, within, relative=True)
+            if pool.audits[-1].aim and rows.height > 1:
+                rows = pl.concat([rows, pool.together(inside["decision"], result, within)])
         order, due = pool.next_check or (None, None)
         rows = rows.with_columns(next_order=pl.lit(order, pl.Int64), next_id=pl.lit(due, pl.String))
         name, checks = pl.lit(pool.name), pool.checks.height
