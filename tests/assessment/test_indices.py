@@ -77,7 +77,8 @@ def test_rarefied_richness_is_the_mean_of_all_subsamples(assess):
     wanted = np.mean([len(set(each)) for each in every])
     assert values(assess(counts, rarefy=4))["rarefied_richness"] == approx(wanted)
     assert values(assess(counts, rarefy=9))["rarefied_richness"] == approx(4)
-    assert values(assess(counts, rarefy=10))["rarefied_richness"] is None
+    too_few = assess(counts, rarefy=10).row(-1, named=True)
+    assert too_few["estimate"] is None and "--rarefy" in too_few["note"]
 
 
 @pytest.mark.parametrize("taxonomy", [TAXONOMY, None])
@@ -173,6 +174,11 @@ def test_part_of_a_family_is_no_part_of_an_animal(assess):
             {"Baetidae": 4, "Gammaridae": 3, "Lymnaeidae": 2, "Corixidae": 1},
             {"Ephemeroptera": 4, "Crustacea": 3, "Mollusca": 2, "Heteroptera": 1, "other": 0},
         ),
+        ({"Zygoptera": 3, "Aeshnidae": 2, "Heteroptera": 1}, {"Odonata": 5, "Hemiptera": 1}),
+        ({"Hydrachnidia": 1, "Platyhelminthes": 1}, {"Hydracarina": 1, "Simuliidae": 0, "Rest": 1}),
+        ({"Baetidae": 5, "Perlidae": 1, "Elmidae": 4}, {"EPT": 6, "Other taxa": 4}),
+        ({"Keratella": 1, "Calanoida": 2}, {"Copepoda": 2, "other+Keratella": 1}),
+        ({"Daphnia": 1, "Keratella": 1}, {"Daphnia": 1, "Bosmina": 0, "other": 1}),
         ({"Baetidae": 4, "Elmidae": 1}, {"Ephemeroptera": 4, "Insecta": 1}),
         ({"Baetidae": 4, "Sisyridae": 1}, {"Baetidae": 4, "Oligochaeta": 0, "other": 1}),
         ({"Daphnia": 4, "Cyclopidae": 1, "Keratella": 1}, {"Daphnia": 4, "other": 2}),
@@ -186,10 +192,63 @@ def test_a_community_is_wholly_like_itself_at_another_rank(assess, counts, refer
 def test_an_order_does_not_rule_out_a_phylum_of_the_reference(assess):
     options = {"counts": {"Tateidae": 1, "Baetidae": 1}}
     options["reference"] = "label,count\nMollusca,1\nother,1\n"
-    with pytest.raises(TaxasieveError, match="Give its class and phylum"):
+    with pytest.raises(TaxasieveError, match="Give its phylum"):
         assess(taxonomy="label,order\nTateidae,Littorinimorpha\nBaetidae,\n", **options)
     taxonomy = "label,class,order\nTateidae,Gastropoda,Littorinimorpha\nBaetidae,,\n"
     assert values(assess(taxonomy=taxonomy, **options))["pma"] == 1
+
+
+def test_a_label_takes_the_finest_row_of_its_taxonomy_and_the_built_in_one(assess):
+    taxonomy = "label,phylum,class,order\nDaphnia,,Branchiopoda,Anomopoda\nGammarus,,,Amphipoda\n"
+    taxonomy += "Keratella,Rotifera,,Ploima\nHydrobiidae,,,Littorinimorpha\n"
+    reference = "label,count\nBranchiopoda,1\nCrustacea,2\nother,3\nLittorinimorpha,4\nMollusca,0\n"
+    counts = {"Daphnia": 1, "Gammarus": 2, "Keratella": 3, "Hydrobiidae": 4}
+    assert values(assess(counts, taxonomy=taxonomy, reference=reference))["pma"] == approx(1)
+
+
+@pytest.mark.parametrize(
+    ("row", "groups", "rank"),
+    [
+        ("Tanyderidae,,,", "Diptera", "order"),
+        ("Petaluridae,Odonata,Petaluridae,", "Anisoptera", "suborder"),
+        ("Cricotopus,Diptera,,Cricotopus", "Diptera,1\nChironomidae", "family"),
+    ],
+)
+def test_a_label_that_a_finer_row_may_hold_is_refused(assess, row, groups, rank):
+    label = row.partition(",")[0]
+    taxonomy = f"label,order,family,genus\n{row}\nBaetis,Ephemeroptera,Baetidae,Baetis\n"
+    with pytest.raises(TaxasieveError, match=f"Give its {rank}"):
+        assess({label: 1}, taxonomy=taxonomy, reference=f"label,count\n{groups},1\n")
+
+
+def test_a_phylum_adds_nothing_to_a_family_within_it(assess):
+    names = "Mollusca Lymnaeidae Crustacea Gammaridae Zygoptera Lestidae Insecta"
+    assert values(assess(dict.fromkeys(names.split(), 1)))["richness"] == 3
+
+
+def test_older_and_newer_names_score_alike(assess):
+    taxonomy = "label,family,genus\nAncylus fluviatilis,Planorbidae,Ancylus\nElminthidae,,\n"
+    assert (
+        values(assess({"Ancylus fluviatilis": 1, "Elminthidae": 1}, taxonomy=taxonomy))["bmwp"]
+        == 11
+    )
+
+
+def test_stages_by_letter_are_one_taxon_and_empty_cases_none(assess):
+    counts = {"Elmis aenea (L)": 1, "Elmis aenea (A)": 2, "Oligochaeta (part)": 4}
+    found = values(assess(counts | {"Empty cases": 8, "Trichoptera cases (empty)": 16}))
+    assert (found["abundance"], found["richness"]) == (7, 2)
+
+
+def test_names_of_no_known_family_may_all_score_highest(assess, tmp_path):
+    counts = {"Baetidae": 50, "Chironomidae": 40, "Oligochaeta": 10}
+    counts |= {"Brachyptera risi": 2, "Ephemera danica": 3, "Sericostoma personatum": 1}
+    table = assess(counts, limits="index,class,from\naspt,good,6\naspt,poor,0\n")
+    low, high, note = (values(table, column=x) for x in ("low", "high", "note"))
+    assert (low["bmwp"], high["bmwp"], low["ept_taxa"], high["ept_taxa"]) == (7, 37, 1, 4)
+    assert (low["aspt"], high["aspt"]) == approx((10 / 6, 37 / 6)) and "--taxonomy" in note["aspt"]
+    assert pl.read_csv(tmp_path / "i-status.csv")["probability"].max() < 0.8
+    assert "taxasieve ask" not in (tmp_path / "i.html").read_text()
 
 
 def test_a_users_scores_reference_and_limits(assess, tmp_path):
@@ -230,7 +289,13 @@ def test_a_site_pools_its_samples_by_their_fractions(assess):
         ({"counts": "sample,label,count,date\ns,a,1,2024-01-01\ns,b,1,2024-06-01\n"}, "of its own"),
         ({"counts": "label,north,south\na,1,2\n"}, "Stack a table"),
         ({"counts": {"Novidae": 1}, "reference": "label,count\nDiptera,1\n"}, "Give its order"),
-        ({"counts": {"Cyclops": 1}, "reference": "label,count\nCopepoda,1\n"}, "Give its order"),
+        ({"counts": {"Cyclops": 1}, "reference": "label,count\nCopepoda,1\n"}, "Give its class"),
+        ({"counts": {"Keratella": 1}, "reference": "label,count\nRotifera,1\n"}, "its phylum"),
+        ({"reference": "label,count\nMayflies,1\nother,1\n"}, "reference's 'Mayflies'. Correct"),
+        ({"counts": {"Baetidae": 1, "Total EPT": 1}}, "row 3: .* may sum up other rows"),
+        ({"counts": "sample,label,count,Sub-sample\ns,a,1,1/4\n"}, "name it 'fraction'"),
+        ({"counts": "sample,taxon,count\ns,a,1\n"}, "no column 'label'. Its columns are"),
+        ({"counts": "sample,label,count,fraction\ns,a,1,1\ns,b,5,1/8\n"}, "scale up"),
         ({"counts": {"Perla": 1}, "reference": "label,count\nPerlidae,1\n"}, "Give its family"),
         ({"counts": "sample,label,count,fraction\ns,a,10,\ns,b,50,1/8\n"}, "row 2: .* every row"),
         ({"counts": "sample,label,count,fraction\ns,a,1,1\nt,b,5,coarse\n"}, "row 3: 'coarse'"),

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -45,6 +46,8 @@ class Asker(Assessor):
 
     def begin(self, roster: Roster) -> None:
         super().begin(roster)
+        # No check can tell the family of a name.
+        self.indices = replace(self.indices, extremes=False)
         taxa = self.indices.taxa
         # From the labels of `Beliefs` to the taxa, the unnamed kinds, and what is no organism.
         count = len(taxa.taxa)

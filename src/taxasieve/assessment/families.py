@@ -24,7 +24,7 @@ _BY_SCORE = {
 BMWP = {name: float(score) for score, names in _BY_SCORE.items() for name in names.split()}
 
 EPT = frozenset(("ephemeroptera", "plecoptera", "trichoptera"))
-_MEMBERS = {
+_FAMILIES = {
     "ephemeroptera": """ameletidae ametropodidae arthropleidae baetidae baetiscidae behningiidae
         caenidae coloburiscidae ephemerellidae ephemeridae heptageniidae isonychiidae leptohyphidae
         leptophlebiidae metretopodidae neoephemeridae nesameletidae oligoneuriidae oniscigastridae
@@ -39,15 +39,15 @@ _MEMBERS = {
         odontoceridae philopotamidae philorheithridae phryganeidae polycentropodidae psychomyiidae
         rhyacophilidae sericostomatidae stenopsychidae uenoidae xiphocentronidae""",
     "coleoptera": """chrysomelidae clambidae curculionidae dryopidae dytiscidae elmidae gyrinidae
-        haliplidae helodidae helophoridae hydraenidae hydrophilidae hygrobiidae noteridae
-        paelobiidae psephenidae scirtidae""",
+        haliplidae helodidae helophoridae hydraenidae hydrophilidae noteridae paelobiidae
+        psephenidae scirtidae""",
     "diptera": """athericidae blephariceridae ceratopogonidae chaoboridae chironomidae culicidae
         dixidae dolichopodidae empididae ephydridae limoniidae muscidae pediciidae psychodidae
         ptychopteridae simuliidae stratiomyidae syrphidae tabanidae tipulidae""",
-    "odonata": """aeshnidae calopterygidae coenagrionidae cordulegastridae corduliidae gomphidae
-        lestidae libellulidae platycnemididae""",
-    "hemiptera": """aphelocheiridae corixidae gerridae hydrometridae mesoveliidae naucoridae nepidae
-        notonectidae pleidae veliidae""",
+    "anisoptera": "aeshnidae cordulegastridae corduliidae gomphidae libellulidae macromiidae",
+    "zygoptera": "calopterygidae coenagrionidae lestidae platycnemididae",
+    "heteroptera": """aphelocheiridae corixidae gerridae hydrometridae mesoveliidae naucoridae
+        nepidae notonectidae pleidae veliidae""",
     "megaloptera": "corydalidae sialidae",
     "amphipoda": "corophiidae crangonyctidae gammaridae hyalellidae niphargidae",
     "isopoda": "asellidae",
@@ -55,45 +55,78 @@ _MEMBERS = {
     "gastropoda": """acroloxidae ancylidae bithyniidae hydrobiidae lymnaeidae neritidae physidae
         planorbidae valvatidae viviparidae""",
     "bivalvia": "corbiculidae dreissenidae sphaeriidae unionidae",
-    "hirudinea": "erpobdellidae glossiphoniidae hirudinidae piscicolidae",
+    "hirudinea": "erpobdellidae glossiphoniidae haemopidae hirudinidae piscicolidae",
     "tricladida": "dendrocoelidae dugesiidae planariidae",
-    "oligochaeta": "lumbricidae lumbriculidae enchytraeidae haplotaxidae naididae tubificidae",
-    "chironomidae": """chironominae chironomini diamesinae orthocladiinae podonominae prodiamesinae
-        tanypodinae tanytarsini""",
+    "oligochaeta": """enchytraeidae haplotaxidae lumbricidae lumbriculidae naididae phreodrilidae
+        propappidae sparganophilidae tubificidae""",
 }
-# Reference communities often name these, which a taxonomy that starts at the order lacks.
-_WIDER = {
-    "annelida": "hirudinea oligochaeta polychaeta",
-    "anisoptera": "aeshnidae cordulegastridae corduliidae gomphidae libellulidae",
-    "zygoptera": "calopterygidae coenagrionidae lestidae platycnemididae",
-    "heteroptera": "hemiptera",
-    "turbellaria": "tricladida",
-    "platyhelminthes": "tricladida turbellaria",
-    "mollusca": "bivalvia gastropoda",
-    "acari": "hydracarina hydrachnidia trombidiformes",
-    "copepoda": "calanoida cyclopoida harpacticoida",
-    "malacostraca": "amphipoda decapoda isopoda mysida",
-    "crustacea": """amphipoda anostraca branchiopoda calanoida cladocera copepoda cyclopoida
-        decapoda harpacticoida isopoda malacostraca mysida ostracoda""",
-    "insecta": """coleoptera diptera ephemeroptera hemiptera heteroptera lepidoptera megaloptera
-        neuroptera odonata plecoptera trichoptera""",
+# The taxa of each rank, by the one that holds them. Where authors differ on a class, each of their
+# names is one.
+_TREE = {
+    "phylum": {
+        "": """annelida arthropoda bryozoa cnidaria mollusca nematoda nematomorpha nemertea
+            platyhelminthes porifera rotifera tardigrada"""
+    },
+    "subphylum": {"arthropoda": "chelicerata crustacea hexapoda"},
+    "class": {
+        "annelida": "clitellata polychaeta",
+        "chelicerata": "arachnida",
+        "clitellata": "hirudinea oligochaeta",
+        "cnidaria": "hydrozoa",
+        "crustacea": "branchiopoda malacostraca maxillopoda ostracoda",
+        "hexanauplia": "copepoda",
+        "hexapoda": "collembola insecta",
+        "maxillopoda": "hexanauplia",
+        "mollusca": "bivalvia gastropoda",
+        "platyhelminthes": "turbellaria",
+    },
+    "subclass": {"arachnida": "acari"},
+    "superorder": {"branchiopoda": "diplostraca", "diplostraca": "cladocera"},
+    "order": {
+        "acari": "trombidiformes",
+        "arachnida": "araneae",
+        "branchiopoda": "anostraca",
+        "cladocera": "anomopoda ctenopoda haplopoda onychopoda",
+        "copepoda": "calanoida cyclopoida harpacticoida",
+        "insecta": """coleoptera diptera ephemeroptera hemiptera hymenoptera lepidoptera megaloptera
+            neuroptera odonata orthoptera plecoptera psocoptera thysanoptera trichoptera""",
+        "malacostraca": "amphipoda decapoda isopoda mysida",
+        "turbellaria": "tricladida",
+    },
+    "suborder": {
+        "hemiptera": "heteroptera homoptera",
+        "odonata": "anisoptera zygoptera",
+        "trombidiformes": "hydrachnidia",
+    },
+    "family": _FAMILIES,
+    "subfamily": {
+        "chironomidae": """chironominae diamesinae orthocladiinae podonominae prodiamesinae
+            tanypodinae"""
+    },
+    "tribe": {"chironominae": "chironomini tanytarsini"},
+    # BMWP scores these under families that taxonomies no longer give them.
+    "genus": {"ancylidae": "ancylus ferrissia", "hydrobiidae": "potamopyrgus"},
 }
-WIDER = {group: tuple(names.split()) for group, names in _WIDER.items()}
-PARENTS = {name: parent for parent, names in _MEMBERS.items() for name in names.split()}
+_ROWS = [
+    (name, rank, parent)
+    for rank, members in _TREE.items()
+    for parent, names in members.items()
+    for name in names.split()
+]
+RANKS = {name: rank for name, rank, _ in _ROWS}
+PARENTS = {name: parent for name, _, parent in _ROWS if parent}
+SYNONYMS = {
+    "acarina": "acari",
+    "agriidae": "calopterygidae",
+    "coenagriidae": "coenagrionidae",
+    "cordulegasteridae": "cordulegastridae",
+    "elminthidae": "elmidae",
+    "hirudidae": "hirudinidae",
+    "hydracarina": "hydrachnidia",
+    "hydrachnellae": "hydrachnidia",
+    "hygrobiidae": "paelobiidae",
+    "pisidiidae": "sphaeriidae",
+}
 # A name that ends like this is of a family or a higher taxon, and so of no family that is not
-# named.
-HIGHER_ENDINGS = (
-    "idae",
-    "ptera",
-    "poda",
-    "chaeta",
-    "acea",
-    "zoa",
-    "morpha",
-    "acarina",
-    "oidea",
-    "coda",
-)
-_HIGHER = """acari annelida araneae bivalvia cladocera cnidaria collembola hirudinea hydrachnidia
-    mollusca nematoda nemertea odonata porifera tricladida turbellaria"""
-HIGHER = frozenset(_HIGHER.split())
+# named. Not so -ptera: Brachyptera is a genus of stoneflies.
+HIGHER_ENDINGS = ("idae", "poda", "chaeta", "acea", "zoa", "morpha", "oidea", "coda")

@@ -1,7 +1,8 @@
 """The indices of communities, each of which is one row of counts. methods.md defines them.
 
-Some taxa have no known place: the kinds that nobody has named, and names that no taxonomy explains.
-In each draw, such a taxon is like one of the others, picked at random.
+Some taxa have no known place. In each draw, a kind that nobody has named is like one of the others,
+picked at random. A name that no taxonomy explains is no random pick, so those take the extremes
+together: none scores, all have the lowest score, or all have the highest and are EPT.
 """
 
 from collections.abc import Mapping
@@ -11,7 +12,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import entr, gammaln
 
-from taxasieve.assessment.families import BMWP, EPT, WIDER
+from taxasieve.assessment.families import BMWP, EPT
 from taxasieve.assessment.lineages import TaxonList, membership, plain
 
 DIVERSITY = ("abundance", "richness", "shannon", "simpson", "evenness")
@@ -25,17 +26,22 @@ INDICES = (*DIVERSITY, *OF_EPT, *SCORED, PMA, RAREFIED)
 SHARES = ("simpson", "evenness", "ept_share", PMA)
 # The chance that a taxon without a place is of a family which the sample has not scored yet.
 _OTHER_FAMILY = 0.7
-_REST = ("other", "others")
+# What `plain` leaves of "Others", "Other taxa" and the like.
+REST = ("other", "others", "taxa", "groups", "rest")
 
 
 @dataclass(frozen=True)
 class Indices:
-    """`scores` replace BMWP's, `reference` has the shares for `PMA`, and `rarefy` is a count."""
+    """`scores` replace BMWP's, `reference` has the shares for `PMA`, and `rarefy` is a count.
+
+    Without `extremes`, a name that has no place is neither EPT nor scores.
+    """
 
     taxa: TaxonList
     scores: Mapping[str, float] | None = None
     reference: Mapping[str, float] | None = None
     rarefy: int | None = None
+    extremes: bool = True
 
     @cached_property
     def is_ept(self) -> np.ndarray:
@@ -52,8 +58,8 @@ class Indices:
 
     def _numbered(self, names: Mapping[str, float]) -> np.ndarray:
         """Each taxon's place among these names, or -1."""
-        places = places_of(names)
-        rest = next((places[name] for name in _REST if name in places), -1)
+        places = rows_of(names)
+        rest = next((places[name] for name in REST if name in places), -1)
         return np.array([each.nearest(places, rest) for each in self.taxa.taxa], int)
 
     @cached_property
@@ -131,27 +137,28 @@ class Indices:
         self, present: np.ndarray, rng: np.random.Generator | None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Whether each is EPT, and the scores that those without a place add, or else NaN."""
-        kinds = present.shape[1] - len(self.placed)
-        is_ept = np.tile(np.pad(self.is_ept, (0, kinds)), (len(present), 1))
-        unknown = np.flatnonzero(~np.pad(self.placed, (0, kinds)) & present.any(0))
-        if rng is None or not self.placed.any():
-            return is_ept, np.zeros((len(present), 0))
-        like = rng.choice(np.flatnonzero(self.placed), (len(present), len(unknown)))
-        is_ept[:, unknown] |= self.is_ept[like] & ~np.pad(self.has_order, (0, kinds))[unknown]
-        adds = present[:, unknown] & (rng.random(like.shape) < _OTHER_FAMILY)
-        return is_ept, np.where(adds, self.taxon_scores[like], np.nan)
+        rows, named = len(present), len(self.placed)
+        is_ept = np.tile(np.pad(self.is_ept, (0, present.shape[1] - named)), (rows, 1))
+        adds = [np.zeros((rows, 0))]
+        if rng is not None and self.placed.any():
+            kinds = named + np.flatnonzero(present[:, named:].any(0))
+            like = rng.choice(np.flatnonzero(self.placed), (rows, len(kinds)))
+            is_ept[:, kinds] = self.is_ept[like]
+            scoring = present[:, kinds] & (rng.random(like.shape) < _OTHER_FAMILY)
+            adds.append(np.where(scoring, self.taxon_scores[like], np.nan))
+        names = np.flatnonzero(~self.placed & present[:, :named].any(0))
+        if rng is not None and self.extremes and len(names):
+            scores, case = (self.scores or BMWP).values(), rng.integers(3, size=(rows, 1))
+            is_ept[:, names] |= (case == 2) & ~self.has_order[names]
+            each = np.array([np.nan, min(scores), max(scores)])[case]
+            adds.append(np.where(present[:, names], each, np.nan))
+        return is_ept, np.hstack(adds)
 
 
 def rows_of(names: Mapping[str, float]) -> dict[str, int]:
     """The plain names of a table, with their rows. One row may join several with a plus."""
-    return {plain(x): n for n, joined in enumerate(names) for x in joined.split("+")}
-
-
-def places_of(names: Mapping[str, float]) -> dict[str, int]:
-    """`rows_of`, with the built-in members of its wide groups."""
-    places = rows_of(names)
-    widest_first = sorted(WIDER.keys() & places, key=lambda group: -len(WIDER[group]))
-    return {name: places[group] for group in widest_first for name in WIDER[group]} | places
+    rows = {plain(x): n for n, joined in enumerate(names) for x in joined.split("+")}
+    return rows if (ept := rows.pop("ept", None)) is None else dict.fromkeys(EPT, ept) | rows
 
 
 def _nonzero(values: np.ndarray) -> np.ndarray:

@@ -10,35 +10,42 @@ from itertools import accumulate
 import numpy as np
 from scipy import sparse
 
-from taxasieve.assessment.families import HIGHER, HIGHER_ENDINGS, PARENTS
+from taxasieve.assessment.families import HIGHER_ENDINGS, PARENTS, RANKS, SYNONYMS
 from taxasieve.core.errors import TaxasieveError, nearest
+from taxasieve.formats.tables.taxonomy_table import LINNAEAN
 from taxasieve.store.taxonomy import Taxonomy
 
 _UNNAMED = "unknown|unidentified|unclassified|others?"
 _STAGES = "larvae?|lv|pupae?|adults?|ad|imago|nymphs?|juv|juveniles?"
 _QUALIFIERS = re.compile(rf"\b(spp?|indet|gen|{_STAGES}|{_UNNAMED})\b")
+# (L), (A) and so on stand for a larva, an adult, a pupa, a nymph and a juvenile.
+_STAGE_LETTER = re.compile(r"\(\s*[lapnj]\.?\s*\)")
 # Labels that begin with one of the first words, or end in one of either, are no organisms.
 _DEAD = "artefacts?|artifacts?|debris|detritus|not living"
 _DEAD_ENDS = "badfocus|beads?|blurry|bubbles?|dirt|exuviae?|fib(er|re)s?|fragments?|parts?|pellets?"
 _DEAD_ENDS += "|pollen|remnants?|sand|skins?|stones?"
-_NO_ORGANISM = re.compile(rf"^({_DEAD})\b|\b({_DEAD}|{_DEAD_ENDS})$")
+_NO_ORGANISM = re.compile(rf"\bempty\b|^({_DEAD})\b|\b({_DEAD}|{_DEAD_ENDS})$")
 # "Tipulidae (part)" is some of that family, and no piece of an animal.
-_PARTIM = re.compile(r"(dae|nae|ptera)\s*\((in )?part(im)?\.?\)")
+_PARTIM = re.compile(r"(\w+)\s*\((in )?part(im)?\.?\)")
 _ONE_LETTER = 0.915
 _FINEST_RANKS = ("species", "subspecies", "variety", "form")
 _BELOW_A_FAMILY = {"tribe", "genus", "subgenus", *_FINEST_RANKS}
+# These hold the mayflies, stoneflies and caddisflies, and so say nothing of an order.
+_TOO_WIDE = {"biota", "eukaryota", "animalia", "metazoa", "arthropoda", "hexapoda", "insecta"}
 
 
 def plain(name: str) -> str:
     """Without case, punctuation, and words such as "sp." and "larva"."""
-    words = re.sub(r"[\W_]+", " ", _PARTIM.sub(r"\1", name.casefold()))
-    return " ".join(_QUALIFIERS.sub("", words).split()) or words.strip() or name
+    whole = _PARTIM.sub(lambda x: x[1] if is_higher(x[1]) else x[0], name.casefold())
+    words = re.sub(r"[\W_]+", " ", _STAGE_LETTER.sub("", whole))
+    kept = (SYNONYMS.get(word, word) for word in _QUALIFIERS.sub("", words).split())
+    return " ".join(kept) or words.strip() or name
 
 
 def is_higher(name: str) -> bool:
     """Whether it is known to be a family or above, or within one that is built in."""
     first = name.partition(" ")[0]
-    return first in PARENTS or first in HIGHER or first.endswith(HIGHER_ENDINGS)
+    return first in RANKS or first in SYNONYMS or first.endswith(HIGHER_ENDINGS)
 
 
 @dataclass(frozen=True)
@@ -46,33 +53,52 @@ class Taxon:
     """`lineage` has its plain names from the root down, and ends in its own.
 
     A taxonomy or its name may say what order it is of, and what family. One that was identified
-    only to a higher rank has all the family that it can have.
+    only to a higher rank has all the family that it can have. `ranks` pairs names with their ranks,
+    of which a taxonomy and the built-in tree may each give one.
     """
 
     lineage: tuple[str, ...]
     has_order: bool
     has_family: bool
+    ranks: tuple[tuple[str, str], ...]
 
     @classmethod
     def of(cls, label: str, taxonomy: Taxonomy | None) -> "Taxon":
-        ranks = taxonomy.lineages.get(label, ()) if taxonomy else ()
-        pairs = zip(taxonomy.ranks if taxonomy else (), ranks, strict=False)
+        row = taxonomy.lineages.get(label, ()) if taxonomy else ()
+        pairs = zip(taxonomy.ranks if taxonomy else (), row, strict=False)
         stated, own = {rank: plain(name) for rank, name in pairs if name}, plain(label)
         names = list(stated.values())
         # Where the table has no column for so fine a rank, the label says the rest.
-        if not (names and taxonomy and (own == names[-1] or _has_room_below(ranks, taxonomy))):
+        if not (names and taxonomy and (own == names[-1] or _has_room_below(row, taxonomy))):
             names += [x for x in accumulate(own.split(), "{} {}".format) if x not in names]
-        for name in list(names):
-            while (parent := PARENTS.get(name)) and parent not in names:
-                names.insert(names.index(name), name := parent)
+        names = _with_parents(names, stated)
+        ranks = [(name, rank) for rank, name in stated.items()]
+        ranks += [(name, RANKS[name]) for name in names if name in RANKS]
+        ranks += [(name, "family") for name in names if _is_family(name)]
         higher = {name for rank, name in stated.items() if rank not in _BELOW_A_FAMILY}
-        higher.update(filter(is_higher, names))
-        in_family = "family" in stated or any(x in PARENTS or x.endswith("idae") for x in names)
-        return cls(tuple(names), bool(higher), in_family or names[-1] in higher)
+        higher = {*higher, *filter(is_higher, names)} - _TOO_WIDE
+        in_family = any(rank == "family" for _, rank in ranks)
+        return cls(tuple(names), bool(higher), in_family or names[-1] in higher, tuple(ranks))
 
     def nearest(self, values: Mapping[str, int], otherwise: int = -1) -> int:
         """The value of the finest of its names that has one."""
         return next((values[name] for name in self.lineage[::-1] if name in values), otherwise)
+
+
+def _is_family(name: str) -> bool:
+    """BMWP takes the worms as one, and their families are built in."""
+    return name.endswith("idae") or name == "oligochaeta"
+
+
+def _with_parents(names: list[str], stated: Mapping[str, str]) -> list[str]:
+    """Adds the built-in taxa that hold these, each above the `stated` names of finer ranks."""
+    lineage = list(names)
+    for name in names:
+        while (parent := PARENTS.get(name)) and parent not in lineage:
+            finer = LINNAEAN[LINNAEAN.index(RANKS[parent]) + 1 :]
+            below = [name, *(stated[rank] for rank in finer if rank in stated)]
+            lineage.insert(min(map(lineage.index, below)), name := parent)
+    return lineage
 
 
 def _has_room_below(ranks: tuple[str, ...], taxonomy: Taxonomy) -> bool:
@@ -138,7 +164,8 @@ class TaxonList:
         if found := [name] if name in self.labels else self.labels_within(frozenset([plain(name)])):
             return found
         raise TaxasieveError(
-            f"There is no taxon '{name}'. Nearest are {nearest(name, [*self.labels, *others])}."
+            f"No class is of the taxon '{name}'. Nearest are "
+            f"{nearest(name, [*self.labels, *others])}."
         )
 
     def labels_within(self, names: frozenset[str]) -> list[str]:

@@ -67,7 +67,7 @@ class Standards:
         if taxa.left_out:
             log.info(f"Taken for no organisms, and so in no index: {listing(taxa.left_out, 12)}.")
         found = Indices(taxa, self.scores, self.reference, self.rarefy)
-        require_clear_names(found, stated)
+        require_clear_names(found, taxonomy)
         for name, option in ((SCORED[0], self.scores), (PMA, self.reference)):
             if option and not found.usable(name).any():
                 raise TaxasieveError(
@@ -83,6 +83,8 @@ class Standards:
                 f"The family of {listing(unplaced)} is not known, which widens the intervals of "
                 "EPT, BMWP and ASPT. Give it in a --taxonomy."
             )
+        elif unplaced and not taxonomy:
+            log.info("For the EPT, BMWP and ASPT of stream invertebrates, give a --taxonomy.")
         return found
 
     def classes(self, index: str) -> tuple[list[str], np.ndarray]:
@@ -96,5 +98,5 @@ class Standards:
 
 def require_index(indices: Indices, name: str) -> None:
     if name not in indices.names:
-        needs = _NEEDS.get(name, "a --taxonomy that gives the labels' families and orders")
+        needs = _NEEDS.get(name, "stream invertebrates, with their families in a --taxonomy")
         raise TaxasieveError(f"The index '{name}' needs {needs}.")

@@ -1,24 +1,22 @@
 """Stops at a label that would silently count under the wrong score or reference row."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 
-from taxasieve.assessment.families import BMWP, HIGHER, PARENTS, WIDER
-from taxasieve.assessment.indices import Indices, places_of, rows_of
-from taxasieve.assessment.lineages import Taxon, is_higher, misspelt, plain
+from taxasieve.assessment.families import PARENTS, RANKS
+from taxasieve.assessment.indices import REST, Indices, rows_of
+from taxasieve.assessment.lineages import Taxon, is_higher, misspelt
 from taxasieve.core.errors import TaxasieveError, listing, log
-
-_FAMILY_LEVEL = rows_of(BMWP).keys() | PARENTS.keys()
-_BUILT_IN = {*HIGHER, *PARENTS.values(), *WIDER, *(x for names in WIDER.values() for x in names)}
-_ABOVE_AN_ORDER = {*WIDER, "bivalvia", "gastropoda", "hirudinea"}
+from taxasieve.store.taxonomy import Taxonomy
 
 
-def require_clear_names(indices: Indices, stated: Mapping[str, Collection[str]]) -> None:
-    """`stated` has the labels of which a taxonomy has a row, with the names in it."""
+def require_clear_names(indices: Indices, taxonomy: Taxonomy | None) -> None:
+    stated = taxonomy.lineages if taxonomy else {}
     taxa = indices.taxa
     labels = {
         x: taxa.taxa[code] for x, code in zip(taxa.labels, taxa.codes, strict=True) if code >= 0
     }
-    listed = places_of({**(indices.scores or {}), **(indices.reference or {})}).keys()
+    listed = rows_of({**(indices.scores or {}), **(indices.reference or {})}).keys()
     own = {name for each in taxa.taxa for name in each.lineage}
     for name, like in misspelt(listed - PARENTS.keys(), own).items():
         log.warning(f"Your table has '{name}', which no label is. Should it be '{like}'?")
@@ -29,45 +27,66 @@ def require_clear_names(indices: Indices, stated: Mapping[str, Collection[str]])
                 raise TaxasieveError(f"{doubt} Correct it, or give it a row in a --taxonomy.")
             log.warning(doubt)
     if indices.reference:
-        # An empty row in a taxonomy says that the label is of none of the reference's groups.
-        open_ = {label: taxon for label, taxon in labels.items() if stated.get(label, True)}
-        ranked = {plain(name) for names in stated.values() for name in names if name}
-        _require_places(indices.reference, open_, ranked)
+        known = [*(Taxon.of(x, taxonomy) for x in stated if x not in labels), *labels.values()]
+        members = {name: taxon for taxon in known for name in taxon.lineage}
+        _require_places(rows_of(indices.reference).keys() - REST, labels, members)
 
 
-def _require_places(
-    reference: Mapping[str, float], labels: dict[str, Taxon], ranked: set[str]
-) -> None:
-    """A label that no row holds must be known well enough to rule out every row.
+@dataclass(frozen=True)
+class _Group:
+    """A taxon of the reference, with the names that hold it, and those by their ranks."""
 
-    The user's taxonomy has the names `ranked`, and so would give them to all their members.
+    name: str
+    lineage: frozenset[str]
+    by_rank: Mapping[str, set[str]]
+
+    @classmethod
+    def of(cls, name: str, member: Taxon) -> "_Group":
+        lineage = frozenset(member.lineage[: member.lineage.index(name) + 1])
+        return cls(name, lineage, _by_rank(pair for pair in member.ranks if pair[0] in lineage))
+
+    @property
+    def rank(self) -> str | None:
+        return next((rank for rank, names in self.by_rank.items() if self.name in names), None)
+
+    def may_hold(self, taxon: Taxon) -> bool:
+        """One that was identified only to a taxon above this one counts as outside it."""
+        if taxon.lineage[-1] in self.lineage or (self.rank == "family" and taxon.has_family):
+            return False
+        ours, its = (RANKS.keys() & lineage for lineage in (self.lineage, taxon.lineage))
+        shared = ((names, self.by_rank.get(rank)) for rank, names in _by_rank(taxon.ranks).items())
+        return (ours <= its or its <= ours) and all(not b or a & b for a, b in shared)
+
+
+def _by_rank(pairs: Iterable[tuple[str, str]]) -> dict[str, set[str]]:
+    found: dict[str, set[str]] = {}
+    for name, rank in pairs:
+        found.setdefault(rank, set()).add(name)
+    return found
+
+
+def _require_places(rows: set[str], labels: dict[str, Taxon], members: dict[str, Taxon]) -> None:
+    """A label must be known well enough to rule out each row that is finer than its own.
+
+    `members` has a taxon for each name that the labels or the taxonomy have.
     """
-    places = places_of(reference)
-    higher = {name for name in rows_of(reference) if is_higher(name) or name in _BUILT_IN}
-    families = {name for name in higher if name in _FAMILY_LEVEL or name.endswith("dae")}
-    groups = higher - families
-    outside = {label: taxon for label, taxon in labels.items() if taxon.nearest(places) < 0}
-    for label, taxon in outside.items():
-        if rank := _lacking_rank(taxon, families, groups, ranked):
+    groups = [_Group.of(x, members.get(x) or Taxon.of(x, None)) for x in sorted(rows)]
+    ranked, outside = [group for group in groups if group.rank], False
+    for label, taxon in labels.items():
+        row = next((name for name in taxon.lineage[::-1] if name in rows), None)
+        outside |= row is None
+        finer = (x for x in ranked if x.name != row and (row is None or row in x.lineage))
+        if group := next((x for x in finer if x.may_hold(taxon)), None):
             raise TaxasieveError(
-                f"It is not known where '{label}' belongs in the reference. Give its {rank} in "
-                "a --taxonomy, or give it a row in the reference."
+                f"It is not known whether '{label}' belongs to the reference's "
+                f"'{group.name.capitalize()}'. Give its {group.rank} in a --taxonomy, or name it "
+                f"in a row of the reference, as in 'other+{label}'."
             )
-    met = {name for taxon in labels.values() for name in taxon.lineage}
-    if outside and (unmet := sorted(groups - met - _BUILT_IN)):
-        log.warning(
-            f"No label is known to be of {listing([*map(str.title, unmet)])}, which the reference "
-            "names. If one is, say so in a --taxonomy."
+    if outside and (unknown := [x.name for x in groups if not (x.rank or x.name in members)]):
+        doubt = (
+            f"No label is known to be of the reference's {listing(map(str.capitalize, unknown))}."
         )
-
-
-def _lacking_rank(
-    taxon: Taxon, families: set[str], groups: set[str], ranked: set[str]
-) -> str | None:
-    """What must still be known of a taxon, to tell it from the reference's families and groups."""
-    if groups and _BUILT_IN.isdisjoint(taxon.lineage):
-        if not taxon.has_order or taxon.lineage[0].endswith("dae"):
-            return "order"
-        if (groups & _ABOVE_AN_ORDER) - ranked:
-            return "class and phylum"
-    return "family" if families and not taxon.has_family else None
+        # In a reference of species or genera, those are merely absent. Otherwise they are groups.
+        if not any(x.lineage[-1] in rows and not is_higher(x.lineage[-1]) for x in labels.values()):
+            raise TaxasieveError(f"{doubt} Correct the names, or place them in a --taxonomy.")
+        log.warning(f"{doubt} If one is, say so in a --taxonomy.")

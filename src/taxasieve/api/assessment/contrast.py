@@ -58,6 +58,10 @@ def contrast(
     lists = optional_tables(taxonomy=taxonomy, scores=scores, reference=reference)
     if tables[0] is None:
         raise TaxasieveError("Give a --samples table that says which side each sample is on.")
+    if Path(results).is_file():
+        raise TaxasieveError(
+            f"{results} is a file. `contrast` takes the folder that `predict` wrote, and no table."
+        )
     ranked = lists[0] if rank else None
     options = CountOptions(
         by,

@@ -13,7 +13,7 @@ from taxasieve.formats.tables.sheets import ROW
 from taxasieve.store.taxonomy import Taxonomy
 
 _MAIN_RANKS = ("kingdom", "phylum", "division", "class", "order", "family", "tribe", "genus")
-_RANKS = (
+LINNAEAN = (
     "domain",
     "supergroup",
     *(prefix + rank for rank in _MAIN_RANKS for prefix in ("super", "", "sub", "infra")),
@@ -40,7 +40,7 @@ def _rank_columns(table: pl.DataFrame, origin: Origin) -> list[str]:
         if table[name].cast(pl.Float64, strict=False).null_count() > table[name].null_count()
     ]
     numbered = {int(m[2]): m[0] for n in names if (m := re.fullmatch(r"(level|rank)_?(\d+)", n))}
-    linnaean = [rank for rank in _RANKS if rank in names]
+    linnaean = [rank for rank in LINNAEAN if rank in names]
     ranks = linnaean or [numbered[level] for level in sorted(numbered)] or names
     if not ranks:
         raise TaxasieveError(

@@ -1,5 +1,6 @@
 """The user's tables for an assessment: counts, scores, a reference community and class limits."""
 
+import re
 from collections.abc import Collection
 
 import polars as pl
@@ -14,6 +15,8 @@ from taxasieve.formats.tables.sheets import ROW
 MOST_TAXA = 5000
 _LARGEST = 1e15
 _OF_A_SAMPLE = ("site", "date", "time", "fraction")
+_LIKE_A_FRACTION = re.compile(r"sub_?sampl|fraction|aliquot|split|portion|factor|multipl")
+_LIKE_A_SUM = r"(?i)\b(sub)?totals?\b|^(sum|(number|no\.?) of|richness|bmwp|aspt)\b"
 
 
 def read_counts(origin: Origin, timed: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -21,21 +24,12 @@ def read_counts(origin: Origin, timed: bool) -> tuple[pl.DataFrame, pl.DataFrame
 
     An empty count is 0, and the rows of one taxon are added. Dates are read only if `timed`.
     """
-    columns = ["sample", "label", "count"]
-    if missing := [name for name in columns if name not in read_header(origin, columns)]:
-        raise TaxasieveError(
-            f"{origin} has no column {listing(missing)}. It needs a row for each sample and taxon, "
-            f"with {listing(columns)}. Stack a table that has a column for each sample or taxon."
-        )
-    table = read_table(origin, columns, ["estimate", *_OF_A_SAMPLE], numbers=["count"])
-    if "estimate" in table:
-        raise TaxasieveError(
-            f"{origin} is from `taxasieve count`, and its column 'count' has the model's mistakes "
-            "in it. Give the folder that `predict` wrote."
-        )
+    table = _count_columns(origin)
     if (is_total := table["label"].str.contains(TOTAL).fill_null(False)).any():
         log.warning(f"{origin} has {is_total.sum()} row(s) of totals, which are left out.")
         table = table.filter(~is_total)
+    fix = "may sum up other rows. If so, take the row out. If not, give only the taxon's name."
+    cells.refuse_rows(table, table["label"].str.contains(_LIKE_A_SUM), "label", origin, fix)
     table = table.with_columns(_names(table, "sample", origin), _names(table, "label", origin))
     if not 0 < (taxa := table["label"].n_unique()) <= MOST_TAXA:
         raise TaxasieveError(f"{origin} has {taxa:,} labels. It can have 1 to {MOST_TAXA:,}.")
@@ -44,6 +38,34 @@ def read_counts(origin: Origin, timed: bool) -> tuple[pl.DataFrame, pl.DataFrame
     table = table.with_columns(amounts)
     counts = table.group_by("sample", "label", maintain_order=True).agg(pl.col("count").sum())
     return counts, _sample_facts(table, origin, timed)
+
+
+def _count_columns(origin: Origin) -> pl.DataFrame:
+    columns = ["sample", "label", "count"]
+    header = read_header(origin, columns)
+    if "count" not in header:
+        raise TaxasieveError(
+            f"{origin} needs a row for each sample and taxon, with the columns {listing(columns)}. "
+            "Stack a table that has a column for each sample or taxon."
+        )
+    if "estimate" in header:
+        raise TaxasieveError(
+            f"{origin} is from `taxasieve count`, and its column 'count' has the model's mistakes "
+            "in it. Give the folder that `predict` wrote."
+        )
+    table = read_table(origin, columns, _OF_A_SAMPLE, numbers=["count"])
+    unused = [name for name in header if name and name not in table]
+    if "fraction" not in table and (like := [*filter(_LIKE_A_FRACTION.search, unused)]):
+        raise TaxasieveError(
+            f"{origin} has the column '{like[0]}'. If it is the part that was counted, such as "
+            "1/4, name it 'fraction'. If not, take it out."
+        )
+    if unused:
+        log.warning(
+            f"{origin}: these columns are not used: {listing(unused)}. The rows of one sample and "
+            "label are added up."
+        )
+    return table
 
 
 def _sample_facts(table: pl.DataFrame, origin: Origin, timed: bool) -> pl.DataFrame:
@@ -55,16 +77,15 @@ def _sample_facts(table: pl.DataFrame, origin: Origin, timed: bool) -> pl.DataFr
     )
     fraction = pl.col("fraction")
     lacking = fraction.is_null() & (pl.col("count") > 0) & (fraction.min().over("sample") < 1)
-    fix = (
-        "leaves open whether the sample's fraction holds for this taxon. If so, repeat it in every "
-        "row. If only some taxa were subsampled, scale up their counts and take the column out."
-    )
+    partly = "If only some taxa were subsampled, scale up their counts and take the column out."
+    fix = "leaves open whether the sample's fraction holds for this taxon. If so, repeat it in "
+    fix += f"every row. {partly}"
     cells.refuse_rows(table, facts.select(lacking).to_series(), "fraction", origin, fix)
     for name in _OF_A_SAMPLE:
         value = pl.col(name).cast(pl.String).str.to_lowercase()
         differs = facts.select(value != value.drop_nulls().first().over("sample")).to_series()
-        fix = "is not what the sample has above. Give each sample a name of its own."
-        cells.refuse_rows(table, differs, name, origin, fix)
+        fix = partly if name == "fraction" else "Give each sample a name of its own."
+        cells.refuse_rows(table, differs, name, origin, f"is not what the sample has above. {fix}")
     first = pl.col(_OF_A_SAMPLE).drop_nulls().first()
     dated = pl.col(ROW).filter(pl.coalesce("date", "time").is_not_null()).first()
     samples = facts.group_by("sample", maintain_order=True).agg(first, dated)
