@@ -51,6 +51,17 @@ def test_the_command_finds_the_one_taxon_that_tripled(tmp_path, cli):
     assert contrast(tmp_path, first="NEW")["Leuctridae"]["verdict"] == "lower"
 
 
+def test_a_name_of_no_known_family_is_not_blamed_on_the_model(tmp_path):
+    truth = make_communities(tmp_path / "out", [[20, 20, 10]] * 10)
+    later = {*list(truth)[250:]}
+    finer = {k: "Leuctra nigra" for k, v in truth.items() if k in later and v == "Leuctridae"}
+    decide(open_results(tmp_path / "out"), truth | finer)
+    row = contrast(tmp_path)["bmwp"]
+    assert (row["verdict"], row["checks"]) == ("cannot tell", None) and "--taxonomy" in row[
+        "reason"
+    ]
+
+
 def test_more_water_or_a_smaller_fraction_is_no_change(tmp_path):
     true = counts()
     true[5:] *= 3

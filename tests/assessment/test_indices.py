@@ -178,7 +178,8 @@ def test_part_of_a_family_is_no_part_of_an_animal(assess):
         ({"Hydrachnidia": 1, "Platyhelminthes": 1}, {"Hydracarina": 1, "Simuliidae": 0, "Rest": 1}),
         ({"Baetidae": 5, "Perlidae": 1, "Elmidae": 4}, {"EPT": 6, "Other taxa": 4}),
         ({"Keratella": 1, "Calanoida": 2}, {"Copepoda": 2, "other+Keratella": 1}),
-        ({"Daphnia": 1, "Keratella": 1}, {"Daphnia": 1, "Bosmina": 0, "other": 1}),
+        ({"Elmis larva": 1, "Elmis adult": 2}, {"Elmis larva": 2, "Elmis adult": 1}),
+        ({"Daphnia cucullata": 1, "Keratella": 1}, {"Daphnia": 1, "Bosmina": 0, "other": 1}),
         ({"Baetidae": 4, "Elmidae": 1}, {"Ephemeroptera": 4, "Insecta": 1}),
         ({"Baetidae": 4, "Sisyridae": 1}, {"Baetidae": 4, "Oligochaeta": 0, "other": 1}),
         ({"Daphnia": 4, "Cyclopidae": 1, "Keratella": 1}, {"Daphnia": 4, "other": 2}),
@@ -192,7 +193,7 @@ def test_a_community_is_wholly_like_itself_at_another_rank(assess, counts, refer
 def test_an_order_does_not_rule_out_a_phylum_of_the_reference(assess):
     options = {"counts": {"Tateidae": 1, "Baetidae": 1}}
     options["reference"] = "label,count\nMollusca,1\nother,1\n"
-    with pytest.raises(TaxasieveError, match="Give its phylum"):
+    with pytest.raises(TaxasieveError, match="give its phylum"):
         assess(taxonomy="label,order\nTateidae,Littorinimorpha\nBaetidae,\n", **options)
     taxonomy = "label,class,order\nTateidae,Gastropoda,Littorinimorpha\nBaetidae,,\n"
     assert values(assess(taxonomy=taxonomy, **options))["pma"] == 1
@@ -217,7 +218,7 @@ def test_a_label_takes_the_finest_row_of_its_taxonomy_and_the_built_in_one(asses
 def test_a_label_that_a_finer_row_may_hold_is_refused(assess, row, groups, rank):
     label = row.partition(",")[0]
     taxonomy = f"label,order,family,genus\n{row}\nBaetis,Ephemeroptera,Baetidae,Baetis\n"
-    with pytest.raises(TaxasieveError, match=f"Give its {rank}"):
+    with pytest.raises(TaxasieveError, match=f"give its {rank}"):
         assess({label: 1}, taxonomy=taxonomy, reference=f"label,count\n{groups},1\n")
 
 
@@ -226,18 +227,35 @@ def test_a_phylum_adds_nothing_to_a_family_within_it(assess):
     assert values(assess(dict.fromkeys(names.split(), 1)))["richness"] == 3
 
 
-def test_older_and_newer_names_score_alike(assess):
-    taxonomy = "label,family,genus\nAncylus fluviatilis,Planorbidae,Ancylus\nElminthidae,,\n"
-    assert (
-        values(assess({"Ancylus fluviatilis": 1, "Elminthidae": 1}, taxonomy=taxonomy))["bmwp"]
-        == 11
+def test_older_and_newer_names_score_alike_unless_the_user_scores_them(assess):
+    counts = {"Ancylus fluviatilis": 1, "Elminthidae": 1}
+    taxonomy = "label,family,species\nAncylus fluviatilis,Planorbidae,Ancylus fluviatilis\n"
+    assert values(assess(counts, taxonomy=taxonomy))["bmwp"] == 6 + 5
+    scores = "label,score\nPlanorbidae,2\nAncylidae,7\n"
+    assert values(assess(counts, taxonomy=taxonomy, scores=scores))["bmwp"] == 2
+
+
+def test_a_label_says_what_its_row_leaves_empty(assess):
+    taxonomy = "label,class,order,family\nOligochaeta,Clitellata,,\nBaetidae,Insecta,,\n"
+    taxonomy += "Erpobdellidae,Clitellata,Arhynchobdellida,Erpobdellidae\n"
+    found = values(assess({"Oligochaeta": 3, "Erpobdellidae": 2, "Baetidae": 5}, taxonomy=taxonomy))
+    assert (found["richness"], found["bmwp"]) == (3, 1 + 3 + 4)
+
+
+def test_what_cannot_score_widens_no_score(assess):
+    counts, taxonomy = (
+        {"Baetidae": 5, "Daphnia": 1, "Insecta": 1},
+        "label,order\nDaphnia,Anomopoda\n",
     )
+    high = values(assess(counts, taxonomy=taxonomy), column="high")
+    assert (high["bmwp"], high["ept_share"]) == (4, approx(6 / 7))
 
 
 def test_stages_by_letter_are_one_taxon_and_empty_cases_none(assess):
     counts = {"Elmis aenea (L)": 1, "Elmis aenea (A)": 2, "Oligochaeta (part)": 4}
     found = values(assess(counts | {"Empty cases": 8, "Trichoptera cases (empty)": 16}))
     assert (found["abundance"], found["richness"]) == (7, 2)
+    assert values(assess({"Baetis sp. (A)": 1, "Baetis sp. (B)": 1}))["richness"] == 2
 
 
 def test_names_of_no_known_family_may_all_score_highest(assess, tmp_path):
@@ -288,15 +306,15 @@ def test_a_site_pools_its_samples_by_their_fractions(assess):
         ({"counts": {"Heptagenidae": 1}}, "Should it be 'Heptageniidae'"),
         ({"counts": "sample,label,count,date\ns,a,1,2024-01-01\ns,b,1,2024-06-01\n"}, "of its own"),
         ({"counts": "label,north,south\na,1,2\n"}, "Stack a table"),
-        ({"counts": {"Novidae": 1}, "reference": "label,count\nDiptera,1\n"}, "Give its order"),
-        ({"counts": {"Cyclops": 1}, "reference": "label,count\nCopepoda,1\n"}, "Give its class"),
+        ({"counts": {"Novidae": 1}, "reference": "label,count\nDiptera,1\n"}, "give its order"),
+        ({"counts": {"Cyclops": 1}, "reference": "label,count\nCopepoda,1\n"}, "give its class"),
         ({"counts": {"Keratella": 1}, "reference": "label,count\nRotifera,1\n"}, "its phylum"),
         ({"reference": "label,count\nMayflies,1\nother,1\n"}, "reference's 'Mayflies'. Correct"),
         ({"counts": {"Baetidae": 1, "Total EPT": 1}}, "row 3: .* may sum up other rows"),
         ({"counts": "sample,label,count,Sub-sample\ns,a,1,1/4\n"}, "name it 'fraction'"),
         ({"counts": "sample,taxon,count\ns,a,1\n"}, "no column 'label'. Its columns are"),
         ({"counts": "sample,label,count,fraction\ns,a,1,1\ns,b,5,1/8\n"}, "scale up"),
-        ({"counts": {"Perla": 1}, "reference": "label,count\nPerlidae,1\n"}, "Give its family"),
+        ({"counts": {"Perla": 1}, "reference": "label,count\nPerlidae,1\n"}, "give its family"),
         ({"counts": "sample,label,count,fraction\ns,a,10,\ns,b,50,1/8\n"}, "row 2: .* every row"),
         ({"counts": "sample,label,count,fraction\ns,a,1,1\nt,b,5,coarse\n"}, "row 3: 'coarse'"),
         ({"limits": "index,class,from\nept_share,a,0\nept_share,b,50\n"}, "0.5 or 50%"),
@@ -305,6 +323,7 @@ def test_a_site_pools_its_samples_by_their_fractions(assess):
         ({"rarefy": 0}, "number of individuals"),
         ({"scores": "label,score\nElmidae,5\n"}, "No label is of"),
         ({"scores": "label,score\nBaetidae,5\nX+baetidae,4\n"}, "twice"),
+        ({"scores": "label,score\nElmidae,5\nElminthidae,4\n"}, "different scores"),
         ({"reference": "label,share\nBaetidae,0.4\n"}, "adds up to 0.4"),
         ({"limits": "index,class,from\npma,a,0\npma,b,0.5\n"}, "needs --reference"),
         ({"limits": "index,class,from\naspt,a,5\n"}, "one class only"),

@@ -36,7 +36,8 @@ _STATUS_ROWS = {
 # A taxon is listed from this chance of being present.
 _LISTED = 0.02
 _NO_INTERVAL = "no interval: the model's mistakes on such images are unknown, so audit them"
-_UNPLACED = "{} individuals are of no known family, so give a --taxonomy"
+NEEDS_TAXONOMY = "give a --taxonomy"
+_UNPLACED = "{} individuals are of no known {}, so " + NEEDS_TAXONOMY
 _TOO_FEW = "it has fewer individuals than --rarefy, or counts that are no whole numbers"
 
 
@@ -91,10 +92,11 @@ class Assessor:
         for name, values in drawn.items():
             note = None if community.supported else _NO_INTERVAL
             values = values[~np.isnan(values)] if np.isnan(values).mean() < 0.5 else values[:0]
+            rank = "order" if name in OF_EPT else "family"
             if unplaced.get(name, 0) > means.sum() / 2:
-                values, note = values[:0], _UNPLACED.format("most")
+                values, note = values[:0], _UNPLACED.format("most", rank)
             elif unplaced.get(name, 0) >= _LISTED:
-                note = note or _UNPLACED.format("some")
+                note = note or _UNPLACED.format("some", rank)
             elif name == RAREFIED and not len(values):
                 note = _TOO_FEW
             limits = np.array(limits_of(values) if len(values) else [np.nan] * 3)

@@ -22,6 +22,13 @@ _BY_SCORE = {
     1: "Oligochaeta",
 }
 BMWP = {name: float(score) for score, names in _BY_SCORE.items() for name in names.split()}
+# That list had these in families which taxonomies no longer give them.
+SCORED_AS = {
+    "ancylus": "ancylidae",
+    "ferrissia": "ancylidae",
+    "pisidiidae": "sphaeriidae",
+    "potamopyrgus": "hydrobiidae",
+}
 
 EPT = frozenset(("ephemeroptera", "plecoptera", "trichoptera"))
 _FAMILIES = {
@@ -104,8 +111,6 @@ _TREE = {
             tanypodinae"""
     },
     "tribe": {"chironominae": "chironomini tanytarsini"},
-    # BMWP scores these under families that taxonomies no longer give them.
-    "genus": {"ancylidae": "ancylus ferrissia", "hydrobiidae": "potamopyrgus"},
 }
 _ROWS = [
     (name, rank, parent)
@@ -125,7 +130,7 @@ SYNONYMS = {
     "hydracarina": "hydrachnidia",
     "hydrachnellae": "hydrachnidia",
     "hygrobiidae": "paelobiidae",
-    "pisidiidae": "sphaeriidae",
+    "prostigmata": "trombidiformes",
 }
 # A name that ends like this is of a family or a higher taxon, and so of no family that is not
 # named. Not so -ptera: Brachyptera is a genus of stoneflies.

@@ -12,8 +12,8 @@ from functools import cached_property
 import numpy as np
 from scipy.special import entr, gammaln
 
-from taxasieve.assessment.families import BMWP, EPT
-from taxasieve.assessment.lineages import TaxonList, membership, plain
+from taxasieve.assessment.families import BMWP, EPT, RANKS, SCORED_AS
+from taxasieve.assessment.lineages import Taxon, TaxonList, membership, plain
 
 DIVERSITY = ("abundance", "richness", "shannon", "simpson", "evenness")
 OF_EPT, SCORED, PMA, RAREFIED = (
@@ -54,11 +54,19 @@ class Indices:
     @cached_property
     def placed(self) -> np.ndarray:
         """Marks the taxa of which it is known whether they score."""
-        return np.array([each.has_family for each in self.taxa.taxa], bool) | (self._families >= 0)
+        rows, taxa = rows_of(self.scores or BMWP).keys() - REST, self.taxa.taxa
+        known = np.array([each.has_family for each in taxa], bool) | (self._families >= 0)
+        if rows <= RANKS.keys():
+            # A water flea of any family is in a group that holds nothing which scores.
+            barren = RANKS.keys() - {x for row in rows for x in Taxon.of(row, None).lineage}
+            known |= np.array([not barren.isdisjoint(each.lineage) for each in taxa], bool)
+        return known
 
     def _numbered(self, names: Mapping[str, float]) -> np.ndarray:
         """Each taxon's place among these names, or -1."""
         places = rows_of(names)
+        if names is BMWP:
+            places |= {name: places[family] for name, family in SCORED_AS.items()}
         rest = next((places[name] for name in REST if name in places), -1)
         return np.array([each.nearest(places, rest) for each in self.taxa.taxa], int)
 
@@ -146,12 +154,12 @@ class Indices:
             is_ept[:, kinds] = self.is_ept[like]
             scoring = present[:, kinds] & (rng.random(like.shape) < _OTHER_FAMILY)
             adds.append(np.where(scoring, self.taxon_scores[like], np.nan))
-        names = np.flatnonzero(~self.placed & present[:, :named].any(0))
+        names = np.flatnonzero(~(self.placed & self.has_order) & present[:, :named].any(0))
         if rng is not None and self.extremes and len(names):
             scores, case = (self.scores or BMWP).values(), rng.integers(3, size=(rows, 1))
             is_ept[:, names] |= (case == 2) & ~self.has_order[names]
             each = np.array([np.nan, min(scores), max(scores)])[case]
-            adds.append(np.where(present[:, names], each, np.nan))
+            adds.append(np.where(present[:, names] & ~self.placed[names], each, np.nan))
         return is_ept, np.hstack(adds)
 
 

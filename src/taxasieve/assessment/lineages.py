@@ -18,8 +18,9 @@ from taxasieve.store.taxonomy import Taxonomy
 _UNNAMED = "unknown|unidentified|unclassified|others?"
 _STAGES = "larvae?|lv|pupae?|adults?|ad|imago|nymphs?|juv|juveniles?"
 _QUALIFIERS = re.compile(rf"\b(spp?|indet|gen|{_STAGES}|{_UNNAMED})\b")
-# (L), (A) and so on stand for a larva, an adult, a pupa, a nymph and a juvenile.
-_STAGE_LETTER = re.compile(r"\(\s*[lapnj]\.?\s*\)")
+# (L), (A) and so on stand for a larva, an adult, a pupa, a nymph and a juvenile. Beside any other
+# letter, they tell morphotypes apart.
+_STAGE_LETTER, _OTHER_LETTER = re.compile(r"(?i)\(([lapnj])\.?\)"), re.compile(r"\([B-E]\)")
 # Labels that begin with one of the first words, or end in one of either, are no organisms.
 _DEAD = "artefacts?|artifacts?|debris|detritus|not living"
 _DEAD_ENDS = "badfocus|beads?|blurry|bubbles?|dirt|exuviae?|fib(er|re)s?|fragments?|parts?|pellets?"
@@ -30,6 +31,7 @@ _PARTIM = re.compile(r"(\w+)\s*\((in )?part(im)?\.?\)")
 _ONE_LETTER = 0.915
 _FINEST_RANKS = ("species", "subspecies", "variety", "form")
 _BELOW_A_FAMILY = {"tribe", "genus", "subgenus", *_FINEST_RANKS}
+_BELOW_AN_ORDER = {"family", "subfamily", *_BELOW_A_FAMILY}
 # These hold the mayflies, stoneflies and caddisflies, and so say nothing of an order.
 _TOO_WIDE = {"biota", "eukaryota", "animalia", "metazoa", "arthropoda", "hexapoda", "insecta"}
 
@@ -63,22 +65,27 @@ class Taxon:
     ranks: tuple[tuple[str, str], ...]
 
     @classmethod
-    def of(cls, label: str, taxonomy: Taxonomy | None) -> "Taxon":
+    def of(cls, label: str, taxonomy: Taxonomy | None, morphotypes: bool = False) -> "Taxon":
         row = taxonomy.lineages.get(label, ()) if taxonomy else ()
         pairs = zip(taxonomy.ranks if taxonomy else (), row, strict=False)
-        stated, own = {rank: plain(name) for rank, name in pairs if name}, plain(label)
+        stated = {rank: plain(name) for rank, name in pairs if name}
+        own = plain(_STAGE_LETTER.sub(r" \1", label) if morphotypes else label)
         names = list(stated.values())
-        # Where the table has no column for so fine a rank, the label says the rest.
-        if not (names and taxonomy and (own == names[-1] or _has_room_below(row, taxonomy))):
+        if "genus" not in stated and " " in (species := stated.get("species", "")):
+            names.insert(names.index(species), species.partition(" ")[0])
+        # Where the table or the row stops above its rank, the label says the rest.
+        whole = names and taxonomy and (own == names[-1] or _has_room_below(row, taxonomy))
+        if not whole or _lies_below(own, stated):
             names += [x for x in accumulate(own.split(), "{} {}".format) if x not in names]
         names = _with_parents(names, stated)
         ranks = [(name, rank) for rank, name in stated.items()]
         ranks += [(name, RANKS[name]) for name in names if name in RANKS]
         ranks += [(name, "family") for name in names if _is_family(name)]
         higher = {name for rank, name in stated.items() if rank not in _BELOW_A_FAMILY}
-        higher = {*higher, *filter(is_higher, names)} - _TOO_WIDE
+        higher.update(filter(is_higher, names))
         in_family = any(rank == "family" for _, rank in ranks)
-        return cls(tuple(names), bool(higher), in_family or names[-1] in higher, tuple(ranks))
+        has_order = bool(higher - _TOO_WIDE)
+        return cls(tuple(names), has_order, in_family or names[-1] in higher, tuple(ranks))
 
     def nearest(self, values: Mapping[str, int], otherwise: int = -1) -> int:
         """The value of the finest of its names that has one."""
@@ -88,6 +95,13 @@ class Taxon:
 def _is_family(name: str) -> bool:
     """BMWP takes the worms as one, and their families are built in."""
     return name.endswith("idae") or name == "oligochaeta"
+
+
+def _lies_below(name: str, stated: Mapping[str, str]) -> bool:
+    """Whether the name itself shows that it is finer than all the `stated` ones."""
+    if name.endswith("idae") and _BELOW_AN_ORDER.isdisjoint(stated):
+        return True
+    return [*stated.values()][-1] in _with_parents([name], {})[:-1]
 
 
 def _with_parents(names: list[str], stated: Mapping[str, str]) -> list[str]:
@@ -130,9 +144,10 @@ class TaxonList:
     ) -> "TaxonList":
         """`living` has the labels of which the user has said so or not."""
         numbers, taxa, codes = dict[str, int](), list[Taxon](), np.full(len(labels), -1)
+        morphotypes = any(map(_OTHER_LETTER.search, labels))
         for place, label in enumerate(labels):
             if living.get(label, _is_organism(label, taxonomy)):
-                taxon = Taxon.of(label, taxonomy)
+                taxon = Taxon.of(label, taxonomy, morphotypes)
                 codes[place] = numbers.setdefault(taxon.lineage[-1], len(taxa))
                 taxa += [taxon] * int(codes[place] == len(taxa))
         return cls(labels, codes, taxa)

@@ -1,5 +1,6 @@
 """What the user assesses by: a taxonomy, scores, a reference community and class limits."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,7 +15,7 @@ from taxasieve.assessment.indices import (
     SHARES,
     Indices,
 )
-from taxasieve.assessment.lineages import TaxonList
+from taxasieve.assessment.lineages import TaxonList, plain
 from taxasieve.assessment.unclear_names import require_clear_names
 from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.formats.tables.counting import index_tables
@@ -49,8 +50,8 @@ class Standards:
             )
         return cls(
             read_taxonomy(taxonomy) if taxonomy else None,
-            index_tables.read_scores(scores) if scores else None,
-            index_tables.read_reference(reference) if reference else None,
+            _distinct_scores(scores) if scores else None,
+            _summed_reference(reference) if reference else None,
             index_tables.read_limits(limits, INDICES, SHARES) if limits else None,
             rarefy,
         )
@@ -81,7 +82,7 @@ class Standards:
         if unplaced and SCORED[0] in found.names:
             log.warning(
                 f"The family of {listing(unplaced)} is not known, which widens the intervals of "
-                "EPT, BMWP and ASPT. Give it in a --taxonomy."
+                "EPT, BMWP and ASPT however many are checked. Give it in a --taxonomy."
             )
         elif unplaced and not taxonomy:
             log.info("For the EPT, BMWP and ASPT of stream invertebrates, give a --taxonomy.")
@@ -94,6 +95,26 @@ class Standards:
         own = self.limits.filter(index=index)
         # An ASPT of 27 / 5 must not fall below a limit of 5.4 by a rounding error.
         return own["class"].to_list(), own["from"].to_numpy()[1:] - 1e-9
+
+
+def _distinct_scores(origin: Origin) -> dict[str, float]:
+    """Stages and synonyms are one taxon, which has one score."""
+    scores, first = index_tables.read_scores(origin), dict[str, str]()
+    for name, score in scores.items():
+        if scores[other := first.setdefault(plain(name), name)] != score:
+            raise TaxasieveError(
+                f"{origin} has different scores for '{other}' and '{name}', which count as one "
+                "taxon. Keep one row."
+            )
+    return scores
+
+
+def _summed_reference(origin: Origin) -> dict[str, float]:
+    """The stages and synonyms of a taxon are added up, as they are in a sample."""
+    shares, first = defaultdict[str, float](float), dict[str, str]()
+    for name, share in index_tables.read_reference(origin).items():
+        shares[first.setdefault(plain(name), name)] += share
+    return dict(shares)
 
 
 def require_index(indices: Indices, name: str) -> None:

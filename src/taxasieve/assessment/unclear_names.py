@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from taxasieve.assessment.families import PARENTS, RANKS
 from taxasieve.assessment.indices import REST, Indices, rows_of
-from taxasieve.assessment.lineages import Taxon, is_higher, misspelt
+from taxasieve.assessment.lineages import Taxon, misspelt
 from taxasieve.core.errors import TaxasieveError, listing, log
 from taxasieve.store.taxonomy import Taxonomy
 
@@ -79,14 +79,15 @@ def _require_places(rows: set[str], labels: dict[str, Taxon], members: dict[str,
         if group := next((x for x in finer if x.may_hold(taxon)), None):
             raise TaxasieveError(
                 f"It is not known whether '{label}' belongs to the reference's "
-                f"'{group.name.capitalize()}'. Give its {group.rank} in a --taxonomy, or name it "
-                f"in a row of the reference, as in 'other+{label}'."
+                f"'{group.name.capitalize()}'. If so, put that in its row of a --taxonomy. If not, "
+                f"give its {group.rank} there, or add it to a reference row: 'other+{label}'."
             )
     if outside and (unknown := [x.name for x in groups if not (x.rank or x.name in members)]):
         doubt = (
             f"No label is known to be of the reference's {listing(map(str.capitalize, unknown))}."
         )
-        # In a reference of species or genera, those are merely absent. Otherwise they are groups.
-        if not any(x.lineage[-1] in rows and not is_higher(x.lineage[-1]) for x in labels.values()):
+        # Where labels have other rows that are not built in, these are probably just absent.
+        own = {x.name for x in groups if x.name not in RANKS and x.rank != "family"}
+        if all(own.isdisjoint(taxon.lineage) for taxon in labels.values()):
             raise TaxasieveError(f"{doubt} Correct the names, or place them in a --taxonomy.")
         log.warning(f"{doubt} If one is, say so in a --taxonomy.")

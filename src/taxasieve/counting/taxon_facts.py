@@ -64,17 +64,10 @@ class TaxonFacts:
 
     def _massless(self) -> list[str]:
         """The living taxa of which neither their own row nor their group's gives a mass."""
-        return [
-            name
-            for name in dict.fromkeys(self._taxa.today.values())
-            if name not in (DROPPED, UNFAMILIAR)
-            and (row := self._with_wider(name)).get("living") is not False
-            and row.keys().isdisjoint(_MASSES)
-        ]
-
-    def _with_wider(self, name: str) -> Facts:
-        group = self._classes.get(self._groups.get(name, name), {})
-        return self._defaults | group | self._classes.get(name, {})
+        taxa = self._taxa
+        rows = ((taxa.today[label], self._of_label(label, taxa)) for label in taxa.labels)
+        lacking = (name for name, row in rows if row["living"] and row.keys().isdisjoint(_MASSES))
+        return [name for name in dict.fromkeys(lacking) if name != UNFAMILIAR]
 
     def _merged(self, name: str, rows: dict[str, Facts]) -> Facts:
         """One class's facts from those of the classes that became it."""

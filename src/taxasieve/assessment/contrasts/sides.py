@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from taxasieve.assessment.assessing import Assessor
+from taxasieve.assessment.assessing import NEEDS_TAXONOMY, Assessor
 from taxasieve.assessment.contrasts.likeness import Likeness
 from taxasieve.assessment.contrasts.ratios import Ratios, scatter_of_counts, scatter_of_values
 from taxasieve.assessment.contrasts.verdicts import with_verdicts
@@ -173,6 +173,7 @@ def _of_taxa(
         rarity=sum(1 / (side["estimate"] + 0.5) for side in sides),
         checked=checked,
         seen=found >= 1,
+        unplaced=False,
         obstacle=pl.when(found < _FEWEST).then(pl.lit("there are too few individuals")),
     )
     return table, ratios
@@ -196,9 +197,11 @@ def _of_indices(sides: list[pl.DataFrame], shared: float) -> tuple[pl.DataFrame,
     table = pl.DataFrame(
         {"label": names, "first": values[0][0].mean(0), "second": values[1][0].mean(0)}
     )
+    unplaced = pl.concat(sides).filter(pl.col("note").str.contains(NEEDS_TAXONOMY))["index"]
     return table.with_columns(
         kind=pl.lit("index"),
         seen=True,
+        unplaced=pl.col("label").is_in(unplaced.implode()),
         obstacle=pl.when(sum(len(each[0]) for each in values) == 2)
         .then(pl.lit("it needs replicate samples"))
         .when(unequal)

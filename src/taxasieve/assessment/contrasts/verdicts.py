@@ -20,6 +20,7 @@ def with_verdicts(
 
     A row that has an `obstacle` gets no verdict, and one that was not `seen` is left out. `rarity`
     is the sum of 1 / count over the sides, and `checked` says whether random checks went into it.
+    No check helps an index that has `unplaced` labels.
     """
     tested = (table["seen"] & table["obstacle"].is_null()).to_numpy()
     with np.errstate(all="ignore"):
@@ -52,6 +53,11 @@ def with_verdicts(
             SAME,
             pl.format("it is within a factor of {}", alike),
         ),
+        (
+            pl.col("unplaced"),
+            UNCLEAR,
+            pl.lit("some labels are of no known family or order, so give a --taxonomy"),
+        ),
         (masked, UNCLEAR, pl.lit("drift or the model's mistakes could explain the change")),
         (
             (low_ > 1) | (high_ < 1),
@@ -65,6 +71,7 @@ def with_verdicts(
         ),
     )
     verdict = pl.coalesce(pl.when(holds).then(pl.lit(said)) for holds, said, _ in cases)
+    checkable = masked & pl.col("obstacle").is_null() & ~pl.col("unplaced")
     table = table.filter("seen").select(
         "label",
         "first",
@@ -74,7 +81,7 @@ def with_verdicts(
         high=pl.when(high_.is_not_null(), first > 0).then(pl.max_horizontal(high_, ratio)),
         verdict=verdict,
         reason=pl.coalesce(pl.when(holds).then(why) for holds, _, why in cases),
-        checks=pl.when(masked, verdict == UNCLEAR, pl.col("obstacle").is_null()).then("needed"),
+        checks=pl.when(checkable, verdict == UNCLEAR).then("needed"),
         kind="kind",
         unit="unit",
     )

@@ -15,7 +15,7 @@ from taxasieve.formats.tables.sheets import ROW
 MOST_TAXA = 5000
 _LARGEST = 1e15
 _OF_A_SAMPLE = ("site", "date", "time", "fraction")
-_LIKE_A_FRACTION = re.compile(r"sub_?sampl|fraction|aliquot|split|portion|factor|multipl")
+_LIKE_A_FRACTION = re.compile(r"sub_?sampl|fraction|aliquot|split|(?<!pro)portion|factor|multipl")
 _LIKE_A_SUM = r"(?i)\b(sub)?totals?\b|^(sum|(number|no\.?) of|richness|bmwp|aspt)\b"
 
 
