@@ -119,6 +119,7 @@ def test_more_like_this_learns_from_yes_and_no_in_a_folder_of_predictions(serve,
     page.keyboard.insert_text("Rarity")
     press(page, "Enter")
     expect(page.locator("#title")).to_have_text("More like Rarity")
+    expect(page.locator(".tile")).to_have_count(39)
     ready(page)
     no = tile_ids(page)[0]
     press(page, "x")
